@@ -1,0 +1,1 @@
+"""Temporal activities: one module for each kind of call."""

@@ -1,0 +1,1 @@
+"""Apps that run without an API key."""

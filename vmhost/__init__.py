@@ -1,0 +1,1 @@
+"""Runs, snapshots and wakes VMs. Knows nothing of pipelines or Temporal."""

@@ -1,0 +1,1 @@
+"""The processes: agent worker, VM worker, HTTP API, dev stack and CLI."""
