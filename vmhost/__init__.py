@@ -1,1 +1,64 @@
-"""Runs, snapshots and wakes VMs. Knows nothing of pipelines or Temporal."""
+"""Sandboxes: VMs that are checkpointed, parked and woken. Knows nothing of pipelines or Temporal."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from perdure.vmhost.errors import SnapshotDamaged, SnapshotIncompatible, StorageFailed, VmLost
+from perdure.vmhost.keys import Keys, LocalKeys
+from perdure.vmhost.leases import Leases, LocalLeases
+from perdure.vmhost.values import (
+    Checkpoint,
+    Finding,
+    HostConfig,
+    Operation,
+    Progress,
+    ReadFile,
+    Result,
+    Shell,
+    Spec,
+    Usage,
+    Vm,
+    Wake,
+    WriteFile,
+)
+
+if TYPE_CHECKING:
+    from perdure.vmhost.doctor import check
+    from perdure.vmhost.host import VmHost
+    from perdure.vmhost.snapshots.store import SnapshotStore
+
+__all__ = [
+    "Checkpoint",
+    "Finding",
+    "HostConfig",
+    "Keys",
+    "Leases",
+    "LocalKeys",
+    "LocalLeases",
+    "Operation",
+    "Progress",
+    "ReadFile",
+    "Result",
+    "Shell",
+    "SnapshotDamaged",
+    "SnapshotIncompatible",
+    "SnapshotStore",
+    "Spec",
+    "StorageFailed",
+    "Usage",
+    "Vm",
+    "VmHost",
+    "VmLost",
+    "Wake",
+    "WriteFile",
+    "check",
+]
+
+# These bring in QMP, S3 and cryptography, which a caller that only builds values doesn't need.
+_LAZY = {"VmHost": "host", "SnapshotStore": "snapshots.store", "check": "doctor"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)

@@ -1,0 +1,1 @@
+"""The VMMs that can run a sandbox, behind one interface."""

@@ -1,0 +1,86 @@
+"""What a VMM must do. A snapshot is three files in the VM's folder: device state, flat RAM and a raw disk."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+
+from perdure.vmhost.drivers.process import Process
+
+STATE = "state"
+RAM = "ram"
+DISK = "disk"
+SNAPSHOT_FILES = (STATE, RAM, DISK)
+
+# The guest agent listens on a virtio-serial port where the machine has one, else on vsock.
+AGENT_SERIAL_PORT = "perdure.agent"
+AGENT_VSOCK_PORT = 52
+
+Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+@dataclass(frozen=True)
+class Machine:
+    """One VM's hardware. The first drive is `root`, read-only and shared; the second is `folder / DISK`."""
+
+    folder: Path
+    kernel: Path  # an uncompressed vmlinux
+    initrd: Path
+    root: Path
+    memory_mib: int
+    cpus: int
+    kernel_arguments: str  # the driver adds those that its VMM needs
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a snapshot depends on. It is recorded in the manifest and compared before a restore."""
+
+    vmm: str
+    version: str
+    cpu: str
+
+
+class Vmm(ABC):
+    """One running VMM process."""
+
+    process: Process
+
+    @abstractmethod
+    async def connect(self) -> Stream:
+        """Open a byte stream to the guest agent, waiting for it as long as the VMM lives.
+
+        Called after a boot, a restore and every `resume`. The caller closes the stream before `save`.
+        """
+
+    @abstractmethod
+    async def save(self) -> None:
+        """Pause the guest, and leave STATE, RAM and DISK in its folder, unchanging until `resume`."""
+
+    @abstractmethod
+    async def resume(self) -> None:
+        """Let the guest go on after `save`, also after one that failed."""
+
+    async def kill(self) -> None:
+        """End the process and wait for it. Idempotent. After `save`, the three files stay restorable."""
+        await self.process.kill()
+
+
+class Driver(ABC):
+    """Starts VMMs. The constructor raises SetupError, saying what to install, if this one can't run here."""
+
+    name: str
+
+    @abstractmethod
+    async def identity(self) -> Identity: ...
+
+    def can_restore(self, ours: Identity, theirs: Identity) -> bool:
+        return ours == theirs
+
+    @abstractmethod
+    async def boot(self, machine: Machine) -> Vmm:
+        """Start the kernel. The folder holds DISK only. On failure, raise VmLost and leave no process."""
+
+    @abstractmethod
+    async def restore(self, machine: Machine) -> Vmm:
+        """Continue from the three files, which are this VM's own and may be changed in place."""

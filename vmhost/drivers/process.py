@@ -1,0 +1,87 @@
+"""A VMM process that can't outlive its worker, with the end of its console kept in memory."""
+
+import asyncio
+import contextlib
+import os
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+
+CONSOLE_BYTES = 256 * 1024
+PID_FILE = "pid"
+
+# Standard input is a pipe that only the worker holds, so it ends however the worker does. A parent-death
+# signal would not do: the kernel clears it when a jailer changes user.
+_LIFELINE = '{ (read -r _ <&9; kill -KILL 0) >/dev/null 2>&1 & } 9<&0; exec "$@" </dev/null'
+
+
+class Process:
+    def __init__(self, child: asyncio.subprocess.Process, folder: Path) -> None:
+        self.pid = child.pid
+        self._child = child
+        self._folder = folder
+        self._console = bytearray()
+        self._watcher = asyncio.create_task(self._watch())
+
+    @classmethod
+    async def spawn(cls, argv: Sequence[str], folder: Path, pass_fds: Sequence[int] = ()) -> "Process":
+        """Run `argv` in `folder`. Its output is the guest's console. `pass_fds` must not hold 9."""
+        child = await asyncio.create_subprocess_exec(
+            *("/bin/sh", "-c", _LIFELINE, "perdure-lifeline", *argv),
+            cwd=folder,
+            env={"PATH": os.environ.get("PATH", os.defpath)},
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+        process = cls(child, folder)
+        # On a full disk the lifeline still holds.
+        with contextlib.suppress(OSError):
+            (folder / PID_FILE).write_text(f"{child.pid} {_birth(child.pid)}")
+        return process
+
+    @property
+    def alive(self) -> bool:
+        return not self._watcher.done()
+
+    def console(self) -> str:
+        return self._console.decode(errors="replace")
+
+    async def wait(self) -> None:
+        await asyncio.shield(self._watcher)
+
+    async def kill(self) -> None:
+        if self.alive:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
+        await self.wait()
+
+    async def _watch(self) -> None:
+        assert self._child.stdout and self._child.stdin
+        while data := await self._child.stdout.read(65536):
+            self._console += data
+            del self._console[:-CONSOLE_BYTES]
+        self._child.stdin.close()
+        await self._child.wait()
+        (self._folder / PID_FILE).unlink(missing_ok=True)
+
+
+def kill_orphan(folder: Path) -> None:
+    """End the VMM that an earlier worker left in `folder`, if that very process still runs."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError, ValueError):
+        pid, birth = (folder / PID_FILE).read_text().split()
+        if birth == _birth(int(pid)):
+            os.killpg(int(pid), signal.SIGKILL)
+    (folder / PID_FILE).unlink(missing_ok=True)
+
+
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def _birth(pid: int) -> str:
+    """Tell a process from a later one that was given its pid."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return f"{boot_id()}/{fields[19]}"
