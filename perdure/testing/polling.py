@@ -1,0 +1,32 @@
+"""An assertion that waits."""
+
+import asyncio
+import inspect
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar, cast
+
+T = TypeVar("T")
+
+
+async def eventually(
+    probe: Callable[[], Awaitable[T | None] | T | None], *, timeout: float = 60, interval: float = 0.05
+) -> T:
+    """Call `probe`, sync or async, until it returns something true, and return that.
+
+    An `AssertionError` from the probe counts as "not yet", and the last one explains a timeout.
+    """
+    deadline = time.monotonic() + timeout
+    while True:
+        cause = None
+        try:
+            outcome = probe()
+            value = await outcome if inspect.isawaitable(outcome) else outcome
+            if value:
+                return cast(T, value)
+            last = f"it returned {value!r}"
+        except AssertionError as error:
+            last, cause = str(error), error
+        if time.monotonic() > deadline:
+            raise AssertionError(f"Still not true after {timeout:g} s: {last}") from cause
+        await asyncio.sleep(interval)

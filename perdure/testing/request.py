@@ -1,0 +1,107 @@
+"""A Chat Completions request as a script sees it, and the faults that a real server would refuse."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+Message = dict[str, Any]
+
+BYTES_PER_TOKEN = 4
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    body: dict[str, Any]
+    headers: Mapping[str, str]
+    """Names are in lower case."""
+
+    @property
+    def agent(self) -> str:
+        return unquote(self.headers.get("x-perdure-agent", ""))
+
+    @property
+    def run(self) -> str:
+        return unquote(self.headers.get("x-perdure-run", ""))
+
+    @property
+    def messages(self) -> list[Message]:
+        messages: list[Message] = self.body["messages"]
+        return messages
+
+    @property
+    def tools(self) -> list[str]:
+        """The names of the tools on offer."""
+        return [tool["function"]["name"] for tool in self.body.get("tools") or []]
+
+    @property
+    def turn(self) -> int:
+        """How many replies the model has given in these messages: 0 on an agent's first request."""
+        return sum(message["role"] == "assistant" for message in self.messages)
+
+    @property
+    def text(self) -> str:
+        """The text of every message, joined."""
+        return "\n".join(_content(message) for message in self.messages)
+
+    @property
+    def results(self) -> list[str]:
+        """The results of the latest reply's tool calls, in the order sent."""
+        results: list[str] = []
+        for message in reversed(self.messages):
+            if message["role"] == "assistant":
+                break
+            if message["role"] == "tool":
+                results.insert(0, _content(message))
+        return results
+
+    @property
+    def tokens(self) -> int:
+        """The size of the messages and tools, at four bytes of JSON a token."""
+        prompt = json.dumps([self.messages, self.body.get("tools")], ensure_ascii=False)
+        return len(prompt.encode(errors="replace")) // BYTES_PER_TOKEN
+
+
+def find_fault(body: Any) -> str | None:
+    """Why a real server would answer 400 to this request, if it would."""
+    try:
+        if not body["model"] or not body["messages"]:
+            return "'model' and 'messages' must not be empty."
+        if body.get("tools") == []:
+            return "'tools' must not be an empty list."
+        if body.get("stream"):
+            return "The scripted model does not stream."
+        return _history_fault(body["messages"])
+    except (KeyError, TypeError, AttributeError) as error:
+        return f"The request is not in the Chat Completions format: {error!r}."
+
+
+def _history_fault(messages: list[Message]) -> str | None:
+    seen: set[str] = set()
+    unanswered: set[str] = set()
+    for index, message in enumerate(messages):
+        if message["role"] == "tool":
+            if message["tool_call_id"] not in unanswered:
+                return f"messages[{index}] answers no open tool call: {message['tool_call_id']!r}."
+            unanswered.remove(message["tool_call_id"])
+            continue
+        if unanswered:
+            break
+        if message.get("content") is None and not message.get("tool_calls"):
+            return f"messages[{index}] has neither content nor tool calls."
+        for call in message.get("tool_calls") or []:
+            if not call["id"] or call["id"] in seen:
+                return f"messages[{index}] has an empty or duplicate tool call id: {call['id']!r}."
+            try:
+                json.loads(call["function"]["arguments"])
+            except ValueError:
+                return f"messages[{index}] has tool call arguments that are not valid JSON."
+            seen.add(call["id"])
+            unanswered.add(call["id"])
+    return f"These tool calls have no result: {sorted(unanswered)}." if unanswered else None
+
+
+def _content(message: Message) -> str:
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)

@@ -1,0 +1,185 @@
+"""A child process that can be killed, frozen and restarted, and that never outlives its parent."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from perdure.errors import SetupError
+
+# Leads the child's process group, and reads a pipe that only we hold. However we end, even by SIGKILL, the
+# pipe closes and the group is killed. So are the pids on the last line: frozen children in other groups.
+_TETHER = "trap '' HUP INT TERM; while read -r line; do frozen=$line; done; kill -s KILL $frozen 0"
+
+
+class Process:
+    """One command. Its output is appended to `log`, or goes to our own if there is none."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(
+        self,
+        name: str,
+        command: Sequence[str | Path] = (),
+        *,
+        log: Path | None = None,
+        env: Mapping[str, str] | None = None,
+        ready_text: str | None = None,
+    ) -> None:
+        self.name = name
+        self.command = command
+        self.log = log
+        self.env = env
+        self._ready_text = ready_text
+        self._child: subprocess.Popen[bytes] | None = None
+        self._tether: subprocess.Popen[bytes] | None = None
+        self._frozen: list[int] = []
+        self._log_offset = 0
+
+    @property
+    def pid(self) -> int:
+        if self._child is None:
+            raise SetupError(f"{self.name} was never started.")
+        return self._child.pid
+
+    @property
+    def returncode(self) -> int | None:
+        return self._child.poll() if self._child else None
+
+    @property
+    def running(self) -> bool:
+        return self._child is not None and self._child.poll() is None
+
+    def output(self) -> str:
+        """What the process has logged since it was last started."""
+        if self.log is None:
+            return ""
+        with self.log.open("rb") as log:
+            log.seek(self._log_offset)
+            return log.read().decode(errors="replace")
+
+    async def start(self) -> None:
+        """Start the process, and return once it is ready."""
+        self._spawn()
+        await self._until_ready()
+
+    async def wait(self) -> int:
+        """Wait for the process to end, and return its exit code."""
+        while self.running:
+            await asyncio.sleep(0.02)
+        return self.returncode or 0
+
+    async def stop(self, grace: float = 20) -> None:
+        """Ask the process to end, and kill it if it has not after `grace` seconds."""
+        try:
+            if self.running:
+                self.thaw()
+                self.send(self.stop_signal)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self.wait(), grace)
+        finally:
+            self.kill()
+
+    async def restart(self) -> None:
+        """Kill the process if it is running, and start it again."""
+        self.kill()
+        await self.start()
+
+    def send(self, number: signal.Signals) -> None:
+        """Signal the process alone, and none of its children."""
+        if self._child:
+            self._child.send_signal(number)
+
+    def kill(self) -> None:
+        """SIGKILL the process and all that it started, as a power cut would."""
+        if self.running:
+            _signal_all(process_tree(self.pid), signal.SIGKILL)
+        if self._tether:
+            self._tether.communicate()
+            self._tether = None
+        if self._child:
+            self._child.wait()
+        self._frozen = []
+
+    def freeze(self) -> None:
+        """SIGSTOP the process and all that it started."""
+        # The parent stops first, so that it starts no child that we would miss.
+        self.send(signal.SIGSTOP)
+        self._note_frozen(process_tree(self.pid))
+        _signal_all(self._frozen, signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        """Let a frozen process go on."""
+        _signal_all(self._frozen, signal.SIGCONT)
+        self._note_frozen([])
+
+    def _note_frozen(self, pids: list[int]) -> None:
+        self._frozen = pids
+        if self._tether and self._tether.stdin:
+            with contextlib.suppress(BrokenPipeError):
+                self._tether.stdin.write(" ".join(map(str, pids)).encode() + b"\n")
+
+    def _spawn(self, **options: Any) -> None:
+        self.kill()
+        self._tether = subprocess.Popen(
+            ["/bin/sh", "-c", _TETHER],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            process_group=0,
+        )
+        with self.log.open("ab") if self.log else contextlib.nullcontext() as log:
+            self._log_offset = log.tell() if log else 0
+            self._child = subprocess.Popen(
+                self.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=self.env,
+                process_group=self._tether.pid,
+                **options,
+            )
+
+    async def _until_ready(self, limit: float = 120) -> None:
+        # Its own words are the proof: a port that answers may belong to someone else.
+        deadline = time.monotonic() + limit
+        while self._ready_text and self._ready_text not in self.output():
+            if not self.running or time.monotonic() > deadline:
+                self.kill()
+                raise SetupError(f"{self.name} did not start: {self.last_words()} (see {self.log})")
+            await asyncio.sleep(0.02)
+
+    def last_words(self) -> str:
+        """The end of the log, on one line."""
+        return " ".join(self.output().splitlines()[-3:])[-600:]
+
+
+def process_tree(root: int) -> list[int]:
+    """A pid and the pids of all its descendants, parents first."""
+    parents = _parents()
+    tree = [root]
+    for pid in tree:
+        tree.extend(child for child, parent in parents.items() if parent == pid)
+    return tree
+
+
+def _parents() -> dict[int, int]:
+    # Without /proc (macOS) this finds nothing, and the tether still ends the process group.
+    parents = {}
+    for status in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, IndexError):
+            after_name = (status / "stat").read_bytes().rpartition(b")")[2]
+            parents[int(status.name)] = int(after_name.split()[1])
+    return parents
+
+
+def _signal_all(pids: list[int], number: signal.Signals) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
