@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: help setup system-packages demo test lint format
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+setup: system-packages .venv/.installed ## Install QEMU and the image tools if missing, and make .venv
+
+demo: setup ## Run the procurement example; ARGS=--yes approves for you
+	$(BIN)/perdure demo $(ARGS)
+
+test: setup ## Run the tests on real Temporal, PostgreSQL and VMs; ARGS go to pytest
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.installed ## Check style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.installed ## Format the code and sort its imports
+	$(BIN)/ruff check --select I --fix
+	$(BIN)/ruff format
+
+system-packages:
+	@PYTHON=$(PYTHON) sh scripts/system-packages.sh
+
+.venv/.installed: requirements.txt pyproject.toml | system-packages
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Perdure needs Python 3.11 or later: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements.txt
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable .
+	@touch $@

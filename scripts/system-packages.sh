@@ -1,0 +1,32 @@
+#!/bin/sh
+# Installs the system packages that are missing: QEMU, and the tools that build the guest image.
+# Temporal and PostgreSQL are not among them, because Perdure installs those itself, without root.
+set -eu
+PATH="$PATH:/usr/sbin:/sbin"
+
+missing=""
+need() { command -v "$1" >/dev/null || missing="$missing $2"; }
+
+need qemu-system-x86_64 qemu-system-x86
+need mmdebstrap mmdebstrap
+need fakeroot fakeroot
+need mke2fs e2fsprogs
+need cpio cpio
+need lz4 lz4
+[ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || missing="$missing debian-archive-keyring"
+[ -x .venv/bin/pip ] || "${PYTHON:-python3}" -c "import ensurepip" 2>/dev/null || missing="$missing python3-venv"
+
+[ -n "$missing" ] || exit 0
+
+if ! command -v apt-get >/dev/null; then
+    echo "VMs need what Debian calls:$missing. Install the same with your package manager." >&2
+    echo "Pipelines with no Sandbox work without them." >&2
+    exit 0
+fi
+
+as_root=""
+[ "$(id -u)" -eq 0 ] || as_root="sudo"
+echo "Installing:$missing"
+$as_root apt-get update -qq
+# shellcheck disable=SC2086  # one word for each package
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
