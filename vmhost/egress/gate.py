@@ -1,0 +1,195 @@
+"""One guest's gate: decides whether a request may leave, sends it, and sees that it is recorded."""
+
+import hashlib
+import logging
+import tempfile
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+import httpcore2
+
+from perdure.errors import PerdureError, Unavailable
+from perdure.vmhost.egress import messages, upstream
+from perdure.vmhost.egress.log import EgressLog, EgressRequest, Outcome
+from perdure.vmhost.egress.messages import Headers
+from perdure.vmhost.egress.rules import READ_METHODS, AllowList, Origin, Refused, Rule
+
+logger = logging.getLogger(__name__)
+
+Secrets = Callable[[str, str], Awaitable[str]]
+
+MAX_BODY = 16 * 2**20
+MAX_REQUESTS = 10_000  # from the start of one command to the start of the next
+MAX_URL = 8192
+
+
+class Body:
+    """A request's body. It is read whole before the intent, so that the intent can name its hash."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.hash = hashlib.sha256()
+        self.file = tempfile.SpooledTemporaryFile(256 * 1024)  # noqa: SIM115 (the connection closes it)
+
+    def add(self, data: bytes) -> None:
+        self.size += len(data)
+        if self.size > MAX_BODY:
+            raise Refused(413, f"a request's body is limited to {MAX_BODY // 2**20} MiB")
+        self.hash.update(data)
+        self.file.write(data)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        self.file.seek(0)
+        while data := self.file.read(64 * 1024):
+            yield data
+
+
+@dataclass
+class Request:
+    method: str
+    origin: Origin
+    target: str
+    headers: Headers
+    command: str | None
+    body: Body = field(default_factory=Body)
+
+
+@dataclass
+class Reply:
+    status: int
+    reason: bytes
+    headers: Headers
+    body: AsyncIterator[bytes]
+
+
+@dataclass
+class Gate:
+    vm: str
+    allow: AllowList
+    log: EgressLog
+    secrets: Secrets
+    command: Callable[[], str | None]
+    is_closed: Callable[[], bool]
+    _counted_for: str | None = None
+    _count: int = 0
+
+    def count(self) -> str | None:
+        """Count a request, which bounds what a guest can add to the log. Returns the command under way."""
+        command = self.command()
+        if command not in (None, self._counted_for):
+            self._counted_for, self._count = command, 0
+        self._count += 1
+        if self._count > MAX_REQUESTS:
+            raise Refused(429, f"a command may make at most {MAX_REQUESTS} requests")
+        return command
+
+    def check(self, request: Request) -> Rule:
+        if len(request.target) > MAX_URL:
+            raise Refused(414, f"a URL is limited to {MAX_URL} characters")
+        if request.method in READ_METHODS and request.body.size:
+            raise Refused(400, f"a {request.method} request can't have a body")
+        return self.allow.permit(request.method, request.origin)
+
+    async def record_refusal(self, request: Request, refusal: Refused) -> None:
+        await self._commit(self.log.record(self._entry(request), Outcome(error=str(refusal), sent=False)))
+
+    @asynccontextmanager
+    async def send(self, request: Request, pool: httpcore2.AsyncConnectionPool) -> AsyncIterator[Reply]:
+        """Yield the server's reply once it is recorded, or raise `Refused`."""
+        try:
+            rule = self.check(request)
+            secret = await self._secret(rule)
+            if self.is_closed():
+                raise Refused(503, "the VM stopped before the request was sent")
+        except Refused as refusal:
+            await self.record_refusal(request, refusal)
+            raise
+        response = await self._call(request, _outgoing(request, rule, secret), pool, secret)
+        try:
+            if secret and messages.is_compressed(response.headers):
+                raise Refused(502, f"the server's {response.status} reply is withheld: it is compressed")
+            reason = messages.mask(response.extensions.get("reason_phrase", b""), secret)
+            headers = messages.response_headers(response.headers, secret)
+            body = messages.mask_stream(response.aiter_stream(), secret)
+            yield Reply(response.status, reason, headers, body)
+        finally:
+            await response.aclose()
+
+    async def _call(
+        self,
+        request: Request,
+        outgoing: httpcore2.Request,
+        pool: httpcore2.AsyncConnectionPool,
+        secret: bytes | None,
+    ) -> httpcore2.Response:
+        entry = self._entry(request)
+        finish = self.log.record
+        if request.method not in READ_METHODS:
+            await self._intend(entry)
+            finish = self.log.complete
+        try:
+            response = await pool.handle_async_request(outgoing)
+        except upstream.FAILURES as error:
+            # A protocol error quotes what the server sent.
+            cause = messages.mask((str(error) or type(error).__name__).encode(), secret).decode()[:500]
+            sent = not isinstance(error, upstream.NEVER_SENT)
+            await self._commit(finish(entry, Outcome(error=cause, sent=sent)))
+            fate = "may have received the request, but did not answer" if sent else "can't be reached"
+            raise Refused(502, f"{request.origin.authority} {fate}: {cause}") from error
+        recorded = await self._commit(finish(entry, Outcome(response.status)))
+        # An effect's reply goes through regardless: its intent stands, and an error would invite a repeat.
+        if not recorded and request.method in READ_METHODS:
+            await response.aclose()
+            raise Refused(503, "the request could not be recorded, so its reply is withheld")
+        return response
+
+    async def _intend(self, entry: EgressRequest) -> None:
+        try:
+            await self.log.intend(entry)
+        except Exception as error:
+            if isinstance(error, PerdureError) and not isinstance(error, Unavailable):
+                raise Refused(403, f"the request was not sent: {error}") from error
+            logger.exception("Could not record an egress intent of VM %s", self.vm)
+            raise Refused(503, "the request was not sent, because it could not be recorded") from error
+
+    async def _commit(self, write: Awaitable[None]) -> bool:
+        try:
+            await write
+        except Exception:
+            logger.exception("Could not record an egress request of VM %s", self.vm)
+            return False
+        return True
+
+    async def _secret(self, rule: Rule) -> bytes | None:
+        if rule.secret is None:
+            return None
+        try:
+            # A secret read from a file often ends in a newline.
+            value = (await self.secrets(self.vm, rule.secret)).strip()
+        except Exception as error:
+            logger.warning("VM %s needs the secret %s: %s", self.vm, rule.secret, error)
+            raise Refused(503, f"the secret {rule.secret} is not available") from error
+        if not (value and value.isascii() and value.isprintable()):
+            raise Refused(503, f"the secret {rule.secret} is not one line of ASCII, as a header must be")
+        return value.encode()
+
+    def _entry(self, request: Request) -> EgressRequest:
+        url = f"{request.origin}{request.target[:MAX_URL]}"
+        body = request.body
+        return EgressRequest(
+            str(uuid.uuid4()), self.vm, request.command, request.method, url, body.size, body.hash.hexdigest()
+        )
+
+
+def _outgoing(request: Request, rule: Rule, secret: bytes | None) -> httpcore2.Request:
+    origin = request.origin
+    size = None if request.method in READ_METHODS else request.body.size
+    headers = messages.request_headers(request.headers, origin.authority, size)
+    if secret:
+        headers = messages.with_credential(headers, rule.header, rule.prefix.lstrip().encode() + secret)
+    url = httpcore2.URL(scheme=origin.scheme, host=origin.host, port=origin.port, target=request.target)
+    return httpcore2.Request(
+        request.method, url, headers=headers, content=request.body, extensions={"timeout": upstream.TIMEOUTS}
+    )

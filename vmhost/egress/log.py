@@ -1,0 +1,39 @@
+"""What the proxy tells its owner about each request."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class EgressRequest:
+    id: str
+    vm: str
+    command: str | None
+    """The key of the command under way, or None for a background process between commands."""
+    method: str
+    url: str
+    body_bytes: int
+    body_sha256: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a request ended. One that was `sent` and has no `status` is in doubt."""
+
+    status: int | None = None
+    error: str | None = None
+    sent: bool = True
+
+
+class EgressLog(Protocol):
+    async def record(self, request: EgressRequest, outcome: Outcome) -> None:
+        """Commit a GET or HEAD, or a request that the proxy refused. The guest's reply waits for this."""
+
+    async def intend(self, request: EgressRequest) -> None:
+        """Commit the intent to change the world. The request is sent only if this returns.
+
+        Raise a `PerdureError` to refuse it; the guest reads the message.
+        """
+
+    async def complete(self, request: EgressRequest, outcome: Outcome) -> None:
+        """Commit the end of an accepted intent. It never comes if the host dies first."""

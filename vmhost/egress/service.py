@@ -1,0 +1,70 @@
+"""Egress for all the guests of one VM host."""
+
+import asyncio
+import json
+import ssl
+from collections.abc import Callable, Coroutine, Iterable
+from functools import cached_property
+from typing import Any
+
+from perdure.vmhost.egress import proxy
+from perdure.vmhost.egress.authority import Authority
+from perdure.vmhost.egress.gate import Gate, Secrets
+from perdure.vmhost.egress.log import EgressLog
+from perdure.vmhost.egress.rules import Entry, parse_allow
+from perdure.vmhost.egress.tunnel import Send, Tunnel
+from perdure.vmhost.guest.forwarder import HELLO, packet
+
+GRACE_SECONDS = 10
+
+
+class Egress:
+    """Listens on no port: a guest's requests arrive through its own agent's channel, which identifies it."""
+
+    def __init__(self, log: EgressLog, secrets: Secrets) -> None:
+        self._log = log
+        self._secrets = secrets
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def open(
+        self,
+        *,
+        vm: str,
+        allow: Iterable[Entry],
+        seed: bytes,
+        send: Send,
+        command: Callable[[], str | None],
+    ) -> Tunnel:
+        """Start a tunnel on a new connection to a guest's agent.
+
+        `seed` must be secret, and the same wherever the VM or a fork of it wakes.
+        """
+        allowed = parse_allow(allow)
+        authority = Authority(seed)
+        gate = Gate(vm, allowed, self._log, self._secrets, command, is_closed=lambda: tunnel.closed)
+        tunnel: Tunnel = Tunnel(
+            send, lambda client: proxy.serve(client, gate, authority, self._trust), self._spawn
+        )
+        # Loopback means the guest's own servers, unless the list claims the name for the VM host's.
+        own = {"localhost", "127.0.0.1"} - {rule.host for rule in allowed.rules}
+        settings = {"ca": authority.pem, "no_proxy": ",".join(sorted(own))}
+        await send(packet(HELLO, 0, json.dumps(settings).encode()))
+        return tunnel
+
+    async def close(self) -> None:
+        """Give the requests of closed tunnels a moment to be answered and recorded, then drop them."""
+        if not self._tasks:
+            return
+        _, late = await asyncio.wait(self._tasks, timeout=GRACE_SECONDS)
+        for task in late:
+            task.cancel()
+        await asyncio.gather(*late, return_exceptions=True)
+
+    @cached_property
+    def _trust(self) -> ssl.SSLContext:
+        return ssl.create_default_context()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
