@@ -1,0 +1,232 @@
+"""Firecracker, always under its jailer, with the guest agent on vsock."""
+
+import asyncio
+import logging
+import os
+import platform
+import re
+import shutil
+import subprocess
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from perdure.errors import SetupError
+from perdure.vmhost.drivers.base import (
+    AGENT_VSOCK_PORT,
+    DISK,
+    RAM,
+    STATE,
+    Driver,
+    Identity,
+    Machine,
+    Stream,
+    Vmm,
+)
+from perdure.vmhost.drivers.firecracker_api import Api, Rejected
+from perdure.vmhost.drivers.firecracker_jail import API_SOCKET, Jail, has_cgroups, remove_abandoned_cgroups
+from perdure.vmhost.drivers.process import Process
+from perdure.vmhost.errors import StorageFailed, VmLost
+
+logger = logging.getLogger(__name__)
+
+KVM = Path("/dev/kvm")
+OLDEST_RELEASE = (1, 16, 1)  # 1.16.0 can hang vsock after a restore
+
+# Firecracker exits on a keyboard-controller reset, and has no PCI bus, mouse or need for bounce buffers.
+_KERNEL_ARGUMENTS = "reboot=k pci=off i8042.noaux i8042.nomux i8042.dumbkbd swiotlb=noforce"
+_VSOCK = "vsock.sock"
+_ROOT = "root"
+_NEXT_STATE, _NEXT_RAM = f"{STATE}.next", f"{RAM}.next"
+
+
+class FirecrackerDriver(Driver):
+    name = "firecracker"
+
+    def __init__(self) -> None:
+        self._firecracker = _find("firecracker")
+        self._jailer = _find("jailer")
+        if platform.machine() != "x86_64":
+            raise SetupError("Perdure runs Firecracker on x86_64 only.")
+        if not KVM.exists():
+            raise SetupError(f"Firecracker needs {KVM}: use bare metal, or turn on nested virtualisation.")
+        if os.geteuid() != 0:
+            raise SetupError("Firecracker's jailer must start as root. Run the VM worker as root.")
+        self._snapshot_format = _ask_version(self._firecracker, "--snapshot-version")
+        if has_cgroups():
+            remove_abandoned_cgroups()
+        else:
+            logger.warning("No writable cgroup v2: Firecracker's own memory and CPU use will not be limited.")
+
+    async def identity(self) -> Identity:
+        # The format, not the release: an upgrade that keeps the format keeps parked VMs.
+        return Identity(self.name, _dotted(self._snapshot_format), _cpu_model())
+
+    def can_restore(self, ours: Identity, theirs: Identity) -> bool:
+        if (ours.vmm, ours.cpu) != (theirs.vmm, theirs.cpu):
+            return False
+        our_major, our_minor, _ = map(int, ours.version.split("."))
+        their_major, their_minor, _ = map(int, theirs.version.split("."))
+        return their_major == our_major and their_minor <= our_minor
+
+    async def boot(self, machine: Machine) -> Vmm:
+        shared = {_ROOT: machine.root, "kernel": machine.kernel, "initrd": machine.initrd}
+        async with self._launch(machine, shared, own=[DISK]) as vmm:
+            await vmm.api.set_machine(machine.cpus, machine.memory_mib)
+            await vmm.api.set_kernel("kernel", "initrd", f"{machine.kernel_arguments} {_KERNEL_ARGUMENTS}")
+            await vmm.api.add_drive(_ROOT, read_only=True)
+            await vmm.api.add_drive(DISK, read_only=False)
+            await vmm.api.add_vsock(_VSOCK)
+            await vmm.api.add_entropy()
+            await vmm.api.start()
+        return vmm
+
+    async def restore(self, machine: Machine) -> Vmm:
+        async with self._launch(machine, {_ROOT: machine.root}, own=[DISK, STATE, RAM]) as vmm:
+            await vmm.api.load_snapshot(STATE, RAM)
+        return vmm
+
+    @asynccontextmanager
+    async def _launch(
+        self, machine: Machine, shared: dict[str, Path], own: list[str]
+    ) -> AsyncIterator["_Firecracker"]:
+        """Yield a jailed process that awaits its configuration. Any failure leaves nothing behind."""
+        jail = Jail(machine, self._firecracker)
+        try:
+            jail.create()
+            for name, source in shared.items():
+                await asyncio.to_thread(jail.share, source, name)
+            for name in own:
+                jail.give(name)
+            process = await Process.spawn(jail.command(self._jailer), machine.folder)
+        except BaseException as error:
+            jail.remove()
+            if isinstance(error, OSError):
+                raise StorageFailed(f"Could not prepare Firecracker's jail: {error}") from error
+            raise
+        vmm = _Firecracker(process, jail, machine.folder)
+        try:
+            await vmm.wait_for_api()
+            await vmm.api.limit_console()
+            yield vmm
+        except BaseException as error:
+            await vmm.kill()
+            if isinstance(error, VmLost):
+                raise VmLost(f"{error}\n{process.console()[-2000:]}".strip()) from error
+            raise
+
+
+class _Firecracker(Vmm):
+    def __init__(self, process: Process, jail: Jail, folder: Path) -> None:
+        self.process = process
+        self._jail = jail
+        self._folder = folder
+        self._saving: asyncio.Task[None] | None = None
+        self._paused = False
+
+    @property
+    def api(self) -> Api:
+        if not self.process.alive:
+            raise VmLost("Firecracker has exited.")
+        return Api(self._jail.socket_path(API_SOCKET))
+
+    async def wait_for_api(self) -> None:
+        while self.process.alive:
+            with suppress(OSError):
+                _, writer = await asyncio.open_unix_connection(self._jail.socket_path(API_SOCKET))
+                writer.close()
+                return
+            await asyncio.sleep(0.002)
+        raise VmLost("Firecracker exited as it started.")
+
+    async def connect(self) -> Stream:
+        while self.process.alive:
+            with suppress(OSError):
+                if stream := await self._dial():
+                    return stream
+            await asyncio.sleep(0.02)
+        raise VmLost(f"Firecracker exited before the guest answered.\n{self.process.console()[-2000:]}")
+
+    async def save(self) -> None:
+        # After a pause with no snapshot, vsock waits for ever for the guest to acknowledge a reset that
+        # was never sent. So once begun, a save runs to its end even if its caller is cancelled.
+        self._saving = asyncio.create_task(self._save())
+        await asyncio.shield(self._saving)
+
+    async def resume(self) -> None:
+        await self._finish_saving()
+        if self._paused:
+            await self.api.resume()
+            self._paused = False
+
+    async def kill(self) -> None:
+        await self.process.kill()
+        await self._finish_saving()
+        self._jail.remove()
+
+    async def _dial(self) -> Stream | None:
+        """Firecracker hangs up unless the agent is listening."""
+        reader, writer = await asyncio.open_unix_connection(self._jail.socket_path(_VSOCK))
+        accepted = False
+        try:
+            writer.write(b"CONNECT %d\n" % AGENT_VSOCK_PORT)
+            accepted = (await reader.readline()).startswith(b"OK ")
+        finally:
+            if not accepted:
+                writer.close()
+        return (reader, writer) if accepted else None
+
+    async def _save(self) -> None:
+        # The running guest maps RAM, so that file must not change: write new files, and rename them.
+        files = {_NEXT_STATE: STATE, _NEXT_RAM: RAM}
+        try:
+            for name in files:
+                (self._folder / name).touch(mode=0o600)
+                self._jail.give(name)
+            await self.api.pause()
+            self._paused = True
+            await self.api.create_snapshot(_NEXT_STATE, _NEXT_RAM)
+            for name, final in files.items():
+                (self._folder / name).replace(self._folder / final)
+        except (OSError, Rejected) as error:
+            raise StorageFailed(f"Could not write the VM's snapshot: {error}") from error
+        finally:
+            for name in files:
+                self._jail.take_back(name)
+                (self._folder / name).unlink(missing_ok=True)
+
+    async def _finish_saving(self) -> None:
+        if self._saving:
+            await asyncio.wait([self._saving])
+
+
+def _find(program: str) -> Path:
+    wanted = f"{program} {_dotted(OLDEST_RELEASE)} or later"
+    found = shutil.which(program)
+    if found is None:
+        raise SetupError(f"{program} is not on PATH. Install {wanted}.")
+    release = _ask_version(Path(found), "--version")
+    if release < OLDEST_RELEASE:
+        raise SetupError(f"{found} is release {_dotted(release)}. Install {wanted}.")
+    return Path(found).resolve()
+
+
+def _ask_version(program: Path, flag: str) -> tuple[int, ...]:
+    try:
+        output = subprocess.run([program, flag], capture_output=True, text=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise SetupError(f"{program} does not run: {error}") from error
+    version = re.search(r"v(\d+)\.(\d+)\.(\d+)", output)
+    if version is None:
+        raise SetupError(f"`{program} {flag}` printed no version.")
+    return tuple(map(int, version.groups()))
+
+
+def _dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
+
+
+def _cpu_model() -> str:
+    first_cpu = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
+    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", first_cpu, re.MULTILINE))
+    return f"{fields['vendor_id']} family {fields['cpu family']} model {fields['model']}"
