@@ -1,0 +1,40 @@
+"""What users declare: pipelines, their steps, and the tools of their agents."""
+
+from perdure.definitions.actions import Action, Check, Step, Tool, check, step, tool
+from perdure.definitions.agents import Agent, Model
+from perdure.definitions.app import App, load_app
+from perdure.definitions.control import Approval, Choose, Each, Parallel, Repeat, Wait
+from perdure.definitions.files import File
+from perdure.definitions.injected import Call, Evidence, Later
+from perdure.definitions.pipeline import Pipeline
+from perdure.definitions.sandboxes import Allow, Sandbox
+from perdure.definitions.teams import Swarm, Team
+
+__all__ = [
+    "Action",
+    "Agent",
+    "Allow",
+    "App",
+    "Approval",
+    "Call",
+    "Check",
+    "Choose",
+    "Each",
+    "Evidence",
+    "File",
+    "Later",
+    "Model",
+    "Parallel",
+    "Pipeline",
+    "Repeat",
+    "Sandbox",
+    "Step",
+    "Swarm",
+    "Team",
+    "Tool",
+    "Wait",
+    "check",
+    "load_app",
+    "step",
+    "tool",
+]

@@ -1,0 +1,31 @@
+"""Files that pass between steps."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
+
+MAX_FILE_BYTES = 32 * 1024 * 1024
+
+
+class File(BaseModel):
+    """A file in /workspace."""
+
+    # The docstring above is shown to models. An agent names the path, and Perdure fills in the rest.
+    path: Annotated[str, Field(min_length=1, max_length=1024)]
+    sha256: SkipJsonSchema[str | None] = None
+    size: SkipJsonSchema[int | None] = None
+
+
+def files_in(value: Any) -> Iterator[File]:
+    """Every `File` inside a typed value."""
+    if isinstance(value, File):
+        yield value
+    elif isinstance(value, dict):
+        yield from files_in(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from files_in(item)
+    elif isinstance(value, BaseModel) or hasattr(value, "__dataclass_fields__"):
+        yield from files_in(vars(value))

@@ -1,0 +1,76 @@
+"""An agent's VM, and the tools that come with it."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, asdict, dataclass
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from perdure.definitions.actions import Tool
+from perdure.definitions.functions import Duration, at_least, check_name, names, seconds
+from perdure.errors import DefinitionError
+
+
+@dataclass(frozen=True)
+class Allow:
+    """A host that a guest may reach. Methods other than GET and HEAD count as `once` effects."""
+
+    host: str
+    _: KW_ONLY
+    methods: Sequence[str] = ()
+    secret: str | None = None
+    header: str = "Authorization"
+    prefix: str = "Bearer "
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """A VM for an agent. Agents that give the same `name` share one, in turn."""
+
+    name: str | None = None
+    _: KW_ONLY
+    memory_mib: int = 256
+    disk_mib: int = 1024
+    packages: Sequence[str] = ()
+    pip: Sequence[str] = ()
+    warmup: str | None = None
+    allow: Sequence[str | Allow] = ()
+    timeout: Duration = 120
+    output_limit: int = 65_536
+
+    def spec(self) -> dict[str, Any]:
+        """The settings as the plain data that a plan pins."""
+        if self.name is not None:
+            check_name(self.name, "a sandbox")
+        if isinstance(self.allow, str):
+            raise DefinitionError(f"Sandbox: allow takes a list, such as [{self.allow!r}].")
+        rules = [Allow(rule) if isinstance(rule, str) else rule for rule in self.allow]
+        return {
+            "memory_mib": at_least(self.memory_mib, 128, "Sandbox: memory_mib"),
+            "disk_mib": at_least(self.disk_mib, 256, "Sandbox: disk_mib"),
+            "packages": names(self.packages, "Sandbox: packages"),
+            "pip": names(self.pip, "Sandbox: pip"),
+            "warmup": self.warmup,
+            "allow": [asdict(rule) | {"methods": names(rule.methods, "Allow: methods")} for rule in rules],
+            "timeout": seconds(self.timeout, "Sandbox: timeout"),
+            "output_limit": at_least(self.output_limit, 1, "Sandbox: output_limit"),
+        }
+
+
+_Text = Annotated[str, Field(min_length=1)]
+
+
+# Only the signatures and docstrings are used. The VM worker carries these calls out in the guest.
+def shell(command: _Text) -> None:
+    """Run a shell command in your Linux VM, in /workspace. Files and background processes last."""
+
+
+def read_file(path: _Text) -> None:
+    """Read a text file in your VM. A relative path is under /workspace."""
+
+
+def write_file(path: _Text, content: str) -> None:
+    """Write a text file in your VM, making its folders. A relative path is under /workspace."""
+
+
+SANDBOX_TOOLS = {each.__name__: Tool(each, "idempotent", {}) for each in (shell, read_file, write_file)}

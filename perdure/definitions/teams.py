@@ -1,0 +1,76 @@
+"""Agents that decide among themselves who works next."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from perdure.definitions.agents import Agent
+from perdure.definitions.control import Named
+from perdure.definitions.functions import at_least
+from perdure.definitions.values import Contract
+from perdure.errors import DefinitionError
+
+
+class _Group(Named):
+    def _agents(self, agents: Sequence[Agent], option: str) -> dict[str, Agent]:
+        if not agents or not all(isinstance(agent, Agent) for agent in agents):
+            raise DefinitionError(f"{self.label}: {option} must be one or more Agents.")
+        if len({agent.name for agent in agents}) < len(agents):
+            raise DefinitionError(f"{self.label} has two {option} of one name. Rename one.")
+        return {agent.name: agent for agent in agents}
+
+
+class Team(_Group):
+    """A lead that plans tasks at run time and hands them to workers. The lead's answer is the team's."""
+
+    def __init__(
+        self, name: str, *, lead: Agent, workers: Sequence[Agent], concurrency: int = 8, max_tasks: int = 100
+    ) -> None:
+        super().__init__(name)
+        self._agents([lead], "lead")
+        self.lead = lead
+        self.workers = self._agents(workers, "workers")
+        self.concurrency = at_least(concurrency, 1, f"{self.label}: concurrency")
+        self.max_tasks = at_least(max_tasks, 1, f"{self.label}: max_tasks")
+        held = lead.sandbox and lead.sandbox.name
+        if held and any(worker.sandbox and worker.sandbox.name == held for worker in workers):
+            raise DefinitionError(
+                f"{self.label}: the lead holds the sandbox {held!r} while it waits for its workers, "
+                "so they can't share it. Give the lead another."
+            )
+
+
+class Note(BaseModel):
+    """What the next agent needs to know."""
+
+    note: str
+
+
+class Swarm(_Group):
+    """Peers that hand control along `edges`, starting with the first. The one who answers ends it.
+
+    `edges` maps an agent's name to those it may hand over to: a list, or a dict of names to the
+    pydantic model that the handoff must fill in.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        agents: Sequence[Agent],
+        edges: Mapping[str, Sequence[str] | Mapping[str, Any]],
+        max_handoffs: int = 10,
+    ) -> None:
+        super().__init__(name)
+        self.agents = self._agents(agents, "agents")
+        self.max_handoffs = at_least(max_handoffs, 1, f"{self.label}: max_handoffs")
+        self.edges: dict[str, dict[str, Contract]] = {}
+        for source, targets in edges.items():
+            typed = targets if isinstance(targets, Mapping) else dict.fromkeys(targets, Note)
+            for agent in (source, *typed):
+                if agent not in self.agents:
+                    raise DefinitionError(
+                        f"{self.label} has an edge at {agent!r}, but its agents are {', '.join(self.agents)}."
+                    )
+            self.edges[source] = {target: Contract(kind, self.label) for target, kind in typed.items()}

@@ -1,0 +1,75 @@
+"""A pipeline's shape as data. A run keeps the plan that it started with."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel
+
+Effect = Literal["pure", "read", "idempotent", "once"]
+Kind = Literal[
+    "sequence", "agent", "step", "check", "approval", "parallel", "each", "choose", "repeat", "wait",
+    "team", "swarm",
+]  # fmt: skip
+
+
+class Message(BaseModel):
+    """Crosses Temporal as a small JSON object, so any data converter carries it."""
+
+    def pack(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Node(Message):
+    """One step. A sequence's name is its case label under a `choose`, and empty elsewhere."""
+
+    kind: Kind
+    name: str = ""
+    children: list["Node"] = []
+    # The name that the step's code uses -> the partition.
+    reads: dict[str, str] = {}
+    # The each, repeat, team and swarm steps around this one, outermost first.
+    within: list[str] = []
+    # The partition that holds this node's value once it is done.
+    gives: str | None = None
+    effect: Effect = "pure"
+    sandbox: str | None = None
+    limit: int = 0
+    concurrency: int = 1
+    tolerant: bool = False
+    seconds: float | None = None
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+class Partition(Message):
+    owner: str
+    # How many enclosing steps give each of their items its own copy of this partition.
+    depth: int = 0
+
+
+class SandboxPlan(Message):
+    spec: dict[str, Any] = {}
+    shared: bool = False
+
+
+class Plan(Message):
+    pipeline: str
+    version: str
+    root: Node
+    output: str | None = None
+    partitions: dict[str, Partition] = {}
+    sandboxes: dict[str, SandboxPlan] = {}
+    local_activities: bool = False
+    undo_on_failure: bool = False
+    api_decisions_only: bool = False
+
+    @cached_property
+    def steps(self) -> dict[str, Node]:
+        return {node.name: node for node in self.root.walk() if node.kind not in ("sequence", "parallel")}

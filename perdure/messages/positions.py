@@ -1,0 +1,74 @@
+"""Names for places in a run. Idempotency keys derive from these, so their form must never change.
+
+path       `draft`, `draft[3]` (item 3 of an Each or Team), `draft[3]#2` (pass 2 of a Repeat or Swarm)
+position   a path; `path:7` for turn 7's model call; `path:7.0` for the first tool call of that reply
+           A position that starts with `!` is outside the plan, and no rollback undoes it.
+"""
+
+import re
+
+from perdure.errors import InvalidInput
+from perdure.messages.plan import Node, Plan
+
+DEFAULT_TENANT = "default"
+MAX_ID_LENGTH = 200
+_TENANT_PREFIX = "tenant:"
+_TENANT = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
+_FRAME = re.compile(r"\[\d+\]|#\d+")
+
+
+def frames(scope: str) -> list[str]:
+    """`[3]#2` as `["[3]", "#2"]`."""
+    return _FRAME.findall(scope)
+
+
+def split_path(path: str) -> tuple[str, str]:
+    """A path as its step's name and its scope."""
+    first = _FRAME.search(path)
+    return (path[: first.start()], path[first.start() :]) if first else (path, "")
+
+
+def _items(scope: str) -> list[str]:
+    return [frame for frame in frames(scope) if frame.startswith("[")]
+
+
+def partition_in(plan: Plan, name: str, scope: str) -> str:
+    """The copy of a partition that a step in `scope` sees."""
+    return name + "".join(_items(scope)[: plan.partitions[name].depth])
+
+
+def sandbox_in(plan: Plan, node: Node, scope: str) -> str | None:
+    """The VM of an agent in `scope`: one for each item, unless the sandbox is shared by name."""
+    if node.sandbox is None or plan.sandboxes[node.sandbox].shared:
+        return node.sandbox
+    return node.sandbox + "".join(_items(scope))
+
+
+def position_of(path: str, turn: int | None = None, index: int | None = None) -> str:
+    if turn is None:
+        return path
+    return f"{path}:{turn}" if index is None else f"{path}:{turn}.{index}"
+
+
+def check_tenant(tenant: str) -> str:
+    if not _TENANT.fullmatch(tenant):
+        raise InvalidInput(f"The tenant {tenant[:70]!r} must be 1 to 63 of a-z, 0-9, '_' and '-'.")
+    return tenant
+
+
+def workflow_id(tenant: str, run_id: str) -> str:
+    if not 0 < len(run_id) <= MAX_ID_LENGTH or not run_id.isprintable():
+        raise InvalidInput(f"A run id must be 1 to {MAX_ID_LENGTH} printable characters.")
+    if run_id.startswith(_TENANT_PREFIX):
+        raise InvalidInput(f"A run id can't start with {_TENANT_PREFIX!r}, which marks other tenants' runs.")
+    return run_id if check_tenant(tenant) == DEFAULT_TENANT else f"{_TENANT_PREFIX}{tenant}:{run_id}"
+
+
+def split_workflow_id(text: str) -> tuple[str, str]:
+    """The tenant and run id that a workflow id stands for."""
+    tenant, run_id = DEFAULT_TENANT, text
+    if text.startswith(_TENANT_PREFIX):
+        tenant, _, run_id = text.removeprefix(_TENANT_PREFIX).partition(":")
+    if workflow_id(tenant, run_id) != text:
+        raise InvalidInput("Runs of the default tenant take no 'tenant:' prefix.")
+    return tenant, run_id

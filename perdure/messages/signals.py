@@ -1,0 +1,50 @@
+"""The bodies of the signals that people and services send."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+WAKE = "perdure.wake"
+RELOAD = "perdure.reload"
+
+Verdict = Literal["approve", "reject", "resolve"]
+_Name = Annotated[str, Field(min_length=1, max_length=300)]
+
+
+class _Body(BaseModel):
+    # A misspelt field could turn one decision into another, so none is passed over.
+    model_config = ConfigDict(extra="forbid")
+
+
+class Decision(_Body):
+    """The body of `approve`, `reject` and `resolve`, and of the `decide` update, which adds `decision`."""
+
+    id: _Name
+    decision: Verdict
+    by: _Name = "unknown"
+    reason: str = Field("", max_length=10_000)
+    happened: Any = None
+    retry: bool = False
+    # Set by the client, to find this decision's fate in the ledger.
+    nonce: str | None = Field(None, pattern=r"^[0-9a-f]{1,64}$")
+    # Shows that the HTTP API checked the sender's token and roles.
+    proof: str | None = None
+
+    @model_validator(mode="after")
+    def _one_resolution(self) -> Self:
+        given = ("happened" in self.model_fields_set) + self.retry
+        if self.decision == "resolve" and given != 1:
+            raise ValueError('give either "happened", with the result, or "retry": true')
+        if self.decision != "resolve" and given:
+            raise ValueError('"happened" and "retry" belong to resolve')
+        return self
+
+
+class Event(_Body):
+    """The body of `event`. `name` is a Wait step's, or the key of a call that finishes later."""
+
+    name: _Name
+    value: Any = None
+    # An event with the id of an earlier one is a repeat of it.
+    id: _Name | None = None
+    nonce: str | None = Field(None, pattern=r"^[0-9a-f]{1,64}$")

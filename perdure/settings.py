@@ -1,0 +1,77 @@
+"""Settings, from the environment or from what a running `perdure dev` left in PERDURE_HOME."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, ValidationError, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from perdure.errors import SetupError
+
+STACK_FILE = "stack.json"
+
+
+def _user_folder(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default) / "perdure"
+
+
+def _default_home() -> Path:
+    return _user_folder("XDG_DATA_HOME", ".local/share")
+
+
+class Settings(BaseSettings):
+    """Each field is read from PERDURE_<FIELD>, except `temporal_address` (TEMPORAL_ADDRESS)."""
+
+    model_config = SettingsConfigDict(env_prefix="PERDURE_", env_ignore_empty=True, populate_by_name=True)
+
+    home: Path = Field(default_factory=_default_home)
+    cache: Path = Field(default_factory=lambda: _user_folder("XDG_CACHE_HOME", ".cache"))
+    temporal_address: str | None = Field(None, validation_alias="TEMPORAL_ADDRESS")
+    temporal_ui_url: str | None = None
+    database_url: str | None = Field(None, repr=False)
+    database_connections: int = Field(10, ge=2)
+    task_queue: str = "perdure"
+    vm_task_queue: str = "perdure-vm"
+    model: str | None = None
+    api_url: str | None = None
+    api_token: str | None = Field(None, repr=False)
+    master_key: str | None = Field(None, repr=False)
+    concurrent_calls: int = Field(100, ge=1)
+    drain_seconds: float = Field(20, ge=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_dev_stack(cls, given: dict[str, Any]) -> dict[str, Any]:
+        # Whoever names a database has chosen a deployment, and must not get the dev stack's keys.
+        stack = _read_stack(Path(given.get("home") or _default_home()) / STACK_FILE)
+        if given.get("database_url") not in (None, stack.get("database_url")):
+            return given
+        if "TEMPORAL_ADDRESS" in given:
+            stack.pop("temporal_address", None)
+        return {name: value for name, value in stack.items() if name in cls.model_fields} | given
+
+    @classmethod
+    def load(cls) -> "Settings":
+        """Read the settings, and name the variable if one is malformed."""
+        try:
+            return cls()
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise SetupError(f"PERDURE_{str(problem['loc'][0]).upper()}: {problem['msg']}.") from None
+
+    def require_database_url(self) -> str:
+        if not self.database_url:
+            raise SetupError("No database is set. Run `perdure dev APP`, or set PERDURE_DATABASE_URL.")
+        return self.database_url
+
+
+def _read_stack(path: Path) -> dict[str, Any]:
+    try:
+        variables = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as error:
+        raise SetupError(f"Can't read {path}: {error}. `perdure dev` writes it anew.") from None
+    return {name.removeprefix("PERDURE_").lower(): value for name, value in variables.items()}

@@ -1,0 +1,143 @@
+"""Connections, each bound to one tenant at a time, and the driver's errors in Perdure's terms."""
+
+import json
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import urlsplit
+
+import asyncpg
+
+from perdure.errors import Conflict, Forbidden, NotFound, PerdureError, SetupError, Unavailable
+
+
+class Superseded(Conflict):
+    """The run was rolled back, cancelled or ended since the writer last looked."""
+
+
+class Moved(Conflict):
+    """Someone else wrote first. Read again, and decide anew."""
+
+
+class Erased(NotFound):
+    """The run is erased, or the database has never heard of it."""
+
+
+class Behind(Conflict):
+    """The workflow has heard of entries that the ledger lacks, as after a restore from a backup."""
+
+
+_REFUSALS: dict[str, type[PerdureError]] = {
+    "PD001": Superseded,
+    "PD002": Moved,
+    "PD003": Moved,
+    "PD004": Moved,
+    "PD005": Erased,
+    "PD006": Behind,
+    "PD007": Forbidden,
+}
+# Lost connections, rolled-back transactions, exhausted resources, shutdowns and I/O errors.
+_PASSING_CLASSES = ("08", "25", "40", "53", "57", "58")
+
+_SESSION = {
+    "search_path": "perdure",
+    "application_name": "perdure",
+    # A frozen worker must not keep a run's lock from the worker that takes over.
+    "idle_in_transaction_session_timeout": "5s",
+    "jit": "off",
+}
+
+if TYPE_CHECKING:
+    Connection = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
+else:
+    Connection = asyncpg.Connection
+
+
+class _TenantConnection(asyncpg.Connection):  # type: ignore[type-arg]
+    _tenant: str | None = None
+
+    async def act_for(self, tenant: str) -> None:
+        if tenant != self._tenant:
+            self._tenant = None
+            await self.execute("SELECT set_config('perdure.tenant', $1, false)", tenant)
+            self._tenant = tenant
+
+
+async def _prepare(connection: Any) -> None:
+    await connection.set_type_codec("jsonb", schema="pg_catalog", encoder=json.dumps, decoder=json.loads)
+
+
+async def _keep_session(connection: Any) -> None:
+    """Nothing but the tenant is ever set on a session, so a release needs no round trip."""
+
+
+def address(url: str) -> str:
+    """A database URL without its password."""
+    return urlsplit(url).netloc.rpartition("@")[2] or "its socket"
+
+
+@contextmanager
+def wrapped(url: str) -> Iterator[None]:
+    try:
+        yield
+    except asyncpg.PostgresError as error:
+        state = error.sqlstate or ""
+        if state in _REFUSALS:
+            raise _REFUSALS[state](str(error)) from None
+        if getattr(error, "constraint_name", None) == "only_the_owner_writes":
+            raise Forbidden("Only the step that owns a partition may write it.") from None
+        if state.startswith(_PASSING_CLASSES):
+            raise Unavailable(f"PostgreSQL at {address(url)} is unavailable: {error}") from None
+        if state.startswith(("28", "3D")):
+            raise SetupError(f"PostgreSQL at {address(url)} refuses the connection: {error}") from None
+        raise
+    except asyncpg.ClientConfigurationError as error:
+        raise SetupError(f"The database URL is malformed: {error}") from None
+    except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
+        if isinstance(error, ValueError):
+            raise
+        cause = str(error) or "no answer in time"
+        raise Unavailable(f"Can't reach PostgreSQL at {address(url)}: {cause}") from None
+
+
+class Database:
+    """A pool. It keeps the tenant in the session, so it can't sit behind a transaction-mode pooler."""
+
+    def __init__(self, url: str, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
+        self.url = url
+        self._pool = pool
+
+    @classmethod
+    async def connect(cls, url: str, connections: int = 10) -> Self:
+        with wrapped(url):
+            try:
+                pool = await asyncpg.create_pool(
+                    url,
+                    min_size=1,
+                    max_size=connections,
+                    connection_class=_TenantConnection,
+                    init=_prepare,
+                    reset=_keep_session,
+                    server_settings=_SESSION,
+                    timeout=10,
+                    command_timeout=60,
+                )
+            except ValueError as error:
+                raise SetupError(f"The database URL is malformed: {error}") from None
+        return cls(url, pool)
+
+    @asynccontextmanager
+    async def session(self, tenant: str) -> AsyncIterator[Connection]:
+        """A connection that sees one tenant's rows. With "", it sees only what belongs to none."""
+        with wrapped(self.url):
+            async with self._pool.acquire() as connection:
+                await connection.act_for(tenant)  # type: ignore[attr-defined]
+                yield connection
+
+    @asynccontextmanager
+    async def transaction(self, tenant: str) -> AsyncIterator[Connection]:
+        async with self.session(tenant) as connection, connection.transaction():
+            yield connection
+
+    async def close(self) -> None:
+        self._pool.terminate()

@@ -1,0 +1,124 @@
+"""What a run has done to the outside world. Rolling back the ledger changes none of it."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from perdure.store import requests
+from perdure.store.entries import Draft, Entry
+from perdure.store.ledger import Ledger
+
+Status = Literal["happened", "not_happened", "in_doubt"]
+
+
+def aftermath(intent: Entry) -> str:
+    """Where later news of a call goes. Once it is rolled back, its position belongs to a new call."""
+    return f"!{intent.seq}" if intent.undone else intent.position
+
+
+def undo_position(intent_seq: int) -> str:
+    return f"!undo:{intent_seq}"
+
+
+@dataclass(frozen=True)
+class Effect:
+    intent: Entry
+    status: Status
+    result: Any
+    # None until compensation reaches it; then done, failed, in_doubt or impossible.
+    undo: str | None
+    undo_note: str
+
+    @property
+    def tool(self) -> str:
+        return str(self.intent.facts["tool"])
+
+    @property
+    def stands(self) -> bool:
+        return self.status != "not_happened" and self.undo != "done"
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "seq": self.intent.seq,
+            "at": self.intent.at.isoformat(),
+            "step": self.intent.step,
+            "tool": self.tool,
+            "key": self.intent.facts.get("key"),
+            "arguments": self.intent.payload,
+            "status": self.status,
+            "result": self.result,
+            "rolled_back": self.intent.undone,
+            "undo": self.undo,
+            "undo_note": self.undo_note,
+        }
+
+
+def _fate(intent: Entry, entries: list[Entry]) -> tuple[Status, Any]:
+    own = [entry for entry in entries if entry.facts.get("intent") == intent.seq]
+    own.sort(key=lambda entry: entry.seq)
+    for entry in own:
+        if entry.kind in ("completion", "late") and entry.facts["outcome"] == "ok":
+            return "happened", entry.payload
+    # Whatever said "it did not happen" holds only until the next attempt.
+    status: Status = "in_doubt"
+    result = None
+    for entry in own:
+        if entry.kind == "decision" and entry.facts["status"] == "resolved" and "retry" not in entry.facts:
+            status, result = "happened", (entry.payload or {}).get("happened")
+        elif entry.kind in ("completion", "late", "decision") or entry.facts.get("not_done"):
+            status, result = "not_happened", None
+        elif entry.kind == "retry":
+            status, result = "in_doubt", None
+    return status, result
+
+
+async def of_run(ledger: Ledger) -> list[Effect]:
+    """Every call that could change the world, rolled back or not, oldest first. Undo calls aside."""
+    intents = await ledger.about("effect", undone=True)
+    if not intents:
+        return []
+    positions = [p for e in intents for p in (e.position, f"!{e.seq}", undo_position(e.seq))]
+    found: dict[str, list[Entry]] = defaultdict(list)
+    for entry in await ledger.at(positions, undone=True):
+        found[entry.position].append(entry)
+    return [
+        Effect(
+            intent,
+            *_fate(intent, found[intent.position] + found[f"!{intent.seq}"]),
+            *_undoing(found[undo_position(intent.seq)]),
+        )
+        for intent in intents
+        if not intent.position.startswith("!undo:")
+    ]
+
+
+def _undoing(entries: list[Entry]) -> tuple[str | None, str]:
+    if not entries:
+        return None, ""
+    intent = next((entry for entry in entries if entry.kind == "intent"), None)
+    if intent is None:
+        return "impossible", str(entries[-1].payload)
+    status, _ = _fate(intent, entries)
+    errors = [str(entry.payload) for entry in entries if entry.kind in ("error", "completion")]
+    if status == "not_happened":
+        return "failed", errors[-1] if errors else ""
+    return ("done" if status == "happened" else "in_doubt"), ""
+
+
+def doubt(intent: Entry, why: str) -> Draft:
+    """The request that asks a person whether a call happened."""
+    facts = requests.new_facts("in_doubt", tool=intent.facts["tool"], intent=intent.seq)
+    shown = {"arguments": intent.payload, "key": intent.facts.get("key"), "why": why}
+    return replace(intent.follow("request", facts, shown), position=aftermath(intent))
+
+
+async def unasked_doubts(ledger: Ledger) -> list[Draft]:
+    """Requests for the calls that were begun, are not settled, and have no open request yet."""
+    unsettled = [effect for effect in await of_run(ledger) if effect.status == "in_doubt"]
+    if not unsettled:
+        return []
+    asked = {request.entry.facts.get("intent") for request in await requests.of_run(ledger, "open")}
+    inherited = await ledger.select("seq = (SELECT inherited FROM runs WHERE uid = $1)", undone=True, bodies=False)
+    first_own = inherited[0].seq + 1 if inherited else 0
+    why = "The run stopped while this call was under way."
+    return [doubt(e.intent, why) for e in unsettled if e.intent.seq >= first_own and e.intent.seq not in asked]

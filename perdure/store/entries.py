@@ -1,0 +1,62 @@
+"""Ledger entries, before and after they are written. docs/ledger.md lists their kinds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+RUN = "!run"
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    kind: str
+    position: str
+    facts: dict[str, Any] = field(default_factory=dict)
+    # `...` for none, since None is a value like any other.
+    payload: Any = ...
+    step: str | None = None
+    agent: str | None = None
+    topic: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    seq: int
+    at: datetime
+    epoch: int
+    kind: str
+    position: str
+    step: str | None
+    agent: str | None
+    topic: str | None
+    facts: dict[str, Any]
+    payload: Any = None
+    hash: str | None = None
+    undone: bool = False
+
+    def follow(self, kind: str, facts: dict[str, Any] | None = None, payload: Any = ...) -> Draft:
+        """A further entry about the same thing."""
+        return Draft(kind, self.position, facts or {}, payload, self.step, self.agent)
+
+
+@dataclass(slots=True)
+class Stream:
+    """The live entries at one position: the whole life of a call, from its request to its completion."""
+
+    position: str
+    entries: list[Entry] = field(default_factory=list)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self.entries)
+
+    @property
+    def token(self) -> int:
+        return self.entries[-1].seq if self.entries else 0
+
+    def all(self, *kinds: str, after: int = 0) -> list[Entry]:
+        return [entry for entry in self.entries if entry.kind in kinds and entry.seq > after]
+
+    def last(self, *kinds: str, after: int = 0) -> Entry | None:
+        found = self.all(*kinds, after=after)
+        return found[-1] if found else None

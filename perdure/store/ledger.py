@@ -1,0 +1,163 @@
+"""Reads and appends one run's ledger."""
+
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+import asyncpg
+
+from perdure.store import payloads
+from perdure.store.database import Connection, Database
+from perdure.store.entries import Draft, Entry, Stream
+
+_UNDONE = "(e.seq <@ (SELECT undone FROM runs WHERE uid = $1) AND NOT e.position ^@ '!')"
+_BODY = "(SELECT body FROM payloads p WHERE p.run = e.run AND p.hash = e.payload)"
+
+
+def entry_from(row: asyncpg.Record) -> Entry:
+    body, digest = row["body"], row["payload"]
+    return Entry(
+        row["seq"],
+        row["at"],
+        row["epoch"],
+        row["kind"],
+        row["position"],
+        row["step"],
+        row["agent"],
+        row["topic"],
+        row["facts"],
+        None if body is None else payloads.decode(body),
+        None if digest is None else digest.hex(),
+        row["undone"],
+    )
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """Reads give live entries, oldest first, unless `undone=True` asks for rolled-back ones too."""
+
+    database: Database
+    tenant: str
+    run: UUID
+    key: bytes
+    connection: Connection | None = None
+
+    def session(self) -> AbstractAsyncContextManager[Connection]:
+        return nullcontext(self.connection) if self.connection else self.database.session(self.tenant)
+
+    @asynccontextmanager
+    async def locked(self) -> AsyncIterator["Ledger"]:
+        """This ledger inside a transaction in which nobody else can append. Run no user code there."""
+        if self.connection:
+            yield self
+            return
+        async with self.database.transaction(self.tenant) as connection:
+            await connection.execute("SELECT FROM lock_run($1)", self.run)
+            yield replace(self, connection=connection)
+
+    async def select(
+        self, where: str, *arguments: Any, bodies: bool = True, undone: bool = False, tail: str = "ORDER BY seq"
+    ) -> list[Entry]:
+        """For this package's modules. `where` numbers its arguments from $2."""
+        live = "" if undone else f"AND NOT {_UNDONE}"
+        query = (
+            f"SELECT e.*, {_UNDONE} AS undone, {_BODY if bodies else 'NULL::bytea'} AS body"
+            f" FROM ledger e WHERE e.run = $1 AND ({where}) {live} {tail}"
+        )
+        async with self.session() as connection:
+            return [entry_from(row) for row in await connection.fetch(query, self.run, *arguments)]
+
+    async def at(self, positions: Collection[str], *, undone: bool = False, bodies: bool = True) -> list[Entry]:
+        # Sorted here: an ORDER BY would tempt the planner into walking the whole run by number.
+        found = await self.select("position = ANY($2)", list(positions), undone=undone, bodies=bodies, tail="")
+        return sorted(found, key=lambda entry: entry.seq)
+
+    async def streams(self, *positions: str) -> list[Stream]:
+        found = {position: Stream(position) for position in positions}
+        for entry in await self.at(positions):
+            found[entry.position].entries.append(entry)
+        return [found[position] for position in positions]
+
+    async def stream(self, position: str) -> Stream:
+        return Stream(position, await self.at([position]))
+
+    async def about(
+        self, *topics: str, after: int = 0, bodies: bool = True, undone: bool = False
+    ) -> list[Entry]:
+        where = "topic = ANY($2) AND seq > $3"
+        found = await self.select(where, list(topics), after, bodies=bodies, undone=undone, tail="")
+        return sorted(found, key=lambda entry: entry.seq)
+
+    async def latest(self, topic: str, count: int = 1, *, bodies: bool = True) -> list[Entry]:
+        tail = "ORDER BY topic DESC, seq DESC LIMIT $3"
+        return (await self.select("topic = $2", topic, count, bodies=bodies, tail=tail))[::-1]
+
+    async def of_steps(self, topic: str, paths: Collection[str]) -> list[Entry]:
+        return await self.select("topic = $2 AND step = ANY($3)", topic, list(paths))
+
+    async def numbered(self, seqs: Collection[int], *, bodies: bool = True) -> list[Entry]:
+        return await self.select("seq = ANY($2)", list(seqs), bodies=bodies, undone=True)
+
+    async def page(self, after: int = 0, limit: int | None = None, *, bodies: bool = True) -> list[Entry]:
+        """Everything, in order."""
+        tail = "ORDER BY seq LIMIT $3"
+        return await self.select("seq > $2", after, limit, bodies=bodies, undone=True, tail=tail)
+
+    async def last_turn(self, path: str) -> int | None:
+        """The latest turn in which an agent has called its model."""
+        where = "position > $2 || ':' AND position < $2 || ';' AND kind = 'intent' AND facts ? 'turn'"
+        found = await self.select(where, path, bodies=False, tail="ORDER BY seq + 0 DESC LIMIT 1")
+        return int(found[0].facts["turn"]) if found else None
+
+    async def now(self) -> datetime:
+        """The database's clock, which alone settles deadlines."""
+        async with self.session() as connection:
+            now: datetime = await connection.fetchval("SELECT clock_timestamp()")
+        return now
+
+    def digest(self, value: Any) -> str:
+        return payloads.keyed_hash(self.key, payloads.encode(value, sort_keys=True)).hex()
+
+    async def append(
+        self, drafts: Sequence[Draft], *, epoch: int | None = None, onto: Stream | None = None, clock: int = 0
+    ) -> list[Entry]:
+        """Commit entries together, and add them to `onto`.
+
+        Raises `Superseded` unless the run is under way in `epoch`, `Moved` unless `onto` is up to
+        date, and `Behind` unless the ledger has reached `clock`.
+        """
+        bodies: dict[bytes, bytes] = {}
+        rows = [self._row(draft, bodies) for draft in drafts]
+        guard = (onto.position, onto.token) if onto is not None else (None, None)
+        async with self.session() as connection:
+            [(head, at, written_in)] = await connection.fetch(
+                "SELECT * FROM append($1, $2, $3, $4, $5, $6, $7, $8)",
+                *(self.run, epoch, *guard, clock, rows, list(bodies), list(bodies.values())),
+            )
+        entries = []
+        for seq, (draft, row) in enumerate(zip(drafts, rows, strict=True), head - len(drafts) + 1):
+            payload = None if draft.payload is ... else draft.payload
+            place = (draft.position, draft.step, draft.agent, draft.topic)
+            entries.append(Entry(seq, at, written_in, draft.kind, *place, draft.facts, payload, row["payload"]))
+        if onto is not None:
+            onto.entries += [entry for entry in entries if entry.position == onto.position]
+        return entries
+
+    def _row(self, draft: Draft, bodies: dict[bytes, bytes]) -> dict[str, Any]:
+        digest = None
+        if draft.payload is not ...:
+            body = payloads.encode(draft.payload)
+            digest = payloads.keyed_hash(self.key, body)
+            bodies[digest] = body
+        return {
+            "kind": draft.kind,
+            "position": draft.position,
+            "step": draft.step,
+            "agent": draft.agent,
+            "topic": draft.topic,
+            "facts": draft.facts,
+            "payload": digest and digest.hex(),
+        }

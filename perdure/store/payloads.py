@@ -1,0 +1,34 @@
+"""How payloads are written down. Any text reads back unchanged, NUL and half surrogates included."""
+
+import json
+from typing import Any
+
+from blake3 import blake3
+
+MAX_PAYLOAD_BYTES = 32 * 1024 * 1024
+
+
+def as_text(value: Any, sort_keys: bool = False) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), sort_keys=sort_keys)
+    except ValueError:
+        # JSON has no NaN or Infinity. As text, pydantic reads them back into floats.
+        return as_text(json.loads(json.dumps(value), parse_constant=str), sort_keys)
+
+
+def encode(value: Any, sort_keys: bool = False) -> bytes:
+    return as_text(value, sort_keys).encode("utf-8", "surrogatepass")
+
+
+def decode(body: bytes) -> Any:
+    return json.loads(body.decode("utf-8", "surrogatepass"))
+
+
+def same(a: Any, b: Any) -> bool:
+    """Equal as JSON, whatever the order of keys. Unlike ==, it tells true from 1."""
+    return encode(a, sort_keys=True) == encode(b, sort_keys=True)
+
+
+def keyed_hash(key: bytes, body: bytes) -> bytes:
+    """Keyed, so that once a run's key is erased nobody can test a guess against its hashes."""
+    return blake3(body, key=key).digest(16)

@@ -1,0 +1,162 @@
+"""Rollback and fork. Both cut the ledger at an entry, and start a new epoch from there.
+
+Nothing is deleted: the entries past the cut are marked undone. Partitions and VMs follow, because
+each is read from the live entries.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from perdure.errors import Conflict, InvalidInput, NotFound
+from perdure.messages.positions import split_path
+from perdure.store import effects, partitions, payloads, requests, runs
+from perdure.store.database import Connection
+from perdure.store.entries import RUN, Draft, Entry
+from perdure.store.ledger import Ledger
+
+_SETTLING = ("completion", "start", "done", "verdict", "write", "checkpoint")
+# Part of the call that they follow, even when they were committed after the cut.
+_TRAILING = ("write", "done", "checkpoint", "rewound", "noted")
+
+
+def undone_by(entries: Iterable[Entry], cut: int) -> list[int]:
+    """The live entries that a cut undoes: those after it, and all of a call that it falls inside."""
+    planned = [entry for entry in entries if not entry.undone and not entry.position.startswith("!")]
+    settled = {entry.position for entry in planned if entry.seq <= cut and entry.kind in _SETTLING}
+    kept_late = {
+        entry.position for entry in planned if entry.seq <= cut and entry.kind in ("completion", "write")
+    }
+    return [
+        entry.seq
+        for entry in planned
+        if entry.position not in settled
+        or (entry.seq > cut and not (entry.kind in _TRAILING and entry.position in kept_late))
+    ]
+
+
+def _as_ranges(seqs: list[int]) -> str:
+    spans: list[list[int]] = []
+    for seq in seqs:
+        if spans and spans[-1][1] == seq:
+            spans[-1][1] += 1
+        else:
+            spans.append([seq, seq + 1])
+    return "{" + ",".join(f"[{low},{high})" for low, high in spans) + "}"
+
+
+def _find_cut(entries: list[Entry], to: int | str) -> int:
+    """`to` is an entry to keep, or a step to go back to the start of."""
+    first = next((entry.seq for entry in entries if entry.position == "!input"), None)
+    if first is None:
+        raise Conflict("The run never started, so it has no checkpoint.")
+    if isinstance(to, str):
+        steps = [entry for entry in entries if entry.step and not entry.undone and entry.position[0] != "!"]
+        for entry in steps:
+            if to in (entry.step, split_path(entry.step or "")[0]):
+                return entry.seq - 1
+        known = ", ".join(dict.fromkeys(split_path(entry.step or "")[0] for entry in steps))
+        raise NotFound(f"The run has not reached a step {to!r}. It has reached: {known or 'none'}.")
+    if not 0 <= to <= entries[-1].seq:
+        raise InvalidInput(f"There is no entry {to}: the ledger ends at {entries[-1].seq}.")
+    if to and entries[to - 1].undone:
+        raise InvalidInput(f"Entry {to} was rolled back already. Choose one that is live.")
+    return max(to, first)
+
+
+async def _cut(ledger: Ledger, to: int | str) -> tuple[int, list[int], list[Entry]]:
+    entries = await ledger.page(bodies=False)
+    cut = _find_cut(entries, to)
+    undone = undone_by(entries, cut)
+    gone = set(undone)
+    for effect in await effects.of_run(ledger):
+        if effect.undo == "done" and not effect.intent.undone and effect.intent.seq not in gone:
+            raise Conflict(
+                f"The call of {effect.tool} (entry {effect.intent.seq}) was undone, so the run can't go on "
+                "from after it. Choose an earlier point."
+            )
+    return cut, undone, [entry for entry in entries if not entry.undone and entry.seq not in gone]
+
+
+async def rollback(ledger: Ledger, to: int | str, undo: bool, by: str) -> Entry:
+    async with ledger.locked() as ledger:
+        withdrawn = await requests.withdrawals(ledger, "the run was rolled back", keep=("conflict",))
+        if withdrawn:
+            await ledger.append(withdrawn)
+        cut, undone, _ = await _cut(ledger, to)
+        facts = {"to": cut, "undone": _as_ranges(undone), "undo": undo}
+        [entry] = await ledger.append([Draft("rollback", RUN, facts, {"by": by}, topic="notice")])
+        if doubts := await effects.unasked_doubts(ledger):
+            await ledger.append(doubts)
+    return entry
+
+
+async def fork(
+    parent: Ledger, run_id: str, at: int | str | None, values: dict[str, Any], real_effects: bool, by: str
+) -> runs.Run:
+    """A new run that shares its parent's past up to `at`, with `values` as corrected partitions."""
+    source = await runs.current(parent)
+    async with parent.locked() as locked, locked.session() as connection:
+        # Copying a long run takes longer than a frozen worker may hold a lock.
+        await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '5min'")
+        head = (await runs.current(locked)).head
+        if at is None:
+            written = await partitions.current(locked, values, bodies=False)
+            at = max((write.seq for write in written.values()), default=head)
+        cut, undone, kept = await _cut(locked, at)
+        _check_corrections(kept, values)
+        run = await runs.insert(connection, source.tenant, run_id, source.pipeline, source.task_queue)
+        if run is None:
+            raise Conflict(f"The id {run_id!r} is taken. Choose another for the fork.")
+        child = replace(run.ledger(parent.database), connection=connection)
+        await _copy(connection, parent, child, head)
+        facts = {"parent": str(source.uid), "to": cut, "undone": _as_ranges(undone), "effects": real_effects}
+        await child.append([Draft("fork", RUN, facts, {"by": by, "parent": source.id}, topic="notice")])
+        if values:
+            await child.append(await _corrections(child, values))
+        return await runs.current(child)
+
+
+def _check_corrections(kept: list[Entry], values: dict[str, Any]) -> None:
+    written = {entry.facts["partition"] for entry in kept if entry.kind == "write"}
+    for name in values:
+        if name not in written:
+            raise NotFound(f"{name!r} is not written at that point. These are: {', '.join(sorted(written))}.")
+    for entry in kept:
+        if entry.kind == "done" and (covered := values.keys() & entry.facts.get("approved", ())):
+            raise Conflict(
+                f"{entry.step} approved the old value of {min(covered)!r} at entry {entry.seq}. "
+                "Fork at or before that step."
+            )
+
+
+async def _copy(connection: Connection, parent: Ledger, child: Ledger, head: int) -> None:
+    """Payloads are hashed anew under the fork's key, so that either run can be erased alone."""
+    hashes: dict[bytes, bytes] = {}
+    cursor = await connection.cursor("SELECT hash, body FROM payloads WHERE run = $1", parent.run)
+    while rows := await cursor.fetch(100):
+        copies = {old: (payloads.keyed_hash(child.key, body), body) for old, body in rows}
+        await connection.executemany(
+            "INSERT INTO payloads VALUES ($1, $2, $3, $4)",
+            [(child.run, child.tenant, *copy) for copy in copies.values()],
+        )
+        hashes |= {old: new for old, (new, _) in copies.items()}
+    await connection.execute(
+        "SELECT inherit($1, $2, $3, $4, $5)", child.run, parent.run, head, list(hashes), list(hashes.values())
+    )
+
+
+async def _corrections(ledger: Ledger, values: dict[str, Any]) -> list[Draft]:
+    old = await partitions.current(ledger, values, bodies=False)
+    slots = await partitions.next_versions(ledger, values)
+    return [
+        Draft(
+            "write",
+            "!input" if name == "input" else f"{old[name].step}:corrected",
+            old[name].facts | slots[name] | {"corrected": True},
+            value,
+            old[name].step,
+            topic="notice",
+        )
+        for name, value in values.items()
+    ]

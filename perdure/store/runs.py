@@ -1,0 +1,183 @@
+"""Runs: finding them, and the entries that start, stop and resume them."""
+
+import secrets
+from dataclasses import dataclass, fields, replace
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+import asyncpg
+
+from perdure.errors import Conflict, NotFound
+from perdure.store import effects, payloads, requests
+from perdure.store.database import Connection, Database, Erased
+from perdure.store.entries import RUN, Draft, Entry
+from perdure.store.ledger import Ledger
+
+_WAITING = """(status = 'running' AND (
+    EXISTS (SELECT FROM requests q WHERE q.run = r.uid AND q.status = 'open')
+    OR EXISTS (SELECT FROM waits w WHERE w.run = r.uid)))"""
+_SELECT = f"SELECT r.*, {_WAITING} AS waiting FROM runs r"
+
+
+@dataclass(frozen=True)
+class Run:
+    uid: UUID
+    tenant: str
+    number: int
+    id: str
+    pipeline: str
+    task_queue: str
+    key: bytes | None
+    status: str
+    waiting: bool
+    opened: bool
+    cancelling: bool
+    epoch: int
+    head: int
+    since: int
+    inherited: int
+    created_at: datetime
+    updated_at: datetime
+
+    @property
+    def ended(self) -> bool:
+        return self.status != "running"
+
+    def ledger(self, database: Database) -> Ledger:
+        if self.key is None:
+            raise Erased(f"The run {self.id!r} was erased.")
+        return Ledger(database, self.tenant, self.uid, self.key)
+
+
+def _run(row: asyncpg.Record) -> Run:
+    return Run(**{each.name: row[each.name] for each in fields(Run)})
+
+
+async def find(database: Database, tenant: str, run_id: str) -> Run:
+    async with database.session(tenant) as connection:
+        row = await connection.fetchrow(f"{_SELECT} WHERE tenant = $1 AND id = $2", tenant, run_id)
+    if row is None:
+        raise NotFound(f"There is no run {run_id!r}. `perdure runs` lists them.")
+    return _run(row)
+
+
+async def by_uid(database: Database, tenant: str, uid: UUID) -> Run:
+    return await current(Ledger(database, tenant, uid, b""))
+
+
+async def current(ledger: Ledger) -> Run:
+    async with ledger.session() as connection:
+        row = await connection.fetchrow(f"{_SELECT} WHERE tenant = $1 AND uid = $2", ledger.tenant, ledger.run)
+    if row is None:
+        raise Erased("The database holds no record of this run.")
+    return _run(row)
+
+
+async def page(
+    database: Database, tenant: str, status: str | None, pipeline: str | None, before: int | None, limit: int
+) -> list[Run]:
+    """Newest first. `before` is the `number` of the last run on the previous page."""
+    async with database.session(tenant) as connection:
+        rows = await connection.fetch(
+            f"{_SELECT} WHERE tenant = $1 AND number < $4 AND ($3::text IS NULL OR pipeline = $3)"
+            f" AND ($2::text IS NULL OR $2 = CASE WHEN {_WAITING} THEN 'waiting' ELSE status END)"
+            " ORDER BY number DESC LIMIT $5",
+            *(tenant, status, pipeline, before or 2**63 - 1, limit),
+        )
+    return [_run(row) for row in rows]
+
+
+async def insert(connection: Connection, tenant: str, run_id: str, pipeline: str, task_queue: str) -> Run | None:
+    """A new run with an empty ledger, or None if the id is taken."""
+    await connection.execute("INSERT INTO tenants VALUES ($1) ON CONFLICT DO NOTHING", tenant)
+    row = await connection.fetchrow(
+        "INSERT INTO runs (tenant, id, pipeline, task_queue, key) VALUES ($1, $2, $3, $4, $5)"
+        " ON CONFLICT (tenant, id) DO NOTHING RETURNING *, false AS waiting",
+        *(tenant, run_id, pipeline, task_queue, secrets.token_bytes(32)),
+    )
+    return _run(row) if row else None
+
+
+async def create(database: Database, tenant: str, run_id: str, pipeline: str, task_queue: str, given: Any) -> Run:
+    """The run of this id: a new one, or the one that the same pipeline and input started before."""
+    created = Draft("created", RUN, {"pipeline": pipeline, "task_queue": task_queue}, given)
+    async with database.transaction(tenant) as connection:
+        if run := await insert(connection, tenant, run_id, pipeline, task_queue):
+            await replace(run.ledger(database), connection=connection).append([created])
+            return run
+    run = await find(database, tenant, run_id)
+    if run.key is None:
+        raise Conflict(f"The run {run_id!r} was erased, and its id can't be used again.")
+    async with run.ledger(database).locked() as ledger:
+        run = await current(ledger)
+        # A start that was refused did nothing, so it does not use the id up.
+        if run.ended and not run.opened:
+            await ledger.append([created])
+            return await current(ledger)
+        inputs = [e.payload for e in await ledger.at([RUN, "!input"]) if e.kind in ("created", "write")]
+    if run.pipeline != pipeline:
+        raise Conflict(f"The id {run_id!r} belongs to a run of {run.pipeline!r}. Choose another id.")
+    if not any(payloads.same(given, recorded) for recorded in inputs[-1 - run.opened :]):
+        raise Conflict(f"The run {run_id!r} was started with other input. Choose another id.")
+    return run
+
+
+async def waits(ledger: Ledger) -> list[Entry]:
+    return await ledger.select("seq IN (SELECT seq FROM waits WHERE run = $1)")
+
+
+async def end(ledger: Ledger, status: str, outcome: dict[str, Any], epoch: int | None) -> None:
+    """End the run. What is in doubt stays in the inbox; every other request is withdrawn."""
+    async with ledger.locked() as ledger:
+        drafts = await requests.withdrawals(ledger, f"the run {status}", keep=("in_doubt", "conflict"))
+        drafts += await effects.unasked_doubts(ledger)
+        await ledger.append([*drafts, Draft("ended", RUN, {"status": status}, outcome)], epoch=epoch)
+
+
+async def resume(ledger: Ledger, by: str) -> None:
+    """Let a failed run go on from where it stopped. For a run under way, nothing needs recording."""
+    async with ledger.locked() as ledger:
+        run = await current(ledger)
+        if not run.ended:
+            return
+        if run.status != "failed":
+            raise Conflict(f"The run {run.id!r} is {run.status}. Only a failed run can be retried.")
+        for effect in await effects.of_run(ledger):
+            if effect.undo == "done" and not effect.intent.undone:
+                raise Conflict(
+                    f"The call of {effect.tool} (entry {effect.intent.seq}) was undone when the run failed. "
+                    "Roll the run back to before it."
+                )
+        await ledger.append([Draft("resumed", RUN, payload={"by": by})])
+
+
+async def cancel(ledger: Ledger, by: str, undo: bool) -> None:
+    """From this entry on, the database refuses the run any new intent."""
+    async with ledger.locked() as ledger:
+        run = await current(ledger)
+        if run.status == "cancelled" and not undo:
+            return
+        if run.ended and not undo and run.status != "failed":
+            raise Conflict(f"The run {run.id!r} is {run.status} already.")
+        drafts = await requests.withdrawals(ledger, "the run was cancelled", keep=("in_doubt", "conflict"))
+        await ledger.append([*drafts, Draft("cancel", RUN, {"undo": undo}, {"by": by})])
+
+
+async def stalled(database: Database, task_queue: str, policies: dict[str, str]) -> list[Run]:
+    """Runs that a deploy concerns: those waiting for other code, or for a decision under another policy."""
+    async with database.session("") as connection:
+        tenants = [row["tenant"] for row in await connection.fetch("SELECT tenant FROM tenants")]
+    found: list[Run] = []
+    for tenant in tenants:
+        async with database.session(tenant) as connection:
+            rows = await connection.fetch(
+                f"""{_SELECT} WHERE status = 'running' AND task_queue = $2 AND uid IN (
+                    SELECT run FROM waits WHERE tenant = $1 AND blocked
+                    UNION
+                    SELECT q.run FROM requests q JOIN ledger e USING (run, seq) JOIN runs o ON o.uid = q.run
+                    WHERE q.tenant = $1 AND q.status = 'open' AND e.facts->>'policy' <> $3::jsonb->>o.pipeline)""",
+                *(tenant, task_queue, policies),
+            )
+        found += map(_run, rows)
+    return found

@@ -1,0 +1,78 @@
+"""Brings a database to this release's schema, and checks that it is there."""
+
+from importlib.resources import files
+
+import asyncpg
+
+from perdure.errors import SetupError
+from perdure.store.database import Database, wrapped
+
+_LOCK = 0x70657264  # "perd"
+
+
+def migrations() -> dict[int, str]:
+    scripts = [each for each in (files("perdure.store") / "migrations").iterdir() if each.name.endswith(".sql")]
+    return dict(sorted((int(each.name.partition("_")[0]), each.read_text("utf-8")) for each in scripts))
+
+
+async def migrate(url: str, grant_to: str | None = None) -> list[int]:
+    """Apply what is missing, as the owner, in one transaction. Returns the numbers applied."""
+    with wrapped(url):
+        connection = await asyncpg.connect(url, timeout=10)
+        try:
+            async with connection.transaction():
+                await connection.execute("SELECT pg_advisory_xact_lock($1)", _LOCK)
+                await connection.execute(
+                    "CREATE SCHEMA IF NOT EXISTS perdure; SET LOCAL search_path = perdure;"
+                    "CREATE TABLE IF NOT EXISTS migrations"
+                    " (number integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())"
+                )
+                applied = {row["number"] for row in await connection.fetch("SELECT number FROM migrations")}
+                missing = {number: sql for number, sql in migrations().items() if number not in applied}
+                for number, sql in missing.items():
+                    await connection.execute(sql)
+                    await connection.execute("INSERT INTO migrations VALUES ($1)", number)
+                if grant_to:
+                    await _grant(connection, grant_to)
+        except asyncpg.InsufficientPrivilegeError as error:
+            raise SetupError(f"Migrations must run as the database's owner: {error}.") from None
+        except asyncpg.UndefinedObjectError as error:
+            raise SetupError(f"Can't migrate: {error}. Perdure needs PostgreSQL 14 and both roles.") from None
+        finally:
+            connection.terminate()
+    return list(missing)
+
+
+async def _grant(connection: "asyncpg.Connection[asyncpg.Record]", name: str) -> None:
+    role = await connection.fetchval("SELECT quote_ident($1)", name)
+    await connection.execute(
+        f"GRANT USAGE ON SCHEMA perdure TO {role}; GRANT SELECT ON ALL TABLES IN SCHEMA perdure TO {role}"
+    )
+    for relation, privileges in await connection.fetch("SELECT relation, privileges FROM grants"):
+        await connection.execute(f"GRANT {privileges} ON {relation} TO {role}")
+
+
+async def check_schema(database: Database) -> None:
+    """A database that is ahead passes: migrations only add, so that old workers can drain."""
+    async with database.session("") as connection:
+        try:
+            applied = {row["number"] for row in await connection.fetch("SELECT number FROM perdure.migrations")}
+        except (asyncpg.UndefinedTableError, asyncpg.InsufficientPrivilegeError):
+            applied = set()
+    if migrations().keys() - applied:
+        raise SetupError("The database lacks this release's tables or grants. Run `perdure migrate`.")
+
+
+async def check_role(database: Database) -> None:
+    """An owner or a superuser could switch off the rules that the database holds workers to."""
+    async with database.session("") as connection:
+        name = await connection.fetchval(
+            "SELECT rolname FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolbypassrls"
+            " OR pg_has_role((SELECT relowner FROM pg_class WHERE oid = 'perdure.ledger'::regclass), 'MEMBER'))"
+        )
+    if name:
+        raise SetupError(
+            f"PERDURE_DATABASE_URL connects as {name!r}, which owns the tables or bypasses row-level "
+            "security. Create a plain role (CREATE ROLE perdure_worker LOGIN PASSWORD '...'), put it in "
+            "that URL, and run `perdure migrate` with the owner's URL in PERDURE_MIGRATE_URL."
+        )
