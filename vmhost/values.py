@@ -110,7 +110,7 @@ class Usage:
 
     tier: Tier
     local_bytes: int  # its files on this host
-    stored_bytes: int  # what its latest snapshot holds in the store, beyond the template
+    stored_bytes: int  # what its snapshots hold in the store, beyond the template
     running_seconds: float  # since the previous report: add them up
 
 
@@ -146,4 +146,5 @@ class HostConfig(BaseModel):
     warm_seconds: float = Field(default=3600.0, ge=0)
     lease_seconds: float = Field(default=2.0, gt=0)  # how often to look for superseded leases
     driver: Literal["auto", "firecracker", "qemu", "qemu-kvm", "qemu-tcg"] = "auto"
+    patience: float = Field(default=1.0, ge=1)  # multiplies every limit on a guest that doesn't answer
     debian_mirror: str | None = None  # by default mmdebstrap's

@@ -49,6 +49,10 @@ class Process:
     def console(self) -> str:
         return self._console.decode(errors="replace")
 
+    def note(self, text: str) -> None:
+        """Add a line of the host's own to the console."""
+        self._console += f"\n{text}\n".encode()
+
     async def wait(self) -> None:
         await asyncio.shield(self._watcher)
 

@@ -1,0 +1,73 @@
+"""Requests to a guest's agent. Whatever comes back is untrusted: bounded, and checked before use."""
+
+import asyncio
+import contextlib
+import secrets
+from collections.abc import Callable
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from perdure.vmhost.drivers.base import Stream
+from perdure.vmhost.errors import VmLost
+from perdure.vmhost.guest import frames
+from perdure.vmhost.values import MAX_OUTPUT_BYTES
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+
+    error: str | None = Field(default=None, max_length=4096)
+    exit_code: int = Field(default=0, ge=0, le=255)
+    truncated: bool = False
+    timed_out: bool = False
+    seconds: float = Field(default=0.0, ge=0)
+    workspace: str = Field(default="", pattern=r"^[0-9a-f]{64}$")
+
+
+class Channel:
+    def __init__(self, stream: Stream, on_packet: Callable[[bytes], None]) -> None:
+        self._reader, self._writer = stream
+        self._on_packet = on_packet
+        self._waiting: dict[str, asyncio.Future[tuple[frames.Header, bytes]]] = {}
+        self._listener = asyncio.create_task(self._listen())
+
+    async def request(self, header: frames.Header, body: bytes = b"") -> tuple[Reply, bytes]:
+        # Random, since a restored guest may still answer a request of an earlier host.
+        request = secrets.token_hex(8)
+        answer = self._waiting[request] = asyncio.get_running_loop().create_future()
+        try:
+            await self.send({**header, "id": request}, body)
+            await asyncio.wait([answer, self._listener], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            del self._waiting[request]
+        if not answer.done():
+            raise VmLost("The VM stopped.")
+        fields, content = answer.result()
+        try:
+            return Reply.model_validate(fields), content
+        except ValidationError:
+            raise VmLost("The VM sent a malformed reply.") from None
+
+    async def send(self, header: frames.Header, body: bytes = b"") -> None:
+        """A broken connection shows as the end of the stream, where `request` looks for it."""
+        if not self._writer.is_closing():
+            self._writer.write(frames.encode(header, body))
+            with contextlib.suppress(OSError):
+                await self._writer.drain()
+
+    async def close(self) -> None:
+        self._writer.transport.abort()
+        await asyncio.wait([self._listener])
+
+    async def _listen(self) -> None:
+        decoder = frames.Decoder(MAX_OUTPUT_BYTES)
+        with contextlib.suppress(OSError):
+            while data := await self._reader.read(65536):
+                for header, body in decoder.feed(data):
+                    answer = self._waiting.get(str(header.get("id")))
+                    if header.get("op") == "egress":
+                        self._on_packet(body)
+                    elif answer and not answer.done():
+                        answer.set_result((header, body))
+                # A read from a full buffer doesn't yield, and one guest must not hold the loop.
+                await asyncio.sleep(0)

@@ -1,0 +1,46 @@
+"""Checks that this machine can run sandboxes, without starting one."""
+
+from pathlib import Path
+
+from perdure.errors import SetupError
+from perdure.vmhost import programs
+from perdure.vmhost.drivers import choice
+from perdure.vmhost.values import Finding
+
+
+def check(cache: Path | None = None, driver: str = "auto") -> list[Finding]:
+    """With `cache`, the VMM's line says what the first boot there found out."""
+    return [_vmm(cache, driver), _image_programs()]
+
+
+def _vmm(cache: Path | None, wanted: str) -> Finding:
+    try:
+        *preferred, last = choice.candidates(wanted)
+    except SetupError as error:
+        return Finding("VMM", False, "none can run here", str(error))
+    untried = []
+    for driver in preferred:
+        works = choice.remembered(driver, cache) if cache else None
+        if works:
+            last = driver
+            break
+        if works is None:
+            untried.append(driver.name)
+    detail = f"{last.name} (software emulation)" if last.name == "qemu-tcg" else last.name
+    if untried:
+        detail = f"{' or '.join(untried)} if it boots a guest, else {detail}"
+    return Finding("VMM", True, detail)
+
+
+def _image_programs() -> Finding:
+    missing = []
+    for name in programs.PACKAGES:
+        try:
+            programs.find(name)
+        except SetupError:
+            if not name.startswith("qemu"):
+                missing.append(name)
+    if not missing:
+        return Finding("Image tools", True, "all installed")
+    packages = " ".join(programs.PACKAGES[name] for name in missing)
+    return Finding("Image tools", False, f"missing: {', '.join(missing)}", f"sudo apt-get install {packages}")

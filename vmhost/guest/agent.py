@@ -1,0 +1,153 @@
+"""The guest agent. It is process 1, which neither a command nor the out-of-memory killer can end."""
+
+import contextlib
+import fcntl
+import gc
+import json
+import os
+import queue
+import signal
+import socket
+import struct
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+
+from perdure.vmhost.guest import files, frames
+from perdure.vmhost.guest.commands import WORKSPACE, Commands
+from perdure.vmhost.guest.forwarder import Forwarder
+from perdure.vmhost.guest.frames import Header
+from perdure.vmhost.guest.workspace import WorkspaceHash
+
+_PORTS = "/sys/class/virtio-ports"
+_VSOCK_PORT = 52
+_RNDADDENTROPY = 0x40085203
+_RNDRESEEDCRNG = 0x5207
+
+Reply = tuple[Header, bytes]
+
+
+class Agent:
+    def __init__(self) -> None:
+        self._link = -1
+        self._sending = threading.Lock()
+        self._awake = threading.Event()
+        self._awake.set()
+        self._requests: queue.SimpleQueue[Reply] = queue.SimpleQueue()
+        self._commands = Commands()
+        self._workspace = WorkspaceHash(WORKSPACE)
+        self._forwarder = Forwarder(self._send_packet)
+        self._last: tuple[str, Reply] | None = None
+
+    def serve(self) -> None:
+        threading.Thread(target=self._work, daemon=True).start()
+        for link in _links():
+            with self._sending:
+                self._link = link
+            threading.Thread(target=self._read, args=(link,), daemon=True).start()
+
+    def _read(self, link: int) -> None:
+        decoder = frames.Decoder(8 * 2**20)
+        with contextlib.suppress(OSError):
+            while data := os.read(link, 65536):
+                for header, body in decoder.feed(data):
+                    if header["op"] == "egress":
+                        self._forwarder.receive(body)
+                    elif header["op"] == "interrupt":
+                        self._commands.interrupt()
+                    else:
+                        self._requests.put((header, body))
+
+    def _work(self) -> None:
+        """One request at a time: a repeated command waits for the first, and then finds its result."""
+        while True:
+            request, body = self._requests.get()
+            try:
+                header, body = getattr(self, f"_on_{request['op']}")(request, body)
+            except (OSError, ValueError) as error:
+                header, body = {"error": getattr(error, "strerror", None) or str(error)}, b""
+            except Exception as error:
+                traceback.print_exc()
+                header, body = {"error": repr(error)}, b""
+            with self._sending:
+                self._write(frames.encode({**header, "id": request["id"]}, body))
+
+    def _on_run(self, request: Header, body: bytes) -> Reply:
+        if self._last is None or self._last[0] != request["key"]:
+            started = time.monotonic()
+            environment, _, command = body.partition(b"\n")
+            env = {**self._forwarder.environment, **json.loads(environment)}
+            header, output = self._commands.run(command, env, request["timeout"], request["limit"])
+            self._last = request["key"], ({**header, "seconds": time.monotonic() - started}, output)
+        return self._last[1]
+
+    def _on_read(self, request: Header, body: bytes) -> Reply:
+        return {}, files.read(request["path"], request["offset"], request["length"])
+
+    def _on_write(self, request: Header, body: bytes) -> Reply:
+        files.write(request["path"], request["offset"], body)
+        return {}, b""
+
+    def _on_settle(self, request: Header, body: bytes) -> Reply:
+        """Stop every process and fall silent, so that the hash is true of the snapshot that follows."""
+        self._commands.freeze()
+        self._awake.clear()
+        return {"workspace": self._workspace.compute()}, b""
+
+    def _on_resume(self, request: Header, seed: bytes) -> Reply:
+        """Processes go on only once the clock is right and clones have ceased to share random state."""
+        self._on_clock(request, b"")
+        with open("/dev/urandom", "wb", buffering=0) as pool:
+            fcntl.ioctl(pool, _RNDADDENTROPY, struct.pack("ii", 8 * len(seed), len(seed)) + seed)
+            fcntl.ioctl(pool, _RNDRESEEDCRNG)
+        self._commands.thaw()
+        self._awake.set()
+        return {}, b""
+
+    def _on_clock(self, request: Header, body: bytes) -> Reply:
+        time.clock_settime_ns(time.CLOCK_REALTIME, request["time"])
+        return {}, b""
+
+    def _send_packet(self, packet: bytes) -> None:
+        frame = frames.encode({"op": "egress"}, packet)
+        while self._awake.wait():
+            with self._sending:
+                if self._awake.is_set():
+                    self._write(frame)
+                    return
+
+    def _write(self, frame: bytes) -> None:
+        rest = memoryview(frame)
+        with contextlib.suppress(OSError):
+            while rest:
+                rest = rest[os.write(self._link, rest) :]
+
+
+def _links() -> Iterator[int]:
+    """Yield each connection to the host: the serial port once, or else vsock anew after every snapshot."""
+    if any(name.startswith("virtio") for name in os.listdir("/sys/bus/virtio/drivers/virtio_console")):
+        while not (ports := os.listdir(_PORTS)) or not os.path.exists(f"/dev/{ports[0]}"):
+            time.sleep(0.01)
+        yield os.open(f"/dev/{ports[0]}", os.O_RDWR)
+        threading.Event().wait()
+    listener = socket.socket(socket.AF_VSOCK, socket.SOCK_STREAM)
+    listener.bind((socket.VMADDR_CID_ANY, _VSOCK_PORT))
+    listener.listen()
+    previous = None
+    while True:
+        connection, _ = listener.accept()
+        if previous:
+            with contextlib.suppress(OSError):
+                previous.shutdown(socket.SHUT_RDWR)
+        yield connection.fileno()
+        previous = connection
+
+
+def main() -> None:
+    # The kernel spares process 1 only the signals that it has no handler for.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    agent = Agent()
+    # A collection would touch every page of the heap, and each touched page goes into the next snapshot.
+    gc.freeze()
+    agent.serve()

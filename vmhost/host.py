@@ -1,0 +1,225 @@
+"""VmHost: runs, checkpoints, parks and wakes the VMs of one machine.
+
+The caller's ledger is the truth. Each call names the snapshot that the VM must stand on, and whatever the
+host holds that disagrees is discarded.
+"""
+
+import contextlib
+import fcntl
+import os
+import secrets
+import time
+from collections.abc import Callable
+from types import TracebackType
+from typing import Self
+
+from perdure.errors import SetupError
+from perdure.vmhost.egress import Egress
+from perdure.vmhost.errors import VmLost
+from perdure.vmhost.fleet import Fleet
+from perdure.vmhost.images.cache import Cache
+from perdure.vmhost.images.templates import Templates
+from perdure.vmhost.keys import Keys, LocalKeys
+from perdure.vmhost.leases import Leases, LocalLeases
+from perdure.vmhost.memory import Memory
+from perdure.vmhost.position import Command, Position
+from perdure.vmhost.slot import Services, Slot, is_template
+from perdure.vmhost.snapshots.store import SnapshotStore
+from perdure.vmhost.threads import in_thread
+from perdure.vmhost.values import (
+    Checkpoint,
+    HostConfig,
+    Operation,
+    Progress,
+    ReadFile,
+    Result,
+    Spec,
+    Tier,
+    Vm,
+    Wake,
+)
+
+
+class VmHost:
+    """Use it as an async context manager. Leaving moves idle hot VMs down, and ends every process."""
+
+    def __init__(
+        self,
+        config: HostConfig,
+        *,
+        leases: Leases | None = None,
+        keys: Keys | None = None,
+        egress: Egress | None = None,
+    ) -> None:
+        folders = {name: getattr(config, name).expanduser().absolute() for name in ("folder", "cache")}
+        self.config = config = config.model_copy(update=folders)
+        keys = keys or LocalKeys(config.folder / "keys")
+        self.store = SnapshotStore(
+            config.store_url or str(config.folder / "store"), keys, config.store_options
+        )
+        half_of_memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**21
+        memory = Memory(config.memory_mib or half_of_memory, lambda: self._fleet.evict())
+        self.templates = Templates(config, Cache(config.cache, self.store.objects), memory)
+        services = Services(config, self.store, self.templates, memory, leases or LocalLeases(), keys, egress)
+        self._fleet: Fleet = Fleet(services)
+        self._egress = egress
+        self._exit = contextlib.AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        async with contextlib.AsyncExitStack() as stack:
+            (self.config.folder / "vms").mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = stack.enter_context((self.config.folder / "lock").open("w"))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise SetupError(f"Another VM host is using {self.config.folder}.") from None
+            if self._egress:
+                stack.push_async_callback(self._egress.close)
+            await self._fleet.open()
+            stack.push_async_callback(self._fleet.close)
+            self._exit = stack.pop_all()
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        await self._exit.aclose()
+
+    async def prepare(self, spec: Spec, progress: Callable[[Progress], None] | None = None) -> None:
+        """Build the image and the template unless they are cached. `progress` hears only of real work."""
+        await self.templates.prepare(spec, progress)
+
+    async def run(self, vm: Vm, base: str | None, key: str, operation: Operation) -> Result:
+        """Perform one operation on top of `base`. The same `key` again returns the same command's result.
+
+        A command that has begun goes on if this call is cancelled. `interrupt` and `release` stop it.
+        """
+
+        async def work(slot: Slot) -> Result:
+            position = await _locate(slot, base, key)
+            await slot.heat(position)
+            assert slot.instance and slot.position
+            if not position.holds(key):
+                command = Command(
+                    key=key, nonce=secrets.token_hex(8), read_only=isinstance(operation, ReadFile)
+                )
+                slot.position = Position(base=base, command=command)
+            assert slot.position.command
+            slot.running = key
+            try:
+                return await slot.instance.perform(slot.position.command.nonce, operation)
+            finally:
+                slot.running = None
+
+        await self._fleet.abandon_other_command(vm, base, key)
+        return await self._fleet.call(vm, work, until_command=True)
+
+    async def checkpoint(self, vm: Vm, base: str | None, key: str) -> Checkpoint:
+        """Store `base` plus the command `key` durably, and leave the VM running."""
+
+        async def work(slot: Slot) -> Checkpoint:
+            position = await _holding(slot, base, key)
+            if position.checkpoint:
+                return position.checkpoint
+            if position.saved:
+                return await slot.adopt(position, position.saved)
+            checkpoint = await slot.snapshot(keep_running=True)
+            slot.position = position.but(checkpoint=checkpoint)
+            await slot.report()
+            return checkpoint
+
+        return await self._fleet.call(vm, work)
+
+    async def park(self, vm: Vm, base: str | None, key: str | None = None) -> Checkpoint:
+        """Store the VM durably and end its process. If it isn't running, return the checkpoint it is at.
+
+        With `key`, that command is part of the snapshot, as in `checkpoint`. Without, a command that was never
+        checkpointed counts as abandoned.
+        """
+
+        async def work(slot: Slot) -> Checkpoint:
+            position = await (_locate(slot, base, None) if key is None else _holding(slot, base, key))
+            if position.saved:
+                return await slot.adopt(position, position.saved)
+            if slot.instance:
+                checkpoint = await slot.snapshot(keep_running=False)
+                await slot.cool(position.but(checkpoint=checkpoint, saved=checkpoint))
+                await slot.report()
+                return checkpoint
+            # The caller fences its record of this answer, so it needs a token here too.
+            await slot.acquire()
+            await slot.report()
+            return await self._describe(vm, base)
+
+        if key is None:
+            await self._fleet.abandon_other_command(vm, base, None)
+        return await self._fleet.call(vm, work)
+
+    async def wake(self, vm: Vm, base: str | None) -> Wake:
+        """Make the VM run, ahead of its next command."""
+        started = time.monotonic()
+
+        async def work(slot: Slot) -> str:
+            found = await slot.recall()
+            key = found.command.key if found and found.command and found.base == base else None
+            return await slot.heat(await _locate(slot, base, key))
+
+        tier = await self._fleet.call(vm, work)
+        return Wake(time.monotonic() - started, tier)
+
+    async def interrupt(self, vm: Vm) -> None:
+        """Kill the command in flight, if there is one. Its result has the exit code 137."""
+        slot = self._fleet.find(vm)
+        if slot and slot.instance and slot.running is not None:
+            with contextlib.suppress(VmLost):
+                await slot.instance.interrupt()
+
+    async def release(self, vm: Vm) -> None:
+        """End the VM's process and delete its files here. Its checkpoints stay in the store."""
+        await self._fleet.release(vm)
+
+    async def logs(self, vm: Vm) -> str:
+        """The end of the guest's console, while this host holds the VM. It is the guest's text: escape it."""
+        slot = self._fleet.find(vm)
+        return slot.console() if slot else ""
+
+    def token(self, vm: Vm) -> int | None:
+        """The fencing token under which this host last worked on the VM."""
+        slot = self._fleet.find(vm)
+        return slot.token if slot else None
+
+    def tier(self, vm: Vm) -> Tier:
+        slot = self._fleet.find(vm)
+        return slot.tier if slot else "cold"
+
+    def pid(self, vm: Vm) -> int | None:
+        """The VMM's process id, while the VM is hot."""
+        slot = self._fleet.find(vm)
+        return slot.instance.vmm.process.pid if slot and slot.instance else None
+
+    async def _describe(self, vm: Vm, base: str | None) -> Checkpoint:
+        if base is None:
+            return (await self.templates.prepare(vm.spec)).checkpoint
+        if is_template(base):
+            return (await self.templates.get(base)).checkpoint
+        snapshots = await self.store.of(vm.tenant)
+        return Checkpoint(base, (await in_thread(snapshots.manifest, base)).workspace)
+
+
+async def _locate(slot: Slot, base: str | None, key: str | None) -> Position:
+    """Keep what we have if it is `base` plus at most `key`. Else start again from `base`."""
+    found = await slot.recall()
+    position = found.on(base) if found else None
+    if position and position.admits(key):
+        return position
+    await slot.drop()
+    await slot.forget_resting()
+    return Position(base=base)
+
+
+async def _holding(slot: Slot, base: str | None, key: str) -> Position:
+    found = await slot.recall()
+    position = found.on(base) if found else None
+    if position and position.holds(key):
+        return position
+    raise VmLost(f"This host does not hold VM {slot.vm.id} after the command {key}. Run the command again.")

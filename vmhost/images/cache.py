@@ -1,0 +1,150 @@
+"""Images and templates on this machine, and their way to and from the snapshot store.
+
+Each is a bundle: files that never change, under an id that is new for every build. A recipe, the hash of
+all that went into a build, leads to the id.
+
+    objects/shared/ID/     its packs and manifest, exactly as in the store
+    objects/recipes/HASH   the id
+    files/ID/              the files themselves, rebuilt from those packs
+"""
+
+import asyncio
+import contextlib
+import fcntl
+import re
+import secrets
+import shutil
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import zstandard
+
+from perdure.errors import InvalidInput
+from perdure.vmhost.errors import SnapshotDamaged
+from perdure.vmhost.snapshots import chunks
+from perdure.vmhost.snapshots.manifest import Bundle, Manifest, Platform
+from perdure.vmhost.snapshots.objects import Objects, sync
+from perdure.vmhost.snapshots.seal import Seal
+from perdure.vmhost.threads import in_thread
+
+_SHARED = "shared"
+
+
+@dataclass(frozen=True)
+class Built:
+    files: list[Path]
+    platform: Platform | None = None
+    workspace: str = ""
+
+
+class Cache:
+    def __init__(self, folder: Path, store: Objects) -> None:
+        self.folder = folder
+        self._local = Objects(str(folder / "objects"))
+        self._store = store
+        self._bundles: dict[str, Bundle] = {}
+
+    async def obtain(self, kind: str, recipe: str, build: Callable[[Path], Awaitable[Built]]) -> Bundle:
+        """Find a recipe's bundle here or in the store, or else build it, once for all processes."""
+        pointer = f"recipes/{kind}-{recipe}"
+        async with self.lock(f"{kind}-{recipe}"):
+            for objects in (self._local, self._store):
+                with contextlib.suppress(FileNotFoundError, SnapshotDamaged):
+                    bundle = await self.get((await in_thread(objects.get, pointer)).decode())
+                    break
+            else:
+                async with self._scratch(f"{kind}-{recipe}") as work:
+                    bundle_id = await in_thread(self._ingest, kind, await build(work))
+                bundle = await self.get(bundle_id)
+            if await in_thread(self._local.size, pointer) is None or objects is self._store:
+                await in_thread(self._local.put, pointer, bundle.id.encode())
+            if await in_thread(self._store.size, pointer) is None:
+                await in_thread(self._store.put, pointer, bundle.id.encode())
+        return bundle
+
+    async def get(self, bundle_id: str) -> Bundle:
+        """Return a bundle once its files are here and its packs are in the store."""
+        if not re.fullmatch(r"(image|template)-[0-9a-f]{16}", bundle_id):
+            raise InvalidInput(f"{bundle_id[:80]!r} is not the id of a snapshot.")
+        folder = self.folder / "files" / bundle_id
+        if bundle_id not in self._bundles or not folder.exists():
+            async with self.lock(bundle_id), self._scratch(bundle_id) as work:
+                manifest = await in_thread(self._share, bundle_id, folder, work)
+            self._bundles[bundle_id] = Bundle(bundle_id, folder, manifest)
+        return self._bundles[bundle_id]
+
+    @contextlib.asynccontextmanager
+    async def lock(self, name: str) -> AsyncIterator[None]:
+        (self.folder / "locks").mkdir(exist_ok=True)
+        with (self.folder / "locks" / name).open("w") as file:
+            while True:
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                await asyncio.sleep(0.1)
+            yield
+
+    @contextlib.asynccontextmanager
+    async def _scratch(self, lock: str) -> AsyncIterator[Path]:
+        """An empty folder for the holder of a lock, which also clears away what a killed holder left."""
+        folder = self.folder / "work" / lock
+        await in_thread(shutil.rmtree, folder, True)
+        folder.mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            await in_thread(shutil.rmtree, folder, True)
+
+    def _ingest(self, kind: str, built: Built) -> str:
+        bundle_id = f"{kind}-{secrets.token_hex(8)}"
+        writer = chunks.ChunkWriter(self._local, _SHARED, f"{bundle_id}/chunks", Seal())
+        files = {path.name: writer.add(path) for path in built.files}
+        writer.flush()
+        manifest = Manifest(files=files, platform=built.platform, workspace=built.workspace)
+        self._local.put(_manifest_name(bundle_id), manifest.encode())
+        return bundle_id
+
+    def _share(self, bundle_id: str, folder: Path, work: Path) -> Manifest:
+        try:
+            _copy(bundle_id, self._store, self._local)
+            manifest = _read_manifest(self._local, bundle_id)
+            if not folder.exists():
+                chunks.apply(self._local, _SHARED, Seal(), manifest.files, work)
+                for path in work.iterdir():
+                    path.chmod(0o644)
+                    sync(path)
+                folder.parent.mkdir(exist_ok=True)
+                work.rename(folder)
+        except SnapshotDamaged:
+            # Forget our copy, so that a repaired store is read afresh.
+            self._local.delete(_manifest_name(bundle_id))
+            raise
+        _copy(bundle_id, self._local, self._store)
+        return manifest
+
+
+def _copy(bundle_id: str, source: Objects, target: Objects) -> None:
+    """The manifest goes last, so a bundle that has one is whole."""
+    if target.size(_manifest_name(bundle_id)) is not None:
+        return
+    manifest = _read_manifest(source, bundle_id)
+    for name in {f"{_SHARED}/{chunk.pack}" for chunk in manifest.chunks()}:
+        try:
+            target.put(name, source.get(name))
+        except FileNotFoundError:
+            raise SnapshotDamaged(f"The chunks in {name} are missing from {source.url}.") from None
+    target.put(_manifest_name(bundle_id), source.get(_manifest_name(bundle_id)))
+
+
+def _read_manifest(objects: Objects, bundle_id: str) -> Manifest:
+    try:
+        return Manifest.decode(objects.get(_manifest_name(bundle_id)))
+    except FileNotFoundError:
+        raise SnapshotDamaged(f"{bundle_id} is missing from {objects.url}.") from None
+    except (ValueError, zstandard.ZstdError) as error:
+        raise SnapshotDamaged(f"The manifest of {bundle_id} is unreadable: {error}.") from error
+
+
+def _manifest_name(bundle_id: str) -> str:
+    return f"{_SHARED}/{bundle_id}/manifest"

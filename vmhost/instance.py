@@ -1,0 +1,171 @@
+"""One running VM: its VMM process and the conversation with its agent."""
+
+import asyncio
+import contextlib
+import json
+import os
+import time
+from collections.abc import AsyncIterator, Awaitable
+
+from perdure.vmhost.channel import Channel, Reply
+from perdure.vmhost.drivers.base import Vmm
+from perdure.vmhost.egress import Tunnel
+from perdure.vmhost.errors import VmLost
+from perdure.vmhost.guest.frames import Header
+from perdure.vmhost.values import MAX_COMMAND_BYTES, Operation, ReadFile, Result, Shell, WriteFile
+
+# Limits for a guest that has stopped answering. On a crowded host an honest one is many times slower.
+_START_SECONDS = 300.0
+_REPLY_SECONDS = 60.0
+_HASH_SECONDS = 900.0
+_PIECE_BYTES = 512 * 1024
+_LONGEST_PATH = 4096
+_CLOCK_SLACK_SECONDS = 0.25
+
+
+class Instance:
+    """Any VmLost from here means that the process has been ended."""
+
+    def __init__(self, vmm: Vmm, patience: float) -> None:
+        self.vmm = vmm
+        self.tunnel: Tunnel | None = None
+        self._patience = patience
+        self._channel: Channel | None = None
+        self._awake = asyncio.Event()
+
+    @classmethod
+    async def start(cls, launch: Awaitable[Vmm], patience: float, refresh: bool = True) -> "Instance":
+        try:
+            instance = cls(await asyncio.wait_for(launch, _START_SECONDS * patience), patience)
+        except TimeoutError:
+            raise VmLost("The VMM did not start in time.") from None
+        try:
+            await instance._connect(refresh)
+        except BaseException:
+            await instance.kill()
+            raise
+        return instance
+
+    async def perform(self, nonce: str, operation: Operation) -> Result:
+        if isinstance(operation, Shell):
+            return await self._shell(nonce, operation)
+        if len(operation.path) > _LONGEST_PATH:
+            return Result(1, b"File name too long")
+        started = time.monotonic()
+        error, data = await (
+            self._read(operation) if isinstance(operation, ReadFile) else self._write(operation)
+        )
+        seconds = time.monotonic() - started
+        if error is not None:
+            return Result(1, f"{operation.path}: {error}".encode(errors="replace"), seconds=seconds)
+        limit = operation.limit if isinstance(operation, ReadFile) else 0
+        return Result(0, data[:limit], truncated=len(data) > limit, seconds=seconds)
+
+    async def interrupt(self) -> None:
+        if self._channel and self._awake.is_set():
+            async with self._within(_REPLY_SECONDS):
+                await self._channel.send({"op": "interrupt"})
+
+    async def send_packet(self, packet: bytes) -> None:
+        """Held back during a snapshot, so that none is cut in two or lost with the connection."""
+        while not self._awake.is_set():
+            await self._awake.wait()
+        if self._channel:
+            await self._channel.send({"op": "egress"}, packet)
+
+    async def pause(self) -> str:
+        """Leave a snapshot's files in the VM's folder, and return the hash of /workspace in them."""
+        self._awake.clear()
+        reply, _ = await self._request({"op": "settle"}, seconds=_HASH_SECONDS)
+        await self._disconnect()
+        async with self._within(_HASH_SECONDS):
+            if not reply.workspace:
+                raise VmLost(f"The VM could not hash /workspace: {reply.error!r}")
+            await self.vmm.save()
+        return reply.workspace
+
+    async def resume(self) -> None:
+        async with self._within(_REPLY_SECONDS):
+            await self.vmm.resume()
+        await self._connect(refresh=True)
+
+    async def kill(self) -> None:
+        if self.tunnel:
+            self.tunnel.close()
+        await self.vmm.kill()
+        await self._disconnect()
+
+    async def _connect(self, refresh: bool) -> None:
+        async with self._within(_START_SECONDS):
+            self._channel = Channel(await self.vmm.connect(), self._on_packet)
+        if refresh:
+            sent = time.time()
+            header = {"op": "resume", "time": time.time_ns()}
+            reply, _ = await self._request(header, os.urandom(64), _START_SECONDS)
+            if reply.error is not None:
+                await self.kill()
+                raise VmLost(f"The VM could not set its clock and seed: {reply.error!r}")
+            # The time that we sent was old by as long as the guest took to come round.
+            if time.time() - sent > _CLOCK_SLACK_SECONDS:
+                await self._request({"op": "clock", "time": time.time_ns()})
+        self._awake.set()
+
+    async def _disconnect(self) -> None:
+        channel, self._channel = self._channel, None
+        if channel:
+            await channel.close()
+
+    def _on_packet(self, packet: bytes) -> None:
+        if self.tunnel:
+            self.tunnel.receive(packet)
+
+    async def _shell(self, nonce: str, shell: Shell) -> Result:
+        body = f"{json.dumps(dict(shell.env))}\n{shell.command}".encode(errors="replace")
+        if len(body) > MAX_COMMAND_BYTES:
+            return Result(126, b"The command is longer than %d bytes." % MAX_COMMAND_BYTES)
+        header = {"op": "run", "key": nonce, "timeout": shell.timeout, "limit": shell.output_limit}
+        reply, output = await self._request(header, body, shell.timeout / self._patience + _REPLY_SECONDS)
+        if reply.error is not None:
+            return Result(126, f"The command could not start: {reply.error}".encode(errors="replace"))
+        truncated = reply.truncated or len(output) > shell.output_limit
+        return Result(
+            reply.exit_code, output[: shell.output_limit], truncated, reply.timed_out, reply.seconds
+        )
+
+    async def _read(self, read: ReadFile) -> tuple[str | None, bytes]:
+        """One byte past the limit tells whether there is more."""
+        data = bytearray()
+        while length := min(_PIECE_BYTES, read.limit + 1 - len(data)):
+            header = {"op": "read", "path": read.path, "offset": len(data), "length": length}
+            reply, piece = await self._request(header)
+            data += piece[:length]
+            if reply.error is not None or len(piece) < length:
+                return reply.error, bytes(data)
+        return None, bytes(data)
+
+    async def _write(self, write: WriteFile) -> tuple[str | None, bytes]:
+        for offset in range(0, len(write.data) or 1, _PIECE_BYTES):
+            header = {"op": "write", "path": write.path, "offset": offset}
+            reply, _ = await self._request(header, write.data[offset : offset + _PIECE_BYTES])
+            if reply.error is not None:
+                return reply.error, b""
+        return None, b""
+
+    async def _request(
+        self, header: Header, body: bytes = b"", seconds: float = _REPLY_SECONDS
+    ) -> tuple[Reply, bytes]:
+        async with self._within(seconds):
+            if self._channel is None:
+                raise VmLost("The VM stopped.")
+            return await self._channel.request(header, body)
+
+    @contextlib.asynccontextmanager
+    async def _within(self, seconds: float) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(seconds * self._patience):
+                yield
+        except (TimeoutError, VmLost) as error:
+            await self.kill()
+            cause = str(error) or f"The VM did not answer for {seconds * self._patience:.0f} s."
+            console = self.vmm.process.console()[-1500:]
+            raise VmLost(f"{cause} Its console ended with {console!r}" if console else cause) from error

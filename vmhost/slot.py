@@ -1,0 +1,307 @@
+"""One VM on one host, and its moves between tiers. The caller holds `lock` for all that is async here.
+
+hot    a process runs, and changes the files in the folder
+warm   no process; the files are those of `position.saved`, and a marker says so
+cold   nothing here: `position` is None
+"""
+
+import asyncio
+import contextlib
+import logging
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from blake3 import blake3
+from pydantic import BaseModel
+
+from perdure.errors import SetupError
+from perdure.vmhost.drivers.base import SNAPSHOT_FILES
+from perdure.vmhost.drivers.process import CONSOLE_BYTES, boot_id, kill_orphan
+from perdure.vmhost.egress import Egress
+from perdure.vmhost.errors import SnapshotDamaged, StorageFailed, VmLost
+from perdure.vmhost.images.templates import Template, Templates
+from perdure.vmhost.instance import Instance
+from perdure.vmhost.keys import Keys
+from perdure.vmhost.leases import Leases
+from perdure.vmhost.memory import Memory
+from perdure.vmhost.position import Position
+from perdure.vmhost.snapshots import sparse
+from perdure.vmhost.snapshots.store import SnapshotStore
+from perdure.vmhost.snapshots.tenant import hashed
+from perdure.vmhost.threads import in_thread
+from perdure.vmhost.values import Checkpoint, HostConfig, Tier, Usage, Vm
+
+log = logging.getLogger(__name__)
+
+_MARKER = "warm.json"
+CONSOLE = "console.log"
+
+
+@dataclass(frozen=True)
+class Services:
+    config: HostConfig
+    store: SnapshotStore
+    templates: Templates
+    memory: Memory
+    leases: Leases
+    keys: Keys
+    egress: Egress | None
+
+
+class _Marker(BaseModel):
+    vm: Vm
+    position: Position
+    template: str
+    token: int
+    resting: bool
+    # Warm files are never synced, so they can be trusted only until the machine restarts.
+    boot: str
+
+
+def folder_of(config: HostConfig, vm: Vm) -> Path:
+    return config.folder / "vms" / hashed(f"{hashed(vm.tenant)}/{vm.id}")
+
+
+def is_template(snapshot: str) -> bool:
+    return snapshot.startswith("template-")
+
+
+class Slot:
+    def __init__(self, vm: Vm, services: Services) -> None:
+        self.vm = vm
+        self.folder = folder_of(services.config, vm)
+        self.lock = asyncio.Lock()
+        self.position: Position | None = None
+        self.instance: Instance | None = None
+        self.token: int | None = None
+        self.running: str | None = None  # the key of the command in flight
+        self.idle_since = time.monotonic()
+        self._services = services
+        self._template = ""
+        self._resting = False
+        self._console = ""
+        self._counted_until: float | None = None
+
+    @classmethod
+    def reclaim(cls, folder: Path, services: Services) -> "Slot | None":
+        """Take over what an earlier worker left: keep whole warm files, and delete any others."""
+        kill_orphan(folder)
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            marker = _Marker.model_validate_json((folder / _MARKER).read_bytes())
+            if marker.boot == boot_id():
+                slot = cls(marker.vm, services)
+                slot.position, slot.token = marker.position, marker.token
+                slot._template, slot._resting = marker.template, marker.resting
+                slot._console = (folder / CONSOLE).read_text()
+                return slot
+        shutil.rmtree(folder)
+        return None
+
+    @property
+    def tier(self) -> Tier:
+        return "hot" if self.instance else "warm" if self.position else "cold"
+
+    def console(self) -> str:
+        return (self._console + (self.instance.vmm.process.console() if self.instance else ""))[
+            -CONSOLE_BYTES:
+        ]
+
+    def clear_console(self) -> None:
+        self._console = ""
+
+    async def recall(self) -> Position | None:
+        """Where the VM stands: here, or else as the host that last moved it down recorded in the store."""
+        if self.instance and not self.instance.vmm.process.alive:
+            await self.drop()
+        if self.position:
+            return self.position
+        snapshots = await self._services.store.of(self.vm.tenant)
+        # It is there to spare work. Without it, the caller's base is still right.
+        with contextlib.suppress(SnapshotDamaged):
+            position = await in_thread(snapshots.resting, snapshots.resting_name(self.vm.id))
+            self._resting = position is not None
+            return position
+        self._resting = True
+        return None
+
+    async def acquire(self) -> None:
+        self.token = await self._services.leases.acquire(self.vm, self._services.config.name)
+
+    async def heat(self, position: Position) -> str:
+        """Make the VM run at `position`, from the files here if there are any. Returns the tier it was in."""
+        if self.instance:
+            self.position = position
+            return "hot"
+        source = position.saved.snapshot if position.saved else position.base
+        if self.position and all((self.folder / name).exists() for name in SNAPSHOT_FILES):
+            template = await self._services.templates.get(self._template)
+            await self._services.memory.reserve(self, template.platform.memory_mib)
+            try:
+                await self._launch(template, position)
+            except VmLost as error:
+                log.warning("VM %s did not wake from its files, so it is rebuilt: %s", self.vm.id, error)
+            else:
+                return "warm"
+        await self.drop()
+        try:
+            await self._launch(await self._rebuild(source), position)
+        except BaseException as error:
+            await self.drop()
+            if isinstance(error, SnapshotDamaged) and source != position.base:
+                await self.forget_resting()
+                raise VmLost(f"What the VM did after its last checkpoint is lost. {error}") from error
+            raise
+        return "template" if source is None or is_template(source) else "cold"
+
+    async def snapshot(self, keep_running: bool) -> Checkpoint:
+        """Store the hot VM durably. If the store fails, the VM runs on as if nothing had been tried."""
+        instance, position = self.instance, self.position
+        assert instance and position
+        snapshots = await self._services.store.of(self.vm.tenant)
+        template = (await self._services.templates.get(self._template)).bundle
+        parent = position.checkpoint.snapshot if position.checkpoint else position.base
+        if parent and is_template(parent):
+            parent = None
+        try:
+            workspace = await instance.pause()
+            snapshot = await in_thread(snapshots.write, self.vm.id, self.folder, template, parent, workspace)
+        except (StorageFailed, OSError):
+            await instance.resume()
+            raise
+        if keep_running:
+            # The snapshot counts even if the VM dies now: the next call restores it.
+            with contextlib.suppress(VmLost):
+                await instance.resume()
+        return Checkpoint(snapshot, workspace)
+
+    async def cool(self, position: Position) -> None:
+        """End the paused process and keep its files, which are those of `position.saved`."""
+        await self._stop()
+        self.position = position
+        assert self.token is not None
+        marker = _Marker(
+            vm=self.vm,
+            position=position,
+            template=self._template,
+            token=self.token,
+            resting=self._resting,
+            boot=boot_id(),
+        )
+        # With no marker, a restarted worker wakes the VM from the store.
+        with contextlib.suppress(OSError):
+            (self.folder / CONSOLE).write_text(self._console)
+            (self.folder / _MARKER).write_text(marker.model_dump_json())
+
+    async def adopt(self, position: Position, saved: Checkpoint) -> Checkpoint:
+        """Hand over the snapshot of a VM that is not running, as its checkpoint."""
+        adopted = position.but(checkpoint=saved)
+        if self.position is None:
+            await self.acquire()
+            await self.report()
+        elif adopted != position:
+            await self.cool(adopted)
+        return saved
+
+    async def rest(self) -> None:
+        """Move an idle hot VM down unasked. The ledger won't know this snapshot, so the store points to it."""
+        assert self.position
+        position = self.position.but(saved=await self.snapshot(keep_running=False))
+        self._resting = True
+        try:
+            snapshots = await self._services.store.of(self.vm.tenant)
+            await in_thread(snapshots.put_resting, self.vm.id, position)
+        except Exception:
+            assert self.instance
+            await self.instance.resume()
+            raise
+        await self.cool(position)
+        await self.report()
+
+    async def forget_resting(self, surely: bool = False) -> None:
+        if self._resting or surely:
+            snapshots = await self._services.store.of(self.vm.tenant)
+            await in_thread(snapshots.objects.delete, snapshots.resting_name(self.vm.id))
+            self._resting = False
+
+    async def drop(self) -> None:
+        """End the process and delete the files."""
+        self.position = None
+        await self._stop()
+        with contextlib.suppress(FileNotFoundError):
+            (self.folder / _MARKER).unlink()
+        if self.folder.exists():
+            await in_thread(shutil.rmtree, self.folder, True)
+
+    async def report(self) -> None:
+        """Accounting must not fail a call that has done its work."""
+        if self.token is None:
+            return
+        now = time.monotonic()
+        seconds = now - (self._counted_until or now)
+        self._counted_until = now if self.instance else None
+        try:
+            stored = await self._services.store.stored_bytes(self.vm.tenant, self.vm.id)
+            usage = Usage(self.tier, sparse.allocated_bytes(self.folder), stored, seconds)
+            await self._services.leases.report(self.vm, self.token, usage)
+        except Exception as error:
+            log.warning("Could not report the use of VM %s: %s", self.vm.id, error)
+
+    async def _rebuild(self, source: str | None) -> Template:
+        services = self._services
+        manifest = None
+        snapshots = await services.store.of(self.vm.tenant)
+        if source is None:
+            template = await services.templates.prepare(self.vm.spec)
+        elif is_template(source):
+            template = await services.templates.get(source)
+        else:
+            manifest = await in_thread(snapshots.manifest, source)
+            assert manifest.template
+            template = await services.templates.get(manifest.template)
+        await services.memory.reserve(self, template.platform.memory_mib)
+        self.folder.mkdir(mode=0o700, parents=True)
+        await in_thread(template.clone, self.folder)
+        if manifest:
+            await in_thread(snapshots.apply, manifest, self.folder)
+        return template
+
+    async def _launch(self, template: Template, position: Position) -> None:
+        services = self._services
+        try:
+            await self.acquire()
+            driver, _ = await services.templates.driver(template.image)
+            (self.folder / _MARKER).unlink(missing_ok=True)
+            self.position = None
+            launch = driver.restore(template.machine(self.folder))
+            self.instance = await Instance.start(launch, services.config.patience)
+            self._counted_until = self._counted_until or time.monotonic()
+            await self._open_tunnel(self.instance)
+            await self.forget_resting()
+        except BaseException:
+            await self._stop()
+            raise
+        self._template = template.bundle.id
+        self.position = position.but(saved=None)
+        await self.report()
+
+    async def _open_tunnel(self, instance: Instance) -> None:
+        if not self.vm.spec.allow:
+            return
+        if self._services.egress is None:
+            raise SetupError("The sandbox allows hosts, but this VmHost was given no `egress`.")
+        instance.tunnel = await self._services.egress.open(
+            vm=self.vm.id,
+            allow=[{"host": rule} if isinstance(rule, str) else rule for rule in self.vm.spec.allow],
+            seed=blake3(b"perdure egress 1", key=await self._services.keys(self.vm.tenant)).digest(),
+            send=instance.send_packet,
+            command=lambda: self.running,
+        )
+
+    async def _stop(self) -> None:
+        if self.instance:
+            await self.instance.kill()
+            self._console = self.console()
+            self.instance = None
+        self._services.memory.free(self)

@@ -1,0 +1,1 @@
+"""Snapshots as verified chunks over a shared template, in a folder or on S3."""
