@@ -18,17 +18,19 @@ def _vmm(cache: Path | None, wanted: str) -> Finding:
         *preferred, last = choice.candidates(wanted)
     except SetupError as error:
         return Finding("VMM", False, "none can run here", str(error))
-    untried = []
+    untried: list[str] = []
+    failed: list[str] = []
     for driver in preferred:
         works = choice.remembered(driver, cache) if cache else None
         if works:
             last = driver
             break
-        if works is None:
-            untried.append(driver.name)
+        (untried if works is None else failed).append(driver.name)
     detail = f"{last.name} (software emulation)" if last.name == "qemu-tcg" else last.name
     if untried:
         detail = f"{' or '.join(untried)} if it boots a guest, else {detail}"
+    if failed:
+        detail += f"; {' and '.join(failed)} booted no guest (to try again, delete {cache}/probes)"
     return Finding("VMM", True, detail)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import shutil
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine
@@ -21,6 +22,8 @@ T = TypeVar("T")
 # A slot that holds nothing is kept this long for its token and its console.
 _LINGER_SECONDS = 600.0
 _RETRY_SECONDS = 30.0
+# Hot VMs need room to grow, and warm files only save time.
+_SPARE_DISK_BYTES = 2**30
 _SEIZING = "seizing a VM"
 
 
@@ -174,9 +177,20 @@ class Fleet:
                 if not self._tasks[slot]:
                     self._tend(slot)
             try:
+                self._bound_warm_files()
                 await self._watch_leases()
             except Exception as error:
-                log.warning("Could not check the leases of VMs: %s", error)
+                log.warning("Could not check the disk and leases of VMs: %s", error)
+
+    def _bound_warm_files(self) -> None:
+        config = self._services.config
+        warm = [slot for slot in self._slots.values() if slot.tier == "warm" and not self._tasks[slot]]
+        over_budget = sum(slot.local_bytes for slot in warm) - config.warm_mib * 2**20
+        excess = max(over_budget, _SPARE_DISK_BYTES - shutil.disk_usage(config.folder).free)
+        for slot in sorted(warm, key=lambda slot: slot.idle_since):
+            if excess > 0:
+                excess -= slot.local_bytes
+                self._spawn(slot, self._try_to_move_down(slot))
 
     def _tend(self, slot: Slot) -> None:
         config = self._services.config
@@ -210,7 +224,7 @@ class Fleet:
                 await self._seize(slot, partial(self._yield, slot, held[slot]))
 
     async def _shut(self, slot: Slot) -> None:
-        """Commands in flight are lost, as in a crash. Snapshots in flight finish, and idle VMs lose nothing."""
+        """Commands in flight are lost, as in a crash. Snapshots finish, and idle VMs lose nothing."""
         while tasks := self._tasks[slot]:
             if slot.running is not None:
                 await self._seize(slot, slot.drop)

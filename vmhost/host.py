@@ -133,8 +133,8 @@ class VmHost:
     async def park(self, vm: Vm, base: str | None, key: str | None = None) -> Checkpoint:
         """Store the VM durably and end its process. If it isn't running, return the checkpoint it is at.
 
-        With `key`, that command is part of the snapshot, as in `checkpoint`. Without, a command that was never
-        checkpointed counts as abandoned.
+        With `key`, that command is part of the snapshot, as in `checkpoint`. Without, a command that was
+        never checkpointed counts as abandoned.
         """
 
         async def work(slot: Slot) -> Checkpoint:

@@ -108,6 +108,8 @@ class Instance:
             # The time that we sent was old by as long as the guest took to come round.
             if time.time() - sent > _CLOCK_SLACK_SECONDS:
                 await self._request({"op": "clock", "time": time.time_ns()})
+        else:
+            await self._channel.send({"op": "thaw", "id": ""})
         self._awake.set()
 
     async def _disconnect(self) -> None:

@@ -36,7 +36,7 @@ from perdure.vmhost.values import Checkpoint, HostConfig, Tier, Usage, Vm
 log = logging.getLogger(__name__)
 
 _MARKER = "warm.json"
-CONSOLE = "console.log"
+_CONSOLE = "console.log"
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,8 @@ class Slot:
         self.token: int | None = None
         self.running: str | None = None  # the key of the command in flight
         self.idle_since = time.monotonic()
+        self.local_bytes = sparse.allocated_bytes(self.folder)
+        self._stored_bytes: int | None = None
         self._services = services
         self._template = ""
         self._resting = False
@@ -94,7 +96,7 @@ class Slot:
                 slot = cls(marker.vm, services)
                 slot.position, slot.token = marker.position, marker.token
                 slot._template, slot._resting = marker.template, marker.resting
-                slot._console = (folder / CONSOLE).read_text()
+                slot._console = (folder / _CONSOLE).read_bytes().decode()
                 return slot
         shutil.rmtree(folder)
         return None
@@ -170,6 +172,7 @@ class Slot:
         except (StorageFailed, OSError):
             await instance.resume()
             raise
+        self._stored_bytes = None
         if keep_running:
             # The snapshot counts even if the VM dies now: the next call restores it.
             with contextlib.suppress(VmLost):
@@ -191,7 +194,7 @@ class Slot:
         )
         # With no marker, a restarted worker wakes the VM from the store.
         with contextlib.suppress(OSError):
-            (self.folder / CONSOLE).write_text(self._console)
+            (self.folder / _CONSOLE).write_bytes(self._console.encode())
             (self.folder / _MARKER).write_text(marker.model_dump_json())
 
     async def adopt(self, position: Position, saved: Checkpoint) -> Checkpoint:
@@ -205,7 +208,7 @@ class Slot:
         return saved
 
     async def rest(self) -> None:
-        """Move an idle hot VM down unasked. The ledger won't know this snapshot, so the store points to it."""
+        """Move an idle hot VM down unasked. No ledger knows this snapshot, so the store points to it."""
         assert self.position
         position = self.position.but(saved=await self.snapshot(keep_running=False))
         self._resting = True
@@ -242,8 +245,11 @@ class Slot:
         seconds = now - (self._counted_until or now)
         self._counted_until = now if self.instance else None
         try:
-            stored = await self._services.store.stored_bytes(self.vm.tenant, self.vm.id)
-            usage = Usage(self.tier, sparse.allocated_bytes(self.folder), stored, seconds)
+            self.local_bytes = sparse.allocated_bytes(self.folder)
+            # On S3 this is a request, which a warm wake can do without.
+            if self._stored_bytes is None or self.tier == "cold":
+                self._stored_bytes = await self._services.store.stored_bytes(self.vm.tenant, self.vm.id)
+            usage = Usage(self.tier, self.local_bytes, self._stored_bytes, seconds)
             await self._services.leases.report(self.vm, self.token, usage)
         except Exception as error:
             log.warning("Could not report the use of VM %s: %s", self.vm.id, error)

@@ -142,6 +142,7 @@ class HostConfig(BaseModel):
     store_options: dict[str, str] = Field(default_factory=dict, repr=False)  # for S3, beside AWS_*
     name: str = "local"
     memory_mib: int | None = Field(default=None, gt=0)  # for all hot VMs; by default half the machine's
+    warm_mib: int = Field(default=16384, ge=0)  # disk for all warm VMs; the oldest go cold first
     hot_seconds: float = Field(default=300.0, ge=0)
     warm_seconds: float = Field(default=3600.0, ge=0)
     lease_seconds: float = Field(default=2.0, gt=0)  # how often to look for superseded leases

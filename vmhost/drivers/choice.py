@@ -1,4 +1,4 @@
-"""Chooses a driver. An openable /dev/kvm proves nothing, so a guest is booted, once, and that is remembered."""
+"""Chooses a driver. An openable /dev/kvm proves nothing, so a guest is booted, once for each machine."""
 
 import asyncio
 import contextlib
@@ -56,6 +56,8 @@ async def choose(
                 works = await _boots(driver, await machine(Path(work)), _PROBE_SECONDS * patience)
             _verdict(driver, cache).parent.mkdir(exist_ok=True)
             _verdict(driver, cache).write_text("works" if works else "fails")
+            if not works:
+                log.info("%s booted no guest. To try again, delete %s.", driver.name, cache / "probes")
         if remembered(driver, cache):
             return driver
     return last
@@ -86,5 +88,4 @@ async def _boots(driver: Driver, machine: Machine, seconds: float) -> bool:
                     await asyncio.sleep(0.05)
             finally:
                 await vmm.kill()
-    log.info("%s did not boot a guest within %.0f s, and won't be used.", driver.name, seconds)
     return False

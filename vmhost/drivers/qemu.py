@@ -77,7 +77,9 @@ class QemuDriver(Driver):
         if not self._kvm:
             # Calibrating the timer hangs under emulation. BogoMIPS are twice the host's steady TSC rate.
             khz = round(float(_cpu_field("bogomips")) * 500)
-            kernel_arguments += f" tsc_early_khz={khz} tsc=reliable no_timer_check mitigations=off"
+            kernel_arguments += f" tsc_early_khz={khz} tsc=reliable no_timer_check"
+            # Translated code is found by its address: with random ones, each process is translated anew.
+            kernel_arguments += " norandmaps mitigations=off"
         root = str(machine.root).replace(",", ",,")
         return [
             self._program,

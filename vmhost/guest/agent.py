@@ -101,6 +101,9 @@ class Agent:
         with open("/dev/urandom", "wb", buffering=0) as pool:
             fcntl.ioctl(pool, _RNDADDENTROPY, struct.pack("ii", 8 * len(seed), len(seed)) + seed)
             fcntl.ioctl(pool, _RNDRESEEDCRNG)
+        return self._on_thaw(request, b"")
+
+    def _on_thaw(self, request: Header, body: bytes) -> Reply:
         self._commands.thaw()
         self._awake.set()
         return {}, b""

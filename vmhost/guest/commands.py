@@ -17,6 +17,7 @@ ENVIRONMENT = {
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin",
     "HOME": "/root",
     "USER": "root",
+    "SHELL": "/bin/bash",
     "LANG": "C.UTF-8",
     "TERM": "dumb",
     "PIP_ROOT_USER_ACTION": "ignore",
@@ -53,6 +54,10 @@ class Output:
 class Commands:
     def __init__(self) -> None:
         os.makedirs(WORK, exist_ok=True)
+        # A fork bomb must leave the agent room for its own threads.
+        with open("/proc/sys/kernel/threads-max") as most:
+            _write(f"{CGROUPS}/cgroup.subtree_control", "+pids")
+            _write(f"{WORK}/pids.max", str(min(int(most.read()) // 2, 16384)))
         self._count = 0
         self._spawning = threading.Lock()
         self._spawned = threading.Event()

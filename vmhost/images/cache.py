@@ -49,19 +49,23 @@ class Cache:
         """Find a recipe's bundle here or in the store, or else build it, once for all processes."""
         pointer = f"recipes/{kind}-{recipe}"
         async with self.lock(f"{kind}-{recipe}"):
-            for objects in (self._local, self._store):
-                with contextlib.suppress(FileNotFoundError, SnapshotDamaged):
-                    bundle = await self.get((await in_thread(objects.get, pointer)).decode())
-                    break
-            else:
+            here = await self._follow(self._local, pointer)
+            bundle = here or await self._follow(self._store, pointer)
+            if bundle is None:
                 async with self._scratch(f"{kind}-{recipe}") as work:
                     bundle_id = await in_thread(self._ingest, kind, await build(work))
                 bundle = await self.get(bundle_id)
-            if await in_thread(self._local.size, pointer) is None or objects is self._store:
+            if not here:
                 await in_thread(self._local.put, pointer, bundle.id.encode())
-            if await in_thread(self._store.size, pointer) is None:
+            if not here or await in_thread(self._store.size, pointer) is None:
                 await in_thread(self._store.put, pointer, bundle.id.encode())
         return bundle
+
+    async def _follow(self, objects: Objects, pointer: str) -> Bundle | None:
+        """What is damaged is built again."""
+        with contextlib.suppress(FileNotFoundError, SnapshotDamaged, InvalidInput):
+            return await self.get((await in_thread(objects.get, pointer)).decode(errors="replace"))
+        return None
 
     async def get(self, bundle_id: str) -> Bundle:
         """Return a bundle once its files are here and its packs are in the store."""

@@ -50,7 +50,9 @@ async def build(spec: Spec, mirror: str | None, work: Path, out: Path, stage: Ca
         *("--skip=essential/unlink", "--skip=cleanup/apt"),
         *(f"--setup-hook={_MERGE_USR}", f"--extract-hook={_FETCH_KERNEL}"),
         *(f"--include={package}" for package in (*_BASE, *spec.packages)),
-        *(_SUITE, tree, *([mirror] if mirror else [])),
+        _SUITE,
+        tree,
+        *([mirror] if mirror else []),
         env={"PERDURE_BASE": " ".join(_BASE)},
         purpose="download the sandbox's Debian packages",
     )
@@ -129,7 +131,7 @@ async def _install_python_packages(tree: Path, requirements: tuple[str, ...]) ->
         packages = tree / "usr/local/lib/python3.11/dist-packages"
         await programs.run(
             *(*python, "-m", "pip", "install", "--only-binary=:all:", "--no-compile", "--no-input"),
-            *("--target", packages, "--", *requirements),
+            *(f"--target={packages}", "--", *requirements),
             cwd=tree / "workspace",
             purpose="install the sandbox's Python packages (wheels only; build others in `warmup`)",
         )

@@ -86,7 +86,7 @@ class Templates:
         self._memory.check(spec.memory_mib)
         choice.candidates(self._config.driver)
         image = await self._image(spec, stage)
-        driver, identity = await self.driver(image, stage)
+        _, identity = await self.driver(image, stage)
         sources = [path.read_text() for path in _guest_files()]
         recipe = _hash(spec.model_dump(), image.id, asdict(identity), sources, _KERNEL_ARGUMENTS, _PRELOAD)
         bundle = await self._cache.obtain(

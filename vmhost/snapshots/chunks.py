@@ -120,7 +120,7 @@ def _verify(chunk: Chunk, body: bytes, seal: Seal) -> bytes:
 
 
 def _difference(old: bytes, new: bytes) -> tuple[int, bytes]:
-    """A running kernel touches a few bytes in very many chunks, so whole chunks would be mostly repetition."""
+    """A running kernel touches a few bytes in very many chunks, so whole ones would be mostly repetition."""
     sectors = 0
     changed = []
     for number, start in enumerate(range(0, len(new), _SECTOR_BYTES)):

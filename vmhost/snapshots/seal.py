@@ -32,5 +32,6 @@ class Seal:
             raise ValueError("it was altered, or the tenant's key is not the one that wrote it") from None
 
     def _cipher(self, label: str) -> AESGCM:
+        assert self._key
         # A key for each label keeps a busy tenant far from GCM's limit on random nonces.
         return AESGCM(blake3(f"perdure snapshot 1 {label}".encode(), key=self._key).digest())

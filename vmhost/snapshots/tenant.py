@@ -46,7 +46,7 @@ class TenantSnapshots:
     def write(self, vm: str, folder: Path, template: Bundle, parent: str | None, workspace: str) -> str:
         """Store the files in `folder` durably, as a difference from the template, and return the new id.
 
-        Old chunks are reused from `parent` alone. That the caller holds it live is what makes collection safe.
+        Old chunks are reused from `parent` alone. The caller holds it live, which makes collection safe.
         """
         known = []
         if parent:
