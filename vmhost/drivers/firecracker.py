@@ -44,8 +44,8 @@ class FirecrackerDriver(Driver):
     name = "firecracker"
 
     def __init__(self) -> None:
-        self._firecracker = _find("firecracker")
-        self._jailer = _find("jailer")
+        self._firecracker = find_program("firecracker")
+        self._jailer = find_program("jailer")
         if platform.machine() != "x86_64":
             raise SetupError("Perdure runs Firecracker on x86_64 only.")
         if not KVM.exists():
@@ -200,7 +200,7 @@ class _Firecracker(Vmm):
             await asyncio.wait([self._saving])
 
 
-def _find(program: str) -> Path:
+def find_program(program: str) -> Path:
     wanted = f"{program} {_dotted(OLDEST_RELEASE)} or later"
     found = shutil.which(program)
     if found is None:
