@@ -24,6 +24,7 @@ _LINGER_SECONDS = 600.0
 _RETRY_SECONDS = 30.0
 # Hot VMs need room to grow, and warm files only save time.
 _SPARE_DISK_BYTES = 2**30
+_FULL_DISK_BYTES = 8 * 2**20
 _SEIZING = "seizing a VM"
 
 
@@ -83,6 +84,10 @@ class Fleet:
             raise VmLost(f"VM {vm.id} was released, rolled back or taken by another host during the call.")
         if isinstance(error := task.exception(), OSError):
             raise StorageFailed(f"The files of VM {vm.id} on this host can't be used: {error}") from error
+        folder = self._services.config.folder
+        # A VMM that can't page in its RAM file dies without a word.
+        if isinstance(error, VmLost) and shutil.disk_usage(folder).free < _FULL_DISK_BYTES:
+            raise VmLost(f"The disk that holds {folder} is full. {error}") from error
         return task.result()
 
     async def abandon_other_command(self, vm: Vm, base: str | None, key: str | None) -> None:

@@ -32,6 +32,7 @@ class Instance:
         self._patience = patience
         self._channel: Channel | None = None
         self._awake = asyncio.Event()
+        self._started = False
 
     @classmethod
     async def start(cls, launch: Awaitable[Vmm], patience: float, refresh: bool = True) -> "Instance":
@@ -44,6 +45,7 @@ class Instance:
         except BaseException:
             await instance.kill()
             raise
+        instance._started = True
         return instance
 
     async def perform(self, nonce: str, operation: Operation) -> Result:
@@ -169,5 +171,11 @@ class Instance:
         except (TimeoutError, VmLost) as error:
             await self.kill()
             cause = str(error) or f"The VM did not answer for {seconds * self._patience:.0f} s."
-            console = self.vmm.process.console()[-1500:]
-            raise VmLost(f"{cause} Its console ended with {console!r}" if console else cause) from error
+            raise VmLost(f"{cause} {self._last_words()}".strip()) from error
+
+    def _last_words(self) -> str:
+        """Once commands have run, the console may hold a tenant's data, which doesn't belong in an error."""
+        console = self.vmm.process.console()
+        if not self._started:
+            return f"Its console ended with {console[-3000:]!r}"
+        return "Its kernel panicked: see its logs." if "Kernel panic" in console else ""

@@ -173,7 +173,8 @@ class QemuVmm(Vmm):
 
     async def _lost(self, error: Exception) -> VmLost:
         await self.process.kill()
-        return VmLost(f"QEMU failed ({error}): {self.process.console()[-500:]!r}")
+        complaints = re.findall(r"^qemu-system.*", self.process.console(), re.MULTILINE)
+        return VmLost(f"QEMU failed ({error}). {' '.join(complaints[-3:])[:1000]}")
 
     async def _watch_events(self) -> None:
         async for event in self._qmp.events:
