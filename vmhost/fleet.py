@@ -104,6 +104,8 @@ class Fleet:
         async def forget() -> None:
             await slot.drop()
             slot.clear_console()
+            # Taking the lease makes any other host drop its copy too.
+            await slot.acquire()
             await slot.forget_resting(surely=True)
             await slot.report()
             slot.token = None

@@ -62,7 +62,7 @@ class VmHost:
         self.templates = Templates(config, Cache(config.cache, self.store.objects), memory)
         services = Services(config, self.store, self.templates, memory, leases or LocalLeases(), keys, egress)
         self._fleet: Fleet = Fleet(services)
-        self._egress = egress
+        self._services = services
         self._exit = contextlib.AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -73,8 +73,8 @@ class VmHost:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise SetupError(f"Another VM host is using {self.config.folder}.") from None
-            if self._egress:
-                stack.push_async_callback(self._egress.close)
+            if self._services.egress:
+                stack.push_async_callback(self._services.egress.close)
             await self._fleet.open()
             stack.push_async_callback(self._fleet.close)
             self._exit = stack.pop_all()
@@ -87,6 +87,7 @@ class VmHost:
 
     async def prepare(self, spec: Spec, progress: Callable[[Progress], None] | None = None) -> None:
         """Build the image and the template unless they are cached. `progress` hears only of real work."""
+        self._services.allowed(spec)
         await self.templates.prepare(spec, progress)
 
     async def run(self, vm: Vm, base: str | None, key: str, operation: Operation) -> Result:
@@ -175,7 +176,7 @@ class VmHost:
                 await slot.instance.interrupt()
 
     async def release(self, vm: Vm) -> None:
-        """End the VM's process and delete its files here. Its checkpoints stay in the store."""
+        """End the VM's process and delete its files, on any host. Its checkpoints stay in the store."""
         await self._fleet.release(vm)
 
     async def logs(self, vm: Vm) -> str:

@@ -14,13 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from blake3 import blake3
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 
 from perdure.errors import SetupError
 from perdure.vmhost.drivers.base import SNAPSHOT_FILES
 from perdure.vmhost.drivers.process import CONSOLE_BYTES, boot_id, kill_orphan
-from perdure.vmhost.egress import Egress
-from perdure.vmhost.errors import SnapshotDamaged, StorageFailed, VmLost
+from perdure.vmhost.egress import Egress, parse_allow
+from perdure.vmhost.errors import SnapshotDamaged, VmLost
 from perdure.vmhost.images.templates import Template, Templates
 from perdure.vmhost.instance import Instance
 from perdure.vmhost.keys import Keys
@@ -31,7 +31,7 @@ from perdure.vmhost.snapshots import sparse
 from perdure.vmhost.snapshots.store import SnapshotStore
 from perdure.vmhost.snapshots.tenant import hashed
 from perdure.vmhost.threads import in_thread
-from perdure.vmhost.values import Checkpoint, HostConfig, Tier, Usage, Vm
+from perdure.vmhost.values import Checkpoint, HostConfig, Spec, Tier, Usage, Vm
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +48,14 @@ class Services:
     leases: Leases
     keys: Keys
     egress: Egress | None
+
+    def allowed(self, spec: Spec) -> list[dict[str, JsonValue]]:
+        """A sandbox's egress rules, once it is certain that this host can apply them."""
+        rules: list[dict[str, JsonValue]] = [{"host": r} if isinstance(r, str) else r for r in spec.allow]
+        if rules and self.egress is None:
+            raise SetupError("The sandbox allows hosts, but this VmHost was given no `egress`.")
+        parse_allow(rules)
+        return rules
 
 
 class _Marker(BaseModel):
@@ -136,6 +144,7 @@ class Slot:
         if self.instance:
             self.position = position
             return "hot"
+        self._services.allowed(self.vm.spec)
         source = position.saved.snapshot if position.saved else position.base
         if self.position and all((self.folder / name).exists() for name in SNAPSHOT_FILES):
             template = await self._services.templates.get(self._template)
@@ -169,7 +178,9 @@ class Slot:
         try:
             workspace = await instance.pause()
             snapshot = await in_thread(snapshots.write, self.vm.id, self.folder, template, parent, workspace)
-        except (StorageFailed, OSError):
+        except VmLost:
+            raise
+        except Exception:
             await instance.resume()
             raise
         self._stored_bytes = None
@@ -295,11 +306,10 @@ class Slot:
     async def _open_tunnel(self, instance: Instance) -> None:
         if not self.vm.spec.allow:
             return
-        if self._services.egress is None:
-            raise SetupError("The sandbox allows hosts, but this VmHost was given no `egress`.")
+        assert self._services.egress
         instance.tunnel = await self._services.egress.open(
             vm=self.vm.id,
-            allow=[{"host": rule} if isinstance(rule, str) else rule for rule in self.vm.spec.allow],
+            allow=self._services.allowed(self.vm.spec),
             seed=blake3(b"perdure egress 1", key=await self._services.keys(self.vm.tenant)).digest(),
             send=instance.send_packet,
             command=lambda: self.running,

@@ -111,6 +111,14 @@ async def test_a_superseded_host_kills_its_copy_and_can_take_the_vm_back(open_ho
     assert second.tier(vm) == "cold"
 
 
+async def test_a_release_reaches_the_host_that_has_the_files(open_host, tenant):
+    sandbox = Sandbox(await open_host("a", lease_seconds=0.1), Vm(tenant, "vm"))
+    await sandbox.wake()
+    await sandbox.park()
+    await (await open_host("b")).release(sandbox.vm)
+    await soon(lambda: not any((sandbox.host.config.folder / "vms").iterdir()))
+
+
 async def test_tiers_and_use_are_reported(sandbox, leases):
     reports = []
 

@@ -16,6 +16,7 @@ mount -t ext4 -o ro /dev/vda /lower
 mount -t ext4 -o noatime,discard,noinit_itable /dev/vdb /disk
 mkdir /disk/upper /disk/work /disk/workspace
 mount -t overlay -o noatime,redirect_dir=on,lowerdir=/lower,upperdir=/disk/upper,workdir=/disk/work root /new
+chmod 1777 /new/tmp /new/var/tmp
 mount --bind /disk/workspace /new/workspace
 mount -t proc proc /new/proc
 mount -t sysfs sys /new/sys

@@ -94,9 +94,11 @@ class Cache:
         """An empty folder for the holder of a lock, which also clears away what a killed holder left."""
         folder = self.folder / "work" / lock
         await in_thread(shutil.rmtree, folder, True)
-        folder.mkdir(parents=True)
+        # A program that the killed holder started may still be writing to the old path.
+        own = folder / secrets.token_hex(4)
+        own.mkdir(parents=True)
         try:
-            yield folder
+            yield own
         finally:
             await in_thread(shutil.rmtree, folder, True)
 
