@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help setup system-packages demo test lint format
+.PHONY: help setup system-packages demo test test-firecracker lint format
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 setup: system-packages .venv/.installed ## Install QEMU and the image tools if missing, and make .venv
 
@@ -13,6 +13,9 @@ demo: setup ## Run the procurement example; ARGS=--yes approves for you
 
 test: setup ## Run the tests on real Temporal, PostgreSQL and VMs; ARGS go to pytest
 	$(BIN)/pytest $(ARGS)
+
+test-firecracker: setup ## Run the VM tests on the firecracker and jailer on PATH; ARGS go to pytest
+	$(BIN)/python -m tests.firecracker $(ARGS)
 
 lint: .venv/.installed ## Check style, types and the direction of imports
 	$(BIN)/ruff check

@@ -1,5 +1,7 @@
 """What the kernel says of processes that a test started."""
 
+import contextlib
+import os
 from pathlib import Path
 
 
@@ -13,3 +15,15 @@ def state(pid):
 
 def alive(pids):
     return [pid for pid in pids if state(pid) not in "ZX"]
+
+
+def vmms(home):
+    """The VMM processes that belong to a PERDURE_HOME."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (process / "comm").read_text().startswith(("qemu", "firecracker")):
+                places = [os.readlink(link) for link in (process / "cwd", *(process / "fd").iterdir())]
+                if any(str(home) in text for text in (*places, (process / "cmdline").read_text())):
+                    found.append(int(process.name))
+    return found

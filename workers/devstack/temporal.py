@@ -1,9 +1,10 @@
 """Temporal's development server, with its state in a SQLite file."""
 
+import asyncio
 import os
 from pathlib import Path
 
-from perdure.errors import SetupError
+from perdure.errors import SetupError, Unavailable
 from perdure.workers.devstack import claims
 from perdure.workers.devstack.process import Process
 
@@ -59,3 +60,15 @@ class Temporal(Process):
         for attribute in SEARCH_ATTRIBUTES:
             command += ["--search-attribute", f"{attribute}=Keyword"]
         return command
+
+
+async def check_health(address: str) -> None:
+    """Raise unless the server at `address` answers."""
+    from temporalio.service import ConnectConfig, RPCError, ServiceClient
+
+    try:
+        async with asyncio.timeout(10):
+            service = await ServiceClient.connect(ConnectConfig(address))
+            await service.check_health()
+    except (RuntimeError, RPCError, TimeoutError) as error:
+        raise Unavailable(f"Temporal at {address} does not answer.") from error

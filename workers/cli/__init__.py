@@ -1,0 +1,35 @@
+"""The `perdure` command.
+
+Each module here adds a group of commands to its own `commands`. They import what is heavy inside the
+command that needs it, so that all the others start fast.
+"""
+
+import sys
+
+import typer
+
+from perdure.errors import PerdureError, RunFailed
+from perdure.workers.cli import decide, dev, doctor, inspect, processes, runs
+from perdure.workers.cli.terminal import complain
+
+RUN_DID_NOT_COMPLETE = 1
+BAD_CALL = 2
+
+app = typer.Typer(
+    help="Durable multi-agent pipelines on Temporal. New here? Try `perdure demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in (dev, runs, inspect, decide, processes, doctor):
+    app.add_typer(module.commands)
+
+
+def main() -> None:
+    try:
+        app(prog_name="perdure")
+    except PerdureError as error:
+        complain(str(error))
+        sys.exit(RUN_DID_NOT_COMPLETE if isinstance(error, RunFailed) else BAD_CALL)

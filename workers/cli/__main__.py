@@ -1,0 +1,3 @@
+from perdure.workers.cli import main
+
+main()

@@ -1,0 +1,89 @@
+"""Options that many commands share, and the reading of JSON from an argument or a file."""
+
+import json
+import math
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from perdure.errors import InvalidInput
+
+MAX_JSON_BYTES = 16 * 2**20
+
+
+class Level(StrEnum):
+    debug = "debug"
+    info = "info"
+    warning = "warning"
+    error = "error"
+
+
+LogLevel = Annotated[
+    Level, typer.Option(envvar="PERDURE_LOG_LEVEL", case_sensitive=False, help="How much to log.")
+]
+RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's id.")]
+RequestId = Annotated[str, typer.Argument(metavar="REQUEST", help="The request's id, from `perdure inbox`.")]
+AppName = Annotated[
+    str, typer.Argument(metavar="APP", help="A Python file or module that defines pipelines.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Tenant = Annotated[str, typer.Option(help="The tenant to act for.")]
+TaskQueue = Annotated[
+    str | None, typer.Option(help="The app's task queue.  [default: PERDURE_TASK_QUEUE, or perdure]")
+]
+By = Annotated[str | None, typer.Option(help="Who is acting, for the ledger.  [default: your login name]")]
+Wait = Annotated[bool, typer.Option("--wait", help="Wait for the end. Exit 0 if the run completed, else 1.")]
+
+DEFAULT_TENANT = "default"
+
+
+def read_json(argument: str, option: str) -> Any:
+    """The value of `option`: JSON, or `@FILE`, or `@-` for standard input."""
+    if argument.startswith("@"):
+        source = "Standard input" if argument == "@-" else argument[1:]
+        content = _read(argument[1:])
+    else:
+        source, content = option, os.fsencode(argument)
+    if len(content) > MAX_JSON_BYTES:
+        raise InvalidInput(f"{source} is larger than {MAX_JSON_BYTES // 2**20} MiB.")
+    try:
+        return json.loads(
+            content, parse_constant=_finite, parse_float=_finite, object_pairs_hook=_unambiguous
+        )
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"{source} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+    except RecursionError as error:
+        raise InvalidInput(f"{source} is nested too deeply.") from error
+    except ValueError as error:
+        hint = f" To read a file, write @{argument}." if os.path.isfile(argument) else ""
+        raise InvalidInput(f"{source} is not valid JSON: {error}.{hint}") from error
+
+
+def _read(name: str) -> bytes:
+    if name == "-":
+        return sys.stdin.buffer.read(MAX_JSON_BYTES + 1)
+    try:
+        # The shell leaves a tilde alone when it follows the @.
+        with Path(os.path.expanduser(name)).open("rb") as file:
+            return file.read(MAX_JSON_BYTES + 1)
+    except OSError as error:
+        raise InvalidInput(f"Can't read {name}: {error.strerror}.") from error
+
+
+def _finite(number: str) -> float:
+    if not math.isfinite(value := float(number)):
+        raise ValueError(f"{number} is not a finite number")
+    return value
+
+
+def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in members:
+            raise ValueError(f"the key {name!r} appears twice")
+        members[name] = value
+    return members

@@ -1,0 +1,78 @@
+"""How a command's coroutine is run: once with a client, or as a service until a signal."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from perdure.workers.cli.terminal import printable
+
+if TYPE_CHECKING:
+    from perdure.client import Client
+    from perdure.settings import Settings
+
+T = TypeVar("T")
+
+
+def load_settings(task_queue: str | None = None) -> Settings:
+    from perdure.settings import Settings
+
+    if task_queue:
+        os.environ["PERDURE_TASK_QUEUE"] = task_queue
+    return Settings.load()
+
+
+def with_client(work: Callable[[Client], Awaitable[T]], tenant: str, task_queue: str | None = None) -> T:
+    import asyncio
+
+    from perdure.client import connect
+
+    async def connected() -> T:
+        client = await connect(settings=load_settings(task_queue), tenant=tenant)
+        try:
+            return await work(client)
+        finally:
+            await client.close()
+
+    return asyncio.run(connected())
+
+
+def until_signalled(service: Coroutine[Any, Any, T], log_level: str = "warning") -> T | None:
+    """Run `service`. The first SIGTERM, SIGINT or SIGHUP cancels it, so that it drains; a second ends it."""
+    import asyncio
+
+    _log_to_stderr(log_level)
+
+    async def supervised() -> T | None:
+        task = asyncio.ensure_future(service)
+
+        def stop(number: int) -> None:
+            if task.cancelling():
+                os._exit(128 + number)
+            task.cancel()
+            print("Stopping. Press Ctrl-C again to stop at once.", file=sys.stderr)
+
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            # Under nohup, a hangup is meant to be ignored.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, stop, number)
+        await asyncio.wait([task])
+        return None if task.cancelled() else task.result()
+
+    return asyncio.run(supervised())
+
+
+def _log_to_stderr(level: str) -> None:
+    import logging
+
+    class Printable(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return printable(super().format(record))
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(Printable("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("perdure").setLevel(level.upper())

@@ -1,0 +1,71 @@
+"""A whole deployment on one machine: the stack, a VM worker and an app's worker."""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+from perdure.definitions import App
+from perdure.settings import Settings
+from perdure.workers.devstack.process import Process
+from perdure.workers.devstack.stack import Stack
+
+PERDURE = (sys.executable, "-m", "perdure.workers.cli")
+READY = "Ready"
+
+
+@dataclass
+class Deployment:
+    stack: Stack
+    processes: list[Process]
+
+    async def supervise(self, tell: Callable[[str], None]) -> None:
+        """Start again any process that ends, until cancelled. Raises if one can't be started."""
+        while True:
+            await asyncio.sleep(1)
+            for process in self.processes:
+                if not process.running:
+                    tell(f"{process.name} ended with code {process.returncode}. Starting it again.")
+                    await process.start()
+
+
+def point_at(variables: dict[str, str]) -> Settings:
+    """Make this process and its children use a dev stack, whatever deployment the shell describes."""
+    for name in list(os.environ):
+        if name.startswith("TEMPORAL_"):
+            del os.environ[name]
+    os.environ.update(variables)
+    return Settings.load()
+
+
+@asynccontextmanager
+async def deployment(app: App | None, settings: Settings) -> AsyncIterator[Deployment]:
+    """Start everything, then write `stack.json`. With no `app`, the agent worker is left to the user."""
+    async with AsyncExitStack() as started:
+        stack = await started.enter_async_context(Stack(settings.home, settings.cache))
+        found_by = {
+            "PERDURE_TASK_QUEUE": settings.task_queue,
+            "PERDURE_VM_TASK_QUEUE": settings.vm_task_queue,
+        }
+        settings = point_at(stack.env | found_by)
+
+        # Services that run as commands of their own. One that listens takes `stack.claim_port(name)`,
+        # and adds its address to `found_by`.
+        services = [
+            Process("The VM worker", [*PERDURE, "vmhost"], log=stack.logs / "vmhost.log", ready_text=READY),
+        ]
+        starting = [asyncio.create_task(service.start()) for service in services]
+        for service, task in zip(services, starting, strict=True):
+            started.push_async_callback(service.stop, settings.drain_seconds + 10)
+            started.callback(task.cancel)
+        await asyncio.sleep(0)  # they load while this process loads its own worker
+
+        if app:
+            from perdure.workers.agent import agent_worker
+
+            await started.enter_async_context(agent_worker(app, settings))
+        await asyncio.gather(*starting)
+        stack.publish(found_by)
+        yield Deployment(stack, [stack.temporal, stack.postgres, *services])
