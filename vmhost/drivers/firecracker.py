@@ -53,10 +53,7 @@ class FirecrackerDriver(Driver):
         if os.geteuid() != 0:
             raise SetupError("Firecracker's jailer must start as root. Run the VM worker as root.")
         self._snapshot_format = _ask_version(self._firecracker, "--snapshot-version")
-        if has_cgroups():
-            remove_abandoned_cgroups()
-        else:
-            logger.warning("No writable cgroup v2: Firecracker's own memory and CPU use will not be limited.")
+        self._first_launch = True
 
     async def identity(self) -> Identity:
         # The format, not the release: an upgrade that keeps the format keeps parked VMs.
@@ -93,6 +90,10 @@ class FirecrackerDriver(Driver):
         """Yield a jailed process that awaits its configuration. Any failure leaves nothing behind."""
         jail = Jail(machine, self._firecracker)
         try:
+            if self._first_launch:
+                self._first_launch = False
+                remove_abandoned_cgroups()
+                _warn_of_weak_setup(machine)
             jail.create()
             for name, source in shared.items():
                 await asyncio.to_thread(jail.share, source, name)
@@ -198,6 +199,13 @@ class _Firecracker(Vmm):
     async def _finish_saving(self) -> None:
         if self._saving:
             await asyncio.wait([self._saving])
+
+
+def _warn_of_weak_setup(machine: Machine) -> None:
+    if not has_cgroups():
+        logger.warning("No writable cgroup v2: Firecracker's own memory and CPU use will not be limited.")
+    if machine.root.stat().st_dev != machine.folder.stat().st_dev:
+        logger.warning("The image cache and the VMs are on two file systems, so every wake copies an image.")
 
 
 def find_program(program: str) -> Path:

@@ -1,0 +1,46 @@
+"""What only the real jailer and a working KVM can show."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from perdure.vmhost import HostConfig, Spec, Vm, VmHost
+from perdure.vmhost.drivers.firecracker_jail import CGROUP_PARENT, CGROUP_ROOT, has_cgroups
+from tests.vmhost.sandbox import CACHE, PATIENCE, Sandbox
+
+
+@pytest.fixture
+async def sandbox(tmp_path):
+    """The driver is left to the host's own choice."""
+    async with VmHost(HostConfig(folder=tmp_path, cache=CACHE, patience=PATIENCE)) as host:
+        sandbox = Sandbox(host, Vm("tenant", "vm", Spec()))
+        await sandbox.wake()
+        yield sandbox
+        await host.release(sandbox.vm)
+
+
+async def test_firecracker_is_chosen_and_runs_unprivileged_in_its_jail(sandbox):
+    process = Path(f"/proc/{sandbox.host.pid(sandbox.vm)}")
+    status = dict(line.split(":\t", 1) for line in (process / "status").read_text().splitlines())
+    assert status["Name"] == "firecracker"
+    assert "0" not in status["Uid"].split() + status["Gid"].split()
+    assert int(status["CapEff"], 16) == 0
+    assert set(os.listdir(process / "root")) == {
+        *("firecracker", "firecracker.pid", "dev", "run", "api.sock", "vsock.sock"),
+        *("root", "disk", "ram", "state"),
+    }
+    assert (process / "root/root").stat().st_uid == 0, "the shared image must not be the VMM's to change"
+    await sandbox.park()
+    assert not list(sandbox.host.config.folder.glob("vms/*/jail"))
+
+
+@pytest.mark.skipif(not has_cgroups(), reason="this machine has no writable cgroup v2")
+async def test_the_vmm_has_a_limited_cgroup_until_it_ends(sandbox):
+    membership = Path(f"/proc/{sandbox.host.pid(sandbox.vm)}/cgroup").read_text()
+    cgroup = CGROUP_ROOT / membership.strip().removeprefix("0::/")
+    assert cgroup.parent.name == CGROUP_PARENT
+    limits = [(cgroup / name).read_text().strip() for name in ("memory.max", "cpu.max", "pids.max")]
+    assert limits == [str(576 * 2**20), "150000 100000", "17"]
+    await sandbox.host.release(sandbox.vm)
+    assert not cgroup.exists()
