@@ -1,13 +1,14 @@
 """What only the real jailer and a working KVM can show."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from perdure.vmhost import HostConfig, Spec, Vm, VmHost
+from perdure.vmhost import HostConfig, Spec, Vm, VmHost, VmLost
 from perdure.vmhost.drivers.firecracker_jail import CGROUP_PARENT, CGROUP_ROOT, has_cgroups
-from tests.vmhost.sandbox import CACHE, PATIENCE, Sandbox
+from tests.vmhost.sandbox import CACHE, PATIENCE, Sandbox, shell
 
 
 @pytest.fixture
@@ -44,3 +45,16 @@ async def test_the_vmm_has_a_limited_cgroup_until_it_ends(sandbox):
     assert limits == [str(576 * 2**20), "150000 100000", "17"]
     await sandbox.host.release(sandbox.vm)
     assert not cgroup.exists()
+
+
+async def test_a_write_that_the_host_lost_is_never_checkpointed(sandbox):
+    host, vm = sandbox.host, sandbox.vm
+    (disk,) = host.config.folder.glob("vms/*/disk")
+    # An immutable file fails writes as a full disk does, while leaving room for a snapshot.
+    subprocess.run(["chattr", "+i", disk], check=True)
+    try:
+        await host.run(vm, None, "k", shell("head -c 1M /dev/urandom >/opt/file; sync"))
+    finally:
+        subprocess.run(["chattr", "-i", disk], check=True)
+    with pytest.raises(VmLost, match="could not write the VM's disk"):
+        await host.checkpoint(vm, None, "k")

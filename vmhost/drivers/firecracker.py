@@ -35,6 +35,7 @@ OLDEST_RELEASE = (1, 16, 1)  # 1.16.0 can hang vsock after a restore
 
 # Firecracker exits on a keyboard-controller reset, and has no PCI bus, mouse or need for bounce buffers.
 _KERNEL_ARGUMENTS = "reboot=k pci=off i8042.noaux i8042.nomux i8042.dumbkbd swiotlb=noforce"
+_FAILED_WRITE = re.compile(r"Failed to execute (?:Out|Flush) virtio block request: (.*)")
 _VSOCK = "vsock.sock"
 _ROOT = "root"
 _NEXT_STATE, _NEXT_RAM = f"{STATE}.next", f"{RAM}.next"
@@ -186,6 +187,7 @@ class _Firecracker(Vmm):
                 self._jail.give(name)
             await self.api.pause()
             self._paused = True
+            await self._refuse_a_damaged_disk()
             await self.api.create_snapshot(_NEXT_STATE, _NEXT_RAM)
             for name, final in files.items():
                 (self._folder / name).replace(self._folder / final)
@@ -195,6 +197,12 @@ class _Firecracker(Vmm):
             for name in files:
                 self._jail.take_back(name)
                 (self._folder / name).unlink(missing_ok=True)
+
+    async def _refuse_a_damaged_disk(self) -> None:
+        """Firecracker hands a failed write to the guest, which drops the data and carries on."""
+        if failure := _FAILED_WRITE.search(self.process.console()):
+            await self.process.kill()
+            raise VmLost(f"The host could not write the VM's disk: {failure[1][:300]!r}.")
 
     async def _finish_saving(self) -> None:
         if self._saving:
