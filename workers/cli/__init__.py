@@ -9,7 +9,7 @@ import sys
 import typer
 
 from perdure.errors import PerdureError, RunFailed
-from perdure.workers.cli import decide, dev, doctor, inspect, processes, runs
+from perdure.workers.cli import agents, decide, dev, doctor, inspect, processes, runs
 from perdure.workers.cli.terminal import complain
 
 RUN_DID_NOT_COMPLETE = 1
@@ -23,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (dev, runs, inspect, decide, processes, doctor):
+for module in (dev, runs, inspect, decide, agents, processes, doctor):
     app.add_typer(module.commands)
 
 

@@ -38,7 +38,11 @@ TaskQueue = Annotated[
 By = Annotated[str | None, typer.Option(help="Who is acting, for the ledger.  [default: your login name]")]
 Wait = Annotated[bool, typer.Option("--wait", help="Wait for the end. Exit 0 if the run completed, else 1.")]
 
+Reason = Annotated[str, typer.Option(help="Why, for the ledger and the agent.")]
+
 DEFAULT_TENANT = "default"
+PAGE = 500
+MAX_NUMBER = 2**31 - 1
 
 
 def read_json(argument: str, option: str) -> Any:

@@ -1,5 +1,6 @@
 """Printing. Text from users, models and tools is shown, and never obeyed by the terminal."""
 
+import functools
 import json
 import re
 import sys
@@ -53,6 +54,7 @@ def status(name: str) -> Text:
     return Text(printable(name), _STATUS_STYLES.get(name, ""))
 
 
+@functools.cache
 def console() -> Console:
     # Into a pipe, nothing is wrapped: a reader such as grep wants each row on one line.
     width = None if sys.stdout.isatty() else 100_000
@@ -65,8 +67,13 @@ def say(*parts: str | tuple[str, str]) -> None:
     console().print(Text.assemble(*((printable(text), style) for text, style in pairs)), soft_wrap=True)
 
 
+def note(message: str) -> None:
+    """A remark that is no part of the command's output."""
+    print(one_line(message), file=sys.stderr)
+
+
 def complain(message: str) -> None:
-    print(f"Error: {one_line(message)}", file=sys.stderr)
+    note(f"Error: {message}")
 
 
 def print_json(value: Any) -> None:

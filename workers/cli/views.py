@@ -1,0 +1,174 @@
+"""Runs, requests and ledger entries, laid out for people."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich.text import Text
+
+from perdure.workers.cli.arguments import DEFAULT_TENANT
+from perdure.workers.cli.terminal import one_line, print_fields, print_json, print_table, say, status
+
+if TYPE_CHECKING:
+    from perdure.client import Effect, Explanation, LedgerEntry, Request, RunDetails, Sent, Version
+
+CELL = 100
+
+_WAYS_TO_ANSWER = {
+    "in_doubt": ("resolve {} --happened JSON", "resolve {} --retry", "reject {}"),
+    "question": ("resolve {} --happened JSON", "reject {}"),
+    "stand_in": ("resolve {} --happened JSON", "reject {}"),
+}
+
+
+def print_run(run: RunDetails) -> None:
+    print_fields(
+        {
+            "Run": run.id,
+            "Pipeline": run.pipeline,
+            "Status": status(run.status),
+            "Forked from": run.forked_from,
+            "Started": run.created_at,
+            "Updated": run.updated_at,
+            "So far": f"{run.entries} ledger entries, {run.turns} model turns, {run.tokens} tokens",
+            "Input": run.input,
+            "Result": run.result,
+            "Error": run.error,
+            "Waiting for": _lines(run.waiting_for),
+            "Refused signals": _lines([refusal.get("reason") for refusal in run.refused]),
+        }
+    )
+    for request in run.requests:
+        say()
+        print_request(request, run.tenant)
+    if run.not_undone:
+        say("\nThese effects still stand:")
+        print_effects(run.not_undone)
+
+
+def print_request(request: Request, tenant: str) -> None:
+    """All that a decision covers, uncut."""
+    partitions = {name: f"version {each['version']}" for name, each in request.partitions.items()}
+    values = {name: each["value"] for name, each in request.partitions.items()}
+    ways = _WAYS_TO_ANSWER.get(request.kind, ("approve {}", "reject {}"))
+    suffix = "" if tenant == DEFAULT_TENANT else f" --tenant {tenant}"
+    commands = [f"perdure {way.format(request.id)}{suffix}" for way in ways]
+    print_fields(
+        {
+            "Request": request.id,
+            "Kind": f"{request.kind} ({request.status})",
+            "Run": request.run,
+            "Step": request.step,
+            "Tool": request.tool,
+            "About": request.description or None,
+            "Why": request.why or None,
+            "Arguments": request.arguments,
+            "Key": request.key,
+            "Result": request.result,
+            "Partitions": _pairs(partitions),
+            "Their values": values if values and values != request.arguments else None,
+            "Workspaces": _pairs(request.workspaces),
+            "Observed": _lines(request.observations),
+            "Changed since": _lines(request.changes),
+            "Repeats": request.repeats,
+            "Warning": "Some of this came from a compressed context." if request.compressed else None,
+            "Policy": request.policy,
+            "Roles": ", ".join(request.roles) or None,
+            "Expires": request.expires_at,
+            "Answer with": _lines(commands) if request.status == "open" else None,
+        }
+    )
+
+
+def print_effects(effects: Sequence[Effect]) -> None:
+    rows = [
+        (
+            e.seq,
+            e.step,
+            e.tool,
+            one_line(e.arguments, CELL),
+            e.status,
+            e.rolled_back or None,
+            f"{e.undo or ''} {e.undo_note}",
+        )
+        for e in effects
+    ]
+    print_table(
+        ("seq", "step", "tool", "arguments", "status", "rolled back", "undo"), rows, empty="No effects."
+    )
+
+
+def print_versions(versions: Sequence[Version]) -> None:
+    rows = [
+        (
+            v.partition,
+            f"{v.version}{' (undone)' * v.undone}",
+            v.seq,
+            v.at,
+            v.step,
+            v.policy,
+            one_line(v.value, CELL),
+        )
+        for v in versions
+    ]
+    print_table(
+        ("partition", "version", "seq", "written", "by", "policy", "value"), rows, empty="Nothing is written."
+    )
+
+
+def print_explanation(explanation: Explanation) -> None:
+    print_versions(explanation.versions)
+    if explanation.sources:
+        say(("\nMade from", "bold"))
+        print_versions(explanation.sources)
+    say(("\nCalls", "bold"))
+    calls = [
+        (
+            c["seq"],
+            c["step"],
+            c["tool"],
+            c["effect"],
+            one_line(c["arguments"], CELL),
+            one_line(c["result"], CELL),
+        )
+        for c in explanation.calls
+    ]
+    print_table(("seq", "step", "tool", "effect", "arguments", "result"), calls, empty="None.")
+    say(("\nDecisions", "bold"))
+    decisions = [(d["seq"], d["step"], d["status"], d["by"], d["reason"]) for d in explanation.decisions]
+    print_table(("seq", "step", "status", "by", "reason"), decisions, empty="None.")
+    if failure := explanation.first_failure:
+        say(f"\n{explanation.check} first fails at version {failure.version} (entry {failure.seq}).")
+    elif explanation.check:
+        say(f"\nEvery version passes {explanation.check}.")
+
+
+def print_sent(sent: Sent, what: str, as_json: bool) -> None:
+    if as_json:
+        print_json(sent)
+    elif sent.recorded:
+        say(f"{what} (run {sent.run}).")
+    else:
+        say(f"Temporal holds this for the run {sent.run}, until a worker records it. `perdure show` tells.")
+
+
+def print_entry(entry: LedgerEntry, full: bool) -> None:
+    """One line for each entry, printed as it comes, so that a long ledger needs no memory."""
+    width = None if full else CELL
+    facts = " ".join(f"{name}={one_line(value, None if full else 24)}" for name, value in entry.facts.items())
+    say(
+        (f"{entry.seq:>5} {entry.at.astimezone():%H:%M:%S} ", "dim"),
+        f"{one_line(entry.position):<20} ",
+        (f"{entry.kind + ' (undone)' * entry.undone:<12} ", "strike" if entry.undone else "bold"),
+        (one_line(facts, width), "dim"),
+        "" if entry.payload is None else f" {one_line(entry.payload, width)}",
+    )
+
+
+def _lines(items: Sequence[Any]) -> Text | None:
+    return Text("\n".join(one_line(item) for item in items)) if items else None
+
+
+def _pairs(pairs: dict[str, str]) -> Text | None:
+    return _lines([f"{name}: {value}" for name, value in pairs.items()])
