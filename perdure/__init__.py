@@ -1,1 +1,93 @@
-"""Durable multi-agent pipelines on Temporal."""
+"""Durable multi-agent pipelines on Temporal.
+
+Names are imported on first use, so that `import perdure` stays light inside a workflow sandbox.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from perdure.errors import (
+    Conflict,
+    DefinitionError,
+    Forbidden,
+    InvalidInput,
+    NotFound,
+    PerdureError,
+    RunFailed,
+    SetupError,
+    ToolError,
+    Unavailable,
+)
+
+if TYPE_CHECKING:
+    from perdure.client import Client, RunHandle, connect
+    from perdure.definitions import (
+        Agent,
+        Allow,
+        Approval,
+        Call,
+        Choose,
+        Constraint,
+        Context,
+        Each,
+        Evidence,
+        File,
+        Later,
+        Model,
+        Parallel,
+        Pipeline,
+        Repeat,
+        Sandbox,
+        Swarm,
+        Team,
+        Wait,
+        check,
+        step,
+        tool,
+    )
+
+__all__ = [
+    "Agent",
+    "Allow",
+    "Approval",
+    "Call",
+    "Choose",
+    "Client",
+    "Conflict",
+    "Constraint",
+    "Context",
+    "DefinitionError",
+    "Each",
+    "Evidence",
+    "File",
+    "Forbidden",
+    "InvalidInput",
+    "Later",
+    "Model",
+    "NotFound",
+    "Parallel",
+    "PerdureError",
+    "Pipeline",
+    "Repeat",
+    "RunFailed",
+    "RunHandle",
+    "Sandbox",
+    "SetupError",
+    "Swarm",
+    "Team",
+    "ToolError",
+    "Unavailable",
+    "Wait",
+    "check",
+    "connect",
+    "step",
+    "tool",
+]
+
+_ELSEWHERE = {"Client": "client", "RunHandle": "client", "connect": "client"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'perdure' has no attribute {name!r}")
+    return getattr(import_module(f"perdure.{_ELSEWHERE.get(name, 'definitions')}"), name)

@@ -28,18 +28,20 @@ class Settings(BaseSettings):
 
     home: Path = Field(default_factory=_default_home)
     cache: Path = Field(default_factory=lambda: _user_folder("XDG_CACHE_HOME", ".cache"))
-    temporal_address: str | None = Field(None, validation_alias="TEMPORAL_ADDRESS")
+    temporal_address: str | None = Field(default=None, validation_alias="TEMPORAL_ADDRESS")
     temporal_ui_url: str | None = None
-    database_url: str | None = Field(None, repr=False)
-    database_connections: int = Field(10, ge=2)
+    database_url: str | None = Field(default=None, repr=False)
+    database_connections: int = Field(default=10, ge=2)
     task_queue: str = "perdure"
     vm_task_queue: str = "perdure-vm"
     model: str | None = None
     api_url: str | None = None
-    api_token: str | None = Field(None, repr=False)
-    master_key: str | None = Field(None, repr=False)
-    concurrent_calls: int = Field(100, ge=1)
-    drain_seconds: float = Field(20, ge=0)
+    api_token: str | None = Field(default=None, repr=False)
+    master_key: str | None = Field(default=None, repr=False)
+    concurrent_calls: int = Field(default=100, ge=1)
+    history_events: int = Field(default=2000, ge=20, le=20_000)
+    vm_heartbeat_seconds: float = Field(default=5, ge=2)
+    drain_seconds: float = Field(default=20, ge=0)
 
     @model_validator(mode="before")
     @classmethod

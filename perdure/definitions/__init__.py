@@ -1,8 +1,9 @@
 """What users declare: pipelines, their steps, and the tools of their agents."""
 
 from perdure.definitions.actions import Action, Check, Step, Tool, check, step, tool
-from perdure.definitions.agents import Agent, Model
+from perdure.definitions.agents import Agent, Context, Model
 from perdure.definitions.app import App, load_app
+from perdure.definitions.constraints import Constraint
 from perdure.definitions.control import Approval, Choose, Each, Parallel, Repeat, Wait
 from perdure.definitions.files import File
 from perdure.definitions.injected import Call, Evidence, Later
@@ -19,6 +20,8 @@ __all__ = [
     "Call",
     "Check",
     "Choose",
+    "Constraint",
+    "Context",
     "Each",
     "Evidence",
     "File",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from perdure.definitions.actions import Tool
 from perdure.definitions.functions import Duration, at_least, check_name, names, seconds
@@ -32,8 +32,29 @@ class Model:
             raise DefinitionError(f"Model: params can't set {min(taken)!r}, which Perdure sets itself.")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """When an agent's context is rebuilt: at `share` of the window or `cap` tokens, whichever is less.
+
+    At each rebuild, the agent's `recheck` latest reads are made again.
+    """
+
+    share: float = 0.75
+    cap: int = 100_000
+    recheck: int = 8
+
+    def __post_init__(self) -> None:
+        if not 0 < self.share <= 1:
+            raise DefinitionError(f"Context: share must be above 0 and at most 1, not {self.share!r}.")
+        at_least(self.cap, 1, "Context: cap")
+        at_least(self.recheck, 0, "Context: recheck")
+
+
 class Builtin:
     """Gives an agent tools that Perdure itself carries out. List one among the agent's `tools`."""
+
+    # The module of `perdure.activities` that carries it out.
+    module: ClassVar[str]
 
 
 class Agent:
@@ -50,7 +71,9 @@ class Agent:
         sandbox: Sandbox | None = None,
         model: Model | str | None = None,
         max_turns: int = 100,
+        context: Context | None = None,
         ask: bool = False,
+        notes: bool = False,
         version: str | None = None,
     ) -> None:
         self.name = check_name(name, "an agent")
@@ -65,7 +88,9 @@ class Agent:
         self.sandbox = sandbox
         self.model = model if isinstance(model, Model) else Model(model)
         self.max_turns = at_least(max_turns, 1, f"{self.label}: max_turns")
+        self.context = context or Context()
         self.ask = ask
+        self.notes = notes
         self.version = version
         self.builtins = [each for each in tools if isinstance(each, Builtin)]
         self.tools: dict[str, Tool] = {}
@@ -76,7 +101,9 @@ class Agent:
     def _add(self, tool: Tool) -> None:
         if not isinstance(tool, Tool):
             name = getattr(tool, "__name__", tool)
-            raise DefinitionError(f"{self.label}: {name!r} is not a tool. Decorate it with @tool(effect=...).")
+            raise DefinitionError(
+                f"{self.label}: {name!r} is not a tool. Decorate it with @tool(effect=...)."
+            )
         if tool.name in self.tools or (self.sandbox and tool.name in SANDBOX_TOOLS):
             raise DefinitionError(f"{self.label} has two tools named {tool.name!r}. Give one a name=.")
         self.tools[tool.name] = tool

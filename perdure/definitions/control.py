@@ -74,8 +74,6 @@ class Each(Named):
         self.steps = steps
         self.item = check_name(item, "an item")
         self.concurrency = at_least(concurrency, 1, f"{self.label}: concurrency")
-        if concurrency > 500:
-            raise DefinitionError(f"{self.label}: concurrency is limited to 500.")
         self.on_error = self._one_of(on_error, "on_error", "fail", "skip")
 
 
@@ -114,7 +112,7 @@ class Repeat(Named):
 
 
 class Wait(Named):
-    """Sleeps for a time, or until an event of this name arrives. With both, writes `None` if time runs out."""
+    """Sleeps for a time, or until an event of this name arrives. With both, a timeout writes `None`."""
 
     def __init__(self, name: str, *, timeout: Duration | None = None, event: Any = None) -> None:
         super().__init__(name)

@@ -17,8 +17,12 @@ Duration = float | timedelta
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
+def is_name(text: str) -> bool:
+    return bool(_NAME.fullmatch(text))
+
+
 def check_name(name: object, what: str) -> str:
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
+    if not isinstance(name, str) or not is_name(name):
         raise DefinitionError(
             f"{name!r} can't name {what}. Use 1 to 64 letters, digits, '_' and '-', starting with a letter."
         )

@@ -91,6 +91,13 @@ class Provenance:
     workspaces: Mapping[str, str]
     compressed: bool
 
+    @classmethod
+    def of(cls, facts: Mapping[str, Any], step: str, at: datetime, seq: int) -> "Provenance":
+        workspaces, compressed = facts.get("workspaces", {}), facts.get("compressed", False)
+        return cls(
+            facts["partition"], facts["version"], step, at, seq, facts["policy"], workspaces, compressed
+        )
+
 
 @dataclass(frozen=True)
 class Evidence:

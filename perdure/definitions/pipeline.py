@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
-from perdure.definitions.functions import check_name, names
+from perdure.definitions.constraints import Constraint, by_id
+from perdure.definitions.functions import at_least, check_name
 from perdure.definitions.planner import Planner
 from perdure.definitions.values import Contract
 from perdure.errors import DefinitionError
@@ -16,6 +17,7 @@ class Pipeline:
     """Checked as it is constructed. Its name is the Temporal workflow type.
 
     `policy` labels the business rules in force: deploying a new label voids open decisions.
+    `max_turns` and `max_tokens` are budgets for a whole run.
     `migrations` maps a partition to functions that each lift its JSON by one schema version.
     """
 
@@ -27,9 +29,11 @@ class Pipeline:
         input: Any = Any,
         output: str | None = None,
         description: str = "",
-        constraints: Sequence[str] = (),
+        constraints: Sequence[str | Constraint] = (),
         version: str | int = "1",
         policy: str | int = "1",
+        max_turns: int | None = None,
+        max_tokens: int | None = None,
         local_activities: bool = False,
         undo_on_failure: bool = False,
         decisions: Literal["any", "api"] = "any",
@@ -42,7 +46,8 @@ class Pipeline:
         if decisions not in ("any", "api"):
             raise DefinitionError(f"{label}: decisions must be 'any' or 'api'.")
         self.description = description
-        self.constraints = names(constraints, f"{label}: constraints")
+        self.max_turns = max_turns and at_least(max_turns, 1, f"{label}: max_turns")
+        self.max_tokens = max_tokens and at_least(max_tokens, 1, f"{label}: max_tokens")
         self.version, self.policy = str(version), str(policy)
         self.migrations = dict(migrations or {})
 
@@ -50,6 +55,7 @@ class Pipeline:
         root = planner.sequence(steps, planner.top)
         self.code = planner.code
         self.contracts = planner.contracts
+        self.constraints = by_id(constraints, self.code, label)
         if output is not None and output not in planner.top.visible:
             raise DefinitionError(
                 f"{label}: output={output!r} is not written on every path. "

@@ -17,14 +17,20 @@ from perdure.definitions.values import Contract, bare, fits, type_name
 from perdure.errors import DefinitionError
 from perdure.messages.plan import Kind, Node, Partition, SandboxPlan
 
+# Temporal allows a workflow 2,000 pending activities, and each item may have several.
+MAX_WIDTH = 500
+
 
 @dataclass
 class _Place:
     """What a step can see from where it stands."""
 
     visible: dict[str, str]
+    guards: tuple[str, ...] = ()
     within: tuple[str, ...] = ()
     depth: int = 0
+    # How many copies of a step here can be under way at once.
+    width: int = 1
     # Inside a Repeat: reads of what is written later in the loop, to check once all of it is known.
     later: list[tuple[str, str, Any]] | None = None
     # What agents here read without asking: their item, task or handoff.
@@ -32,6 +38,9 @@ class _Place:
 
     def branch(self, **changes: Any) -> "_Place":
         return replace(self, visible=dict(self.visible), **changes)
+
+    def join(self, branch: "_Place") -> None:
+        self.guards = tuple(dict.fromkeys(self.guards + branch.guards))
 
     def inside(self, name: str, **changes: Any) -> "_Place":
         return self.branch(within=(*self.within, name), **changes)
@@ -60,7 +69,10 @@ class Planner:
                 node.reads = self._parameters(step.label, step.function, place)
                 return self._gives(node, step.result, place)
             case Check():
-                return self._node("check", step, place, reads=self._parameters(step.label, step.function, place))
+                node = self._node("check", step, place)
+                node.reads = self._parameters(step.label, step.function, place)
+                place.guards += (step.name,)
+                return node
             case Approval():
                 reads = {name: self._read(step.label, name, Any, place) for name in step.over}
                 return self._node("approval", step, place, reads=reads)
@@ -117,6 +129,7 @@ class Planner:
         children = [self.sequence(each, own) for each, own in zip(parallel.branches, places, strict=True)]
         for own in places:
             place.visible |= own.visible
+            place.join(own)
         gives = next((child.gives for child in reversed(children) if child.gives), None)
         return Node(kind="parallel", children=children, gives=gives)
 
@@ -150,15 +163,27 @@ class Planner:
     def _with_given(self, step: Any, place: _Place, alias: str, suffix: str, contract: Contract) -> _Place:
         """The place inside a step that gives each of its items a partition of its own."""
         partition = f"{step.name}.{suffix}"
-        inner = place.inside(step.name, depth=place.depth + 1, given=place.given | {alias: partition})
+        width = place.width * step.concurrency
+        if width > MAX_WIDTH:
+            raise self._error(
+                f"{step.label} would run {width} items at once, counting the steps around it. "
+                f"Lower its concurrency: the limit is {MAX_WIDTH}."
+            )
+        given = place.given | {alias: partition}
+        inner = place.inside(step.name, depth=place.depth + 1, width=width, given=given)
         self._declare(partition, step.name, contract, inner)
         inner.visible[alias] = partition
         return inner
 
     def _choose(self, choose: Choose, place: _Place) -> Node:
         node = self._node("choose", choose, place, reads=self._parameters(choose.label, choose.by, place))
-        node.children = [self.sequence(steps, place.branch(), label) for label, steps in choose.cases.items()]
-        return self._gives(node, _union([self._type(case.gives) for case in node.children], choose.label), place)
+        places = {label: place.branch() for label in choose.cases}
+        node.children = [self.sequence(steps, places[label], label) for label, steps in choose.cases.items()]
+        for own in places.values():
+            place.join(own)
+        return self._gives(
+            node, _union([self._type(case.gives) for case in node.children], choose.label), place
+        )
 
     def _repeat(self, repeat: Repeat, place: _Place) -> Node:
         node = self._node("repeat", repeat, place, limit=repeat.limit, tolerant=repeat.on_limit == "continue")
@@ -167,6 +192,7 @@ class Planner:
         body = self.sequence(repeat.steps, inner)
         node.children = [body]
         place.visible |= inner.visible
+        place.join(inner)
         for label, name, wanted in later:
             self._read(label, name, wanted, place, optional=True)
         if repeat.until:
@@ -193,7 +219,8 @@ class Planner:
         if step.name in self.code or step.name == "input":
             raise self._error(f"The name {step.name!r} is used twice. Each step needs its own: rename one.")
         self.code[step.name] = step
-        return Node(kind=kind, name=step.name, within=list(place.within), **fields)
+        guards = list(place.guards) if kind in ("agent", "step", "approval") else []
+        return Node(kind=kind, name=step.name, within=list(place.within), guards=guards, **fields)
 
     def _declare(self, partition: str, owner: str, contract: Contract, place: _Place) -> None:
         self.contracts[partition] = contract
@@ -229,7 +256,9 @@ class Planner:
 
     def _why_hidden(self, name: str, visible: Mapping[str, str]) -> str:
         if name in self.partitions:
-            return "which is written in another branch. Read it after the branches join, by their step's name."
+            return (
+                "which is written in another branch. Read it after the branches join, by their step's name."
+            )
         if name in self.code:
             return "which writes nothing. Read the partition that it covers."
         close = difflib.get_close_matches(name, visible, n=1)

@@ -74,3 +74,5 @@ class Swarm(_Group):
                         f"{self.label} has an edge at {agent!r}, but its agents are {', '.join(self.agents)}."
                     )
             self.edges[source] = {target: Contract(kind, self.label) for target, kind in typed.items()}
+            if any(contract.schema.get("type") != "object" for contract in self.edges[source].values()):
+                raise DefinitionError(f"{self.label}: a handoff from {source!r} must be a pydantic model.")

@@ -9,6 +9,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from perdure.definitions.files import File
 from perdure.errors import DefinitionError
 
 
@@ -48,6 +49,11 @@ class Contract:
     def clean(self, data: Any) -> Any:
         """JSON data, validated and with its defaults filled in."""
         return self.dump(self.load(data))
+
+    @cached_property
+    def holds_files(self) -> bool:
+        """Whether a `File` may be inside, going by the schema, where its title stands."""
+        return f'"title": "{File.__name__}"' in json.dumps(self.schema)
 
     @cached_property
     def is_text(self) -> bool:

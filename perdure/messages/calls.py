@@ -16,6 +16,7 @@ TENANT_ATTRIBUTE = "PerdureTenant"
 
 # Inputs, results and signal bodies past this size cross Temporal by reference.
 INLINE_BYTES = 64 * 1024
+STORED = "$perdure_entry"
 
 Ending = Literal["completed", "rejected", "failed", "cancelled"]
 
@@ -56,14 +57,15 @@ class Ref(Message):
     clock: int = 0
     # The entry at which the run was last retried. Failures before it no longer count.
     since: int = 0
+    # The entry at which this chain of workflows took the run over, if it did not start it.
+    driver: int = 0
     # A VM is running that must be parked before a request is opened.
     awake: bool = False
     # The last command's checkpoint is not durable yet, so an agent's answer is not final.
     hold: bool = False
     sandbox: str | None = None
+    # Why a run is blocked, why an item failed, or how a run is ending.
     text: str | None = None
-    # Items of an Each, or tasks of a Team, that failed, with why.
-    failures: dict[int, str] = {}
 
     @property
     def position(self) -> str:
@@ -106,17 +108,29 @@ class Outcome(Message):
     message: str = ""
     entry: int | None = None
     count: int = 0
-    choice: str | None = None
+    # For `spawn`, the numbers of the tasks and their workers; for compensation, entries and tools.
     tasks: list[tuple[int, str]] = []
+    choice: str | None = None
     host: str | None = None
 
 
 class Open(Message):
     workflow_id: str
     pipeline: str
+    # The id of the first execution in this chain. Continue-as-new and reset both keep it.
+    chain: str
     input: Any = None
     # The run and its input are in the ledger already.
     resume: bool = False
+
+
+class MachineState(Message):
+    # The unfinished agent that used it last.
+    holder: str | None = None
+    host: str | None = None
+    hot: bool = False
+    # Its last command has no checkpoint yet.
+    unsaved: bool = False
 
 
 class Progress(Message):
@@ -124,21 +138,21 @@ class Progress(Message):
 
     done: list[str] = []
     turns: dict[str, int] = {}
-    # VM -> the unfinished agent that used it last, or "".
-    sandboxes: dict[str, str] = {}
-    hosts: dict[str, str] = {}
+    machines: dict[str, MachineState] = {}
 
 
 class Closed(Message):
     status: Ending
     result: Any = None
     message: str = ""
+    # The error's code, where the start itself was refused.
+    code: str | None = None
     # A rollback or a retry reopened the run before it could be closed.
     reopened: bool = False
 
 
 class Opened(Message):
-    ref: Ref
+    ref: Ref | None = None
     plan: Plan | None = None
     progress: Progress = Progress()
     closed: Closed | None = None
@@ -146,6 +160,8 @@ class Opened(Message):
     undoing: bool = False
     vm_task_queue: str = ""
     searchable: bool = False
+    history_events: int = 0
+    vm_heartbeat_seconds: float = 5
 
 
 class Close(Message):
@@ -180,6 +196,6 @@ class Carry(Message):
     """The workflow's second argument: what it takes over from the execution before it."""
 
     resume: bool = True
-    signals: list[Signal] = []
+    signals: int = 0
     refused: list[dict[str, Any]] = []
     rolled_over: bool = False

@@ -33,6 +33,8 @@ class Node(Message):
     reads: dict[str, str] = {}
     # The each, repeat, team and swarm steps around this one, outermost first.
     within: list[str] = []
+    # The checks that come before this step. Their verdicts must still hold when it acts.
+    guards: list[str] = []
     # The partition that holds this node's value once it is done.
     gives: str | None = None
     effect: Effect = "pure"
@@ -69,6 +71,13 @@ class Plan(Message):
     local_activities: bool = False
     undo_on_failure: bool = False
     api_decisions_only: bool = False
+
+    @cached_property
+    def groups(self) -> dict[str, str]:
+        """A lead -> its team, and a peer -> its swarm."""
+        members = {"team": slice(1), "swarm": slice(None)}
+        groups = [node for node in self.steps.values() if node.kind in members]
+        return {agent.name: node.name for node in groups for agent in node.children[members[node.kind]]}
 
     @cached_property
     def steps(self) -> dict[str, Node]:

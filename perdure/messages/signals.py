@@ -22,11 +22,11 @@ class Decision(_Body):
     id: _Name
     decision: Verdict
     by: _Name = "unknown"
-    reason: str = Field("", max_length=10_000)
+    reason: str = Field(default="", max_length=10_000)
     happened: Any = None
     retry: bool = False
     # Set by the client, to find this decision's fate in the ledger.
-    nonce: str | None = Field(None, pattern=r"^[0-9a-f]{1,64}$")
+    nonce: str | None = Field(default=None, pattern=r"^[0-9a-f]{1,64}$")
     # Shows that the HTTP API checked the sender's token and roles.
     proof: str | None = None
 
@@ -47,4 +47,4 @@ class Event(_Body):
     value: Any = None
     # An event with the id of an earlier one is a repeat of it.
     id: _Name | None = None
-    nonce: str | None = Field(None, pattern=r"^[0-9a-f]{1,64}$")
+    nonce: str | None = Field(default=None, pattern=r"^[0-9a-f]{1,64}$")

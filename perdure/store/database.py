@@ -35,6 +35,7 @@ _REFUSALS: dict[str, type[PerdureError]] = {
     "PD005": Erased,
     "PD006": Behind,
     "PD007": Forbidden,
+    "PD008": Forbidden,
 }
 # Lost connections, rolled-back transactions, exhausted resources, shutdowns and I/O errors.
 _PASSING_CLASSES = ("08", "25", "40", "53", "57", "58")
@@ -53,7 +54,7 @@ else:
     Connection = asyncpg.Connection
 
 
-class _TenantConnection(asyncpg.Connection):  # type: ignore[type-arg]
+class _TenantConnection(asyncpg.Connection):
     _tenant: str | None = None
 
     async def act_for(self, tenant: str) -> None:

@@ -1,10 +1,11 @@
 """What a run has done to the outside world. Rolling back the ledger changes none of it."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from perdure.store import requests
+from perdure.store import payloads, requests
 from perdure.store.entries import Draft, Entry
 from perdure.store.ledger import Ledger
 
@@ -74,7 +75,43 @@ def _fate(intent: Entry, entries: list[Entry]) -> tuple[Status, Any]:
 
 async def of_run(ledger: Ledger) -> list[Effect]:
     """Every call that could change the world, rolled back or not, oldest first. Undo calls aside."""
-    intents = await ledger.about("effect", undone=True)
+    return await _with_fates(ledger, await ledger.about("effect", undone=True))
+
+
+async def of_intent(ledger: Ledger, seq: int) -> Effect:
+    return (await _with_fates(ledger, await ledger.numbered([seq])))[0]
+
+
+async def rolled_back(ledger: Ledger) -> list[Effect]:
+    """Effects that still stand in the world, though the run has gone back to before them."""
+    where = "topic = 'effect' AND seq <@ (SELECT undone FROM runs WHERE uid = $1)"
+    found = await _with_fates(ledger, await ledger.select(where, undone=True))
+    return [effect for effect in found if effect.stands]
+
+
+async def recent(ledger: Ledger, paths: Collection[str], most: int) -> tuple[list[Effect], int]:
+    """The latest live effects of these steps, and how many there are in all."""
+    intents = await ledger.of_steps("effect", paths, most)
+    total = len(intents)
+    if total == most:
+        async with ledger.session() as connection:
+            total = await connection.fetchval(
+                "SELECT count(*) FROM ledger WHERE run = $1 AND topic = 'effect' AND step = ANY($2)"
+                " AND NOT position ^@ '!' AND NOT seq <@ (SELECT undone FROM runs WHERE uid = $1)",
+                *(ledger.run, list(paths)),
+            )
+    return await _with_fates(ledger, intents), total
+
+
+async def last_alike(ledger: Ledger, path: str, tool: str, arguments: Any) -> Effect | None:
+    """A step's latest live call of a tool with these very arguments."""
+    where = "topic = 'effect' AND payload = $2 AND step = $3 AND facts->>'tool' = $4"
+    digest = payloads.keyed_hash(ledger.key, payloads.encode(arguments))
+    found = await ledger.select(where, digest, path, tool, tail="ORDER BY seq + 0 DESC LIMIT 1")
+    return next(iter(await _with_fates(ledger, found)), None)
+
+
+async def _with_fates(ledger: Ledger, intents: list[Entry]) -> list[Effect]:
     if not intents:
         return []
     positions = [p for e in intents for p in (e.position, f"!{e.seq}", undo_position(e.seq))]
@@ -118,7 +155,7 @@ async def unasked_doubts(ledger: Ledger) -> list[Draft]:
     if not unsettled:
         return []
     asked = {request.entry.facts.get("intent") for request in await requests.of_run(ledger, "open")}
-    inherited = await ledger.select("seq = (SELECT inherited FROM runs WHERE uid = $1)", undone=True, bodies=False)
-    first_own = inherited[0].seq + 1 if inherited else 0
+    async with ledger.session() as connection:
+        inherited = await connection.fetchval("SELECT inherited FROM runs WHERE uid = $1", ledger.run)
     why = "The run stopped while this call was under way."
-    return [doubt(e.intent, why) for e in unsettled if e.intent.seq >= first_own and e.intent.seq not in asked]
+    return [doubt(e.intent, why) for e in unsettled if e.intent.seq > inherited and e.intent.seq not in asked]

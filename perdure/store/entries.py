@@ -57,6 +57,20 @@ class Stream:
     def all(self, *kinds: str, after: int = 0) -> list[Entry]:
         return [entry for entry in self.entries if entry.kind in kinds and entry.seq > after]
 
+    def withdrawal(self, why: str, epoch: int) -> list[Draft]:
+        """The entry that voids this position's request, if it could still lead to a call."""
+        request, last = self.last("request"), self.last("request", "decision", "void", "expired", "used")
+        if (
+            request
+            and last
+            and request.epoch == epoch
+            and (last is request or last.facts.get("status") == "approved")
+        ):
+            return [
+                request.follow("void", {"request": request.facts["request"]}, {"why": why, "changes": []})
+            ]
+        return []
+
     def last(self, *kinds: str, after: int = 0) -> Entry | None:
         found = self.all(*kinds, after=after)
         return found[-1] if found else None

@@ -58,8 +58,22 @@ class Ledger:
             await connection.execute("SELECT FROM lock_run($1)", self.run)
             yield replace(self, connection=connection)
 
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator["Ledger"]:
+        """This ledger as it stands at one moment."""
+        async with (
+            self.session() as connection,
+            connection.transaction(isolation="repeatable_read", readonly=True),
+        ):
+            yield replace(self, connection=connection)
+
     async def select(
-        self, where: str, *arguments: Any, bodies: bool = True, undone: bool = False, tail: str = "ORDER BY seq"
+        self,
+        where: str,
+        *arguments: Any,
+        bodies: bool = True,
+        undone: bool = False,
+        tail: str = "ORDER BY seq",
     ) -> list[Entry]:
         """For this package's modules. `where` numbers its arguments from $2."""
         live = "" if undone else f"AND NOT {_UNDONE}"
@@ -70,9 +84,13 @@ class Ledger:
         async with self.session() as connection:
             return [entry_from(row) for row in await connection.fetch(query, self.run, *arguments)]
 
-    async def at(self, positions: Collection[str], *, undone: bool = False, bodies: bool = True) -> list[Entry]:
+    async def at(
+        self, positions: Collection[str], *, undone: bool = False, bodies: bool = True
+    ) -> list[Entry]:
         # Sorted here: an ORDER BY would tempt the planner into walking the whole run by number.
-        found = await self.select("position = ANY($2)", list(positions), undone=undone, bodies=bodies, tail="")
+        found = await self.select(
+            "position = ANY($2)", list(positions), undone=undone, bodies=bodies, tail=""
+        )
         return sorted(found, key=lambda entry: entry.seq)
 
     async def streams(self, *positions: str) -> list[Stream]:
@@ -95,8 +113,37 @@ class Ledger:
         tail = "ORDER BY topic DESC, seq DESC LIMIT $3"
         return (await self.select("topic = $2", topic, count, bodies=bodies, tail=tail))[::-1]
 
-    async def of_steps(self, topic: str, paths: Collection[str]) -> list[Entry]:
-        return await self.select("topic = $2 AND step = ANY($3)", topic, list(paths))
+    async def of_steps(self, topic: str, paths: Collection[str], most: int | None = None) -> list[Entry]:
+        """What these steps wrote about a topic, or the latest `most` of it."""
+        tail = "ORDER BY topic DESC, seq DESC LIMIT $4"
+        return (await self.select("topic = $2 AND step = ANY($3)", topic, list(paths), most, tail=tail))[::-1]
+
+    async def news(self, position: str, previous: str, topics: Collection[str], after: int) -> list[Entry]:
+        """All that a turn needs in one round trip: itself, the turn before with its calls, and notices."""
+        where = (
+            "seq = ANY(ARRAY(SELECT seq FROM ledger WHERE run = $1 AND position = $2"
+            " UNION ALL SELECT seq FROM ledger WHERE run = $1 AND position >= $3 AND position < $3 || '/'"
+            " UNION ALL SELECT seq FROM ledger WHERE run = $1 AND topic = ANY($4) AND seq > $5))"
+        )
+        found = await self.select(where, position, previous, list(topics), after, tail="")
+        return sorted(found, key=lambda entry: entry.seq)
+
+    async def asked_again(self, dropped: Entry) -> bool:
+        """Whether a step has gone on to ask for, or call, a tool whose approval was void."""
+        where = "seq > $2 AND step = $3 AND kind IN ('request', 'intent') AND facts->>'tool' = $4"
+        arguments = (dropped.seq, dropped.step, dropped.facts["tool"])
+        return bool(await self.select(where, *arguments, bodies=False, tail="ORDER BY seq LIMIT 1"))
+
+    async def with_key(self, key: str) -> Entry | None:
+        """The live intent of the call that has this idempotency key."""
+        found = await self.select("kind = 'intent' AND facts->>'key' = $2", key, bodies=False)
+        return found[-1] if found else None
+
+    async def machines(self) -> list[Entry]:
+        """For each VM of the run its latest entry, rolled back or not."""
+        where = """seq IN (
+            SELECT max(seq) FROM ledger WHERE run = $1 AND topic > 'vm:' AND topic < 'vm;' GROUP BY topic)"""
+        return await self.select(where, bodies=False, undone=True)
 
     async def numbered(self, seqs: Collection[int], *, bodies: bool = True) -> list[Entry]:
         return await self.select("seq = ANY($2)", list(seqs), bodies=bodies, undone=True)
@@ -106,11 +153,34 @@ class Ledger:
         tail = "ORDER BY seq LIMIT $3"
         return await self.select("seq > $2", after, limit, bodies=bodies, undone=True, tail=tail)
 
+    async def by_steps(self, paths: Collection[str | None], upto: int) -> list[Entry]:
+        """The tool calls and steps of these paths, rolled back or not."""
+        where = "step = ANY($2) AND seq <= $3 AND facts ? 'tool'"
+        return await self.select(where, list(paths), upto, undone=True)
+
+    async def of_kind(self, kind: str, upto: int) -> list[Entry]:
+        return await self.select("kind = $2 AND seq <= $3", kind, upto, undone=True)
+
     async def last_turn(self, path: str) -> int | None:
         """The latest turn in which an agent has called its model."""
         where = "position > $2 || ':' AND position < $2 || ';' AND kind = 'intent' AND facts ? 'turn'"
         found = await self.select(where, path, bodies=False, tail="ORDER BY seq + 0 DESC LIMIT 1")
         return int(found[0].facts["turn"]) if found else None
+
+    async def done_under(self, prefix: str) -> list[Entry]:
+        """The entries that finished the positions starting with `prefix`."""
+        where = "position > $2 AND position < $2 || '~' AND kind = 'done'"
+        return await self.select(where, prefix, bodies=False, tail="ORDER BY seq + 0")
+
+    async def search(self, text: str, path: str, also: Collection[int], most: int) -> list[Entry]:
+        """The latest calls of one step, and entries among `also`, whose payload holds the text."""
+        needle = payloads.encode(text)[1:-1]
+        where = (
+            "(seq = ANY($4) OR (step = $3 AND kind IN ('intent', 'completion') AND NOT facts ? 'turn'"
+            " AND facts->>'tool' IS DISTINCT FROM 'recall'))"
+            f" AND strpos(lower(encode({_BODY}, 'escape')), lower(encode($2, 'escape'))) > 0"
+        )
+        return await self.select(where, needle, path, list(also), most, tail="ORDER BY seq DESC LIMIT $5")
 
     async def now(self) -> datetime:
         """The database's clock, which alone settles deadlines."""
@@ -141,7 +211,9 @@ class Ledger:
         for seq, (draft, row) in enumerate(zip(drafts, rows, strict=True), head - len(drafts) + 1):
             payload = None if draft.payload is ... else draft.payload
             place = (draft.position, draft.step, draft.agent, draft.topic)
-            entries.append(Entry(seq, at, written_in, draft.kind, *place, draft.facts, payload, row["payload"]))
+            entries.append(
+                Entry(seq, at, written_in, draft.kind, *place, draft.facts, payload, row["payload"])
+            )
         if onto is not None:
             onto.entries += [entry for entry in entries if entry.position == onto.position]
         return entries

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from perdure.store.entries import Draft, Entry
+from perdure.store.entries import Entry
 from perdure.store.ledger import Ledger
 
 _LIVE = "NOT v.seq <@ (SELECT undone FROM runs WHERE uid = $1)"
@@ -20,14 +20,16 @@ async def current(ledger: Ledger, names: Collection[str], *, bodies: bool = True
 
 async def history(ledger: Ledger, name: str | None = None, *, bodies: bool = True) -> list[Entry]:
     """Every version, rolled back or not, of one partition or of all."""
-    where = "seq = ANY(ARRAY(SELECT seq FROM partition_versions WHERE run = $1 AND ($2::text IS NULL OR name = $2)))"
+    where = """seq = ANY(ARRAY(
+        SELECT seq FROM partition_versions WHERE run = $1 AND ($2::text IS NULL OR name = $2)))"""
     return await ledger.select(where, name, bodies=bodies, undone=True)
 
 
 async def as_of(ledger: Ledger, seq: int) -> dict[str, Entry]:
     """Every partition as it stood just after an entry. Later rollbacks don't bear on it."""
     where = """seq = ANY(ARRAY(
-        SELECT max(v.seq) FROM partition_versions v WHERE v.run = $1 AND v.seq <= $2 AND NOT v.seq <@ ANY(ARRAY(
+        SELECT max(v.seq) FROM partition_versions v
+        WHERE v.run = $1 AND v.seq <= $2 AND NOT v.seq <@ ANY(ARRAY(
             SELECT (facts->>'undone')::int8multirange FROM ledger
             WHERE run = $1 AND position = '!run' AND kind IN ('rollback', 'fork') AND seq <= $2))
         GROUP BY v.name))"""
@@ -56,30 +58,15 @@ async def next_versions(ledger: Ledger, names: Collection[str]) -> dict[str, dic
     return {name: {"partition": name, "version": 1, "prior": None} | known.get(name, {}) for name in names}
 
 
-def write(
-    ledger: Ledger,
-    position: str,
-    step: str,
-    slot: dict[str, Any],
-    value: Any,
-    *,
-    reads: Iterable[Entry],
-    policy: str,
-    agent_version: str,
-    agent: str | None = None,
-    **more: Any,
-) -> Draft:
-    """A `write` entry for a slot from `next_versions`. The database checks its owner and prior version."""
-    sources = list(reads)
-    facts = slot | {
+def lineage(ledger: Ledger, sources: Collection[Entry]) -> dict[str, Any]:
+    """The facts that tie a write to the versions it was made from."""
+    facts: dict[str, Any] = {
         "reads": {source.facts["partition"]: source.seq for source in sources},
         "input_hash": ledger.digest(sorted(source.hash or "" for source in sources)),
-        "agent_version": agent_version,
-        "policy": policy,
     }
     if any(source.facts.get("compressed") for source in sources):
         facts["compressed"] = True
-    return Draft("write", position, facts | {k: v for k, v in more.items() if v}, value, step, agent)
+    return facts
 
 
 def _by_name(writes: list[Entry]) -> dict[str, Entry]:

@@ -5,12 +5,17 @@ from typing import Any
 
 from blake3 import blake3
 
+from perdure.errors import InvalidInput
+
 MAX_PAYLOAD_BYTES = 32 * 1024 * 1024
+MAX_DEPTH = 100
 
 
 def as_text(value: Any, sort_keys: bool = False) -> str:
     try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), sort_keys=sort_keys)
+        return json.dumps(
+            value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), sort_keys=sort_keys
+        )
     except ValueError:
         # JSON has no NaN or Infinity. As text, pydantic reads them back into floats.
         return as_text(json.loads(json.dumps(value), parse_constant=str), sort_keys)
@@ -27,6 +32,26 @@ def decode(body: bytes) -> Any:
 def same(a: Any, b: Any) -> bool:
     """Equal as JSON, whatever the order of keys. Unlike ==, it tells true from 1."""
     return encode(a, sort_keys=True) == encode(b, sort_keys=True)
+
+
+def check_depth(value: Any, what: str) -> None:
+    level, depth = [value], 0
+    while level := [
+        child
+        for each in level
+        if isinstance(each, dict | list)
+        for child in (each.values() if isinstance(each, dict) else each)
+    ]:
+        if (depth := depth + 1) > MAX_DEPTH:
+            raise InvalidInput(f"{what} is nested more than {MAX_DEPTH} levels deep.")
+
+
+def checked(value: Any, what: str) -> Any:
+    """JSON data from outside, refused if it is past the limits."""
+    check_depth(value, what)
+    if (size := len(encode(value))) > MAX_PAYLOAD_BYTES:
+        raise InvalidInput(f"{what} has {size} bytes, and the limit is {MAX_PAYLOAD_BYTES}.")
+    return value
 
 
 def keyed_hash(key: bytes, body: bytes) -> bytes:

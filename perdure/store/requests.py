@@ -20,7 +20,8 @@ _STATUS = {"approve": "approved", "reject": "rejected", "resolve": "resolved"}
 _RESOLVED_KINDS = ("in_doubt", "question", "stand_in")
 _SELECT = """
     SELECT e.*, false AS undone, q.id, q.number, q.expires_at, r.id AS run_id, r.pipeline,
-        CASE WHEN q.status = 'open' AND q.expires_at <= clock_timestamp() THEN 'expired' ELSE q.status END AS status,
+        CASE WHEN q.status = 'open' AND q.expires_at <= clock_timestamp() THEN 'expired'
+            ELSE q.status END AS status,
         (SELECT body FROM payloads p WHERE p.run = e.run AND p.hash = e.payload) AS body
     FROM requests q JOIN ledger e USING (run, seq) JOIN runs r ON r.uid = q.run
     WHERE q.tenant = $1 AND r.key IS NOT NULL"""
@@ -88,7 +89,9 @@ async def of_run(ledger: Ledger, *statuses: str) -> list[Request]:
 
 
 def void(request: Entry, why: str, changes: list[Any] | None = None) -> Draft:
-    return request.follow("void", {"request": request.facts["request"]}, {"why": why, "changes": changes or []})
+    return request.follow(
+        "void", {"request": request.facts["request"]}, {"why": why, "changes": changes or []}
+    )
 
 
 async def withdrawals(ledger: Ledger, why: str, keep: Collection[str] = ()) -> list[Draft]:
@@ -112,11 +115,20 @@ def check_open(request: Request, decision: Decision) -> None:
         raise Conflict(f"The request {request.id} is {state} already.")
     resolved = request.kind in _RESOLVED_KINDS
     if decision.decision == "approve" and resolved:
-        raise InvalidInput(f"The request {request.id} ({request.kind}) can't be approved. Resolve or reject it.")
+        raise InvalidInput(
+            f"The request {request.id} ({request.kind}) can't be approved. Resolve or reject it."
+        )
     if decision.decision == "resolve" and not resolved:
-        raise InvalidInput(f"The request {request.id} ({request.kind}) can't be resolved. Approve or reject it.")
+        raise InvalidInput(
+            f"The request {request.id} ({request.kind}) can't be resolved. Approve or reject it."
+        )
     if decision.retry and request.kind != "in_doubt":
         raise InvalidInput(f"The request {request.id} ({request.kind}) has no call to retry.")
+
+
+async def decided_by(ledger: Ledger, request: Request, signal: str) -> bool:
+    entries = await ledger.at([request.entry.position], undone=True, bodies=False)
+    return any(entry.kind == "decision" and entry.facts["signal"] == signal for entry in entries)
 
 
 async def decide(ledger: Ledger, decision: Decision, signal: str) -> Request:
@@ -125,11 +137,14 @@ async def decide(ledger: Ledger, decision: Decision, signal: str) -> Request:
         request = await _find(connection, ledger.tenant, decision.id)
         if request.run != ledger.run:
             raise NotFound(f"The request {request.id} belongs to the run {request.run_id!r}, not this one.")
-        earlier = await ledger.at([request.entry.position], undone=True, bodies=False)
-        if any(entry.kind == "decision" and entry.facts["signal"] == signal for entry in earlier):
+        if await decided_by(ledger, request, signal):
             return request
         check_open(request, decision)
-        facts = {"request": request.id, "status": _STATUS[decision.decision], "signal": signal}
+        facts: dict[str, Any] = {
+            "request": request.id,
+            "status": _STATUS[decision.decision],
+            "signal": signal,
+        }
         facts |= {"vouched": True} if vouched(ledger, decision) else {}
         facts |= {"retry": True} if decision.retry else {}
         facts |= {"intent": request.entry.facts["intent"]} if request.kind == "in_doubt" else {}

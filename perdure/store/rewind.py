@@ -4,6 +4,7 @@ Nothing is deleted: the entries past the cut are marked undone. Partitions and V
 each is read from the live entries.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -12,12 +13,23 @@ from perdure.errors import Conflict, InvalidInput, NotFound
 from perdure.messages.positions import split_path
 from perdure.store import effects, partitions, payloads, requests, runs
 from perdure.store.database import Connection
-from perdure.store.entries import RUN, Draft, Entry
+from perdure.store.entries import RUN, Draft, Entry, Stream
 from perdure.store.ledger import Ledger
 
-_SETTLING = ("completion", "start", "done", "verdict", "write", "checkpoint")
+_SETTLING = (
+    "completion",
+    "start",
+    "done",
+    "verdict",
+    "write",
+    "checkpoint",
+    "parked",
+    "woken",
+    "released",
+    "egress",
+)
 # Part of the call that they follow, even when they were committed after the cut.
-_TRAILING = ("write", "done", "checkpoint", "rewound", "noted")
+_TRAILING = ("write", "done", "checkpoint", "rewound")
 
 
 def undone_by(entries: Iterable[Entry], cut: int) -> list[int]:
@@ -25,7 +37,9 @@ def undone_by(entries: Iterable[Entry], cut: int) -> list[int]:
     planned = [entry for entry in entries if not entry.undone and not entry.position.startswith("!")]
     settled = {entry.position for entry in planned if entry.seq <= cut and entry.kind in _SETTLING}
     kept_late = {
-        entry.position for entry in planned if entry.seq <= cut and entry.kind in ("completion", "write")
+        entry.position
+        for entry in planned
+        if entry.seq <= cut and entry.kind in ("completion", "write", "start")
     }
     return [
         entry.seq
@@ -43,6 +57,16 @@ def _as_ranges(seqs: list[int]) -> str:
         else:
             spans.append([seq, seq + 1])
     return "{" + ",".join(f"[{low},{high})" for low, high in spans) + "}"
+
+
+def within(seq: int, ranges: str) -> bool:
+    return any(int(low) <= seq < int(high) for low, high in re.findall(r"(\d+),(\d+)", ranges))
+
+
+def awaiting_undo(story: Stream) -> list[Entry]:
+    """The rollbacks that asked for compensation and have not had it, from the entries at `RUN`."""
+    done = story.last("compensated", "fork")
+    return [entry for entry in story.all("rollback", after=done.seq if done else 0) if entry.facts["undo"]]
 
 
 def _find_cut(entries: list[Entry], to: int | str) -> int:
@@ -92,7 +116,13 @@ async def rollback(ledger: Ledger, to: int | str, undo: bool, by: str) -> Entry:
 
 
 async def fork(
-    parent: Ledger, run_id: str, at: int | str | None, values: dict[str, Any], real_effects: bool, by: str
+    parent: Ledger,
+    run_id: str,
+    at: int | str | None,
+    values: dict[str, Any],
+    schemas: dict[str, int],
+    real_effects: bool,
+    by: str,
 ) -> runs.Run:
     """A new run that shares its parent's past up to `at`, with `values` as corrected partitions."""
     source = await runs.current(parent)
@@ -113,7 +143,7 @@ async def fork(
         facts = {"parent": str(source.uid), "to": cut, "undone": _as_ranges(undone), "effects": real_effects}
         await child.append([Draft("fork", RUN, facts, {"by": by, "parent": source.id}, topic="notice")])
         if values:
-            await child.append(await _corrections(child, values))
+            await child.append(await _corrections(child, values, schemas))
         return await runs.current(child)
 
 
@@ -146,14 +176,14 @@ async def _copy(connection: Connection, parent: Ledger, child: Ledger, head: int
     )
 
 
-async def _corrections(ledger: Ledger, values: dict[str, Any]) -> list[Draft]:
+async def _corrections(ledger: Ledger, values: dict[str, Any], schemas: dict[str, int]) -> list[Draft]:
     old = await partitions.current(ledger, values, bodies=False)
     slots = await partitions.next_versions(ledger, values)
     return [
         Draft(
             "write",
             "!input" if name == "input" else f"{old[name].step}:corrected",
-            old[name].facts | slots[name] | {"corrected": True},
+            old[name].facts | slots[name] | {"corrected": True, "schema": schemas.get(name, 1)},
             value,
             old[name].step,
             topic="notice",

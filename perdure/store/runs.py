@@ -37,6 +37,8 @@ class Run:
     head: int
     since: int
     inherited: int
+    turns: int
+    tokens: int
     created_at: datetime
     updated_at: datetime
 
@@ -62,13 +64,22 @@ async def find(database: Database, tenant: str, run_id: str) -> Run:
     return _run(row)
 
 
+async def has_started(database: Database, tenant: str, run_id: str) -> bool:
+    async with database.session(tenant) as connection:
+        return bool(
+            await connection.fetchval("SELECT opened FROM runs WHERE tenant = $1 AND id = $2", tenant, run_id)
+        )
+
+
 async def by_uid(database: Database, tenant: str, uid: UUID) -> Run:
     return await current(Ledger(database, tenant, uid, b""))
 
 
 async def current(ledger: Ledger) -> Run:
     async with ledger.session() as connection:
-        row = await connection.fetchrow(f"{_SELECT} WHERE tenant = $1 AND uid = $2", ledger.tenant, ledger.run)
+        row = await connection.fetchrow(
+            f"{_SELECT} WHERE tenant = $1 AND uid = $2", ledger.tenant, ledger.run
+        )
     if row is None:
         raise Erased("The database holds no record of this run.")
     return _run(row)
@@ -88,7 +99,9 @@ async def page(
     return [_run(row) for row in rows]
 
 
-async def insert(connection: Connection, tenant: str, run_id: str, pipeline: str, task_queue: str) -> Run | None:
+async def insert(
+    connection: Connection, tenant: str, run_id: str, pipeline: str, task_queue: str
+) -> Run | None:
     """A new run with an empty ledger, or None if the id is taken."""
     await connection.execute("INSERT INTO tenants VALUES ($1) ON CONFLICT DO NOTHING", tenant)
     row = await connection.fetchrow(
@@ -99,7 +112,9 @@ async def insert(connection: Connection, tenant: str, run_id: str, pipeline: str
     return _run(row) if row else None
 
 
-async def create(database: Database, tenant: str, run_id: str, pipeline: str, task_queue: str, given: Any) -> Run:
+async def create(
+    database: Database, tenant: str, run_id: str, pipeline: str, task_queue: str, given: Any
+) -> Run:
     """The run of this id: a new one, or the one that the same pipeline and input started before."""
     created = Draft("created", RUN, {"pipeline": pipeline, "task_queue": task_queue}, given)
     async with database.transaction(tenant) as connection:
@@ -176,7 +191,8 @@ async def stalled(database: Database, task_queue: str, policies: dict[str, str])
                     SELECT run FROM waits WHERE tenant = $1 AND blocked
                     UNION
                     SELECT q.run FROM requests q JOIN ledger e USING (run, seq) JOIN runs o ON o.uid = q.run
-                    WHERE q.tenant = $1 AND q.status = 'open' AND e.facts->>'policy' <> $3::jsonb->>o.pipeline)""",
+                    WHERE q.tenant = $1 AND q.status = 'open'
+                        AND e.facts->>'policy' <> $3::jsonb->>o.pipeline)""",
                 *(tenant, task_queue, policies),
             )
         found += map(_run, rows)

@@ -11,7 +11,9 @@ _LOCK = 0x70657264  # "perd"
 
 
 def migrations() -> dict[int, str]:
-    scripts = [each for each in (files("perdure.store") / "migrations").iterdir() if each.name.endswith(".sql")]
+    scripts = [
+        each for each in (files("perdure.store") / "migrations").iterdir() if each.name.endswith(".sql")
+    ]
     return dict(sorted((int(each.name.partition("_")[0]), each.read_text("utf-8")) for each in scripts))
 
 
@@ -56,7 +58,9 @@ async def check_schema(database: Database) -> None:
     """A database that is ahead passes: migrations only add, so that old workers can drain."""
     async with database.session("") as connection:
         try:
-            applied = {row["number"] for row in await connection.fetch("SELECT number FROM perdure.migrations")}
+            applied = {
+                row["number"] for row in await connection.fetch("SELECT number FROM perdure.migrations")
+            }
         except (asyncpg.UndefinedTableError, asyncpg.InsufficientPrivilegeError):
             applied = set()
     if migrations().keys() - applied:
@@ -68,7 +72,8 @@ async def check_role(database: Database) -> None:
     async with database.session("") as connection:
         name = await connection.fetchval(
             "SELECT rolname FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolbypassrls"
-            " OR pg_has_role((SELECT relowner FROM pg_class WHERE oid = 'perdure.ledger'::regclass), 'MEMBER'))"
+            " OR pg_has_role("
+            "(SELECT relowner FROM pg_class WHERE oid = 'perdure.ledger'::regclass), 'MEMBER'))"
         )
     if name:
         raise SetupError(

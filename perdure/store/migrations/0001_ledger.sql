@@ -60,6 +60,9 @@ CREATE TABLE runs (
     -- In a fork, the last entry that was copied from its parent.
     inherited bigint NOT NULL DEFAULT 0,
     undone int8multirange NOT NULL DEFAULT '{}',
+    -- Spent on model calls, rolled back or not.
+    turns bigint NOT NULL DEFAULT 0,
+    tokens bigint NOT NULL DEFAULT 0,
     created_at timestamptz NOT NULL DEFAULT now(),
     updated_at timestamptz NOT NULL DEFAULT now(),
     UNIQUE (tenant, id),
@@ -94,6 +97,7 @@ CREATE TABLE ledger (
 );
 CREATE INDEX ledger_position ON ledger (run, position);
 CREATE INDEX ledger_topic ON ledger (run, topic, seq) WHERE topic IS NOT NULL;
+CREATE INDEX ledger_same_effect ON ledger (run, payload) WHERE topic = 'effect';
 CREATE UNIQUE INDEX one_intent_for_each_effect ON ledger (run, position, epoch) WHERE topic = 'effect';
 
 CREATE TABLE partitions (
@@ -244,13 +248,17 @@ BEGIN
         IF r.cancelling AND e->>'kind' IN ('intent', 'retry') AND NOT (e->>'position') ^@ '!' THEN
             RAISE EXCEPTION 'the run is being cancelled' USING ERRCODE = 'PD001';
         END IF;
+        IF e->'facts' ? 'tokens' THEN
+            r.turns := r.turns + 1;
+            r.tokens := r.tokens + (e->'facts'->>'tokens')::bigint;
+        END IF;
         o_head := o_head + 1;
         INSERT INTO ledger VALUES (
             p_run, o_head, o_at, r.epoch, r.tenant, e->>'kind', e->>'position', e->>'step', e->>'agent',
             e->>'topic', e->'facts', decode(e->>'payload', 'hex')
         );
     END LOOP;
-    UPDATE runs SET head = o_head, updated_at = o_at WHERE uid = p_run;
+    UPDATE runs SET head = o_head, updated_at = o_at, turns = r.turns, tokens = r.tokens WHERE uid = p_run;
 END $$;
 
 -- A fork's copied entries happened in its parent, so they set off none of the triggers below.

@@ -1,0 +1,32 @@
+"""The agent worker's activities, by name."""
+
+from functools import partial
+
+from perdure.activities import checks, control, events, lifecycle, model, signals, step, tool, undo
+from perdure.activities.runtime import Runtime
+from perdure.activities.serving import ActivityFunction, Settle, plain_activity, site_activity
+from perdure.messages.calls import Activity
+
+_AT_A_SITE: dict[Activity, Settle] = {
+    Activity.MODEL: model.model,
+    Activity.TOOL: tool.tool,
+    Activity.STEP: step.step,
+    Activity.APPROVAL: step.approval,
+    Activity.CHECK: checks.check,
+    Activity.WAIT: events.wait,
+    Activity.ENTER: control.enter,
+    Activity.LEAVE: control.leave,
+    Activity.UNDOABLE: undo.undoable,
+    Activity.UNDO: undo.undo,
+    Activity.NOTE: lifecycle.note,
+}
+_FOR_A_RUN = {
+    Activity.OPEN: lifecycle.open_run,
+    Activity.CLOSE: lifecycle.close_run,
+    Activity.SIGNAL: signals.deliver,
+}
+
+
+def agent_activities(runtime: Runtime) -> list[ActivityFunction]:
+    found = [site_activity(runtime, name, settle) for name, settle in _AT_A_SITE.items()]
+    return found + [plain_activity(name, partial(work, runtime)) for name, work in _FOR_A_RUN.items()]

@@ -1,0 +1,75 @@
+"""A tool call as the model asked for it, read from the reply in the ledger."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from perdure.activities import workspace
+from perdure.activities.site import Answer, Site
+from perdure.context.conversation import frame_of
+from perdure.definitions.values import Contract, problems
+from perdure.messages.calls import Outcome
+from perdure.messages.positions import position_of
+from perdure.store.database import Behind
+from perdure.store.entries import Draft, Entry, Stream
+from perdure.store.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class AskedCall:
+    site: Site
+    stream: Stream
+    # The prompt that the model was answering.
+    frame: Entry
+    recorded: dict[str, Any]
+
+    @classmethod
+    async def read(cls, site: Site) -> "AskedCall":
+        turn, own = await site.ledger.streams(position_of(site.path, site.ref.turn), site.position)
+        reply, frame = turn.last("completion"), frame_of(turn)
+        if reply is None or frame is None or (site.ref.index or 0) >= len(reply.payload["calls"]):
+            raise Behind(f"the ledger has no call {site.position}")
+        return cls(site, own, frame, reply.payload["calls"][site.ref.index])
+
+    @property
+    def name(self) -> str:
+        return str(self.recorded["name"])
+
+    async def complete(
+        self,
+        value: Any,
+        before: Sequence[Draft] = (),
+        after: Sequence[Draft] = (),
+        *,
+        outcome: str = "ok",
+        ledger: Ledger | None = None,
+        **facts: Any,
+    ) -> Outcome:
+        """Settle a call that needed no intent, since nothing left the database."""
+        facts["outcome"] = outcome
+        if outcome != "unknown":
+            facts["tool"] = self.name
+        await self.site.commit(
+            [*before, self.site.draft("completion", facts, value), *after], self.stream, ledger
+        )
+        return Outcome()
+
+    async def arguments(self, contract: Contract) -> Any:
+        """The typed arguments. If the call must not run, it is settled here with the reason."""
+        problem = self.recorded.get("problem")
+        if problem is None:
+            try:
+                loaded = contract.load(json.loads(self.recorded["arguments"]))
+            except ValidationError as error:
+                problem = f"The arguments do not fit: {problems(error)}"
+        if problem:
+            raise Answer(await self.complete(f"Not run. {problem}.", self._withdrawal(), outcome="invalid"))
+        if not self.stream.entries and await workspace.rewound_since(self.site, self.frame):
+            raise Answer(await self.complete(workspace.STALE_CALL, outcome="stale"))
+        return loaded
+
+    def _withdrawal(self) -> list[Draft]:
+        return self.stream.withdrawal("the call no longer fits the tool's parameters", self.site.ref.epoch)

@@ -1,0 +1,96 @@
+"""What a decision or a verdict rests on: partition versions, workspaces, observations and the policy."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from perdure.activities import observations
+from perdure.activities.observations import Seen
+from perdure.activities.site import Site
+from perdure.store import partitions, payloads
+from perdure.store.entries import Entry
+from perdure.store.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class Basis:
+    reads: dict[str, Entry]
+    # The steps whose work the step stands on, itself included.
+    steps: set[str]
+    workspaces: dict[str, str]
+    policy: str
+
+    def show(self, seen: Collection[Seen] = ()) -> dict[str, Any]:
+        versions = {
+            write.facts["partition"]: {
+                "version": write.facts["version"],
+                "seq": write.seq,
+                "value": write.payload,
+            }
+            for write in self.reads.values()
+        }
+        return {
+            "partitions": versions,
+            "workspaces": self.workspaces,
+            "observations": [each.describe() for each in seen],
+            "policy": self.policy,
+            "compressed": any(write.facts.get("compressed") for write in self.reads.values()),
+        }
+
+
+async def gather(site: Site) -> Basis:
+    reads = await site.reads()
+    ancestry = await partitions.ancestry(site.ledger, reads.values())
+    steps = {site.path} | {write.facts.get("by") or write.step or "" for write in ancestry}
+    names = {name for write in ancestry for name in write.facts.get("workspaces", ())}
+    names |= {site.sandbox} if site.sandbox else set()
+    return Basis(reads, steps, await workspaces(site.ledger, names), site.pipeline.policy)
+
+
+async def observed(site: Site, basis: Basis) -> list[Seen]:
+    entries = await site.ledger.of_steps("read", basis.steps)
+    return observations.latest(await observations.with_intents(site, entries))
+
+
+async def workspaces(ledger: Ledger, names: Collection[str]) -> dict[str, str]:
+    """The content hash of each VM's /workspace, at its last checkpoint."""
+    found = {}
+    for name in sorted(names):
+        for last in await ledger.latest(f"vm:{name}", bodies=False):
+            # A command with no checkpoint yet may have changed anything.
+            found[name] = last.facts.get("workspace") or f"changing since entry {last.seq}"
+    return found
+
+
+async def differences(
+    site: Site, shown: dict[str, Any], ledger: Ledger | None = None
+) -> list[dict[str, Any]]:
+    """How the ledger and the policy differ now from what was shown. The world is not asked."""
+    ledger = ledger or site.ledger
+    changes = []
+    if shown["policy"] != site.pipeline.policy:
+        changes.append(
+            {"kind": "policy", "name": "policy", "was": shown["policy"], "now": site.pipeline.policy}
+        )
+    writes = await partitions.current(ledger, shown["partitions"])
+    for name, then in shown["partitions"].items():
+        if name not in writes or writes[name].seq != then["seq"]:
+            now = writes[name].payload if name in writes else None
+            changes.append({"kind": "partition", "name": name, "was": then["value"], "now": now})
+    hashes = await workspaces(ledger, shown["workspaces"])
+    for name, then in shown["workspaces"].items():
+        if hashes.get(name) != then:
+            changes.append({"kind": "workspace", "name": name, "was": then, "now": hashes.get(name)})
+    return changes
+
+
+def in_words(changes: list[dict[str, Any]]) -> str:
+    lines = []
+    for change in changes:
+        what = f"{change['kind']} {change['name']}" if change["kind"] != change["name"] else change["kind"]
+        if "arguments" in change:
+            what += f"({payloads.as_text(change['arguments'])})"
+        lines.append(
+            f"- {what} was {payloads.as_text(change['was'])} and is now {payloads.as_text(change['now'])}"
+        )
+    return "\n".join(lines)

@@ -1,0 +1,114 @@
+"""Checks. A verdict is bound: if what it saw has changed, it is reached again before any effect."""
+
+from typing import Any
+
+from perdure.activities import asking, basis, gate, observations
+from perdure.activities.serving import describe
+from perdure.activities.site import Site
+from perdure.definitions import Check, Evidence
+from perdure.definitions.injected import Observation, Provenance
+from perdure.messages.calls import Outcome
+from perdure.messages.positions import frames
+from perdure.store import partitions
+from perdure.store.entries import Entry, Stream
+
+
+async def check(site: Site) -> Outcome:
+    stream = await site.ledger.stream(site.position)
+    if not stream.last("done"):
+        await _uphold(site, stream)
+        await site.commit([site.draft("done", topic="done")], stream)
+    return Outcome()
+
+
+async def guard(site: Site) -> None:
+    """Before an effect or an approval: no conflict is open, and every check before it still holds."""
+    if await site.ledger.latest("conflict", bodies=False):
+        await asking.hold_for_conflicts(site)
+    paths = [path for name in site.node.guards if (path := await _last_run_of(site, name))]
+    for stream in await site.ledger.streams(*paths) if paths else ():
+        # A check in a case that was not chosen has no verdict.
+        if stream.last("done"):
+            await _uphold(site.at(stream.position), stream)
+
+
+async def _last_run_of(site: Site, check: str) -> str | None:
+    """The path of a check in this step's own item and pass, or in the last pass of a finished loop."""
+    within = site.plan.steps[check].within
+    shared = [
+        frame for a, b, frame in zip(within, site.node.within, frames(site.scope), strict=False) if a == b
+    ]
+    path = check + "".join(shared)
+    if len(shared) == len(within):
+        return path
+    passes = await site.ledger.done_under(f"{path}#")
+    return passes[-1].position if passes else None
+
+
+async def _uphold(site: Site, stream: Stream) -> None:
+    """Returns if the check holds or is waived. Otherwise the run waits for a person, or ends."""
+    code = site.code(Check)
+    verdict = stream.last("verdict")
+    # While a request is pending, the gate watches the basis.
+    pending = (
+        verdict and not verdict.facts["passed"] and stream.entries[-1].kind not in ("used", "done", "void")
+    )
+    if verdict is None or (not pending and await _outdated(site, code, stream, verdict)):
+        verdict = await _judge(site, code, stream)
+    if verdict.facts["passed"] or stream.last("used", after=verdict.seq):
+        return
+    shown = {"description": code.description, "why": verdict.payload["error"] or "The check returned false."}
+    question = gate.Question("check_failed", code.name, verdict.payload["arguments"], code.roles, shown=shown)
+    ruling = await gate.require(site, stream, question, after=verdict.seq)
+    if not ruling.approved:
+        raise ruling.asked.ends_run(f"a waiver of the check {site.path}")
+    await gate.use(site, stream, ruling, [])
+
+
+async def _outdated(site: Site, code: Check, stream: Stream, verdict: Entry) -> bool:
+    waiver = stream.last("used", after=verdict.seq)
+    request = stream.last("request", after=verdict.seq)
+    if await basis.differences(site, request.payload if waiver and request else verdict.payload):
+        return True
+    if not waiver and not code.function.wants(Evidence):
+        return False
+    since = await site.ledger.about("read", after=(waiver or verdict).seq, bodies=False)
+    return any(entry.facts.get("changed") for entry in since) if waiver else bool(since)
+
+
+async def _judge(site: Site, code: Check, stream: Stream) -> Entry:
+    grounds = await basis.gather(site)
+    arguments = site.arguments(code.function, grounds.reads)
+    values = site.typed_arguments(arguments)
+    shown = grounds.show()
+    evidence = await _evidence(site) if code.function.wants(Evidence) else None
+    if evidence:
+        shown["workspaces"] = dict(evidence.workspaces)
+    error = None
+    try:
+        answer: Any = await code.function.run(values, evidence)
+        if answer not in (True, False):
+            error = f"The check returned {type(answer).__name__}, not True or False."
+    except Exception as raised:
+        answer, error = False, describe(raised)
+    facts = {"passed": bool(answer) and not error, "policy": grounds.policy}
+    draft = site.draft("verdict", facts, shown | {"arguments": arguments, "error": error}, topic="verdict")
+    return (await site.commit([draft], stream))[0]
+
+
+async def _evidence(site: Site) -> Evidence:
+    seen = await observations.with_intents(site, await site.ledger.about("read"))
+    writes = [write for write in await partitions.history(site.ledger, bodies=False) if not write.undone]
+    names = {name for write in writes for name in write.facts.get("workspaces", ())}
+    return Evidence(
+        [
+            Observation(
+                s.tool, s.intent.payload, s.entry.payload, s.entry.step or "", s.entry.at, s.entry.seq
+            )
+            for s in seen
+            if s.entry.facts["outcome"] == "ok"
+        ],
+        [Provenance.of(write.facts, write.step or "", write.at, write.seq) for write in writes],
+        site.pipeline.policy,
+        await basis.workspaces(site.ledger, names),
+    )

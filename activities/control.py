@@ -1,0 +1,124 @@
+"""Entering and leaving the steps that hold other steps. Their selectors run here, and are recorded."""
+
+from typing import Any
+
+from perdure.activities import calling, teams
+from perdure.activities.site import Site
+from perdure.definitions import Choose, Each, Repeat
+from perdure.definitions.actions import DEFAULT_TIMEOUT
+from perdure.definitions.control import MAX_ITEMS, case_label
+from perdure.definitions.functions import Function
+from perdure.definitions.values import as_json
+from perdure.messages.calls import Outcome
+from perdure.messages.positions import frames, partition_in, split_path
+from perdure.store import partitions
+from perdure.store.entries import Entry, Stream
+
+
+async def enter(site: Site) -> Outcome:
+    if site.node.kind == "swarm":
+        return await teams.next_hop(site)
+    if site.node.kind == "repeat":
+        passes = await site.ledger.done_under(f"{site.path}#")
+        return Outcome(count=site.node.limit if passes and passes[-1].facts["stop"] else len(passes))
+    stream = await site.ledger.stream(f"{site.path}:start")
+    start = stream.last("start") or await (_list_items if site.node.kind == "each" else _choose)(site, stream)
+    return Outcome(count=start.facts.get("items", 0), choice=start.facts.get("case"))
+
+
+async def leave(site: Site) -> Outcome:
+    """Finish a step, or one of its items or passes."""
+    stream = await site.ledger.stream(site.path)
+    if done := stream.last("done", "write"):
+        return Outcome(choice="stop" if done.facts.get("stop") else None)
+    if len(frames(site.scope)) == len(site.node.within):
+        sources = await _sources(site)
+        values = [source and site.value(source) for source in sources]
+        value = values if site.node.kind == "each" else values[0]
+        # The choice itself was made from what the step reads, so that is lineage too.
+        reads = [*(source for source in sources if source), *(await site.reads(bodies=False)).values()]
+        await site.commit([await site.write(value, reads)], stream)
+        return Outcome()
+    facts: dict[str, Any] = {"stop": await _should_stop(site)} if site.node.kind == "repeat" else {}
+    why: Any = ...
+    if site.ref.text:
+        details = await site.ledger.numbered([site.ref.index]) if site.ref.index else []
+        facts["failed"], why = (
+            True,
+            " ".join([site.ref.text, *(str(e.payload) for e in details if e.payload)]),
+        )
+    await site.commit([site.draft("done", facts, why, topic="done", position=site.path)], stream)
+    return Outcome(choice="stop" if facts.get("stop") else None)
+
+
+async def _select(site: Site, function: Function, reads: dict[str, Entry]) -> Any:
+    values = site.typed_arguments(site.arguments(function, reads))
+    call = await calling.make_call(site, function, site.key())
+    result = await calling.perform(function, values, call, DEFAULT_TIMEOUT)
+    if result.outcome != "ok":
+        await site.fail(f"The function that steers {site.path} failed.", result.value)
+    return result.value
+
+
+async def _list_items(site: Site, stream: Stream) -> Entry:
+    each, reads = site.code(Each), await site.reads()
+    if isinstance(each.over, Function):
+        items = await _select(site, each.over, reads)
+    else:
+        [(name, write)] = reads.items()
+        items = site.typed(site.node.reads[name], site.value(write))
+        for field in each.over.split(".")[1:]:
+            items = items.get(field) if isinstance(items, dict) else getattr(items, field, None)
+        items = as_json(items)
+    if not isinstance(items, list):
+        await site.fail(f"{site.path} runs over a {type(items).__name__}, not a list.")
+    if len(items) > MAX_ITEMS:
+        await site.fail(f"{site.path} has {len(items)} items, and the limit is {MAX_ITEMS}.")
+    names = [partition_in(site.plan, f"{site.name}.item", f"{site.scope}[{n}]") for n in range(len(items))]
+    slots = await partitions.next_versions(site.ledger, names)
+    writes = [
+        site.write_to(slots[name], item, reads.values(), finishes=False, position=stream.position)
+        for name, item in zip(names, items, strict=True)
+    ]
+    start = site.draft("start", {"items": len(items)}, position=stream.position)
+    return (await site.commit([start, *writes], stream))[0]
+
+
+async def _choose(site: Site, stream: Stream) -> Entry:
+    label = case_label(await _select(site, site.code(Choose).by, await site.reads()))
+    cases = [case.name for case in site.node.children]
+    if label not in cases:
+        await site.fail(f"{site.path} chose none of its cases ({', '.join(cases)}).", f"It chose {label!r}.")
+    return (await site.commit([site.draft("start", {"case": label}, position=stream.position)], stream))[0]
+
+
+async def _should_stop(site: Site) -> bool:
+    until = site.code(Repeat).until
+    if until and await _select(site, until, await site.reads()):
+        return True
+    last = int(frames(site.scope)[-1][1:]) + 1 >= site.node.limit
+    if last and until and not site.node.tolerant:
+        await site.fail(f"{site.name} was not done after its limit of {site.node.limit} passes.")
+    return last
+
+
+async def _sources(site: Site) -> list[Entry | None]:
+    """The writes that make up the step's value: one for each item of an Each, else just one."""
+    node, scopes = site.node, [site.scope]
+    gives = node.children[0].gives
+    failed: set[str] = set()
+    if node.kind == "swarm":
+        gives = (await teams.hops(site))[-1]
+    elif node.kind in ("each", "choose"):
+        outcome = await enter(site)
+        if node.kind == "choose":
+            gives = next(case.gives for case in node.children if case.name == outcome.choice)
+        else:
+            scopes = [f"{site.scope}[{index}]" for index in range(outcome.count)]
+            marks = await site.ledger.at([site.name + scope for scope in scopes], bodies=False)
+            failed = {split_path(mark.position)[1] for mark in marks if mark.facts.get("failed")}
+    if gives is None:
+        return [None] * len(scopes)
+    names = {scope: partition_in(site.plan, gives, scope) for scope in scopes if scope not in failed}
+    found = await partitions.current(site.ledger, list(names.values()))
+    return [found.get(names.get(scope, "")) for scope in scopes]

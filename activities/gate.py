@@ -1,0 +1,113 @@
+"""Bound decisions. An approval covers exactly what was shown, is rechecked once, and is used once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from perdure.activities import asking, basis, faults, observations
+from perdure.activities.asking import Asked
+from perdure.activities.observations import Recheck
+from perdure.activities.site import Site
+from perdure.store import payloads, requests
+from perdure.store.database import Moved
+from perdure.store.entries import Draft, Entry, Stream
+
+
+@dataclass(frozen=True)
+class Question:
+    kind: str = "approval"
+    tool: str | None = None
+    arguments: Any = None
+    roles: Sequence[str] = ()
+    expires: float | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+    shown: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """A request that is no longer open. `entries` must be committed with whatever follows from it."""
+
+    asked: Asked
+    changes: list[dict[str, Any]] = field(default_factory=list)
+    entries: list[Draft] = field(default_factory=list)
+
+    @property
+    def approved(self) -> bool:
+        return self.asked.state == "approved" and not self.changes
+
+
+async def seek(site: Site, stream: Stream, question: Question, after: int = 0) -> Ruling:
+    """Ask, or wait, or recheck the answer. Requests up to entry `after` are from an earlier round."""
+    asked = await asking.look(site, stream, after)
+    if asked is None or asked.state in ("void", "used"):
+        await _ask(site, stream, question, asked.said.get("changes", []) if asked else [])
+    if asked.state not in ("open", "approved"):
+        return Ruling(asked)
+    shown = asked.request.payload
+    changes = await basis.differences(site, shown)
+    if not payloads.same(shown["arguments"], question.arguments):
+        changes.append(
+            {"kind": "arguments", "name": "arguments", "was": shown["arguments"], "now": question.arguments}
+        )
+    entries: list[Draft] = []
+    if asked.state == "approved" and not changes:
+        seen = await site.ledger.numbered([each["seq"] for each in shown["observations"]])
+        rechecks = await observations.recheck(site, await observations.with_intents(site, seen))
+        entries, changes = _recorded(site, rechecks), [each.change() for each in rechecks if each.changed]
+        faults.reach("after_recheck", site.ref, question.tool or site.name)
+    if changes:
+        entries.append(requests.void(asked.request, "what it covered has changed", changes))
+    elif asked.state == "open":
+        raise asked.waiting()
+    return Ruling(asked, changes, entries)
+
+
+async def require(site: Site, stream: Stream, question: Question, after: int = 0) -> Ruling:
+    """As `seek`, for a step: with no agent to tell of a void approval, it asks anew."""
+    ruling = await seek(site, stream, question, after)
+    if ruling.changes:
+        await site.commit(ruling.entries, stream)
+        raise Moved
+    return ruling
+
+
+async def use(site: Site, stream: Stream, ruling: Ruling, drafts: Sequence[Draft]) -> list[Entry]:
+    """Spend an approval, in one transaction with what it allows."""
+    request = ruling.asked.request
+    async with site.ledger.locked() as ledger:
+        if await basis.differences(site, request.payload, ledger):
+            raise Moved
+        used = request.follow("used", {"request": ruling.asked.id})
+        return await site.commit([*ruling.entries, used, *drafts], stream, ledger)
+
+
+async def _ask(site: Site, stream: Stream, question: Question, changes: list[dict[str, Any]]) -> NoReturn:
+    asking.park_first(site)
+    grounds = await basis.gather(site)
+    seen = await basis.observed(site, grounds)
+    # What the run itself has changed since a read is taken in now, and shown. Left to the recheck,
+    # it would void every approval that follows an effect.
+    own = await site.ledger.latest("effect", bodies=False)
+    settled = await site.ledger.at([own[0].position], bodies=False) if own else []
+    outdated = [each for each in seen if settled and each.intent.seq < settled[-1].seq]
+    refreshed = await observations.recheck(site, outdated)
+    if refreshed:
+        await site.commit(_recorded(site, refreshed), stream)
+        changes = changes + [each.change() for each in refreshed if each.changed]
+        seen = await basis.observed(site, grounds)
+    shown = grounds.show(seen) | {"arguments": question.arguments, "changes": changes}
+    shown |= question.shown | {"compressed": shown["compressed"] or question.shown.get("compressed", False)}
+    facts = requests.new_facts(
+        question.kind,
+        tool=question.tool,
+        roles=list(question.roles),
+        expires=question.expires,
+        policy=grounds.policy,
+        **question.facts,
+    )
+    await asking.open_request(site, stream, site.draft("request", facts, shown, position=stream.position))
+
+
+def _recorded(site: Site, rechecks: list[Recheck]) -> list[Draft]:
+    return [site.draft("observation", each.facts(), each.result.value, topic="read") for each in rechecks]

@@ -1,0 +1,148 @@
+"""Opening a run for a workflow, and closing it."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from perdure.activities import faults, progress
+from perdure.activities.runtime import Pinned, Runtime
+from perdure.activities.serving import describe
+from perdure.activities.site import Site
+from perdure.definitions.values import problems
+from perdure.errors import Conflict, InvalidInput, NotFound
+from perdure.messages.calls import INLINE_BYTES, Close, Closed, Open, Opened, Outcome, Ref
+from perdure.messages.positions import split_workflow_id
+from perdure.store import partitions, payloads, rewind, runs
+from perdure.store.database import Superseded
+from perdure.store.entries import RUN, Draft, Stream
+from perdure.store.ledger import Ledger
+
+
+async def open_run(runtime: Runtime, message: Any) -> Opened:
+    request = Open.model_validate(message)
+    settings = runtime.settings
+    try:
+        tenant, run_id = split_workflow_id(request.workflow_id)
+        if request.resume:
+            run = await runs.find(runtime.database, tenant, run_id)
+        else:
+            given = payloads.checked(request.input, "The input")
+            run = await runs.create(
+                runtime.database, tenant, run_id, request.pipeline, settings.task_queue, given
+            )
+        ledger = run.ledger(runtime.database)
+    except (InvalidInput, NotFound, Conflict) as error:
+        return Opened(closed=Closed(status="failed", message=str(error), code=error.code))
+    ref = Ref(tenant=tenant, run=str(run.uid), epoch=run.epoch, since=run.since)
+    story = await ledger.stream(RUN)
+    fresh = not run.opened and not run.ended
+    if fresh and not await _start(runtime, run, ledger, story, request.chain):
+        return Opened(ref=ref, closed=await _recorded(ledger), searchable=runtime.searchable)
+    if run.ended:
+        return Opened(ref=ref, closed=await _recorded(ledger), searchable=runtime.searchable)
+    driver = story.all("started", "attached")[-1]
+    if driver.facts["chain"] != request.chain:
+        [driver] = await ledger.append([Draft("attached", RUN, {"chain": request.chain})], onto=story)
+    pinned = await runtime.pinned(tenant, ref.run)
+    opened = Opened(
+        ref=ref.but(driver=driver.seq),
+        plan=pinned.plan,
+        cancelling=run.cancelling,
+        undoing=bool(rewind.awaiting_undo(story)),
+        vm_task_queue=settings.vm_task_queue,
+        vm_heartbeat_seconds=settings.vm_heartbeat_seconds,
+        searchable=runtime.searchable,
+        history_events=settings.history_events,
+    )
+    if not fresh:
+        await _clear_blocks(ledger)
+        opened.progress = await progress.load(ledger, pinned.plan)
+    return opened
+
+
+async def _start(runtime: Runtime, run: runs.Run, ledger: Ledger, story: Stream, chain: str) -> bool:
+    """Pin the plan and write the input. If the start must be refused, end the run and return False."""
+    pipeline = runtime.app.pipelines.get(run.pipeline)
+    if run.cancelling:
+        await runs.end(ledger, "cancelled", {"message": "The run was cancelled."}, None)
+        return False
+    try:
+        if pipeline is None:
+            known = ", ".join(runtime.app.pipelines)
+            raise NotFound(
+                f"There is no pipeline {run.pipeline!r} on the task queue {run.task_queue!r}. "
+                f"It has: {known}."
+            )
+        try:
+            value = pipeline.contracts["input"].clean(story.all("created")[-1].payload)
+        except Exception as error:
+            why = problems(error) if isinstance(error, ValidationError) else describe(error)
+            raise InvalidInput(f"The input does not fit the pipeline {run.pipeline!r}: {why}.") from None
+    except (NotFound, InvalidInput) as error:
+        await runs.end(ledger, "failed", {"message": str(error), "code": error.code}, None)
+        return False
+    rules = [
+        {"id": rule.id, "text": rule.text, "agent": rule.agent} for rule in pipeline.constraints.values()
+    ]
+    owners = {name: partition.owner for name, partition in pipeline.plan.partitions.items()}
+    facts = {"version": pipeline.version, "policy": pipeline.policy, "owners": owners, "chain": chain}
+    started = Draft("started", RUN, facts, {"plan": pipeline.plan.pack(), "constraints": rules})
+    pinned = Pinned(run.id, ledger, pipeline.plan, rules, inherited=0, dry=False)
+    site = Site(runtime, pinned, Ref(run=str(run.uid), path="input"))
+    write = site.write_to({"partition": "input", "version": 1, "prior": None}, value, [], False, "!input")
+    await ledger.append([started, write], onto=story)
+    runtime.pin(pinned)
+    return True
+
+
+async def _clear_blocks(ledger: Ledger) -> None:
+    """A new execution finds out for itself what is still blocked."""
+    if stale := [entry.follow("continued") for entry in await runs.waits(ledger) if entry.kind == "blocked"]:
+        await ledger.append(stale)
+
+
+async def note(site: Site) -> Outcome:
+    kind = "blocked" if site.ref.text else "continued"
+    await site.commit([site.draft(kind, payload=site.ref.text or ..., position=f"!blocked:{site.position}")])
+    return Outcome()
+
+
+async def close_run(runtime: Runtime, message: Any) -> Closed:
+    request = Close.model_validate(message)
+    ref = request.ref
+    try:
+        pinned = await runtime.pinned(ref.tenant, ref.run)
+        outcome = await _outcome(pinned, request)
+        faults.reach("before_close", ref)
+        await runs.end(pinned.ledger, request.status, outcome, ref.epoch)
+    except (Superseded, NotFound):
+        # Already closed by an earlier attempt, or rolled back meanwhile: opening it again tells which.
+        return Closed(status="failed", reopened=True)
+    return _closed(request.status, outcome)
+
+
+async def _outcome(pinned: Pinned, request: Close) -> dict[str, Any]:
+    if request.status == "completed":
+        output = pinned.plan.output
+        writes = await partitions.current(pinned.ledger, [output] if output else [])
+        return {"result": next((write.payload for write in writes.values()), None)}
+    outcome: dict[str, Any] = {"message": request.message}
+    for entry in await pinned.ledger.numbered([request.entry]) if request.entry else ():
+        if entry.kind == "decision":
+            outcome["detail"] = f"By {entry.payload['by']}. {entry.payload['reason']}".strip()
+        elif entry.payload:
+            outcome["detail"] = str(entry.payload)
+    return outcome
+
+
+async def _recorded(ledger: Ledger) -> Closed:
+    ended = (await ledger.stream(RUN)).all("ended")[-1]
+    return _closed(ended.facts["status"], ended.payload)
+
+
+def _closed(status: Any, outcome: dict[str, Any]) -> Closed:
+    result = outcome.get("result")
+    if (size := len(payloads.encode(result))) > INLINE_BYTES:
+        result = {"$perdure": f"The result has {size} bytes. `perdure show` prints it."}
+    message = outcome.get("message", "") + (" `perdure show` has the details." if "detail" in outcome else "")
+    return Closed(status=status, result=result, message=message, code=outcome.get("code"))

@@ -1,0 +1,68 @@
+"""Tools with which an agent asks a person, and keeps what it must not forget."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import Field
+
+from perdure.activities import asking
+from perdure.activities.asked_call import AskedCall
+from perdure.activities.builtin_tool import builtin
+from perdure.context import parts, registry
+from perdure.errors import ToolError
+from perdure.messages.calls import Outcome
+
+_Text = Annotated[str, Field(min_length=1, max_length=registry.MAX_TEXT)]
+
+
+@builtin
+async def ask_person(call: AskedCall, question: Annotated[str, Field(min_length=1)]) -> Outcome:
+    """Ask a person when you are unsure, and wait for the answer. It may take days."""
+    shown = {
+        "arguments": {"question": question},
+        "why": question,
+        "compressed": "compressed" in call.frame.facts,
+    }
+    asked = await asking.ask(call.site, call.stream, "question", shown, tool=call.name)
+    if asked.state == "resolved":
+        return await call.complete(f"{asked.said['by']} answers: {parts.text_of(asked.said['happened'])}")
+    return await call.complete(f"No answer. {asked.refusal()}", outcome="rejected")
+
+
+@builtin
+async def note(
+    call: AskedCall,
+    kind: registry.Kind,
+    text: _Text,
+    why: Annotated[str, Field(max_length=registry.MAX_TEXT)] = "",
+    scope: registry.Scope = "run",
+) -> Outcome:
+    """Record a rule, a decision or a ruled-out option. It stays in context however long the run grows."""
+    site = call.site
+    target = {"run": None, "agent": site.name, "task": site.path}[scope]
+    draft = registry.adding(site.position, "agent", site.path, kind, text, why, scope, target)
+    return await call.complete(
+        f"Noted as {draft.facts['id']}.", [replace(draft, step=site.path, agent=site.name)]
+    )
+
+
+@builtin
+async def satisfy(
+    call: AskedCall, id: str, why: Annotated[str, Field(max_length=registry.MAX_TEXT)] = ""
+) -> Outcome:
+    """Mark a note that an agent made as fulfilled, so that it leaves the context."""
+    site = call.site
+    rule = (await registry.load(site.ledger, site.run.constraints)).get(id)
+    if rule is None or rule.status != "active" or not rule.applies(site.name, site.path):
+        raise ToolError(f"No active constraint of yours has the id {id!r}.")
+    if rule.source != "agent":
+        raise ToolError(f"{id} was set by the {rule.source}. Only a person can lift it.")
+    draft = registry.closing(site.position, rule, "satisfied", site.path, why)
+    return await call.complete(f"{id} is satisfied.", [replace(draft, step=site.path, agent=site.name)])
+
+
+@builtin
+async def rebuild_context(call: AskedCall) -> Outcome:
+    """Have your context rebuilt from the run's record, with your latest reads made again."""
+    request = call.site.draft("rebuild_request", {"target": call.site.path}, topic="notice")
+    return await call.complete("Rebuilt.", [request])

@@ -1,0 +1,100 @@
+"""What a run has read from the world, and reading it again."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from perdure.activities import calling
+from perdure.activities.calling import Result
+from perdure.activities.site import Site
+from perdure.definitions import Action
+from perdure.definitions.values import as_json
+from perdure.store import payloads
+from perdure.store.entries import Entry
+
+_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Seen:
+    """A read's result, and the intent that holds its arguments."""
+
+    entry: Entry
+    intent: Entry
+
+    @property
+    def tool(self) -> str:
+        return str(self.intent.facts["tool"])
+
+    def describe(self) -> dict[str, Any]:
+        shown = {"seq": self.entry.seq, "at": self.entry.at.isoformat(), "hash": self.entry.hash}
+        return shown | {"step": self.intent.step, "tool": self.tool, "arguments": self.intent.payload}
+
+
+@dataclass(frozen=True)
+class Recheck:
+    seen: Seen
+    result: Result
+    changed: bool
+
+    def change(self) -> dict[str, Any]:
+        what = {"kind": "observation", "name": self.seen.tool, "arguments": self.seen.intent.payload}
+        return what | {"was": self.seen.entry.payload, "now": self.result.value}
+
+    def facts(self) -> dict[str, Any]:
+        facts = {"tool": self.seen.tool, "intent": self.seen.intent.seq, "outcome": self.result.outcome}
+        return facts | ({"changed": True} if self.changed else {})
+
+
+async def with_intents(site: Site, entries: Collection[Entry]) -> list[Seen]:
+    if not entries:
+        return []
+    intents = {each.seq: each for each in await site.ledger.numbered({e.facts["intent"] for e in entries})}
+    return [Seen(entry, intents[entry.facts["intent"]]) for entry in entries]
+
+
+def latest(seen: list[Seen]) -> list[Seen]:
+    """The last result for each tool and arguments, oldest first."""
+    newest = {(each.tool, each.intent.hash): each for each in seen}
+    return sorted(newest.values(), key=lambda each: each.entry.seq)
+
+
+async def recheck(site: Site, seen: list[Seen]) -> list[Recheck]:
+    room = asyncio.Semaphore(_AT_ONCE)
+
+    async def one(each: Seen) -> Recheck:
+        async with room:
+            return await _recheck(site, each)
+
+    return list(await asyncio.gather(*map(one, seen)))
+
+
+async def _recheck(site: Site, seen: Seen) -> Recheck:
+    """A read that fails can confirm nothing, so it counts as changed."""
+    action, values = await calling.recorded(site, seen.intent)
+    for attempt in range(1, action.retries + 2):
+        await asyncio.sleep(calling.backoff(attempt - 1) if attempt > 1 else 0)
+        call = await calling.make_call(
+            site, action.function, site.key(f"{site.position}@{seen.entry.seq}"), attempt
+        )
+        result = await calling.perform(action.function, values, call, action.timeout)
+        if result.outcome != "error":
+            break
+    if result.outcome != "ok" or seen.entry.facts["outcome"] != "ok":
+        same = result.outcome == "refused" and payloads.same(result.value, seen.entry.payload)
+        return Recheck(seen, result, not same)
+    was, now = _counted(action, seen.entry.payload), _counted(action, result.value)
+    return Recheck(seen, result, not payloads.same(was, now))
+
+
+def _counted(action: Action, value: Any) -> Any:
+    """The part of a result that counts. If the tool can't say which, all of it does."""
+    if action.counts is None:
+        return value
+    try:
+        return as_json(action.counts(action.result.load(value)))
+    except (ValidationError, LookupError, AttributeError, TypeError):
+        return value

@@ -1,0 +1,45 @@
+"""Works out from the ledger where a run stands, so that a new execution need not ask about every position."""
+
+from perdure.messages.calls import MachineState, Progress
+from perdure.messages.plan import Plan
+from perdure.messages.positions import frames, split_path
+from perdure.store.ledger import Ledger
+
+
+async def load(ledger: Ledger, plan: Plan) -> Progress:
+    finished = {entry.step for entry in await ledger.about("done", bodies=False) if entry.step}
+
+    def settled_above(path: str) -> bool:
+        name, scope = split_path(path)
+        own = frames(scope)
+        around = enumerate(plan.steps[name].within)
+        above = {step + "".join(own[:count]) for depth, step in around for count in (depth, depth + 1)}
+        if len(own) > len(plan.steps[name].within):
+            above.add(name + "".join(own[:-1]))
+        return not above.isdisjoint(finished)
+
+    def under_way(path: str | None) -> bool:
+        return path is not None and path not in finished and not settled_above(path)
+
+    progress = Progress(done=sorted(path for path in finished if not settled_above(path)))
+    for path in filter(under_way, {entry.step for entry in await ledger.about("agent", bodies=False)}):
+        assert path
+        progress.turns[path] = await ledger.last_turn(path) or 0
+    for last in await ledger.machines():
+        assert last.topic
+        name = last.topic.removeprefix("vm:")
+        # A shared one is released when the run ends, and needed again if it is retried.
+        needed = (
+            plan.sandboxes[split_path(name)[0]].shared or last.undone or under_way(last.facts.get("user"))
+        )
+        if last.kind == "released" and not needed:
+            continue
+        history = await ledger.latest(last.topic, bodies=False)
+        user = next((entry.facts.get("user") for entry in history), None)
+        progress.machines[name] = MachineState(
+            holder=user if under_way(user) else None,
+            host=last.facts.get("host"),
+            hot=last.kind not in ("parked", "released"),
+            unsaved=any(entry.kind == "completion" for entry in history),
+        )
+    return progress

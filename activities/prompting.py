@@ -1,0 +1,211 @@
+"""Decides what a turn sends: the last prompt with the news added at its end, or a rebuilt one."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from perdure.activities import briefing, builtins
+from perdure.activities.site import Site
+from perdure.context import conversation, parts, rebuild, registry
+from perdure.context.conversation import Conversation
+from perdure.context.parts import Part
+from perdure.definitions import Agent
+from perdure.definitions.sandboxes import SANDBOX_TOOLS
+from perdure.store.database import Behind
+from perdure.store.entries import Draft, Entry
+
+NOTICES = ("notice", registry.TOPIC)
+# No tokenizer is at hand. English runs at about 4 bytes a token, and denser text shows in `usage`.
+_BYTES_A_TOKEN = 3.0
+_LONGEST_REPLY = 4096
+_REBUILD_FOR = {"rollback": "rollback", "fork": "fork", "write": "correction", "rebuild_request": "request"}
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A frame that is yet to be committed, with the entries that go before it."""
+
+    setup: dict[str, Any]
+    parts: list[Part]
+    facts: dict[str, Any]
+    payload: Any
+    entries: list[Draft]
+
+
+@dataclass(frozen=True)
+class News:
+    """What the ledger has gained since the agent's last prompt."""
+
+    previous: Conversation | None
+    turn: list[Entry]
+    notices: list[Entry]
+
+
+def setup_for(site: Site, agent: Agent, compressed: bool) -> dict[str, Any]:
+    """The request apart from its messages."""
+    offered = [*agent.tools.values(), *(SANDBOX_TOOLS.values() if site.sandbox else ())]
+    tools = [tool.schema for tool in offered] + [
+        each.schema for each in builtins.of(site, agent, compressed).values()
+    ]
+    setup: dict[str, Any] = {"model": agent.model.name or site.runtime.settings.model}
+    if tools:
+        setup["tools"] = tools
+    elif agent.writes.schema.get("type") == "object":
+        # Not beside tools: there, many servers force every reply into the schema, and no tool is called.
+        setup["response_format"] = {
+            "type": "json_schema",
+            "json_schema": {"name": "answer", "schema": agent.writes.schema},
+        }
+    return {name: value for name, value in (setup | dict(agent.model.params)).items() if value is not None}
+
+
+async def next_prompt(site: Site, agent: Agent, news: News) -> Prompt:
+    previous = news.previous
+    upto = max([previous.frame.facts["upto"] if previous else 0, *(entry.seq for entry in news.notices)])
+    if previous is None:
+        return await _rebuilt(site, agent, "start", None, [], upto, _BYTES_A_TOKEN)
+    limits = previous.rebuild.facts
+    reply = next((entry for entry in news.turn if "tokens" in entry.facts), None)
+    if reply is None:
+        raise Behind(f"the ledger has no reply for turn {previous.turn}")
+    added = _turn_parts(reply, news.turn) + _notice_parts(site, news.notices)
+    sent, rate = _measured(previous, reply)
+    fitted = parts.within(added, added[0].size + limits["room"] // 2)
+    footprint = sent + int(parts.total(fitted) / rate)
+    compressed = previous.frame.facts.get("compressed") or any(part.is_cut for part in fitted)
+    compressed = compressed or any(entry.facts.get("compressed") for entry in news.turn)
+    setup = setup_for(site, agent, bool(compressed))
+    entries = []
+    if setup != previous.setup:
+        footprint += int(len(parts.wire(setup)) / rate) - int(len(parts.wire(previous.setup)) / rate)
+        entries.append(site.draft("setup", payload=setup))
+
+    reason = _asked_for(site, news) or ("redeploy" if _outdated(site, agent, previous) else None)
+    if reason or footprint > limits["ceiling"]:
+        turns = [*previous.turns(), added]
+        return await _rebuilt(site, agent, reason or "full", previous, turns, upto, rate, bool(compressed))
+    entries += [
+        site.draft("compression", {"entry": part.seq, "kept": part.ref[1]}) for part in fitted if part.is_cut
+    ]
+    refs, payload = conversation.pack(fitted)
+    facts = refs | _frame_facts(site, previous.frame.facts["base"], upto, footprint, bool(compressed))
+    return Prompt(setup, previous.parts + fitted, facts, payload, entries)
+
+
+async def again(site: Site, agent: Agent, sent: Conversation, overflowed: bool) -> Prompt | None:
+    """For another attempt at a turn: a rebuilt prompt, or None to send the very same one."""
+    facts = sent.frame.facts
+    compressed = bool(facts.get("compressed"))
+    if (
+        not overflowed
+        and not _outdated(site, agent, sent)
+        and setup_for(site, agent, compressed) == sent.setup
+    ):
+        return None
+    window = int(facts["footprint"] * 0.7) if overflowed else None
+    reason = "overflow" if overflowed else "redeploy"
+    rate = sent.rebuild.facts["rate"]
+    return await _rebuilt(site, agent, reason, sent, sent.turns(), facts["upto"], rate, compressed, window)
+
+
+def _outdated(site: Site, agent: Agent, sent: Conversation) -> bool:
+    same_text = sent.parts[0].message["content"] == briefing.system_text(agent, site.pipeline.description)
+    return not same_text or sent.rebuild.facts["declared"] != agent.model.window
+
+
+def _measured(previous: Conversation, reply: Entry) -> tuple[int, float]:
+    """The last prompt's tokens, and the bytes that a token of this conversation can be counted on to hold."""
+    sent = parts.total(previous.parts) + len(parts.wire(previous.setup))
+    counted = reply.facts.get("prompt_tokens", 0)
+    # Some servers report no usage, or that of a prompt which they cut short without a word.
+    if counted * 6 < sent:
+        return previous.frame.facts["footprint"], previous.rebuild.facts["rate"]
+    return counted, max(min(sent / counted, _BYTES_A_TOKEN), 1.0)
+
+
+def _turn_parts(reply: Entry, entries: list[Entry]) -> list[Part]:
+    calls = reply.payload["calls"]
+    results = {conversation.call_index(e): e for e in entries if e.kind == "completion" and e is not reply}
+    if len(results) < len(calls):
+        raise Behind(f"the ledger lacks results of the calls in entry {reply.seq}")
+    found = [parts.reply(reply.seq, reply.payload)]
+    found += [parts.result(results[n].seq, call["id"], results[n].payload) for n, call in enumerate(calls)]
+    return found + [parts.literal("user", entry.payload) for entry in entries if entry.kind == "invalid"]
+
+
+def _notice_parts(site: Site, notices: list[Entry]) -> list[Part]:
+    """The entries that the agent has missed, in words."""
+    lines = []
+    for entry in notices:
+        if entry.kind == "constraint" and entry.step != site.path:
+            rule = registry.rule_from(entry)
+            lines += [f"A new constraint is active: {rule.line()}"] * rule.applies(site.name, site.path)
+        elif entry.kind == "constraint_status" and entry.step != site.path:
+            lines.append(f"The constraint {entry.facts['id']} is now {entry.facts['status']}.")
+        elif entry.kind == "rewound" and entry.facts["sandbox"] == site.sandbox:
+            lines.append(entry.payload)
+    return [parts.literal("user", "\n".join(lines))] if lines else []
+
+
+def _asked_for(site: Site, news: News) -> str | None:
+    for entry in news.notices:
+        if entry.kind in _REBUILD_FOR and entry.facts.get("target") in (None, site.name, site.path):
+            return _REBUILD_FOR[entry.kind]
+    return None
+
+
+def _frame_facts(site: Site, base: int, upto: int, footprint: int, compressed: bool) -> dict[str, Any]:
+    facts = {"turn": site.ref.turn, "base": base, "upto": upto, "footprint": footprint}
+    return facts | ({"compressed": True} if compressed else {})
+
+
+async def _rebuilt(
+    site: Site,
+    agent: Agent,
+    reason: str,
+    previous: Conversation | None,
+    turns: list[list[Part]],
+    upto: int,
+    rate: float,
+    compressed: bool = False,
+    window: int | None = None,
+) -> Prompt:
+    model = agent.model
+    if window is None:
+        # What an overflow has taught holds until the model's settings change or the run is retried.
+        learned = previous and previous.rebuild.seq > site.ref.since and not _outdated(site, agent, previous)
+        window = previous.rebuild.facts["window"] if previous and learned else model.window
+    reply = model.params.get("max_completion_tokens") or model.params.get("max_tokens")
+    hard = window - (reply or min(window // 8, _LONGEST_REPLY))
+    soft = min(int(window * agent.context.share), agent.context.cap, hard)
+    fixed = len(parts.wire(setup_for(site, agent, compressed=True))) + len('{"messages":[],')
+    material, rechecks = await briefing.gather(site, agent, turns, int(soft * rate))
+    share = 0.6 if "tools" in setup_for(site, agent, compressed=False) else 0.75
+    try:
+        built = rebuild.build(material, int(soft * rate) - fixed, int(hard * rate) - fixed, share)
+    except rebuild.DoesNotFit as error:
+        needed = int((error.needed + fixed) / rate)
+        limit = f"the {window}-token window" if window == model.window else "what the model server accepts"
+        await site.fail(
+            f"The mission, constraints and tools of {site.path} alone need about {needed} tokens, which with "
+            f"room to reply does not fit {limit}. Shorten them, or use a model with a larger window."
+        )
+    compressed = compressed or built.compressed
+    setup = setup_for(site, agent, compressed)
+    limits = {"ceiling": int((built.ceiling + fixed) / rate), "room": built.room, "rate": round(rate, 3)}
+    limits |= {"window": window, "declared": model.window}
+    shown = [part.ref for part in built.parts if isinstance(part.ref, int)]
+    facts = limits | {"reason": reason, "visible_from": min(shown, default=None)}
+    footprint = int((parts.total(built.parts) + len(parts.wire(setup))) / rate)
+    refs, payload = conversation.pack(built.parts)
+    # The topic lets a new execution find the agents that have begun.
+    topic = "agent" if reason == "start" else None
+    entries = [*rechecks, site.draft("rebuild", facts, topic=topic), site.draft("setup", payload=setup)]
+    frame = refs | _frame_facts(site, site.ref.turn or 0, upto, footprint, compressed)
+    return Prompt(setup, built.parts, frame, payload, entries)
+
+
+def committed(prompt: Prompt, entries: list[Entry], previous: Conversation | None) -> Conversation:
+    """The conversation that a prompt became, given the entries that it was committed as."""
+    limits = next((entry for entry in entries if entry.kind == "rebuild"), previous and previous.rebuild)
+    assert limits
+    return Conversation(replace(entries[-1], payload=None), limits, prompt.setup, prompt.parts)

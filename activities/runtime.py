@@ -1,0 +1,108 @@
+"""What a worker's activities share: the app, the connections, and what never changes about a run."""
+
+import asyncio
+import logging
+from collections import OrderedDict
+from collections.abc import Coroutine, Hashable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+from uuid import UUID
+
+from temporalio.client import Client
+
+from perdure.definitions import App
+from perdure.messages.plan import Plan
+from perdure.settings import Settings
+from perdure.store import Database, runs
+from perdure.store.entries import RUN
+from perdure.store.ledger import Ledger
+
+logger = logging.getLogger("perdure")
+T = TypeVar("T")
+
+
+class Recent(Generic[T]):
+    """A cache that keeps the most recently used values."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._values: OrderedDict[Hashable, T] = OrderedDict()
+
+    def get(self, key: Hashable) -> T | None:
+        if key in self._values:
+            self._values.move_to_end(key)
+        return self._values.get(key)
+
+    def put(self, key: Hashable, value: T) -> T:
+        self._values[key] = value
+        self._values.move_to_end(key)
+        if len(self._values) > self._size:
+            self._values.popitem(last=False)
+        return value
+
+    def drop(self, key: Hashable) -> None:
+        self._values.pop(key, None)
+
+
+@dataclass(frozen=True)
+class Pinned:
+    """The parts of a run that are fixed once it has started."""
+
+    id: str
+    ledger: Ledger
+    plan: Plan
+    # The pipeline's constraints, as they stood: {"id", "text", "agent"}.
+    constraints: list[dict[str, Any]]
+    # In a fork, the last entry copied from the parent, and whether effects are only simulated.
+    inherited: int
+    dry: bool
+
+
+@dataclass
+class Runtime:
+    app: App
+    settings: Settings
+    database: Database
+    temporal: Client
+    resources: Any = None
+    searchable: bool = False
+    # Each agent's conversation as last sent. A miss costs a read, never correctness.
+    conversations: Recent[Any] = field(default_factory=lambda: Recent(256))
+    # Clients of model servers, by address and key.
+    model_clients: dict[Hashable, Any] = field(default_factory=dict)
+    _runs: Recent[Pinned] = field(default_factory=lambda: Recent(1024))
+    _background: set["asyncio.Task[Any]"] = field(default_factory=set)
+
+    async def pinned(self, tenant: str, uid: str) -> Pinned:
+        if known := self._runs.get((tenant, uid)):
+            return known
+        run = await runs.by_uid(self.database, tenant, UUID(uid))
+        ledger = run.ledger(self.database)
+        story = await ledger.stream(RUN)
+        started, fork = story.last("started"), story.last("fork")
+        assert started, "Only a run that has started has positions."
+        plan = Plan.model_validate(started.payload["plan"])
+        dry = bool(fork and not fork.facts["effects"])
+        return self.pin(Pinned(run.id, ledger, plan, started.payload["constraints"], run.inherited, dry))
+
+    def pin(self, pinned: Pinned) -> Pinned:
+        return self._runs.put((pinned.ledger.tenant, str(pinned.ledger.run)), pinned)
+
+    def detach(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+        """A task that may outlive its activity, such as a call whose attempt was superseded."""
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._forget)
+        return task
+
+    def _forget(self, task: "asyncio.Task[Any]") -> None:
+        self._background.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            logger.debug("A detached task ended with %s", type(error).__name__)
+
+    async def close(self) -> None:
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*self._background, return_exceptions=True)
+        for client in self.model_clients.values():
+            await client.close()

@@ -1,0 +1,93 @@
+"""Turns a function of a site into a Temporal activity: heartbeats, lost races, and errors."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from typing import Any
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from perdure.activities import asking
+from perdure.activities.runtime import Runtime, logger
+from perdure.activities.site import Answer, Site
+from perdure.errors import PerdureError, Unavailable
+from perdure.messages.calls import Activity, Outcome, Ref
+from perdure.store.database import Behind, Erased, Moved, Superseded
+
+Settle = Callable[[Site], Awaitable[Outcome]]
+ActivityFunction = Callable[[Any], Awaitable[Any]]
+
+
+def try_again(message: str, seconds: float) -> ApplicationError:
+    """Asks Temporal for another attempt. The cause stays in the ledger, since it may hold anyone's text."""
+    return ApplicationError(message, type="retry", next_retry_delay=timedelta(seconds=seconds))
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"[:10_000]
+
+
+def plain_activity(name: Activity, work: ActivityFunction) -> ActivityFunction:
+    @activity.defn(name=name.value)
+    async def run(message: Any) -> Any:
+        async with _heartbeats():
+            while True:
+                try:
+                    return (await work(message)).pack()
+                except Moved:
+                    continue
+                except Unavailable as error:
+                    raise ApplicationError(str(error), type=error.code) from None
+
+    return run
+
+
+def site_activity(runtime: Runtime, name: Activity, settle: Settle) -> ActivityFunction:
+    async def work(message: Any) -> Outcome:
+        ref = Ref.model_validate(message)
+        try:
+            site = Site(runtime, await runtime.pinned(ref.tenant, ref.run), ref)
+            try:
+                outcome = await _guarded(site, settle)
+            except Answer as answer:
+                outcome = answer.outcome
+        except (Superseded, Erased):
+            return Outcome(state="restart")
+        return outcome.but(clock=site.clock) if site.clock else outcome
+
+    return plain_activity(name, work)
+
+
+async def _guarded(site: Site, settle: Settle) -> Outcome:
+    try:
+        return await settle(site)
+    except Behind as error:
+        return await asking.clock_conflict(site, str(error))
+    except (Answer, Moved, Superseded, Erased, Unavailable, ApplicationError):
+        raise
+    except Exception as error:
+        # Trying again would not help, and the run must not hang. `perdure retry` resumes it once mended.
+        if not isinstance(error, PerdureError):
+            logger.exception("%s of the run %r failed", site.position, site.run.id)
+        await site.fail(f"{site.path or 'The run'} failed with {type(error).__name__}.", describe(error))
+
+
+@asynccontextmanager
+async def _heartbeats() -> AsyncIterator[None]:
+    """They come from the event loop, so they hold however long a sync tool's thread runs."""
+    if activity.info().is_local:
+        yield
+        return
+
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(0.5)
+            activity.heartbeat()
+
+    beating = asyncio.create_task(beat())
+    try:
+        yield
+    finally:
+        beating.cancel()

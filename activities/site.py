@@ -1,0 +1,182 @@
+"""A site is one position of one run, with all that an activity needs to settle it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn, TypeVar
+from uuid import uuid5
+
+from pydantic import ValidationError
+
+from perdure.activities.runtime import Pinned, Runtime
+from perdure.definitions import Agent, Pipeline
+from perdure.definitions.values import problems
+from perdure.messages.calls import Outcome, Ref
+from perdure.messages.plan import Node
+from perdure.messages.positions import partition_in, sandbox_in, split_path
+from perdure.store import partitions
+from perdure.store.entries import Draft, Entry, Stream
+from perdure.store.ledger import Ledger
+
+T = TypeVar("T")
+
+
+class Answer(Exception):
+    """Ends the activity, from however deep, with this outcome for the workflow."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
+def blocked(reason: str) -> Answer:
+    return Answer(
+        Outcome(state="blocked", message=f"{reason} The run waits for a worker whose code fits it.")
+    )
+
+
+class Site:
+    def __init__(self, runtime: Runtime, run: Pinned, ref: Ref) -> None:
+        self.runtime, self.run, self.ref = runtime, run, ref
+        self.ledger, self.plan = run.ledger, run.plan
+        self.path, self.position = ref.path, ref.position
+        self.name, self.scope = split_path(ref.path)
+        self.clock = 0
+        # What this activity has appended, at this position or another.
+        self.committed: list[Entry] = []
+
+    def at(self, path: str) -> "Site":
+        """Another step of the same run."""
+        other = Site(self.runtime, self.run, self.ref.but(path=path, turn=None, index=None))
+        other.committed = self.committed
+        return other
+
+    @property
+    def node(self) -> Node:
+        return self.plan.steps[self.name]
+
+    @property
+    def agent_name(self) -> str | None:
+        node = self.plan.steps.get(self.name)
+        return self.name if node and node.kind == "agent" else None
+
+    @property
+    def sandbox(self) -> str | None:
+        return sandbox_in(self.plan, self.node, self.scope)
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """Today's code for the run's pipeline."""
+        if self.plan.pipeline not in self.runtime.app.pipelines:
+            raise blocked(f"This worker's app has no pipeline {self.plan.pipeline!r}.")
+        return self.runtime.app.pipelines[self.plan.pipeline]
+
+    def code(self, kind: type[T]) -> T:
+        step = self.pipeline.code.get(self.name)
+        if not isinstance(step, kind):
+            raise blocked(
+                f"The pipeline {self.plan.pipeline!r} no longer has the {self.node.kind} {self.name!r}."
+            )
+        return step
+
+    def key(self, position: str | None = None) -> str:
+        return str(uuid5(self.ledger.run, f"{self.ref.epoch}:{position or self.position}"))
+
+    def draft(
+        self,
+        kind: str,
+        facts: dict[str, Any] | None = None,
+        payload: Any = ...,
+        *,
+        topic: str | None = None,
+        position: str | None = None,
+    ) -> Draft:
+        return Draft(
+            kind, position or self.position, facts or {}, payload, self.path or None, self.agent_name, topic
+        )
+
+    async def commit(
+        self, drafts: Sequence[Draft], onto: Stream | None = None, ledger: Ledger | None = None
+    ) -> list[Entry]:
+        """Append, if the run is still in this epoch and nobody has written to `onto` meanwhile."""
+        entries = await (ledger or self.ledger).append(
+            drafts, epoch=self.ref.epoch, onto=onto, clock=self.ref.clock
+        )
+        self.clock = entries[-1].seq
+        self.committed += entries
+        return entries
+
+    async def fail(self, message: str, detail: Any = None) -> NoReturn:
+        """Stop the run. `message` goes to Temporal, so others' text belongs in `detail`."""
+        [entry] = await self.commit([self.draft("failure", payload=detail, position="!failure")])
+        raise Answer(Outcome(state="failed", message=message, entry=entry.seq))
+
+    def partition(self, name: str) -> str:
+        return partition_in(self.plan, name, self.scope)
+
+    async def reads(self, ledger: Ledger | None = None, *, bodies: bool = True) -> dict[str, Entry]:
+        """The live version of each partition that the step reads, by the name that its code uses."""
+        wanted = {alias: self.partition(name) for alias, name in self.node.reads.items()}
+        found = await partitions.current(ledger or self.ledger, set(wanted.values()), bodies=bodies)
+        return {alias: found[name] for alias, name in wanted.items() if name in found}
+
+    def value(self, write: Entry) -> Any:
+        """A stored version's JSON, lifted to the schema version of today's code."""
+        name = split_path(write.facts["partition"])[0]
+        stored, value = write.facts.get("schema", 1), write.payload
+        if stored > self.pipeline.schema_version(name):
+            raise blocked(
+                f"{name!r} was written in schema version {stored}, which this worker's code predates."
+            )
+        for number, migration in enumerate(self.pipeline.migrations.get(name, ()), 1):
+            try:
+                value = migration(value) if number >= stored else value
+            except Exception as error:
+                raise blocked(f"Migration {number} of {name!r} raised {type(error).__name__}.") from error
+        return value
+
+    def typed(self, name: str, value: Any) -> Any:
+        """A partition's JSON as the type that today's code declares for it."""
+        if name not in self.pipeline.contracts:
+            raise blocked(f"The pipeline {self.plan.pipeline!r} no longer has the partition {name!r}.")
+        try:
+            return self.pipeline.contracts[name].load(value)
+        except ValidationError as error:
+            raise blocked(
+                f"The stored {name!r} does not fit its new type ({problems(error)}). "
+                f"Add Pipeline(migrations={{{name!r}: [...]}})."
+            ) from None
+
+    def arguments(self, function: Any, reads: dict[str, Entry]) -> dict[str, Any]:
+        """The JSON of the partitions that a function's parameters name."""
+        for name in function.types.keys() - reads.keys() - function.defaults.keys():
+            raise blocked(f"{function.owner} now reads {name!r}, which this run's plan does not give it.")
+        return {name: self.value(write) for name, write in reads.items() if name in function.types}
+
+    def typed_arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return {alias: self.typed(self.node.reads[alias], value) for alias, value in arguments.items()}
+
+    async def write(self, value: Any, reads: Iterable[Entry], name: str | None = None, **facts: Any) -> Draft:
+        """The entry that writes the step's own partition and finishes it, or another that it owns."""
+        partition = self.partition(name or self.name)
+        slot = (await partitions.next_versions(self.ledger, [partition]))[partition]
+        return self.write_to(slot, value, reads, finishes=name is None, **facts)
+
+    def write_to(
+        self,
+        slot: dict[str, Any],
+        value: Any,
+        reads: Iterable[Entry],
+        finishes: bool,
+        position: str | None = None,
+        **facts: Any,
+    ) -> Draft:
+        pipeline = self.pipeline
+        code = pipeline.code.get(self.name)
+        sources = list(reads)
+        schema = pipeline.schema_version(split_path(slot["partition"])[0])
+        facts |= {"schema": schema if schema > 1 else None, "policy": pipeline.policy}
+        facts["agent_version"] = (isinstance(code, Agent) and code.version) or pipeline.version
+        lineage = partitions.lineage(self.ledger, sources) | {
+            name: fact for name, fact in facts.items() if fact
+        }
+        return self.draft(
+            "write", slot | lineage, value, topic="done" if finishes else None, position=position
+        )

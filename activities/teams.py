@@ -1,0 +1,188 @@
+"""The tools of a team's lead and of a swarm's peers. Each choice that they make is a versioned write."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from perdure.activities import basis, recall
+from perdure.activities.asked_call import AskedCall
+from perdure.activities.builtin_tool import BuiltinTool, builtin
+from perdure.activities.site import Site
+from perdure.context import parts
+from perdure.definitions import Swarm, Team
+from perdure.definitions.values import Contract
+from perdure.errors import ToolError
+from perdure.messages.calls import Outcome
+from perdure.messages.positions import frames, partition_in, position_of
+from perdure.store import partitions
+from perdure.store.entries import Entry, Stream
+
+_LONGEST_SUMMARY = 2000
+
+
+def _group(site: Site, kind: str) -> Site | None:
+    """The team that this agent leads, or the swarm that it is in."""
+    name = site.plan.groups.get(site.name)
+    if name is None or site.plan.steps[name].kind != kind:
+        return None
+    return site.at(name + "".join(frames(site.scope)[: len(site.plan.steps[name].within)]))
+
+
+def tools(site: Site) -> list[BuiltinTool]:
+    if team := _group(site, "team"):
+        workers = team.code(Team).workers.values()
+        listed = "; ".join(
+            f"{w.name} ({parts.clip(w.instructions.partition(chr(10))[0], 160)})" for w in workers
+        )
+        return [
+            replace(delegate, description=f"{delegate.description} Workers: {listed}", alone=True),
+            open_result,
+        ]
+    if swarm := _group(site, "swarm"):
+        return [
+            BuiltinTool(
+                f"handoff_to_{target}"[:64],
+                f"Hand the work over to {target}. This ends your part.",
+                contract,
+                partial(_hand_over, swarm, target, contract),
+                alone=True,
+            )
+            for target, contract in swarm.code(Swarm).edges.get(site.name, {}).items()
+        ]
+    return []
+
+
+class Task(BaseModel):
+    worker: str
+    task: Annotated[str, Field(min_length=1)]
+
+
+async def _listed(group: Site, suffix: str) -> tuple[list[dict[str, Any]], list[Entry]]:
+    """A team's plan or a swarm's handoffs so far, and the write that holds them."""
+    name = group.partition(f"{group.name}.{suffix}")
+    writes = list((await partitions.current(group.ledger, [name])).values())
+    return (writes[0].payload if writes else []), writes
+
+
+@builtin
+async def delegate(call: AskedCall, tasks: Annotated[list[Task], Field(min_length=1)]) -> Outcome:
+    """Hand tasks to workers, who run at once, and get a summary of each. Call again to revise the plan."""
+    site, team = call.site, _group(call.site, "team")
+    assert team
+    stream = await site.ledger.stream(f"{site.position}:start")
+    start = stream.last("start") or await _plan(call, team, stream, tasks)
+    numbered = [(number, worker) for number, worker in start.facts["tasks"]]
+    marks = {mark.position: mark for mark in await site.ledger.at([f"{team.path}[{n}]" for n, _ in numbered])}
+    if len(marks) < len(numbered):
+        return Outcome(state="spawn", tasks=numbered)
+    written = await _results(team, numbered)
+    base = await site.ledger.stream(position_of(site.path, call.frame.facts["base"]))
+    room = min(
+        max(base.all("rebuild")[-1].facts["room"] * 2 // 5 // len(numbered) - 50, 40), _LONGEST_SUMMARY
+    )
+    lines, compressed = [], False
+    for number, worker in numbered:
+        if number not in written:
+            why = marks[f"{team.path}[{number}]"].payload
+            lines.append(f"Task {number} ({worker}) FAILED: {parts.clip(str(why), max(room, 200))}")
+            continue
+        text = parts.text_of(written[number].payload)
+        summary = parts.clip(text, room)
+        compressed = compressed or summary != text
+        lines.append(f"Task {number} ({worker}, {len(text)} characters): {summary}")
+    return await call.complete("\n".join(lines), compressed=compressed)
+
+
+async def _plan(call: AskedCall, team: Site, stream: Stream, tasks: list[Task]) -> Entry:
+    site = call.site
+    workers = [child.name for child in team.node.children[1:]]
+    plan, _ = await _listed(team, "plan")
+    if unknown := {task.worker for task in tasks} - set(workers):
+        raise ToolError(f"There is no worker {min(unknown)!r}. You have: {', '.join(workers)}.")
+    if len(plan) + len(tasks) > team.node.limit:
+        raise ToolError(f"The team is limited to {team.node.limit} tasks, and {len(plan)} are used.")
+    added = [{"number": number, **task.model_dump()} for number, task in enumerate(tasks, len(plan) + 1)]
+    values: dict[str, Any] = {team.partition(f"{team.name}.plan"): plan + added}
+    for each in added:
+        values[partition_in(site.plan, f"{team.name}.task", f"{team.scope}[{each['number']}]")] = each["task"]
+    slots = await partitions.next_versions(site.ledger, values)
+    reads = (await site.reads(bodies=False)).values()
+    lineage = {
+        "by": site.path,
+        "compressed": call.frame.facts.get("compressed"),
+        "footprint": call.frame.facts["footprint"],
+    }
+    writes = [
+        team.write_to(slots[name], value, reads, False, stream.position, **lineage)
+        for name, value in values.items()
+    ]
+    start = site.draft(
+        "start", {"tasks": [[each["number"], each["worker"]] for each in added]}, position=stream.position
+    )
+    return (await site.commit([start, *writes], stream))[0]
+
+
+async def _results(team: Site, tasks: list[tuple[int, str]], bodies: bool = True) -> dict[int, Entry]:
+    names = {number: partition_in(team.plan, worker, f"{team.scope}[{number}]") for number, worker in tasks}
+    found = await partitions.current(team.ledger, list(names.values()), bodies=bodies)
+    return {number: found[name] for number, name in names.items() if name in found}
+
+
+async def results(site: Site) -> list[Entry]:
+    """For a lead, its workers' writes: they are part of the lineage of what it does next."""
+    if not (team := _group(site, "team")):
+        return []
+    plan, _ = await _listed(team, "plan")
+    return list((await _results(team, [(each["number"], each["worker"]) for each in plan], False)).values())
+
+
+@builtin
+async def open_result(
+    call: AskedCall, task: int, offset: recall.Offset = 0, search: recall.Search = ""
+) -> Outcome:
+    """Read a task's whole result from a character offset, or search it for a text."""
+    team = _group(call.site, "team")
+    assert team
+    plan, _ = await _listed(team, "plan")
+    found = await _results(team, [(task, each["worker"]) for each in plan if each["number"] == task])
+    if not found:
+        raise ToolError(f"Task {task} has no result. The tasks are 1 to {len(plan)}.")
+    return await recall.read(call, [found[task]], offset, search)
+
+
+async def _hand_over(swarm: Site, target: str, contract: Contract, call: AskedCall, message: Any) -> Outcome:
+    site = call.site
+    handoffs, _ = await _listed(swarm, "handoffs")
+    if len(handoffs) >= swarm.node.limit:
+        raise ToolError(
+            f"The limit of {swarm.node.limit} handoffs is reached. Give the final answer yourself."
+        )
+    write = await swarm.write(
+        [*handoffs, {"from": site.name, "to": target, "message": contract.dump(message)}],
+        (await site.reads(bodies=False)).values(),
+        f"{swarm.name}.handoffs",
+        by=site.path,
+        compressed=call.frame.facts.get("compressed"),
+        footprint=call.frame.facts["footprint"],
+        workspaces=await basis.workspaces(site.ledger, [site.sandbox] if site.sandbox else []),
+    )
+    after = [replace(write, position=site.position), site.draft("done", topic="done")]
+    await call.complete(f"Handed over to {target}.", after=after, handoff=True)
+    return Outcome(state="handoff")
+
+
+async def hops(swarm: Site) -> list[str]:
+    """The agents that have had control, in order."""
+    handoffs, _ = await _listed(swarm, "handoffs")
+    return [swarm.node.children[0].name, *(each["to"] for each in handoffs)]
+
+
+async def next_hop(swarm: Site) -> Outcome:
+    """Who has control now, or nobody once that agent has answered."""
+    agents = await hops(swarm)
+    number, name = len(agents) - 1, agents[-1]
+    writes = await partitions.current(swarm.ledger, [swarm.partition(name)], bodies=False)
+    answered = any(write.step == f"{name}{swarm.scope}#{number}" for write in writes.values())
+    return Outcome(count=number, choice=None if answered else name)

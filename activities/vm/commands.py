@@ -1,0 +1,170 @@
+"""An agent's `shell`, `read_file` and `write_file`, and files moving in and out of its VM."""
+
+import asyncio
+from typing import Any
+
+from temporalio import activity
+
+from perdure.activities import attempts, faults, limits, workspace
+from perdure.activities.asked_call import AskedCall
+from perdure.activities.vm.machine import Machine, describe
+from perdure.definitions.actions import by_name
+from perdure.definitions.files import MAX_FILE_BYTES
+from perdure.definitions.sandboxes import SANDBOX_TOOLS
+from perdure.errors import InvalidInput
+from perdure.messages.calls import Outcome
+from perdure.store import files
+from perdure.store.database import Moved
+from perdure.store.entries import Entry, Stream
+from perdure.vmhost import Operation, ReadFile, Result, Shell, VmLost, WriteFile
+
+# A command that brings its own VM down, as `reboot` does, must not be run for ever.
+_MOST_LOSSES = 3
+
+
+async def command(machine: Machine) -> Outcome:
+    site = machine.site
+    asked = await AskedCall.read(site)
+    stream = asked.stream
+    if stream.last("completion"):
+        return machine.outcome("held" if machine.unsaved else "done")
+    await machine.save()
+    arguments = by_name(await asked.arguments(SANDBOX_TOOLS[asked.name].arguments))
+    facts: dict[str, Any] = {"scheduled": attempts.scheduled_at(), "host": machine.host.config.name}
+    intent = stream.last("intent")
+    if intent is None:
+        if refusal := await limits.tool_refusal(site, asked.name):
+            return await asked.complete(refusal, outcome="blocked")
+        await limits.before_vm(site, machine.vm.id)
+        await machine.follow_rollback()
+        facts |= {"tool": asked.name, "effect": "vm", "key": site.key()}
+        [intent] = await site.commit([site.draft("intent", facts, arguments)], stream)
+    elif verdict := await _resume(machine, asked, intent, facts):
+        return await asked.complete(verdict, outcome="error", intent=intent.seq)
+
+    try:
+        result = await machine.host.run(
+            machine.vm, machine.base, intent.facts["key"], _operation(machine, asked.name, arguments)
+        )
+    except InvalidInput as error:
+        return await asked.complete(f"Error: {error}", outcome="refused", intent=intent.seq)
+    except VmLost:
+        raise Moved from None
+    except asyncio.CancelledError:
+        if (details := activity.cancellation_details()) and details.cancel_requested:
+            await machine.host.interrupt(machine.vm)
+        raise
+    faults.reach("after_command", site.ref, asked.name)
+    text = _report(machine, asked.name, result)
+    if stream.last("rewound"):
+        text = f"[The VM was lost while this ran, so it ran again from the last checkpoint.]\n{text}"
+    done = {"tool": asked.name, "intent": intent.seq, "outcome": "ok", "exit_code": result.exit_code}
+    done |= {"seconds": round(result.seconds, 3)} | ({"truncated": True} if result.truncated else {})
+    if asked.name == "read_file":
+        # It changes no file, but it has woken the VM, and a later execution must know to park it.
+        await machine.commit(
+            [machine.draft("woken", user=site.path), site.draft("completion", done, text)], stream
+        )
+        return machine.outcome()
+    before = machine.facts().get("workspace")
+    done = machine.facts(command=intent.facts["key"], user=site.path, before=before, workspace=None) | done
+    await machine.commit([site.draft("completion", done, text, topic=workspace.topic(machine.name))], stream)
+    return machine.outcome("held")
+
+
+async def _resume(machine: Machine, asked: AskedCall, intent: Entry, facts: dict[str, Any]) -> str | None:
+    """Open another attempt, which reattaches if the VM is alive. Or say why there must be none."""
+    site, stream = asked.site, asked.stream
+    attempts.yield_to_newer(stream.all("intent", "retry")[-1])
+    drafts = []
+    if machine.host.tier(machine.vm) != "hot":
+        text = f"The VM was lost during {describe(intent)}, and went back to its last checkpoint."
+        drafts = [site.draft("rewound", {"sandbox": machine.name, "commands": [intent.seq]}, text)]
+        sent = await machine.outside_effects(intent)
+        if sent or len(stream.all("rewound", after=site.ref.since)) >= _MOST_LOSSES:
+            await site.commit(drafts, stream)
+            return f"Error: {text} It was not run again.{sent}"
+    await site.commit([*drafts, site.draft("retry", facts | {"intent": intent.seq})], stream)
+    return None
+
+
+def _operation(machine: Machine, tool: str, arguments: dict[str, str]) -> Operation:
+    limit = machine.settings["output_limit"]
+    if tool == "shell":
+        return Shell(arguments["command"], machine.settings["timeout"], limit)
+    if tool == "read_file":
+        return ReadFile(arguments["path"], limit)
+    return WriteFile(arguments["path"], arguments["content"].encode(errors="replace"))
+
+
+def _report(machine: Machine, tool: str, result: Result) -> str:
+    text = result.output.decode(errors="replace")
+    if tool != "shell" and result.exit_code:
+        return f"Error: {text}"
+    notes = []
+    if result.truncated:
+        notes.append(f"[Cut to the limit of {machine.settings['output_limit']} bytes.]")
+    if result.timed_out:
+        notes.append(f"[Stopped at the limit of {machine.settings['timeout']:g} seconds.]")
+    elif result.exit_code:
+        notes.append(f"[Exit code {result.exit_code}.]")
+    empty = {"shell": "[No output.]", "write_file": "Written.", "read_file": ""}[tool]
+    return "\n".join(filter(None, [text, *notes])) or empty
+
+
+async def transfer(machine: Machine) -> Outcome:
+    """Move the files that the agent worker has listed: in before the first turn, or out after an answer."""
+    site = machine.site
+    await machine.save()
+    for turn in (site.ref.turn, None):
+        stream = await site.ledger.stream(workspace.files_position(site.path, turn))
+        if (wanted := stream.last("transfer")) and not stream.last("completion"):
+            await machine.follow_rollback()
+            try:
+                await (_copy_in if turn is None else _copy_out)(machine, stream, wanted)
+            except VmLost:
+                raise Moved from None
+    return machine.outcome()
+
+
+async def _copy_in(machine: Machine, stream: Stream, wanted: Entry) -> None:
+    """Nothing is recorded until every file is in a durable snapshot, so a loss midway undoes nothing."""
+    site, base = machine.site, machine.base
+    for index, file in enumerate(wanted.payload):
+        key = site.key(f"{stream.position}.{index}")
+        data = await files.load(site.ledger, file["sha256"])
+        result = await machine.host.run(machine.vm, base, key, WriteFile(file["path"], data))
+        if result.exit_code:
+            await site.fail(
+                f"A file could not be put in the VM of {site.path}.", result.output.decode(errors="replace")
+            )
+        checkpoint = await machine.host.checkpoint(machine.vm, base, key)
+        base = checkpoint.snapshot
+    done = site.draft("completion", {"files": len(wanted.payload)}, position=stream.position)
+    await machine.commit(
+        [done, machine.saved("checkpoint", checkpoint, stream.position, user=site.path)], stream
+    )
+
+
+async def _copy_out(machine: Machine, stream: Stream, wanted: Entry) -> None:
+    site = machine.site
+    found: dict[str, Any] = {}
+    for index, file in enumerate(wanted.payload):
+        operation = ReadFile(file["path"], MAX_FILE_BYTES)
+        result = await machine.host.run(
+            machine.vm, machine.base, site.key(f"{stream.position}.{index}"), operation
+        )
+        if result.exit_code or result.truncated:
+            why = (
+                f"it is over {MAX_FILE_BYTES} bytes"
+                if result.truncated
+                else result.output.decode(errors="replace")
+            )
+            found[file["path"]] = {"error": why.strip()}
+        else:
+            found[file["path"]] = {
+                "sha256": await files.save(site.ledger, result.output),
+                "size": len(result.output),
+            }
+    done = site.draft("completion", {"files": len(found)}, found, position=stream.position)
+    await machine.commit([machine.draft("woken", user=site.path), done], stream)

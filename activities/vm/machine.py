@@ -1,0 +1,146 @@
+"""One VM of one run, held to the ledger.
+
+The last entry under the VM's topic says where it stands: at a snapshot, or at a snapshot plus one
+command that has no checkpoint yet. The host is told that on every call, and discards what disagrees.
+"""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from perdure.activities import faults, workspace
+from perdure.activities.runtime import Recent
+from perdure.activities.serving import try_again
+from perdure.activities.site import Site
+from perdure.context import parts
+from perdure.messages.calls import Outcome
+from perdure.messages.positions import split_path
+from perdure.store import payloads, vms
+from perdure.store.database import Moved
+from perdure.store.entries import Draft, Entry, Stream
+from perdure.vmhost import Checkpoint, Spec, Vm, VmHost, VmLost
+
+# Settings of a sandbox that bear on each command, not on the machine.
+_PER_COMMAND = ("timeout", "output_limit")
+
+
+@dataclass
+class Hosting:
+    host: VmHost
+    # For each VM, the position that last used it. The proxy's requests are recorded there.
+    users: Recent[Site]
+
+
+@dataclass
+class Machine:
+    host: VmHost
+    site: Site
+    name: str
+    vm: Vm
+    settings: dict[str, Any]
+    last: Entry | None
+
+    @classmethod
+    async def open(cls, hosting: Hosting, site: Site) -> "Machine":
+        name = site.ref.sandbox
+        assert name
+        settings = site.plan.sandboxes[split_path(name)[0]].spec
+        spec = Spec(**{key: value for key, value in settings.items() if key not in _PER_COMMAND})
+        last = await site.ledger.latest(workspace.topic(name), bodies=False)
+        # A run may be lent a VM that outlasts it. A fork of that run gets a copy of its own.
+        lent = last[0].facts.get("vm") if last and not site.run.inherited else None
+        vm = Vm(site.ref.tenant, lent or f"{site.ref.run}/{name}", spec)
+        if site.path:
+            hosting.users.put(vm.id, site)
+        return cls(hosting.host, site, name, vm, settings, last[0] if last else None)
+
+    @property
+    def base(self) -> str | None:
+        return self.last.facts["snapshot"] if self.last else None
+
+    @property
+    def lasting(self) -> bool:
+        return not self.vm.id.startswith(self.site.ref.run)
+
+    @property
+    def unsaved(self) -> Entry | None:
+        return self.last if self.last and self.last.kind == "completion" else None
+
+    def outcome(self, state: Any = "done") -> Outcome:
+        return Outcome(state=state, host=self.host.config.name)
+
+    def facts(self, **more: Any) -> dict[str, Any]:
+        """Where the VM stands. Every entry under its topic repeats this, so that the last one is enough."""
+        known = (
+            {name: self.last.facts.get(name) for name in ("snapshot", "workspace", "user")}
+            if self.last
+            else {}
+        )
+        known |= {"vm": self.vm.id} if self.lasting else {}
+        return {"snapshot": None} | known | {"sandbox": self.name, "host": self.host.config.name} | more
+
+    def draft(self, kind: str, position: str | None = None, **facts: Any) -> Draft:
+        topic = workspace.topic(self.name)
+        return self.site.draft(kind, self.facts(**facts), topic=topic, position=position or f"{self.name}@vm")
+
+    def saved(self, kind: str, checkpoint: Checkpoint, position: str | None = None, **facts: Any) -> Draft:
+        return self.draft(
+            kind, position, snapshot=checkpoint.snapshot, workspace=checkpoint.workspace, **facts
+        )
+
+    async def commit(self, drafts: list[Draft], onto: Stream | None = None, fenced: bool = True) -> None:
+        """Only if the VM stands where it did, and this host still owns it."""
+        async with self.site.ledger.locked() as ledger:
+            now = await ledger.latest(workspace.topic(self.name), bodies=False)
+            if [entry.seq for entry in now] != ([self.last.seq] if self.last else []):
+                raise Moved
+            if fenced and not await vms.holds(ledger, self.vm.id, self.host.token(self.vm)):
+                raise try_again("Another host has taken this VM over.", 0.25)
+            entries = await self.site.commit(drafts, onto, ledger)
+        self.last = next(
+            (entry for entry in reversed(entries) if entry.topic == workspace.topic(self.name)), self.last
+        )
+
+    async def follow_rollback(self) -> None:
+        """A live VM may have run on from the very snapshot that the run went back to, so it is dropped."""
+        if self.last and self.last.epoch != self.site.ref.epoch:
+            await self.host.release(self.vm)
+
+    async def save(self) -> None:
+        """Checkpoint the last command. If the VM is gone, record that the command is undone."""
+        command = self.unsaved
+        if command is None:
+            return
+        began = time.monotonic()
+        try:
+            checkpoint = await self.host.checkpoint(self.vm, self.base, command.facts["command"])
+        except VmLost:
+            await self._rewind(command)
+            return
+        faults.reach("after_snapshot", self.site.ref, self.name)
+        seconds = round(time.monotonic() - began, 3)
+        await self.commit([self.saved("checkpoint", checkpoint, command.position, seconds=seconds)])
+
+    async def _rewind(self, command: Entry) -> None:
+        [intent] = await self.site.ledger.numbered([command.facts["intent"]])
+        text = f"Your VM was lost and went back to its last checkpoint. This was undone: {describe(intent)}."
+        text += await self.outside_effects(intent)
+        facts = {"sandbox": self.name, "commands": [intent.seq]}
+        notice = Draft("rewound", command.position, facts, text, command.step, command.agent, "notice")
+        back = self.draft("checkpoint", command.position, workspace=command.facts["before"], lost=True)
+        await self.commit([notice, back], fenced=False)
+
+    async def outside_effects(self, intent: Entry) -> str:
+        """The requests that a command sent through the proxy. No rewind takes them back."""
+        later = await self.site.ledger.about("effect", after=intent.seq)
+        sent = [entry.payload for entry in later if entry.facts.get("egress") == self.name]
+        listed = "; ".join(f"{each['method']} {each['url']}" for each in sent)
+        return (
+            f" These requests of it had been sent and still stand, so do not repeat them: {listed}"
+            if sent
+            else ""
+        )
+
+
+def describe(intent: Entry) -> str:
+    return f"{intent.facts['tool']}({parts.clip(payloads.as_text(intent.payload), 300)})"

@@ -1,0 +1,56 @@
+"""Checkpointing, parking, waking and releasing a run's VM."""
+
+import contextlib
+import time
+
+from perdure.activities import faults, limits
+from perdure.activities.vm.machine import Machine
+from perdure.messages.calls import Outcome
+from perdure.store.database import Superseded
+
+
+async def checkpoint(machine: Machine) -> Outcome:
+    await machine.save()
+    return machine.outcome()
+
+
+async def park(machine: Machine) -> Outcome:
+    await machine.save()
+    last = machine.last
+    if (
+        last
+        and last.kind == "parked"
+        and last.epoch == machine.site.ref.epoch
+        and machine.host.tier(machine.vm) != "hot"
+    ):
+        return machine.outcome()
+    await machine.follow_rollback()
+    began = time.monotonic()
+    saved = await machine.host.park(machine.vm, machine.base)
+    faults.reach("after_snapshot", machine.site.ref, machine.name)
+    await machine.commit([machine.saved("parked", saved, seconds=round(time.monotonic() - began, 3))])
+    return machine.outcome()
+
+
+async def wake(machine: Machine) -> Outcome:
+    await machine.save()
+    await machine.follow_rollback()
+    await limits.before_vm(machine.site, machine.vm.id)
+    woken = await machine.host.wake(machine.vm, machine.base)
+    await machine.commit([machine.draft("woken", seconds=round(woken.seconds, 3), tier=woken.tier)])
+    return machine.outcome()
+
+
+async def release(machine: Machine) -> Outcome:
+    """A run that has ended takes no checkpoint. If it is retried, a lost command is found out then."""
+    with contextlib.suppress(Superseded):
+        await machine.save()
+    if machine.lasting:
+        saved = await machine.host.park(machine.vm, machine.base)
+        if not machine.unsaved:
+            await machine.site.ledger.append([machine.saved("parked", saved)])
+        return machine.outcome()
+    await machine.host.release(machine.vm)
+    if not machine.unsaved:
+        await machine.site.ledger.append([machine.draft("released")])
+    return machine.outcome()

@@ -1,0 +1,38 @@
+"""Refuses a value that can't fit its contract, before anything is recorded."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from perdure.definitions import Pipeline
+from perdure.definitions.values import as_json, problems
+from perdure.errors import InvalidInput
+from perdure.store import payloads
+
+# A worker has the last word, with the app's own validators. These are the faults that none can mend.
+_CERTAIN = ("required", "type", "enum", "const", "additionalProperties")
+
+
+def json_data(value: Any, what: str) -> Any:
+    if isinstance(value, dict | list):
+        payloads.check_depth(value, what)
+    return payloads.checked(as_json(value), what)
+
+
+def by_code(pipeline: Pipeline, partition: str, value: Any, what: str) -> None:
+    try:
+        pipeline.contracts[partition].load(value)
+    except ValidationError as error:
+        raise InvalidInput(f"{what}: {problems(error)}.") from None
+
+
+def by_schema(
+    description: dict[str, Any], partition: str, value: Any, what: str, strict: bool = False
+) -> None:
+    from jsonschema import Draft202012Validator
+
+    schema = description["partitions"].get(partition, {}).get("schema", {})
+    errors = [e for e in Draft202012Validator(schema).iter_errors(value) if strict or e.validator in _CERTAIN]
+    lines = [f"{'.'.join(map(str, e.path))}: {e.message[-200:]}".removeprefix(": ") for e in errors[:10]]
+    if lines:
+        raise InvalidInput(f"{what}: {'; '.join(lines)}.")

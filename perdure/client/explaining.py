@@ -1,0 +1,132 @@
+"""Traces a value to the calls, observations, versions and policy behind it."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from perdure.client.records import Explanation, Version
+from perdure.definitions import Check, Evidence, Pipeline
+from perdure.definitions.injected import Observation, Provenance
+from perdure.errors import InvalidInput, NotFound
+from perdure.messages.positions import partition_in, split_path
+from perdure.store import partitions
+from perdure.store.entries import Entry
+from perdure.store.ledger import Ledger
+
+
+async def _versions(ledger: Ledger, partition: str) -> list[Entry]:
+    versions = await partitions.history(ledger, partition) if partition.isprintable() else []
+    if not versions:
+        written = dict.fromkeys(
+            write.facts["partition"] for write in await partitions.history(ledger, bodies=False)
+        )
+        raise NotFound(
+            f"{partition[:100]!r} has not been written. These have: {', '.join(list(written)[:50])}."
+        )
+    return versions
+
+
+async def trace(ledger: Ledger, partition: str) -> Explanation:
+    versions = await _versions(ledger, partition)
+    latest = next((write for write in reversed(versions) if not write.undone), versions[-1])
+    ancestry = await ledger.numbered([write.seq for write in await partitions.ancestry(ledger, [latest])])
+    steps = {write.facts.get("by") or write.step for write in ancestry}
+    entries = [e for e in await ledger.by_steps(steps, latest.seq) if latest.undone or not e.undone]
+    intents = {entry.position: entry for entry in entries if entry.kind == "intent"}
+    calls = [
+        _call(entry, intents.get(entry.position))
+        for entry in entries
+        if entry.kind == "completion" and "tool" in entry.facts
+    ]
+    decided = [e for e in await ledger.of_kind("decision", latest.seq) if not e.undone]
+    return Explanation(
+        partition=partition,
+        versions=[Version.of(write) for write in versions],
+        sources=[Version.of(write) for write in ancestry if write.seq != latest.seq],
+        calls=calls,
+        observations=[call for call in calls if call["effect"] == "read"],
+        decisions=[{"seq": e.seq, "at": e.at, "step": e.step, **e.facts, **e.payload} for e in decided],
+        policies=list(dict.fromkeys(write.facts["policy"] for write in ancestry)),
+    )
+
+
+def _call(completion: Entry, intent: Entry | None) -> dict[str, Any]:
+    call = {
+        "seq": completion.seq,
+        "at": completion.at,
+        "step": completion.step,
+        "tool": completion.facts["tool"],
+    }
+    call |= {"effect": intent and intent.facts["effect"], "arguments": intent and intent.payload}
+    return call | {
+        "outcome": completion.facts["outcome"],
+        "result": completion.payload,
+        "hash": completion.hash,
+    }
+
+
+async def bisect(ledger: Ledger, partition: str, name: str, pipeline: Pipeline | None) -> Version | None:
+    """The first version at which a check fails. Each is tried, since a later one may mend an earlier."""
+    if pipeline is None:
+        raise InvalidInput("To try a check, the app's code is needed: pass the pipeline, or --app.")
+    check = pipeline.code.get(name)
+    if not isinstance(check, Check):
+        known = ", ".join(each for each, code in pipeline.code.items() if isinstance(code, Check)) or "none"
+        raise NotFound(f"The pipeline {pipeline.name!r} has no check {name!r}. It has: {known}.")
+    base, scope = split_path(partition)
+    reads = pipeline.plan.steps[name].reads
+    if base not in reads.values() and not check.function.wants(Evidence):
+        raise InvalidInput(
+            f"The check {name!r} does not read {base!r}. It reads: {', '.join(reads.values())}."
+        )
+    writes = await partitions.history(ledger)
+    for version in await _versions(ledger, partition):
+        then = await partitions.as_of(ledger, version.seq)
+        values = {}
+        for alias, read in reads.items():
+            wanted = partition_in(pipeline.plan, read, scope)
+            # What was not written yet is taken as it was first written.
+            write = then.get(wanted) or next((w for w in writes if w.facts["partition"] == wanted), None)
+            if write:
+                values[alias] = _typed(pipeline, read, write)
+        if missing := check.function.types.keys() - check.function.defaults.keys() - values.keys():
+            raise NotFound(f"The check {name!r} needs {min(missing)!r}, which was never written.")
+        evidence = await _evidence(ledger, version, then) if check.function.wants(Evidence) else None
+        try:
+            passed = await check.function.run(values, evidence)
+        except Exception:
+            passed = False
+        if not passed:
+            return Version.of(version)
+    return None
+
+
+def _typed(pipeline: Pipeline, name: str, write: Entry) -> Any:
+    value = write.payload
+    for migration in pipeline.migrations.get(name, ())[write.facts.get("schema", 1) - 1 :]:
+        value = migration(value)
+    try:
+        return pipeline.contracts[name].load(value)
+    except ValidationError:
+        raise InvalidInput(
+            f"Version {write.facts['version']} of {name!r} does not fit the app's type."
+        ) from None
+
+
+async def _evidence(ledger: Ledger, version: Entry, state: dict[str, Entry]) -> Evidence:
+    reads = [e for e in await ledger.about("read") if e.seq < version.seq and e.facts["outcome"] == "ok"]
+    intents = {
+        entry.seq: entry for entry in await ledger.numbered([entry.facts["intent"] for entry in reads])
+    }
+    writes = sorted(state.values(), key=lambda write: write.seq)
+    return Evidence(
+        [
+            Observation(
+                e.facts["tool"], intents[e.facts["intent"]].payload, e.payload, e.step or "", e.at, e.seq
+            )
+            for e in reads
+        ],
+        [Provenance.of(write.facts, write.step or "", write.at, write.seq) for write in writes],
+        version.facts["policy"],
+        {name: content for write in writes for name, content in write.facts.get("workspaces", {}).items()},
+    )

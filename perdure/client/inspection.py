@@ -1,0 +1,236 @@
+"""Reading a run. All of it comes from PostgreSQL, so it works after Temporal has forgotten the run."""
+
+import json
+from collections.abc import AsyncIterator
+from typing import Any
+
+from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskState
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.service import RPCError
+
+from perdure.client import explaining
+from perdure.client.link import Link, ticks
+from perdure.client.records import (
+    Checkpoint,
+    Constraint,
+    Effect,
+    Explanation,
+    LedgerEntry,
+    Prompt,
+    Request,
+    RunDetails,
+    Version,
+)
+from perdure.client.temporal import reaching
+from perdure.context import conversation, registry
+from perdure.definitions import File, Pipeline
+from perdure.errors import InvalidInput, NotFound, PerdureError
+from perdure.messages.plan import Plan
+from perdure.messages.positions import frames, position_of, split_path, workflow_id
+from perdure.store import effects, files, partitions, requests, runs
+from perdure.store.entries import RUN, Entry
+from perdure.store.ledger import Ledger
+
+# A run that has been still for this long may have lost its workflow or its workers.
+_QUIET_SECONDS = 5
+
+
+class RunReader:
+    def __init__(self, link: Link, tenant: str, run_id: str, pipeline: Pipeline | None = None) -> None:
+        self._link = link
+        self._pipeline = pipeline
+        self.tenant = tenant
+        self.id = run_id
+
+    def __repr__(self) -> str:
+        return f"<run {self.id}>"
+
+    async def _run(self) -> runs.Run:
+        return await runs.find(self._link.database, self.tenant, self.id)
+
+    async def _open(self) -> tuple[runs.Run, Ledger]:
+        run = await self._run()
+        return run, run.ledger(self._link.database)
+
+    @staticmethod
+    def _error_text(ended: Entry) -> str:
+        return " ".join(ended.payload[part] for part in ("message", "detail") if part in ended.payload)
+
+    async def show(self) -> RunDetails:
+        _, ledger = await self._open()
+        # One view of the run, or it could be "waiting" with no request, or "completed" with no result.
+        async with ledger.snapshot() as ledger:
+            run = await runs.current(ledger)
+            story = await ledger.stream(RUN)
+            details = RunDetails.of(
+                run,
+                workflow_id=workflow_id(run.tenant, run.id),
+                input=story.all("created")[-1].payload,
+                requests=[
+                    Request.of(each)
+                    for each in await requests.of_run(ledger, "open")
+                    if each.status == "open"
+                ],
+                waiting_for=[f"{entry.step}: {entry.payload}" for entry in await runs.waits(ledger)],
+                refused=[{"seq": e.seq, "at": e.at, **e.payload} for e in await ledger.latest("refused", 20)],
+                forked_from=next((entry.payload["parent"] for entry in reversed(story.all("fork"))), None),
+            )
+            if run.ended:
+                ended = story.all("ended")[-1]
+                details.result, details.error = ended.payload.get("result"), self._error_text(ended) or None
+            if run.epoch or run.status in ("cancelled", "failed", "rejected"):
+                left = [e for e in await effects.of_run(ledger) if e.stands and e.intent.seq > run.inherited]
+                shown = [e for e in left if e.intent.undone or e.undo or run.status == "cancelled"]
+                details.not_undone = [Effect(**effect.describe()) for effect in shown]
+            quiet = (await ledger.now() - run.updated_at).total_seconds() > _QUIET_SECONDS
+        if quiet and not run.ended:
+            details.waiting_for += await self._stalls(run)
+        return details
+
+    async def _stalls(self, run: runs.Run) -> list[str]:
+        try:
+            async with reaching(await self._link.temporal(), patience=2):
+                found = await (await self._link.handle(run)).describe()
+        except PerdureError as error:
+            return [str(error)]
+        except RPCError:
+            found = None
+        if found and found.status == WorkflowExecutionStatus.RUNNING:
+            raw = found.raw_description
+            queued = (
+                raw.pending_workflow_task.state
+                == PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED
+            )
+            scheduled = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
+            waiting = [each for each in raw.pending_activities if each.state == scheduled]
+            retries = [
+                f"Trying again: {a.last_failure.message}"
+                for a in waiting
+                if a.HasField("next_attempt_schedule_time")
+            ]
+            queued = queued or len(waiting) > len(retries)
+            return (
+                retries[:10]
+                + [f"Work is queued. Is a worker serving the task queue {run.task_queue!r}?"] * queued
+            )
+        return (
+            []
+            if (await self._run()).ended
+            else ["No workflow is following this run. `perdure retry` starts one."]
+        )
+
+    async def ledger(
+        self, *, after: int = 0, limit: int | None = None, payloads: bool = True
+    ) -> list[LedgerEntry]:
+        """Entries in order, rolled-back ones included."""
+        _, ledger = await self._open()
+        return [LedgerEntry.of(entry) for entry in await ledger.page(after, limit, bodies=payloads)]
+
+    async def follow(self, *, after: int = 0, payloads: bool = True) -> AsyncIterator[LedgerEntry]:
+        """Entries as they are written, until the run has ended."""
+        _, ledger = await self._open()
+        async for _ in ticks(None, longest=0.2):
+            run = await runs.current(ledger)
+            while after < run.head:
+                for entry in await ledger.page(after, 200, bodies=payloads):
+                    after = entry.seq
+                    yield LedgerEntry.of(entry)
+            if run.ended:
+                return
+
+    async def state(self, at: int | None = None) -> dict[str, Version]:
+        """Every partition as it stands, or as it stood just after entry `at`."""
+        run, ledger = await self._open()
+        if at is not None and not 0 <= at <= run.head:
+            raise InvalidInput(f"There is no entry {at}: the ledger ends at {run.head}.")
+        writes = await partitions.as_of(ledger, run.head if at is None else at)
+        return {name: Version.of(write) for name, write in writes.items()}
+
+    async def plan(self) -> dict[str, Any]:
+        """The plan that the run was started with."""
+        _, ledger = await self._open()
+        return dict((await self._started(ledger))["plan"])
+
+    async def _started(self, ledger: Ledger) -> dict[str, Any]:
+        started = (await ledger.stream(RUN)).last("started")
+        if started is None:
+            raise NotFound(f"No worker has started the run {self.id!r}.")
+        return dict(started.payload)
+
+    async def effects(self) -> list[Effect]:
+        """Every call that could change the world, rolled back or not."""
+        _, ledger = await self._open()
+        return [Effect(**effect.describe()) for effect in await effects.of_run(ledger)]
+
+    async def checkpoints(self) -> list[Checkpoint]:
+        """The ends of steps and of VM commands. Any other live entry can be rolled back to as well."""
+        _, ledger = await self._open()
+        found = []
+        for entry in await ledger.page(bodies=False):
+            after = "the start" if entry.position == "!input" else None
+            after = f"the step {entry.step}" if entry.topic == "done" else after
+            after = f"a command in the VM {entry.facts['sandbox']}" if entry.kind == "checkpoint" else after
+            if after and not entry.undone:
+                found.append(Checkpoint(seq=entry.seq, at=entry.at, step=entry.step, after=after))
+        return found
+
+    async def why(
+        self, partition: str, *, check: str | None = None, pipeline: Pipeline | None = None
+    ) -> Explanation:
+        """Trace a value. With `check`, also find its first version that the check fails, using `pipeline`."""
+        _, ledger = await self._open()
+        explanation = await explaining.trace(ledger, partition)
+        if check is not None:
+            explanation.check = check
+            explanation.first_failure = await explaining.bisect(
+                ledger, partition, check, pipeline or self._pipeline
+            )
+        return explanation
+
+    async def context(self, agent: str, turn: int | None = None) -> Prompt:
+        """What a model was sent at a turn, by default the latest. `agent` may be a path: `draft[3]`."""
+        _, ledger = await self._open()
+        await self._check_agent(ledger, agent)
+        paths = [entry.step or "" for entry in await ledger.about("agent", bodies=False)]
+        matches = [path for path in paths if path == agent] or [p for p in paths if split_path(p)[0] == agent]
+        if not matches:
+            raise NotFound(f"{agent} has not called its model yet.")
+        path = matches[-1]
+        last = await ledger.last_turn(path) or 0
+        if turn is not None and not 0 <= turn <= last:
+            raise NotFound(f"{path} has no turn {turn}: its turns are 0 to {last}.")
+        sent = await conversation.load(ledger, path, last if turn is None else turn)
+        reply = (await ledger.stream(position_of(path, sent.turn))).last("completion")
+        return Prompt(
+            step=path,
+            turn=sent.turn,
+            turns=last + 1,
+            seq=sent.frame.seq,
+            request=json.loads(sent.body()),
+            reply=reply and reply.payload,
+            tokens=(reply and reply.facts["prompt_tokens"]) or sent.frame.facts["footprint"],
+            rebuilt=sent.rebuild.facts["reason"]
+            if sent.turn and sent.frame.facts["base"] == sent.turn
+            else None,
+            compressed=sent.frame.facts.get("compressed", False),
+        )
+
+    async def _check_agent(self, ledger: Ledger, path: str) -> None:
+        steps = Plan.model_validate((await self._started(ledger))["plan"]).steps
+        agents = [name for name, node in steps.items() if node.kind == "agent"]
+        name, scope = split_path(path)
+        if name not in agents or "".join(frames(scope)) != scope:
+            raise NotFound(f"The run has no agent {path[:100]!r}. It has: {', '.join(agents) or 'none'}.")
+
+    async def constraints(self) -> list[Constraint]:
+        """The registry: constraints from the pipeline, people and agents, and agents' decisions."""
+        _, ledger = await self._open()
+        return [Constraint(**vars(rule)) for rule in (await self._rules(ledger)).values()]
+
+    async def _rules(self, ledger: Ledger) -> dict[str, registry.Rule]:
+        return await registry.load(ledger, (await self._started(ledger))["constraints"])
+
+    async def read(self, file: File | dict[str, Any] | str) -> bytes:
+        """The bytes of a `File` value, given as itself, its JSON or its SHA-256."""
+        _, ledger = await self._open()
+        return await files.load(ledger, file if isinstance(file, str) else File.model_validate(file).sha256)

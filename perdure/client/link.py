@@ -1,0 +1,97 @@
+"""A client's two connections, and the few things that it does to a run's workflow."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from temporalio.client import Client as Temporal
+from temporalio.client import WorkflowHandle
+from temporalio.common import Priority, WorkflowIDConflictPolicy
+from temporalio.service import RPCError
+
+from perdure.client.temporal import connect_temporal, reaching
+from perdure.errors import Conflict, error_from_code
+from perdure.messages.calls import INLINE_BYTES, STORED, WORKFLOW_TASK_TIMEOUT, Carry
+from perdure.messages.positions import workflow_id
+from perdure.settings import Settings
+from perdure.store import Database, payloads
+from perdure.store.entries import Draft
+from perdure.store.runs import Run
+
+
+def new_nonce() -> str:
+    return secrets.token_hex(16)
+
+
+async def ticks(seconds: float | None, longest: float = 0.25) -> AsyncIterator[None]:
+    """Now, and then at growing intervals until the time is up."""
+    loop = asyncio.get_running_loop()
+    deadline, pause = None if seconds is None else loop.time() + seconds, 0.005
+    while True:
+        yield
+        if deadline is not None and loop.time() >= deadline:
+            return
+        await asyncio.sleep(pause)
+        pause = min(pause * 1.5, longest)
+
+
+@dataclass
+class Link:
+    settings: Settings
+    database: Database
+    # Made on first use, so that reading a run needs only PostgreSQL.
+    connected: Temporal | None = None
+    _connecting: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def temporal(self) -> Temporal:
+        async with self._connecting:
+            self.connected = self.connected or await connect_temporal(self.settings)
+        return self.connected
+
+    async def handle(self, run: Run) -> WorkflowHandle[Any, Any]:
+        return (await self.temporal()).get_workflow_handle(workflow_id(run.tenant, run.id))
+
+    async def drive(self, run: Run, *, input: Any = ..., signal: str | None = None, body: Any = ...) -> None:
+        """See that a workflow is following the run. With no `input`, it takes everything from the ledger."""
+        inline = input is not ... and len(payloads.encode(input)) <= INLINE_BYTES
+        temporal = await self.temporal()
+        async with reaching(temporal):
+            await temporal.start_workflow(
+                run.pipeline,
+                args=[input] if inline else [None, {"perdure": Carry().pack()}],
+                id=workflow_id(run.tenant, run.id),
+                task_queue=run.task_queue,
+                task_timeout=WORKFLOW_TASK_TIMEOUT,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                start_signal=signal,
+                start_signal_args=[] if body is ... else [body],
+                priority=Priority(fairness_key=run.tenant),
+            )
+
+    async def signal(
+        self, run: Run, name: str, body: dict[str, Any], recorded: Callable[[], Awaitable[bool]], wait: float
+    ) -> bool:
+        """Send a signal that bears a nonce. True once it is in the ledger; raises if it is refused."""
+        ledger, nonce = run.ledger(self.database), body["nonce"]
+        if len(payloads.encode(body)) > INLINE_BYTES:
+            [stored] = await ledger.append([Draft("signal", f"!signal:{nonce}", {"name": name}, body)])
+            body = {STORED: stored.seq}
+        try:
+            async with reaching(await self.temporal()):
+                await (await self.handle(run)).signal(name, body)
+        except RPCError:
+            # The workflow has just ended, was terminated, or never began. A new one finds out which.
+            await self.drive(run, signal=name, body=body)
+        async for _ in ticks(wait):
+            if await recorded():
+                return True
+            for refusal in await ledger.at([f"!refused:{nonce}"]):
+                raise error_from_code(refusal.facts["code"], refusal.payload["reason"])
+        return False
+
+
+def require_open(run: Run) -> None:
+    if run.ended:
+        raise Conflict(f"The run {run.id!r} is {run.status}.")

@@ -1,0 +1,240 @@
+"""What the client returns. Later releases may add fields, statuses and kinds."""
+
+from datetime import datetime
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from perdure.store import entries, requests, runs
+
+
+class Request(BaseModel):
+    """Something that waits for a person.
+
+    `kind` is approval, check_failed or conflict (approve or reject it), or in_doubt, question or
+    stand_in (resolve or reject it). The fields from `arguments` on are exactly what a decision covers.
+    """
+
+    id: str
+    number: int
+    run: str
+    pipeline: str
+    step: str | None
+    kind: str
+    status: str
+    tool: str | None = None
+    roles: list[str] = []
+    opened_at: datetime
+    expires_at: datetime | None
+    seq: int
+    description: str = ""
+    why: str = ""
+    # What changed since the last request here was voided, or since the agent last looked.
+    changes: list[dict[str, Any]] = []
+    # Whether any of it was worked out from compressed input.
+    compressed: bool = False
+    # The rolled-back effect that this call would repeat.
+    repeats: dict[str, Any] | None = None
+    key: str | None = None
+    result: Any = None
+    arguments: Any = None
+    partitions: dict[str, Any] = {}
+    workspaces: dict[str, str] = {}
+    observations: list[dict[str, Any]] = []
+    policy: str | None = None
+
+    @classmethod
+    def of(cls, request: requests.Request) -> Self:
+        entry = request.entry
+        known = {name: value for name, value in entry.facts.items() if name in ("kind", "tool", "roles")}
+        known |= {
+            "id": request.id,
+            "number": request.number,
+            "run": request.run_id,
+            "pipeline": request.pipeline,
+        }
+        known |= {"step": entry.step, "status": request.status, "seq": entry.seq}
+        return cls(**(entry.payload or {}), **known, opened_at=entry.at, expires_at=request.expires_at)
+
+
+class Sent(BaseModel):
+    """`recorded` is false if Temporal holds the signal but no worker has put it in the ledger yet."""
+
+    run: str
+    recorded: bool
+
+
+class RunSummary(BaseModel):
+    """`status` is running, waiting, completed, rejected, failed or cancelled."""
+
+    id: str
+    number: int
+    uid: str
+    tenant: str
+    pipeline: str
+    status: str
+    epoch: int
+    entries: int
+    turns: int
+    tokens: int
+    created_at: datetime
+    updated_at: datetime
+
+    @classmethod
+    def of(cls, run: runs.Run, **more: Any) -> Self:
+        same = ("id", "number", "tenant", "pipeline", "epoch", "turns", "tokens", "created_at", "updated_at")
+        status = "waiting" if run.waiting else run.status
+        known = {name: getattr(run, name) for name in same}
+        return cls(**known, uid=str(run.uid), status=status, entries=run.head, **more)
+
+
+class Effect(BaseModel):
+    """A call that could change the world.
+
+    `status` is happened, not_happened or in_doubt. `undo` is null until compensation reaches the call,
+    then done, failed, in_doubt or impossible.
+    """
+
+    seq: int
+    at: datetime
+    step: str | None
+    tool: str
+    key: str | None
+    arguments: Any
+    status: str
+    result: Any
+    rolled_back: bool
+    undo: str | None
+    undo_note: str
+
+
+class RunDetails(RunSummary):
+    workflow_id: str
+    input: Any = None
+    result: Any = None
+    error: str | None = None
+    requests: list[Request] = []
+    # Why the run is not moving, other than requests.
+    waiting_for: list[str] = []
+    # The latest signals that were refused, with why.
+    refused: list[dict[str, Any]] = []
+    # Effects that a rollback or a cancellation has left standing.
+    not_undone: list[Effect] = []
+    forked_from: str | None = None
+
+
+class LedgerEntry(BaseModel):
+    seq: int
+    at: datetime
+    epoch: int
+    kind: str
+    step: str | None
+    agent: str | None
+    position: str
+    facts: dict[str, Any]
+    payload: Any
+    hash: str | None
+    undone: bool
+
+    @classmethod
+    def of(cls, entry: entries.Entry) -> Self:
+        return cls.model_validate(entry, from_attributes=True)
+
+
+class Version(BaseModel):
+    """One version of a partition, with its lineage."""
+
+    partition: str
+    version: int
+    value: Any
+    seq: int
+    at: datetime
+    step: str | None
+    agent: str | None
+    agent_version: str
+    input_hash: str
+    prior_version: int | None
+    policy: str
+    schema_version: int
+    # Partition -> the entry that wrote the version which was read.
+    reads: dict[str, int]
+    workspaces: dict[str, str]
+    compressed: bool
+    corrected: bool
+    undone: bool
+
+    @classmethod
+    def of(cls, write: entries.Entry) -> Self:
+        facts = {"workspaces": {}, "compressed": False, "corrected": False} | write.facts
+        known = {name: getattr(write, name) for name in ("seq", "at", "step", "agent", "undone")}
+        versions = {"prior_version": facts["prior"], "schema_version": facts.get("schema", 1)}
+        return cls.model_validate(facts | known | versions | {"value": write.payload})
+
+
+class Checkpoint(BaseModel):
+    """A point to roll back to or fork at: `after` says what had just happened at entry `seq`."""
+
+    seq: int
+    at: datetime
+    step: str | None
+    after: str
+
+
+class Explanation(BaseModel):
+    """Where a value came from."""
+
+    partition: str
+    # Every version of it, oldest first.
+    versions: list[Version]
+    # The versions of other partitions that the live one was made from, directly or not.
+    sources: list[Version]
+    # The calls behind them: {"seq", "step", "tool", "effect", "arguments", "outcome", "result"}.
+    calls: list[dict[str, Any]]
+    observations: list[dict[str, Any]]
+    decisions: list[dict[str, Any]]
+    policies: list[str]
+    check: str | None = None
+    first_failure: Version | None = None
+
+
+class Prompt(BaseModel):
+    """Exactly what a model was sent at one turn, and what it replied."""
+
+    step: str
+    turn: int
+    turns: int
+    seq: int
+    request: dict[str, Any]
+    reply: Any
+    tokens: int
+    # Why the context was rebuilt at this turn, if it was.
+    rebuilt: str | None
+    compressed: bool
+
+
+class Constraint(BaseModel):
+    id: str
+    text: str
+    kind: str
+    scope: str
+    target: str | None
+    status: str
+    source: str
+    why: str
+    by: str | None
+    seq: int | None
+
+
+class Machine(BaseModel):
+    """A VM. `tier` is hot, warm or cold."""
+
+    id: str
+    run: str | None
+    sandbox: str
+    host: str
+    tier: str
+    local_bytes: int
+    stored_bytes: int
+    running_seconds: float
+    stored_byte_hours: float
+    reported_at: datetime

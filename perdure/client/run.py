@@ -1,0 +1,182 @@
+"""A handle on one run: waiting for it, steering it and repairing it."""
+
+import asyncio
+import contextlib
+import getpass
+from typing import Any, Literal
+
+from pydantic import ValidationError
+from temporalio.client import WorkflowFailureError
+from temporalio.service import RPCError
+
+from perdure.client import checking
+from perdure.client.inspection import RunReader
+from perdure.client.link import new_nonce, require_open
+from perdure.client.records import Constraint, Effect, Sent
+from perdure.client.temporal import reaching
+from perdure.context import registry
+from perdure.definitions.values import problems
+from perdure.errors import Conflict, InvalidInput, NotFound, RunFailed, Unavailable
+from perdure.messages.positions import split_path, workflow_id
+from perdure.messages.signals import RELOAD, Event
+from perdure.store import catalog, effects, rewind, runs
+from perdure.store.entries import RUN, Draft
+
+
+class RunHandle(RunReader):
+    """`by` defaults to the name of the user who runs the process."""
+
+    async def result(self, timeout: float | None = None) -> Any:
+        """Wait for the end. Raises `RunFailed` unless it completed, and `TimeoutError` past `timeout`."""
+        async with asyncio.timeout(timeout):
+            run = await self._wait()
+        ended = (await run.ledger(self._link.database).stream(RUN)).all("ended")[-1]
+        if run.status != "completed":
+            raise RunFailed(self._error_text(ended), run.status)
+        output = self._pipeline and self._pipeline.plan.output
+        value = ended.payload["result"]
+        return self._pipeline.contracts[output].load(value) if self._pipeline and output else value
+
+    async def _wait(self) -> runs.Run:
+        run, outages = await self._run(), 0
+        while not run.ended:
+            # The ledger says whether the run has ended. Temporal only says when to look.
+            with contextlib.suppress(WorkflowFailureError, RPCError, Unavailable):
+                await (await self._link.handle(run)).result()
+            try:
+                run, outages = await self._run(), 0
+            except Unavailable:
+                if (outages := outages + 1) > 60:
+                    raise
+            if not run.ended:
+                await asyncio.sleep(1)
+        return run
+
+    async def send(self, name: str, value: Any = None, *, id: str | None = None, wait: float = 10.0) -> Sent:
+        """Send an event to a `Wait` step, or the result of a call that finishes later, named by its key."""
+        run, ledger = await self._open()
+        require_open(run)
+        nonce = new_nonce()
+        try:
+            event = Event(name=name, value=checking.json_data(value, "The event's value"), id=id, nonce=nonce)
+        except ValidationError as error:
+            raise InvalidInput(f"The event is malformed: {problems(error)}.") from None
+        position = f"!event:{ledger.digest([name, id]) if id else nonce}"
+
+        async def recorded() -> bool:
+            return any(entry.facts["signal"] == nonce for entry in await ledger.at([position], bodies=False))
+
+        body = event.model_dump(exclude_none=True)
+        return Sent(run=run.id, recorded=await self._link.signal(run, "event", body, recorded, wait))
+
+    async def cancel(self, *, undo: bool = False, by: str | None = None) -> None:
+        """No call starts after this returns. With `undo`, the run's undo hooks run, newest effect first."""
+        temporal = await self._link.temporal()
+        run, ledger = await self._open()
+        await runs.cancel(ledger, by or getpass.getuser(), undo)
+        if not (await self._run()).ended:
+            # The signal is for a workflow that is just ending, which a cancellation would not reach.
+            await self._link.drive(run, signal=RELOAD if run.ended else None)
+            with contextlib.suppress(RPCError):
+                async with reaching(temporal):
+                    await (await self._link.handle(run)).cancel()
+
+    async def retry(self, *, by: str | None = None) -> None:
+        """Resume a failed run where it stopped. A run whose workflow was lost gets a new one."""
+        await self._link.temporal()
+        run, ledger = await self._open()
+        await runs.resume(ledger, by or getpass.getuser())
+        await self._link.drive(run, signal=RELOAD)
+
+    async def rollback(self, to: int | str, *, undo: bool = False, by: str | None = None) -> list[Effect]:
+        """Go back to just after entry `to`, or to the start of the step of that name, and run on from there.
+
+        Returns the outside effects that the run has gone back past. They still stand, unless `undo`
+        runs their hooks; `show()` lists what is left.
+        """
+        await self._link.temporal()
+        run, ledger = await self._open()
+        await rewind.rollback(ledger, to, undo, by or getpass.getuser())
+        standing = [Effect(**effect.describe()) for effect in await effects.rolled_back(ledger)]
+        await self._link.drive(run, signal=RELOAD)
+        return standing
+
+    async def fork(
+        self,
+        id: str,
+        *,
+        at: int | str | None = None,
+        values: dict[str, Any] | None = None,
+        effects: bool = False,
+        by: str | None = None,
+    ) -> "RunHandle":
+        """Start a new run from this one's past, with `values` as corrected partitions.
+
+        `at` is as for `rollback`; by default, where the last corrected partition was written. Unless
+        `effects` is true, the fork only simulates calls that would change the world.
+        """
+        workflow_id(self.tenant, id)
+        await self._link.temporal()
+        run, ledger = await self._open()
+        described = (await catalog.pipelines(self._link.database, run.task_queue)).get(run.pipeline)
+        corrected = {
+            name: checking.json_data(value, f"The value of {name!r}")
+            for name, value in (values or {}).items()
+        }
+        versions = {}
+        for name, value in corrected.items() if described else ():
+            assert described
+            base = split_path(name)[0]
+            checking.by_schema(described, base, value, f"The value does not fit {name!r}", strict=True)
+            versions[name] = described["partitions"].get(base, {}).get("version", 1)
+        child = await rewind.fork(ledger, id, at, corrected, versions, effects, by or getpass.getuser())
+        await self._link.drive(child)
+        return RunHandle(self._link, self.tenant, id, self._pipeline)
+
+    async def constrain(self, text: str, *, agent: str | None = None, by: str | None = None) -> Constraint:
+        """Add a constraint for every agent, for one by name, or for one task by its path (`draft[3]`)."""
+        run, ledger = await self._open()
+        require_open(run)
+        if not 0 < len(text.strip()) <= registry.MAX_TEXT:
+            raise InvalidInput(f"A constraint has 1 to {registry.MAX_TEXT} characters.")
+        scope: registry.Scope = "run"
+        if agent is not None:
+            await self._check_agent(ledger, agent)
+            scope = "task" if split_path(agent)[1] else "agent"
+        draft = registry.adding(
+            "!constraint", "person", by or getpass.getuser(), "constraint", text, "", scope, agent
+        )
+        [entry] = await ledger.append([draft])
+        return Constraint(**vars(registry.rule_from(entry)))
+
+    async def waive(
+        self,
+        constraint: str,
+        *,
+        status: Literal["waived", "satisfied"] = "waived",
+        reason: str = "",
+        by: str | None = None,
+    ) -> None:
+        """Lift a constraint. It leaves the agents' contexts, and its predicate no longer blocks calls."""
+        _, ledger = await self._open()
+        if status not in ("waived", "satisfied"):
+            raise InvalidInput("A constraint can be marked waived or satisfied.")
+        async with ledger.locked() as ledger:
+            rule = (await self._rules(ledger)).get(constraint)
+            if rule is None:
+                raise NotFound(
+                    f"The run has no constraint {constraint[:100]!r}. `perdure constraints` lists them."
+                )
+            if rule.status != "active":
+                raise Conflict(f"The constraint {rule.id} is {rule.status} already.")
+            await ledger.append(
+                [registry.closing("!constraint", rule, status, by or getpass.getuser(), reason)]
+            )
+
+    async def rebuild(self, agent: str | None = None) -> None:
+        """Have an agent's context, or every agent's, rebuilt before its next turn."""
+        run, ledger = await self._open()
+        require_open(run)
+        if agent is not None:
+            await self._check_agent(ledger, agent)
+        await ledger.append([Draft("rebuild_request", "!rebuild", {"target": agent}, topic="notice")])

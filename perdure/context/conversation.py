@@ -1,0 +1,88 @@
+"""An agent's prompt at one turn, read back from the ledger exactly as it was sent.
+
+Each model call's intent is a frame: it lists the parts added since the turn before, or all of them if
+its `base` is its own turn. A `setup` entry beside it holds the rest of the request whenever that changes.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from perdure.context import parts
+from perdure.context.parts import Part
+from perdure.errors import NotFound
+from perdure.messages.positions import position_of
+from perdure.store.entries import Entry, Stream
+from perdure.store.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class Conversation:
+    frame: Entry
+    # The `rebuild` entry of the frame's base. Its facts are the limits in force.
+    rebuild: Entry
+    setup: dict[str, Any]
+    parts: list[Part]
+
+    @property
+    def turn(self) -> int:
+        return int(self.frame.facts["turn"])
+
+    def body(self) -> bytes:
+        """The request. Messages are serialised once each, not once a turn."""
+        messages = b",".join(part.wire for part in self.parts)
+        return b'{"messages":[' + messages + b"]," + parts.wire(self.setup)[1:]
+
+    def turns(self) -> list[list[Part]]:
+        """Each reply with what followed it."""
+        found: list[list[Part]] = []
+        for part in self.parts:
+            if part.message["role"] == "assistant":
+                found.append([])
+            if found:
+                found[-1].append(part)
+        return found
+
+    def call_ids(self) -> set[str]:
+        return {call["id"] for part in self.parts for call in part.message.get("tool_calls", ())}
+
+
+def frame_of(stream: Stream) -> Entry | None:
+    frames = [entry for entry in stream.all("intent", "retry") if "base" in entry.facts]
+    return frames[-1] if frames else None
+
+
+def pack(added: list[Part]) -> tuple[dict[str, Any], Any]:
+    """Parts as a frame's facts and payload. Plain references need no payload."""
+    refs = [part.ref for part in added]
+    return ({}, refs) if any(isinstance(ref, dict) for ref in refs) else ({"add": refs}, ...)
+
+
+def call_index(completion: Entry) -> int:
+    return int(completion.position.rpartition(".")[2])
+
+
+async def load(ledger: Ledger, path: str, turn: int) -> Conversation:
+    frame = frame_of(await ledger.stream(position_of(path, turn)))
+    if frame is None:
+        raise NotFound(f"{path} has made no model call in turn {turn}.")
+    streams = await ledger.streams(*(position_of(path, t) for t in range(frame.facts["base"], turn + 1)))
+    frames = [each for stream in streams if (each := frame_of(stream))]
+    refs = [ref for each in frames for ref in each.facts.get("add", each.payload)]
+    wanted = [ref[0] if isinstance(ref, list) else ref for ref in refs if not isinstance(ref, dict)]
+    entries = {entry.seq: entry for entry in await ledger.numbered(wanted)}
+
+    found: list[Part] = []
+    calls: list[dict[str, Any]] = []
+    for ref in refs:
+        if isinstance(ref, dict):
+            found.append(parts.literal(ref["role"], ref["content"]))
+            continue
+        seq, kept = ref if isinstance(ref, list) else (ref, None)
+        entry = entries[seq]
+        if "tokens" in entry.facts:
+            calls = entry.payload["calls"]
+            found.append(parts.reply(seq, entry.payload))
+        else:
+            found.append(parts.result(seq, calls[call_index(entry)]["id"], entry.payload, kept))
+    setup = [entry for stream in streams for entry in stream.all("setup")][-1]
+    return Conversation(frame, streams[0].all("rebuild")[-1], setup.payload, found)

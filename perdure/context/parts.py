@@ -1,0 +1,132 @@
+"""The messages of a prompt, and the references by which the ledger records them.
+
+A prompt is stored as references to entries, so that storage grows with the run and not with its square.
+How a reference is rendered is therefore part of the stored format, and must not change.
+"""
+
+import bisect
+from dataclasses import dataclass
+from typing import Any
+
+from perdure.store import payloads
+
+
+def wire(value: Any) -> bytes:
+    """JSON as it is sent. Model servers refuse half a surrogate pair, so one is sent as `?`."""
+    return payloads.as_text(value).encode(errors="replace")
+
+
+def size(text: str) -> int:
+    """The bytes that a text adds to a request."""
+    return len(wire(text)) - 2
+
+
+def fitting(text: str, room: int) -> int:
+    """How many of a text's first characters fit in `room` bytes."""
+    head = text[: max(room, 0)]
+    if size(head) <= room:
+        return len(head)
+    return max(bisect.bisect_right(range(len(head) + 1), room, key=lambda count: size(head[:count])) - 1, 0)
+
+
+def clip(text: str, room: int) -> str:
+    return text if size(text[: room + 1]) <= room else text[: fitting(text, room - 3)] + "..."
+
+
+def text_of(value: Any) -> str:
+    return value if isinstance(value, str) else payloads.as_text(value)
+
+
+def cut_note(seq: int, length: int) -> str:
+    return f"\n[Cut here. The whole has {length} characters: recall(entry={seq}) reads it.]"
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """`ref` is an entry's number, `[number, characters kept]` for a cut result, or the message itself."""
+
+    ref: Any
+    message: dict[str, Any]
+    wire: bytes
+    # For a tool's result: its entry, and the length of the whole.
+    seq: int = 0
+    length: int = 0
+
+    @property
+    def size(self) -> int:
+        return len(self.wire) + 1
+
+    @property
+    def is_cut(self) -> bool:
+        return isinstance(self.ref, list)
+
+    def within(self, room: int) -> "Part":
+        """This part, cut to fit as far as it can be. Only a tool's result can be cut."""
+        if self.size <= room or not self.seq:
+            return self
+        kept = self.message["content"][: self.ref[1] if self.is_cut else None]
+        bare = _cut(self.seq, self.message["tool_call_id"], "", self.length)
+        shorter = _cut(
+            self.seq, self.message["tool_call_id"], kept[: fitting(kept, room - bare.size)], self.length
+        )
+        return min(self, shorter, key=lambda part: part.size)
+
+
+def literal(role: str, content: str) -> Part:
+    message = {"role": role, "content": content}
+    return Part(message, message, wire(message))
+
+
+def reply(seq: int, recorded: dict[str, Any]) -> Part:
+    message = {"role": "assistant", "content": recorded["content"], **recorded.get("extra", {})}
+    calls = [
+        {
+            "id": call["id"],
+            "type": "function",
+            # Servers refuse a history that holds arguments they can't parse.
+            "function": {"name": call["name"], "arguments": "{}" if "problem" in call else call["arguments"]},
+            **call.get("extra", {}),
+        }
+        for call in recorded["calls"]
+    ]
+    if calls:
+        message["tool_calls"] = calls
+    elif message["content"] is None:
+        message["content"] = ""
+    return Part(seq, message, wire(message))
+
+
+def result(seq: int, call_id: str, value: Any, kept: int | None = None) -> Part:
+    text = text_of(value)
+    if kept is not None:
+        return _cut(seq, call_id, text[:kept], len(text))
+    message = {"role": "tool", "tool_call_id": call_id, "content": text}
+    return Part(seq, message, wire(message), seq, len(text))
+
+
+def _cut(seq: int, call_id: str, kept: str, length: int) -> Part:
+    message = {"role": "tool", "tool_call_id": call_id, "content": kept + cut_note(seq, length)}
+    return Part([seq, len(kept)], message, wire(message), seq, length)
+
+
+def shares(sizes: list[int], room: int) -> list[int]:
+    """Split `room` so that the small stay whole and the large are cut alike."""
+    given = [0] * len(sizes)
+    order = sorted(range(len(sizes)), key=sizes.__getitem__)
+    for place, index in enumerate(order):
+        given[index] = min(sizes[index], max(room, 0) // (len(order) - place))
+        room -= given[index]
+    return given
+
+
+def within(parts: list[Part], room: int) -> list[Part]:
+    """One turn's parts with their results cut to fit, as far as they can be."""
+    if total(parts) <= room:
+        return parts
+    floors = [part.within(0).size for part in parts]
+    extra = shares([part.size - floor for part, floor in zip(parts, floors, strict=True)], room - sum(floors))
+    return [part.within(floor + more) for part, floor, more in zip(parts, floors, extra, strict=True)]
+
+
+def total(parts: list[Part]) -> int:
+    return sum(part.size for part in parts)

@@ -1,0 +1,82 @@
+"""The constraint registry: a run's rules, decisions and ruled-out options, with their status."""
+
+import secrets
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from perdure.store.entries import Draft, Entry
+from perdure.store.ledger import Ledger
+
+TOPIC = "constraint"
+MAX_TEXT = 2000
+
+Kind = Literal["constraint", "decision", "ruled_out"]
+Scope = Literal["run", "agent", "task"]
+Status = Literal["active", "satisfied", "waived"]
+_LABELS = {"constraint": "", "decision": "Decided: ", "ruled_out": "Ruled out: "}
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    text: str
+    source: Literal["pipeline", "person", "agent"]
+    kind: Kind = "constraint"
+    scope: Scope = "run"
+    # An agent's name for the scope `agent`, and one of its paths for `task`.
+    target: str | None = None
+    status: Status = "active"
+    why: str = ""
+    by: str | None = None
+    seq: int | None = None
+
+    def applies(self, agent: str, path: str) -> bool:
+        return self.target in (None, path if self.scope == "task" else agent)
+
+    def line(self) -> str:
+        why = f" (Why: {self.why})" if self.why else ""
+        # An agent may have been led to write it by a tool's output, so it must not pass for a person's rule.
+        source = f", noted by the agent {self.by}" if self.source == "agent" else ""
+        return f"[{self.id}{source}] {_LABELS[self.kind]}{self.text}{why}"
+
+
+def rule_from(entry: Entry) -> Rule:
+    return Rule(**entry.facts, **entry.payload, seq=entry.seq)
+
+
+async def load(ledger: Ledger, pinned: list[dict[str, Any]]) -> dict[str, Rule]:
+    """Every rule, starting with `pinned`: the pipeline's, as they stood when the run began."""
+    rules = {
+        each["id"]: Rule(
+            each["id"],
+            each["text"],
+            "pipeline",
+            scope="agent" if each["agent"] else "run",
+            target=each["agent"],
+        )
+        for each in pinned
+    }
+    for entry in await ledger.about(TOPIC):
+        if entry.kind == "constraint":
+            rules[entry.facts["id"]] = rule_from(entry)
+        elif entry.facts["id"] in rules:
+            rules[entry.facts["id"]] = replace(rules[entry.facts["id"]], status=entry.facts["status"])
+    return rules
+
+
+def adding(
+    position: str, source: str, by: str, kind: Kind, text: str, why: str, scope: Scope, target: str | None
+) -> Draft:
+    facts = {
+        "id": f"c-{secrets.token_hex(3)}",
+        "source": source,
+        "kind": kind,
+        "scope": scope,
+        "target": target,
+    }
+    return Draft("constraint", position, facts, {"text": text, "why": why, "by": by}, topic=TOPIC)
+
+
+def closing(position: str, rule: Rule, status: Status, by: str, reason: str) -> Draft:
+    facts = {"id": rule.id, "status": status}
+    return Draft("constraint_status", position, facts, {"by": by, "reason": reason}, topic=TOPIC)

@@ -1,0 +1,72 @@
+"""Rules that stay in an agent's context, word for word, for as long as they are active."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from blake3 import blake3
+
+from perdure.definitions.actions import Action, Target
+from perdure.definitions.agents import Agent
+from perdure.definitions.functions import Function, check_name
+from perdure.errors import DefinitionError
+
+
+class Constraint:
+    """A rule for every agent of a run, or for `agent` alone.
+
+    `allows` is a predicate over a call's arguments, by name. It is put to each call of `tools`, or
+    by default of every tool and step that has those arguments, and a false answer blocks the call.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        *,
+        id: str | None = None,
+        agent: str | None = None,
+        allows: Target | None = None,
+        tools: Sequence[Action] = (),
+    ) -> None:
+        if not isinstance(text, str) or not text.strip():
+            raise DefinitionError(f"A constraint needs its text, not {text!r}.")
+        self.text = text
+        # From the text, so that reordering the list in a deploy can't move a predicate to another rule.
+        derived = "c-" + blake3(f"{agent}:{text}".encode(errors="replace")).hexdigest(3)
+        self.id = check_name(id or derived, "a constraint")
+        self.agent = agent
+        self.allows = Function(allows, f"The constraint {text!r}: allows") if allows else None
+        self.tools = list(tools)
+        if tools and not self.allows:
+            raise DefinitionError(f"The constraint {text!r} lists tools but has no allows= to put to them.")
+        for action in self.tools:
+            assert self.allows
+            self.allows.limit_to(action.function.types)
+
+    def covers(self, action: Action, agent: str | None) -> bool:
+        if self.allows is None or self.agent not in (None, agent):
+            return False
+        if self.tools:
+            return action in self.tools
+        return self.allows.types.keys() - self.allows.defaults.keys() <= action.function.types.keys()
+
+
+def by_id(given: Sequence[str | Constraint], code: Mapping[str, Any], label: str) -> dict[str, Constraint]:
+    if isinstance(given, str):
+        raise DefinitionError(f"{label}: constraints takes a list, such as [{given!r}].")
+    actions: list[tuple[Action, str | None]] = [(s, None) for s in code.values() if isinstance(s, Action)]
+    actions += [(t, a.name) for a in code.values() if isinstance(a, Agent) for t in a.tools.values()]
+    found: dict[str, Constraint] = {}
+    for each in given:
+        rule = each if isinstance(each, Constraint) else Constraint(each)
+        if found.setdefault(rule.id, rule) is not rule:
+            raise DefinitionError(f"{label} has the constraint {rule.text!r}, or its id, twice. Drop one.")
+        if rule.agent is not None and not isinstance(code.get(rule.agent), Agent):
+            raise DefinitionError(
+                f"{label}: the constraint {rule.text!r} is for {rule.agent!r}, no agent of it."
+            )
+        if rule.allows and not any(rule.covers(*pair) for pair in actions):
+            raise DefinitionError(
+                f"{label}: the constraint {rule.text!r} would guard nothing, because no tool or step takes "
+                f"{', '.join(rule.allows.types)}. Name the predicate's parameters after a tool's."
+            )
+    return found

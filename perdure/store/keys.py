@@ -1,0 +1,36 @@
+"""Tenants' keys. Each needs PERDURE_MASTER_KEY and the tenant's salt, so a database dump is not enough."""
+
+import base64
+import binascii
+import secrets
+
+from blake3 import blake3
+
+from perdure.errors import SetupError
+from perdure.store.database import Database
+
+
+def master_key(text: str | None) -> bytes:
+    try:
+        key = base64.b64decode(text or "", validate=True)
+    except (binascii.Error, ValueError):
+        key = b""
+    if len(key) != 32:
+        raise SetupError(
+            "PERDURE_MASTER_KEY must be 32 bytes in base64. Make one with `openssl rand -base64 32`."
+        )
+    return key
+
+
+async def tenant_key(database: Database, master: bytes, tenant: str, purpose: str) -> bytes:
+    async with database.session(tenant) as connection:
+        query = "SELECT salt FROM tenant_salts WHERE tenant = $1"
+        if (salt := await connection.fetchval(query, tenant)) is None:
+            await connection.execute("INSERT INTO tenants VALUES ($1) ON CONFLICT DO NOTHING", tenant)
+            await connection.execute(
+                "INSERT INTO tenant_salts VALUES ($1, $2) ON CONFLICT DO NOTHING",
+                tenant,
+                secrets.token_bytes(32),
+            )
+            salt = await connection.fetchval(query, tenant)
+    return blake3(salt + f"{purpose}:{tenant}".encode(), key=master).digest()

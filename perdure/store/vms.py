@@ -1,0 +1,64 @@
+"""Who owns each VM, and what it has used. A VM's id is its run's uid, a slash, and its sandbox's name."""
+
+from collections.abc import Collection
+from typing import Any
+
+from perdure.store.database import Database
+from perdure.store.ledger import Ledger
+
+_BYTE_HOURS = "v.stored_byte_hours + v.stored_bytes * extract(epoch FROM now() - v.reported_at) / 3600"
+
+
+async def acquire(database: Database, tenant: str, vm: str, host: str) -> int:
+    """Make `host` the owner, under a token that supersedes all earlier ones."""
+    async with database.session(tenant) as connection:
+        token: int = await connection.fetchval(
+            "INSERT INTO vms AS v (tenant, id, host) VALUES ($1, $2, $3)"
+            " ON CONFLICT (tenant, id) DO UPDATE SET host = $3, token = v.token + 1 RETURNING token",
+            *(tenant, vm, host),
+        )
+    return token
+
+
+async def tokens(database: Database, tenant: str, vms: Collection[str]) -> dict[str, int]:
+    async with database.session(tenant) as connection:
+        rows = await connection.fetch(
+            "SELECT id, token FROM vms WHERE tenant = $1 AND id = ANY($2)", tenant, list(vms)
+        )
+    return {row["id"]: row["token"] for row in rows}
+
+
+async def holds(ledger: Ledger, vm: str, token: int | None) -> bool:
+    """Inside a transaction, the lease can't then change hands before the commit."""
+    async with ledger.session() as connection:
+        query = "SELECT token FROM vms WHERE tenant = $1 AND id = $2 FOR SHARE"
+        return token is not None and await connection.fetchval(query, ledger.tenant, vm) == token
+
+
+async def report(
+    database: Database, tenant: str, vm: str, token: int, tier: str, local: int, stored: int, seconds: float
+) -> None:
+    """Running time counts whoever reports it. The rest is the owner's to say."""
+    async with database.session(tenant) as connection:
+        await connection.execute(
+            f"""UPDATE vms v SET running_seconds = running_seconds + $7, stored_byte_hours = {_BYTE_HOURS},
+                reported_at = now(),
+                tier = CASE WHEN token = $3 THEN $4 ELSE tier END,
+                local_bytes = CASE WHEN token = $3 THEN $5 ELSE local_bytes END,
+                stored_bytes = CASE WHEN token = $3 THEN $6 ELSE stored_bytes END
+            WHERE tenant = $1 AND id = $2""",
+            *(tenant, vm, token, tier, local, stored, seconds),
+        )
+
+
+async def page(database: Database, tenant: str, after: str, limit: int) -> list[dict[str, Any]]:
+    async with database.session(tenant) as connection:
+        rows = await connection.fetch(
+            f"""SELECT v.id, r.id AS run, split_part(v.id, '/', 2) AS sandbox, host, tier,
+                local_bytes, stored_bytes, running_seconds,
+                {_BYTE_HOURS} AS stored_byte_hours, reported_at
+            FROM vms v LEFT JOIN runs r ON r.uid = split_part(v.id, '/', 1)::uuid
+            WHERE v.tenant = $1 AND v.id > $2 ORDER BY v.id LIMIT $3""",
+            *(tenant, after, limit),
+        )
+    return [dict(row) for row in rows]

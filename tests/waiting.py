@@ -1,0 +1,33 @@
+"""Polling for a run to reach a state."""
+
+from perdure.testing import eventually
+
+
+async def open_requests(run, count=1, other_than=()):
+    """The run's open requests, once there are `count` that are not among `other_than`."""
+    known = {request.id for request in other_than}
+
+    async def found():
+        shown = await run.show()
+        requests = [request for request in shown.requests if request.id not in known]
+        if len(requests) < count and shown.status not in ("running", "waiting"):
+            raise RuntimeError(f"The run is {shown.status}: {shown.error or shown.result}")
+        return requests if len(requests) >= count else None
+
+    return await eventually(found)
+
+
+async def open_request(run, *other_than):
+    return (await open_requests(run, 1, other_than))[0]
+
+
+async def entries(run, kind):
+    return [entry for entry in await run.ledger() if entry.kind == kind]
+
+
+async def has_status(run, status):
+    async def reached():
+        shown = await run.show()
+        return shown if shown.status == status else None
+
+    return await eventually(reached)

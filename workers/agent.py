@@ -1,0 +1,77 @@
+"""The agent worker: runs an app's workflows, model calls and tools."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
+from temporalio.client import Client
+from temporalio.service import RPCError
+from temporalio.worker import Worker
+
+from perdure.activities.agent_worker import agent_activities
+from perdure.activities.runtime import Runtime
+from perdure.definitions import App
+from perdure.messages.calls import STATUS_ATTRIBUTE, TENANT_ATTRIBUTE
+from perdure.messages.positions import workflow_id
+from perdure.messages.signals import WAKE
+from perdure.settings import Settings
+from perdure.store import catalog, runs
+from perdure.workers.hosting import connected, worker_options
+from perdure.workflows.pipeline import AnyPipeline
+
+# Runs that wait are evicted past this, so memory does not grow with them.
+_CACHED_WORKFLOWS = 500
+
+
+@asynccontextmanager
+async def agent_worker(app: App, settings: Settings) -> AsyncIterator[Runtime]:
+    """Serve an app. On the way out, calls under way get `drain_seconds` to finish."""
+    async with connected(app, settings) as runtime:
+        await announce(runtime)
+        async with Worker(
+            runtime.temporal,
+            task_queue=settings.task_queue,
+            workflows=[AnyPipeline],
+            activities=agent_activities(runtime),
+            max_cached_workflows=_CACHED_WORKFLOWS,
+            **worker_options(settings),
+        ):
+            yield runtime
+
+
+async def run_agent_worker(app: App, settings: Settings) -> None:
+    async with agent_worker(app, settings):
+        await asyncio.Event().wait()
+
+
+async def announce(runtime: Runtime) -> None:
+    """Publish the app's pipelines, and wake the runs that this code may change something for."""
+    pipelines, queue = runtime.app.pipelines.values(), runtime.settings.task_queue
+    await catalog.publish(runtime.database, queue, [pipeline.describe() for pipeline in pipelines])
+    runtime.searchable = await _searchable(runtime.temporal)
+
+    async def wake() -> None:
+        for run in await runs.stalled(
+            runtime.database, queue, {each.name: each.policy for each in pipelines}
+        ):
+            with contextlib.suppress(RPCError):
+                await runtime.temporal.get_workflow_handle(workflow_id(run.tenant, run.id)).signal(WAKE)
+
+    runtime.detach(wake())
+
+
+async def _searchable(temporal: Client) -> bool:
+    """Whether the namespace has Perdure's search attributes. If not, they are added for the next start."""
+    try:
+        await temporal.count_workflows(f"{STATUS_ATTRIBUTE} = 'none' AND {TENANT_ATTRIBUTE} = 'none'")
+    except RPCError:
+        keyword = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
+        wanted = {STATUS_ATTRIBUTE: keyword, TENANT_ATTRIBUTE: keyword}
+        with contextlib.suppress(RPCError):
+            request = AddSearchAttributesRequest(namespace=temporal.namespace, search_attributes=wanted)
+            await temporal.operator_service.add_search_attributes(request)
+        return False
+    return True

@@ -1,0 +1,43 @@
+"""What the agent worker and the VM worker have alike: their connections and their Temporal options."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import Client
+
+from perdure.activities.runtime import Runtime
+from perdure.client.temporal import connect_temporal
+from perdure.definitions import App
+from perdure.settings import Settings
+from perdure.store import Database
+from perdure.store.schema import check_role, check_schema
+
+# The SDK's defaults would spend most of the heartbeat timeout in throttling, and leave a dead
+# worker's workflows on its own queue for 10 seconds.
+RECOVERY_OPTIONS: dict[str, Any] = {
+    "max_heartbeat_throttle_interval": timedelta(seconds=1),
+    "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),
+}
+
+
+def worker_options(settings: Settings) -> dict[str, Any]:
+    return RECOVERY_OPTIONS | {
+        "graceful_shutdown_timeout": timedelta(seconds=settings.drain_seconds),
+        "max_concurrent_activities": settings.concurrent_calls,
+        "max_concurrent_local_activities": settings.concurrent_calls,
+    }
+
+
+@asynccontextmanager
+async def connected(app: App, settings: Settings, temporal: Client | None = None) -> AsyncIterator[Runtime]:
+    async with AsyncExitStack() as stack:
+        database = await Database.connect(settings.require_database_url(), settings.database_connections)
+        stack.push_async_callback(database.close)
+        await check_schema(database)
+        await check_role(database)
+        runtime = Runtime(app, settings, database, temporal or await connect_temporal(settings))
+        runtime.resources = await stack.enter_async_context(app.lifespan())
+        stack.push_async_callback(runtime.close)
+        yield runtime

@@ -1,0 +1,96 @@
+"""The VM worker: runs the VMs of one machine, for every app."""
+
+import asyncio
+import secrets
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+from temporalio.worker import Worker
+
+from perdure.activities.runtime import Recent
+from perdure.activities.site import Site
+from perdure.activities.vm.custody import StoredKeys, StoredLeases
+from perdure.activities.vm.egress import LedgerEgress
+from perdure.activities.vm.machine import Hosting
+from perdure.activities.vm.serving import vm_activities
+from perdure.definitions import App
+from perdure.errors import SetupError
+from perdure.settings import Settings
+from perdure.store.keys import master_key
+from perdure.vmhost import HostConfig, VmHost
+from perdure.vmhost.egress import Egress
+from perdure.workers.hosting import connected, worker_options
+
+# Far above what memory allows to run: a full host queues work itself, and must still take the calls
+# that would make room.
+_CONCURRENT_CALLS = 2000
+
+
+class VmSettings(BaseSettings):
+    """PERDURE_VM_<FIELD>. What is not set takes `HostConfig`'s default."""
+
+    model_config = SettingsConfigDict(env_prefix="PERDURE_VM_", env_ignore_empty=True)
+
+    folder: Path | None = None
+    store_url: str | None = None
+    name: str | None = None
+    memory_mib: int | None = None
+    warm_mib: int | None = None
+    hot_seconds: float | None = None
+    warm_seconds: float | None = None
+    driver: str | None = None
+    patience: float | None = None
+    debian_mirror: str | None = None
+
+
+def host_config(settings: Settings) -> HostConfig:
+    try:
+        given: dict[str, Any] = VmSettings().model_dump(exclude_none=True)
+        folder = given.setdefault("folder", settings.home / "vmhost")
+        given.setdefault("store_url", str(settings.home / "snapshots"))
+        given["name"] = given.get("name") or _name(folder)
+        return HostConfig(cache=settings.cache / "vm", **given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise SetupError(f"PERDURE_VM_{str(problem['loc'][0]).upper()}: {problem['msg']}.") from None
+
+
+def _name(folder: Path) -> str:
+    """Kept in the host's folder, since the name stands for the warm VMs that are there."""
+    path = folder / "name"
+    if not path.exists():
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.write_text(f"{socket.gethostname()[:40]}-{secrets.token_hex(3)}")
+    return path.read_text()
+
+
+@asynccontextmanager
+async def vm_worker(settings: Settings) -> AsyncIterator[VmHost]:
+    """Serve the shared VM task queue, and this host's own, to which its VMs' runs come back."""
+    config, master = host_config(settings), master_key(settings.master_key)
+    async with AsyncExitStack() as stack:
+        runtime = await stack.enter_async_context(connected(App([]), settings))
+        users: Recent[Site] = Recent(8192)
+        log = LedgerEgress(users)
+        leases, keys = StoredLeases(runtime.database), StoredKeys(runtime.database, master)
+        host = await stack.enter_async_context(
+            VmHost(config, leases=leases, keys=keys, egress=Egress(log, log.secret))
+        )
+        options = worker_options(settings)
+        options["max_concurrent_activities"] = _CONCURRENT_CALLS
+        activities = vm_activities(runtime, Hosting(host, users))
+        for queue in (f"{settings.vm_task_queue}@{config.name}", settings.vm_task_queue):
+            await stack.enter_async_context(
+                Worker(runtime.temporal, task_queue=queue, activities=activities, **options)
+            )
+        yield host
+
+
+async def run_vm_worker(settings: Settings) -> None:
+    async with vm_worker(settings):
+        await asyncio.Event().wait()

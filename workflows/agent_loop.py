@@ -1,0 +1,79 @@
+"""An agent's turns: a model call, then the tool calls that it asked for."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
+
+from perdure.messages.calls import Activity, Outcome, Pending
+from perdure.messages.plan import Node
+from perdure.messages.positions import sandbox_in
+from perdure.workflows.execution import together
+from perdure.workflows.machines import Machine
+from perdure.workflows.settling import Settler
+
+Spawn: TypeAlias = Callable[[list[tuple[int, str]]], Awaitable[None]]
+
+
+class AgentLoop:
+    def __init__(self, settler: Settler, node: Node, scope: str, spawn: Spawn | None = None) -> None:
+        self._settler = settler
+        self._execution = settler.execution
+        self._local = settler.execution.plan.local_activities
+        self._path = node.name + scope
+        self._sandbox = sandbox_in(settler.execution.plan, node, scope)
+        self._spawn = spawn
+        self._machine: Machine | None = None
+
+    async def run(self) -> None:
+        async with self._settler.machines.hold(self._sandbox, self._path) as self._machine:
+            turn = self._execution.opened.progress.turns.get(self._path, 0)
+            while (reply := await self._ask_model(turn)).state == "calls":
+                if await self._run_calls(turn, reply.calls):
+                    return
+                turn += 1
+
+    async def _ask_model(self, turn: int) -> Outcome:
+        """The last command's checkpoint is made meanwhile, and is durable before the reply is acted on."""
+        machine = self._machine
+        while True:
+            ref = self._execution.at(self._path, turn).but(hold=bool(machine and machine.unsaved))
+            summary = f"{self._path}: turn {turn}"
+            reply = await self._settler.settle(Activity.MODEL, ref, summary, local=self._local)
+            if machine:
+                await machine.saved()
+                if reply.state == "files":
+                    await machine.command(Activity.VM_FILES, ref, "files")
+            if reply.state not in ("held", "files"):
+                return reply
+
+    async def _run_calls(self, turn: int, calls: list[Pending]) -> bool:
+        """True if the agent has handed control to another."""
+        ordinary = [(index, call) for index, call in enumerate(calls) if call.via != "alone"]
+        if any(call.via == "vm" for call in calls):
+            # Nothing may act on a command's result before its checkpoint, so these go one by one.
+            for index, call in ordinary:
+                await self._run_call(turn, index, call)
+        else:
+            await together(self._run_call(turn, index, call) for index, call in ordinary)
+        for index, call in enumerate(calls):
+            if call.via == "alone" and await self._run_call(turn, index, call):
+                return True
+        return False
+
+    async def _run_call(self, turn: int, index: int, call: Pending) -> bool:
+        ref = self._execution.at(self._path, turn, index)
+        if self._machine and call.via == "vm":
+            await self._machine.command(Activity.VM_COMMAND, ref, call.name)
+            return False
+        if self._machine:
+            await self._machine.saved()
+        local = self._local and call.via != "ordinary"
+        while True:
+            outcome = await self._settler.settle(
+                Activity.TOOL, ref, f"{self._path}: {call.name}", local=local
+            )
+            if outcome.state != "spawn":
+                return outcome.state == "handoff"
+            assert self._spawn
+            self._settler.machines.resting.add(self._path)
+            await self._spawn(outcome.tasks)
+            self._settler.machines.resting.discard(self._path)

@@ -1,0 +1,149 @@
+"""One pass of a workflow over a run: calling activities, sleeping, and pausing for continue-as-new.
+
+The workflow keeps nothing that the ledger lacks. It asks an activity to settle a position, and the
+activity answers from the ledger wherever it can. That one rule is what makes a replay, a reset, a
+retry, a rollback and continue-as-new all safe.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Coroutine, Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from perdure.messages.calls import HEARTBEAT_TIMEOUT, Activity, Ending, Opened, Outcome, Ref
+from perdure.messages.plan import Message
+
+T = TypeVar("T")
+
+# Activities bound their own tries and time, in the ledger. What reaches this policy is a lost worker
+# or database, which is worth retrying for ever, and soon.
+_RETRY = RetryPolicy(initial_interval=timedelta(seconds=0.25), maximum_interval=timedelta(seconds=2))
+_UNBOUNDED = timedelta(days=365)
+_OPTIONS: dict[str, Any] = {
+    "retry_policy": _RETRY,
+    "start_to_close_timeout": _UNBOUNDED,
+    "cancellation_type": workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+}
+
+
+class Halt(Exception):
+    """The run, or one item of it, stops here. `entry` holds what must stay out of Temporal."""
+
+    def __init__(self, status: Ending, message: str, entry: int | None = None) -> None:
+        super().__init__(message)
+        self.status, self.message, self.entry = status, message, entry
+
+
+class Reload(Exception):
+    """The ledger has moved on under this pass."""
+
+
+@dataclass(frozen=True)
+class Sleeper:
+    path: str
+    on: str | None
+    request: str | None
+    reason: str
+
+
+async def bookkeep(activity: Activity, message: Message, summary: str | None = None) -> Any:
+    """Run a local activity that must not be held up or cancelled with the steps."""
+    return await workflow.execute_local_activity(activity.value, message.pack(), summary=summary, **_OPTIONS)
+
+
+class Execution:
+    def __init__(self, opened: Opened, changed: Callable[[], None]) -> None:
+        assert opened.ref and opened.plan
+        self.opened = opened
+        self.plan = opened.plan
+        self.done = set(opened.progress.done)
+        # The vector of logical clocks: for each step under way, the last entry heard of from it.
+        self.clocks: dict[str, int] = {}
+        self.sleepers: list[Sleeper] = []
+        self.blocked: dict[str, str] = {}
+        self.changed = changed
+        self.paused = False
+        self.in_flight = 0
+        self.widest = 0
+        self._ref = opened.ref
+
+    def at(self, path: str, turn: int | None = None, index: int | None = None) -> Ref:
+        return self._ref.but(path=path, turn=turn, index=index)
+
+    async def call(
+        self, activity: Activity, ref: Ref, summary: str, *, local: bool, **routing: Any
+    ) -> Outcome:
+        if self.paused:
+            await workflow.wait_condition(lambda: not self.paused)
+        packed = ref.but(clock=self.clocks.get(ref.path, 0)).pack()
+        if local:
+            handle = workflow.start_local_activity(activity.value, packed, summary=summary, **_OPTIONS)
+        else:
+            routing.setdefault("heartbeat_timeout", HEARTBEAT_TIMEOUT)
+            handle = workflow.start_activity(activity.value, packed, summary=summary, **_OPTIONS, **routing)
+        self.in_flight += 1
+        self.widest = max(self.widest, self.in_flight + len(self.sleepers))
+        handle.add_done_callback(self._landed)
+        try:
+            # Shielded, because an activity that completes despite a cancellation would swallow it.
+            outcome = Outcome.model_validate(await asyncio.shield(handle))
+        except asyncio.CancelledError:
+            handle.cancel()
+            raise
+        if outcome.clock:
+            self.clocks[ref.path] = max(outcome.clock, self.clocks.get(ref.path, 0))
+        if outcome.state == "restart":
+            raise Reload
+        if outcome.state in ("failed", "rejected"):
+            raise Halt(outcome.state, outcome.message, outcome.entry)
+        return outcome
+
+    def _landed(self, handle: "asyncio.Future[Any]") -> None:
+        self.in_flight -= 1
+        if not handle.cancelled():
+            handle.exception()
+
+    async def note(self, ref: Ref, reason: str | None) -> None:
+        """Record why a position is blocked, or with None that it no longer is."""
+        await self.call(Activity.NOTE, ref.but(text=reason), "note", local=True)
+        if reason:
+            self.blocked[ref.path] = reason
+        else:
+            self.blocked.pop(ref.path, None)
+        self.changed()
+
+    def finish(self, path: str) -> None:
+        self.done.add(path)
+        self.clocks.pop(path, None)
+
+
+async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Run all at once. If one fails, the others are cancelled and waited for."""
+    coroutines = list(work)
+    if len(coroutines) == 1:
+        return [await coroutines[0]]
+    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    try:
+        return await asyncio.gather(*tasks)
+    except (Exception, asyncio.CancelledError):
+        await stop(tasks)
+        raise
+
+
+async def stop(tasks: Iterable["asyncio.Task[Any]"]) -> None:
+    tasks = list(tasks)
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def wait_for(condition: Callable[[], bool], seconds: float | None, summary: str) -> bool:
+    """Whether the condition came true in time."""
+    with contextlib.suppress(TimeoutError):
+        await workflow.wait_condition(condition, timeout=seconds, timeout_summary=summary)
+    return condition()

@@ -1,0 +1,168 @@
+"""A run's VMs as the workflow sees them: who holds each, where it lives, and whether it is awake."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError
+
+from perdure.messages.calls import Activity, MachineState, Outcome, Ref
+from perdure.messages.positions import split_path
+from perdure.workflows.execution import Execution, Halt, Reload, stop
+
+_HOST_PATIENCE = timedelta(seconds=3)
+_QUEUE_PATIENCE = timedelta(seconds=10)
+
+
+class Machine:
+    """Its operations run one after another, in the order in which they were asked for."""
+
+    def __init__(self, execution: Execution, name: str, state: MachineState) -> None:
+        self.name, self.holder, self.hot = name, state.holder, state.hot
+        self.shared = execution.plan.sandboxes[split_path(name)[0]].shared
+        self.exists = state.host is not None
+        self.tasks: list[asyncio.Task[Outcome]] = []
+        self._execution = execution
+        self._host = state.host
+        self._turn = asyncio.Lock()
+        self._saving: asyncio.Task[Outcome] | None = None
+        if state.unsaved:
+            self._saving = self._start(Activity.VM_CHECKPOINT, execution.at(""), "checkpoint")
+
+    @property
+    def unsaved(self) -> bool:
+        return self._saving is not None
+
+    async def saved(self) -> None:
+        """Wait until the last command's checkpoint is durable."""
+        if self._saving:
+            await asyncio.shield(self._saving)
+            self._saving = None
+
+    async def command(self, activity: Activity, ref: Ref, summary: str) -> None:
+        """Run a command, and start its checkpoint without waiting for it."""
+        await self.saved()
+        self.hot = self.exists = True
+        outcome = await self._run(activity, ref, summary)
+        if outcome.state == "held":
+            self._saving = self._start(Activity.VM_CHECKPOINT, self._execution.at(ref.path), "checkpoint")
+
+    async def park(self, path: str) -> None:
+        await self.saved()
+        if self.hot:
+            self.hot = False
+            self._start(Activity.VM_PARK, self._execution.at(path), "park")
+        for task in list(self.tasks):
+            await asyncio.shield(task)
+
+    def wake(self, path: str) -> None:
+        if self.exists and not self.hot:
+            self.hot = True
+            self._start(Activity.VM_WAKE, self._execution.at(path), "wake")
+
+    async def release(self) -> None:
+        """End the process and drop the local files. The snapshots stay, for rollback and fork."""
+        await stop(self.tasks)
+        self._saving = None
+        if self.exists:
+            self.hot = self.exists = False
+            ref = self._execution.at("").but(sandbox=self.name)
+            # If no host answers, none has a process to end; its files go by its own timers.
+            await self._try(Activity.VM_RELEASE, ref, f"VM {self.name}: release", self._host, _QUEUE_PATIENCE)
+
+    def _start(self, activity: Activity, ref: Ref, summary: str) -> "asyncio.Task[Outcome]":
+        task = asyncio.create_task(self._run(activity, ref, summary))
+        self.tasks = [*(each for each in self.tasks if not each.done()), task]
+        return task
+
+    async def _run(self, activity: Activity, ref: Ref, summary: str) -> Outcome:
+        ref, summary = ref.but(sandbox=self.name), f"VM {self.name}: {summary}"
+        async with self._turn:
+            outcome = self._host and await self._try(activity, ref, summary, self._host, _HOST_PATIENCE)
+            outcome = outcome or await self._try(activity, ref, summary, None, _QUEUE_PATIENCE)
+            if not outcome:
+                queue = self._execution.opened.vm_task_queue
+                reason = f"No VM worker is taking work from the task queue {queue!r}. Start `perdure vmhost`."
+                await self._execution.note(ref, reason)
+                outcome = await self._try(activity, ref, summary, None, None)
+                assert outcome
+                await self._execution.note(ref, None)
+        self._host = outcome.host or self._host
+        if outcome.state == "wait":
+            # Only a conflict makes a VM call wait, and the next pass finds that in the ledger.
+            raise Reload
+        return outcome
+
+    async def _try(
+        self, activity: Activity, ref: Ref, summary: str, host: str | None, patience: timedelta | None
+    ) -> Outcome | None:
+        """None if nobody took the task up in time."""
+        opened = self._execution.opened
+        routing = {
+            "task_queue": opened.vm_task_queue + (f"@{host}" if host else ""),
+            "schedule_to_start_timeout": patience,
+            "heartbeat_timeout": timedelta(seconds=opened.vm_heartbeat_seconds),
+        }
+        try:
+            return await self._execution.call(activity, ref, summary, local=False, **routing)
+        except ActivityError:
+            return None
+
+
+class Machines:
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
+        known = execution.opened.progress.machines
+        self._all = {name: Machine(execution, name, state) for name, state in known.items()}
+        # Agents that hold a VM without using it, such as a lead whose workers are at work.
+        self.resting: set[str] = set()
+
+    @asynccontextmanager
+    async def hold(self, name: str | None, path: str) -> AsyncIterator[Machine | None]:
+        """An agent's turn with a VM."""
+        if name is None:
+            yield None
+            return
+        if name not in self._all:
+            self._all[name] = Machine(self._execution, name, MachineState())
+        machine = self._all[name]
+        while machine.holder not in (None, path):
+            await workflow.wait_condition(lambda: machine.holder is None)
+        machine.holder = path
+        try:
+            yield machine
+        except Halt:
+            await self._let_go(machine, path)
+            raise
+        await self._let_go(machine, path)
+
+    async def _let_go(self, machine: Machine, path: str) -> None:
+        if not machine.shared:
+            await machine.release()
+            del self._all[machine.name]
+        elif self._execution.sleepers:
+            await machine.park(path)
+        machine.holder = None
+
+    def idle(self, path: str) -> list[Machine]:
+        """The VMs that nobody needs while `path` sleeps."""
+        asleep = {None, path, *self.resting, *(sleeper.path for sleeper in self._execution.sleepers)}
+        return [machine for machine in self._all.values() if machine.exists and machine.holder in asleep]
+
+    def wake_for(self, path: str) -> None:
+        """Start waking what the run will need now that `path` has its answer."""
+        if any(sleeper.path == path for sleeper in self._execution.sleepers):
+            return
+        done = self._execution.done
+        wanted = {node.sandbox for node in self._execution.plan.steps.values() if node.name not in done}
+        for machine in self._all.values():
+            if machine.holder == path or (machine.holder is None and machine.name in wanted):
+                machine.wake(path)
+
+    async def stop(self) -> None:
+        await stop(task for machine in self._all.values() for task in machine.tasks)
+
+    async def release(self) -> None:
+        await asyncio.gather(*(machine.release() for machine in self._all.values()), return_exceptions=True)

@@ -1,0 +1,70 @@
+"""Signals and updates. Each is put to the ledger, in order of arrival, and wakes what waits on it."""
+
+import asyncio
+from collections import deque
+from typing import Any
+
+from temporalio import workflow
+
+from perdure.messages.calls import Activity, Carry, Delivery, Receipt, Ref, Signal
+from perdure.messages.signals import RELOAD
+from perdure.workflows.execution import bookkeep
+
+EVERYTHING = "*"
+_REFUSALS_KEPT = 20
+
+
+class Mailbox:
+    def __init__(self, carry: Carry) -> None:
+        self.count = carry.signals
+        self.refused = list(carry.refused)
+        self.reload = False
+        # Requests that were really decided, not just named in a refused signal.
+        self.decided: set[str] = set()
+        self.serial = 0
+        self._woken: dict[str, int] = {}
+        self._queue: deque[tuple[Signal, asyncio.Future[Receipt]]] = deque()
+
+    @property
+    def empty(self) -> bool:
+        return not self._queue
+
+    def post(self, name: str, body: Any) -> "asyncio.Future[Receipt]":
+        # A reset reapplies signals in order, so they get their old ids and count as repeats.
+        self.count += 1
+        signal = Signal(name=name, id=f"{workflow.info().first_execution_run_id}:{self.count}", body=body)
+        receipt: asyncio.Future[Receipt] = asyncio.Future()
+        self._queue.append((signal, receipt))
+        return receipt
+
+    def wake(self, name: str) -> None:
+        self.serial += 1
+        self._woken[name] = self.serial
+
+    def woken(self, name: str | None, since: int) -> bool:
+        return max(self._woken.get(name or EVERYTHING, 0), self._woken.get(EVERYTHING, 0)) > since
+
+    async def deliver(self, ref: Ref | None) -> None:
+        """Runs for as long as the workflow does. With no `ref`, the start was refused."""
+        while True:
+            await workflow.wait_condition(lambda: not self.empty)
+            signal, future = self._queue[0]
+            receipt = Receipt(code="not_found", reason="The run never started.")
+            if ref:
+                delivery = Delivery(ref=ref, signal=signal)
+                receipt = Receipt.model_validate(await bookkeep(Activity.SIGNAL, delivery, signal.name[:100]))
+            self._queue.popleft()
+            self._heed(signal, receipt)
+            future.set_result(receipt)
+
+    def _heed(self, signal: Signal, receipt: Receipt) -> None:
+        if receipt.code:
+            refusal = {"signal": signal.name[:100], "id": receipt.wake, "reason": receipt.reason}
+            refusal |= {"code": receipt.code, "at": workflow.now().isoformat()}
+            self.refused = [*self.refused, refusal][-_REFUSALS_KEPT:]
+        elif receipt.wake:
+            self.decided.add(receipt.wake)
+        if receipt.wake == RELOAD:
+            self.reload = True
+        elif receipt.wake:
+            self.wake(receipt.wake)

@@ -1,0 +1,261 @@
+"""The workflow behind every pipeline: it opens a run, follows its plan, and closes it."""
+
+import asyncio
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import ValidationError
+from temporalio import workflow
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+
+from perdure.messages.calls import WORKFLOW_TASK_TIMEOUT, Activity, Carry, Close, Closed, Open, Opened
+from perdure.messages.signals import RELOAD, WAKE
+from perdure.workflows import display
+from perdure.workflows.execution import Execution, Halt, Reload, bookkeep, stop, wait_for
+from perdure.workflows.interpreter import Interpreter
+from perdure.workflows.mailbox import EVERYTHING, Mailbox
+from perdure.workflows.settling import Settler
+
+_DRAIN_SECONDS = 30
+_LONGEST_HISTORY = 30_000
+_LARGEST_HISTORY = 8 * 2**20
+# A new execution asks each branch's position again, and must get further than that before it rolls over.
+_EVENTS_FOR_EACH_BRANCH = 25
+
+
+def _decode(values: Sequence[Any]) -> list[Any]:
+    convert = workflow.payload_converter().from_payload
+    try:
+        return [convert(value.payload) if isinstance(value, RawValue) else value for value in values]
+    except Exception as error:
+        raise ValueError(f"It is not valid JSON: {error.__cause__ or error}") from None
+
+
+class PipelineWorkflow:
+    def __init__(self, args: Sequence[Any]) -> None:
+        self._problem: str | None = None
+        self._input: Any = None
+        self._carry = Carry(resume=False)
+        try:
+            self._input, *rest = _decode(args) or [None]
+            if rest:
+                self._carry = Carry.model_validate(rest[0]["perdure"])
+        except (ValidationError, KeyError, TypeError):
+            self._problem = f"A pipeline takes one input, not {len(args)}."
+        except ValueError as error:
+            self._problem = f"The input can't be read. {error}"
+        self._mailbox = Mailbox(self._carry)
+        self._settler: Settler | None = None
+        self._closed: Closed | None = None
+        self._tenant: str | None = None
+        self._cancelled = False
+        self._postman: asyncio.Task[None] | None = None
+
+    # One handler for all, because only this kind gets raw bodies. Otherwise Temporal would drop a
+    # misspelt signal, or one that doesn't decode, while its sender saw success.
+    @workflow.signal(dynamic=True, description="approve, reject, resolve or event")
+    def signal(self, name: str, body: Sequence[RawValue]) -> None:
+        if name == RELOAD:
+            self._mailbox.reload = True
+        elif name == WAKE:
+            self._mailbox.wake(EVERYTHING)
+        else:
+            self._post(name, body)
+
+    @workflow.update(
+        name="decide", description='{"id": REQUEST, "decision": "approve" | "reject" | "resolve"}'
+    )
+    async def decide(self, *body: Any) -> dict[str, Any]:
+        receipt = await self._post("decide", body)
+        if receipt.code:
+            raise ApplicationError(receipt.reason, type=receipt.code)
+        return {"recorded": True}
+
+    @workflow.query(name="status", description="Open requests, waits and refused signals")
+    def status(self) -> dict[str, Any]:
+        return display.report(self._execution, self._closed, self._mailbox.refused)
+
+    def _post(self, name: str, body: Sequence[Any]) -> "asyncio.Future[Any]":
+        try:
+            values = _decode(body)
+            return self._mailbox.post(name, values[0] if len(values) == 1 else values or None)
+        except ValueError as error:
+            return self._mailbox.post(name, str(error))
+
+    @property
+    def _execution(self) -> Execution | None:
+        return self._settler.execution if self._settler else None
+
+    def _show(self) -> None:
+        display.show(self._execution, self._closed, self._tenant)
+
+    async def main(self) -> Any:
+        if self._problem:
+            self._closed = Closed(status="failed", message=self._problem)
+            raise ApplicationError(self._problem, type="invalid_input", non_retryable=True)
+        # In a task of its own, so that a cancellation can't interrupt the bookkeeping.
+        driving = asyncio.create_task(self._drive())
+        while True:
+            try:
+                await workflow.wait_condition(driving.done)
+            except asyncio.CancelledError:
+                if driving.done():
+                    raise
+                self._cancelled = True
+                continue
+            closed = driving.result()
+            # No await may come between this test and the end, or a signal could be lost there.
+            if self._mailbox.empty and workflow.all_handlers_finished() and not self._must_look_again(closed):
+                break
+            driving = asyncio.create_task(self._drive())
+        if closed is None:
+            carry = Carry(signals=self._mailbox.count, refused=self._mailbox.refused, rolled_over=True)
+            workflow.continue_as_new(
+                args=[None, {"perdure": carry.pack()}], task_timeout=WORKFLOW_TASK_TIMEOUT
+            )
+        if closed.status == "completed":
+            return closed.result
+        if closed.status == "cancelled" and self._cancelled:
+            raise asyncio.CancelledError
+        raise ApplicationError(closed.message, type=closed.code or closed.status, non_retryable=True)
+
+    def _must_look_again(self, closed: Closed | None) -> bool:
+        return self._mailbox.reload or (closed.reopened if closed else self._cancelled)
+
+    async def _drive(self) -> Closed | None:
+        """One pass over the run. None asks for continue-as-new."""
+        opened = await self._open()
+        closed = opened.closed
+        # Temporal's CLI starts a workflow with a task timeout that would double the time to recover.
+        slow = workflow.info().task_timeout > WORKFLOW_TASK_TIMEOUT and not self._carry.rolled_over
+        if closed is None and (self._cancelled or not slow):
+            closed = await self._follow(opened)
+        if closed and not closed.reopened:
+            self._closed = closed
+            if self._settler:
+                await self._settler.machines.release()
+            self._show()
+        await workflow.wait_condition(lambda: self._mailbox.empty and workflow.all_handlers_finished())
+        return closed
+
+    async def _open(self) -> Opened:
+        info = workflow.info()
+        self._mailbox.reload, self._closed = False, None
+        request = Open(
+            workflow_id=info.workflow_id,
+            pipeline=info.workflow_type,
+            chain=info.first_execution_run_id,
+            input=self._input,
+            resume=self._carry.resume,
+        )
+        opened = Opened.model_validate(await bookkeep(Activity.OPEN, request, "open the run"))
+        if opened.ref:
+            self._carry.resume, self._input = True, None
+            self._tenant = opened.ref.tenant if opened.searchable else None
+        self._postman = self._postman or asyncio.create_task(self._mailbox.deliver(opened.ref))
+        return opened
+
+    async def _follow(self, opened: Opened) -> Closed | None:
+        execution = Execution(opened, self._show)
+        self._settler = Settler(execution, self._mailbox)
+        self._show()
+        interpreter = Interpreter(self._settler)
+        ending = Halt("cancelled", "The run was cancelled.")
+        try:
+            if not opened.cancelling and not self._cancelled:
+                outcome = await self._supervise(asyncio.create_task(self._work(interpreter)), execution)
+                if outcome is None and not self._cancelled:
+                    return Closed(status="failed", reopened=True) if self._mailbox.reload else None
+                ending = outcome or ending
+            if ending.status == "cancelled" or (
+                ending.status != "completed" and execution.plan.undo_on_failure
+            ):
+                await self._wind_down(interpreter, ending.status)
+        except Reload:
+            return Closed(status="failed", reopened=True)
+        close = Close(ref=execution.at(""), status=ending.status, message=ending.message, entry=ending.entry)
+        return Closed.model_validate(await bookkeep(Activity.CLOSE, close, "close the run"))
+
+    async def _work(self, interpreter: Interpreter) -> Halt:
+        assert self._execution
+        try:
+            if self._execution.opened.undoing:
+                await interpreter.compensate("rollback")
+            await interpreter.run(self._execution.plan.root)
+        except Halt as halt:
+            return halt
+        return Halt("completed", "")
+
+    async def _wind_down(self, interpreter: Interpreter, reason: str) -> None:
+        undoing = asyncio.create_task(interpreter.compensate(reason))
+        await workflow.wait_condition(lambda: undoing.done() or self._mailbox.reload)
+        if not undoing.done():
+            await stop([undoing])
+            raise Reload
+        if isinstance(undoing.exception(), Reload):
+            raise Reload
+
+    async def _supervise(self, work: "asyncio.Task[Halt]", execution: Execution) -> Halt | None:
+        """How the plan ended, or None if it was interrupted. Either way, no activity is left running."""
+        assert self._settler
+        info = workflow.info()
+        allowance = execution.opened.history_events
+
+        def interrupted() -> bool:
+            return work.done() or self._cancelled or self._mailbox.reload
+
+        def too_long() -> bool:
+            limit = min(allowance + _EVENTS_FOR_EACH_BRANCH * execution.widest, _LONGEST_HISTORY)
+            large = info.get_current_history_size() > _LARGEST_HISTORY
+            return info.get_current_history_length() > limit or large
+
+        while not interrupted():
+            await workflow.wait_condition(lambda: interrupted() or too_long())
+            execution.paused = True
+            # One long call must not hold every other branch up, until there is no choice.
+            seconds = _DRAIN_SECONDS if info.get_current_history_length() < _LONGEST_HISTORY else None
+            if interrupted() or await wait_for(
+                lambda: interrupted() or not execution.in_flight, seconds, "drain"
+            ):
+                break
+            execution.paused = False
+            allowance = info.get_current_history_length() + execution.opened.history_events
+        finished = work.done()
+        await stop([work])
+        await self._settler.machines.stop()
+        await workflow.wait_condition(lambda: not execution.in_flight)
+        execution.paused = False
+        return work.result() if finished else None
+
+
+# Neither kind is sandboxed: the sandbox guards against user code, and none runs here.
+@workflow.defn(dynamic=True, sandboxed=False)
+class AnyPipeline(PipelineWorkflow):
+    """Takes every workflow type on its task queue, so that an unknown one fails instead of hanging."""
+
+    @workflow.init
+    def __init__(self, args: Sequence[RawValue]) -> None:
+        super().__init__(args)
+
+    @workflow.run
+    async def run(self, args: Sequence[RawValue]) -> Any:
+        return await self.main()
+
+
+@functools.cache
+def named_workflow(name: str) -> type:
+    """A workflow type for one pipeline, for a worker that has other workflows too."""
+
+    @workflow.init
+    def init(self: PipelineWorkflow, *args: Any) -> None:
+        PipelineWorkflow.__init__(self, args)
+
+    async def run(self: PipelineWorkflow, *args: Any) -> Any:
+        return await self.main()
+
+    run.__qualname__ = "Pipeline.run"
+    made = type("Pipeline", (PipelineWorkflow,), {"__init__": init, "run": workflow.run(run)})
+    # The SDK reports an input that doesn't decode as a RuntimeError, and would retry it for ever.
+    return workflow.defn(name=name, sandboxed=False, failure_exception_types=[RuntimeError])(made)
