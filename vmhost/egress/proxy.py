@@ -30,7 +30,7 @@ async def serve(client: socket.socket, gate: Gate, authority: Authority, trust: 
     writer = await connected
     try:
         # Either end may hang up or stall. The guest then sees the connection close, as on a network.
-        with suppress(OSError, h11.ProtocolError, *upstream.FAILURES):
+        with suppress(h11.ProtocolError, *upstream.FAILURES):
             await _Connection(reader, writer, gate, authority, trust).run()
             writer.close()
             await writer.wait_closed()

@@ -12,7 +12,8 @@ from perdure.vmhost.egress.rules import as_address, names_loopback
 
 TIMEOUTS = {"connect": 15.0, "write": 60.0, "read": 300.0}
 NEVER_SENT = (httpcore2.ConnectError, httpcore2.ConnectTimeout)
-FAILURES = (httpcore2.NetworkError, httpcore2.TimeoutException, httpcore2.ProtocolError)
+# A socket can also fail outside the calls that httpcore wraps, and that must be recorded too.
+FAILURES = (httpcore2.NetworkError, httpcore2.TimeoutException, httpcore2.ProtocolError, OSError)
 
 
 def open_pool(trust: ssl.SSLContext) -> httpcore2.AsyncConnectionPool:
