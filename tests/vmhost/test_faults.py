@@ -92,6 +92,8 @@ async def test_a_full_host_disk_fails_the_call_and_leaves_the_previous_snapshot(
         filler = fill(tmp_path / "a")
         with pytest.raises((VmLost, StorageFailed), match=r"(?i)space|disk"):
             await sandbox.perform(shell("echo two >file; head -c 20M /dev/urandom >big; sync"))
+        # A VMM that has ended may have freed its files.
+        fill(tmp_path / "a")
         with pytest.raises(StorageFailed, match="No space left"):
             await sandbox.fork("another").wake()
         filler.unlink()
