@@ -37,6 +37,7 @@ def stack() -> Iterator[Stack]:
             stack.publish()
             yield stack
         finally:
+            stack.temporal.kill()  # its clean stop takes seconds, and its data is about to go
             runner.run(stack.stop())
 
 

@@ -19,7 +19,8 @@ from perdure.testing.reply import Raw, Reply
 from perdure.testing.request import BYTES_PER_TOKEN, ModelRequest, find_fault
 
 Answer = Reply | Raw | str
-AgentScript = Callable[[ModelRequest], Answer | Awaitable[Answer]] | Sequence[Answer]
+Responder = Callable[[ModelRequest], Answer | Awaitable[Answer]]
+AgentScript = Responder | Sequence[Answer | Responder]
 Script = AgentScript | Mapping[str, AgentScript]
 """A function of the request, or a list with one answer for each turn, or one of those for each agent."""
 
@@ -99,9 +100,11 @@ class ScriptedModel:
         try:
             answer = await _ask(self.script, request)
             return answer if isinstance(answer, Raw) else _completion(request, answer)
-        except Exception:
+        except Exception as error:
             # 400 and not 500, which would be retried: a broken script should fail its test at once.
-            return self._refuse(f"The script failed for agent {request.agent!r}: {traceback.format_exc()}")
+            fault = f"The script failed for agent {request.agent!r}: {error!r}"
+            self.faults.append(f"{fault}\n{traceback.format_exc()}")
+            return reply.error(400, fault)
 
     def _overflow(self, request: ModelRequest) -> Raw | None:
         if self.window is None:
@@ -123,13 +126,15 @@ async def _ask(script: Script, request: ModelRequest) -> Reply | Raw:
         if request.agent not in script:
             raise LookupError(f"it has entries only for {list(script)}")
         script = script[request.agent]
+    chosen: Answer | Responder
     if callable(script):
-        outcome = script(request)
-        answer = await outcome if inspect.isawaitable(outcome) else outcome
+        chosen = script
     elif request.turn < len(script):
-        answer = script[request.turn]
+        chosen = script[request.turn]
     else:
         raise LookupError(f"it has no answer for turn {request.turn}; the last results: {request.results}")
+    outcome = chosen(request) if callable(chosen) else chosen
+    answer = await outcome if inspect.isawaitable(outcome) else outcome
     return Reply(answer) if isinstance(answer, str) else answer
 
 

@@ -26,6 +26,11 @@ class ModelRequest:
         return unquote(self.headers.get("x-perdure-run", ""))
 
     @property
+    def step(self) -> str:
+        """The agent's place in the run, such as `draft[3]`."""
+        return unquote(self.headers.get("x-perdure-step", ""))
+
+    @property
     def messages(self) -> list[Message]:
         messages: list[Message] = self.body["messages"]
         return messages
@@ -37,7 +42,9 @@ class ModelRequest:
 
     @property
     def turn(self) -> int:
-        """How many replies the model has given in these messages: 0 on an agent's first request."""
+        """0 on an agent's first request. From Perdure's header, since a rebuilt context drops old replies."""
+        if "x-perdure-turn" in self.headers:
+            return int(self.headers["x-perdure-turn"])
         return sum(message["role"] == "assistant" for message in self.messages)
 
     @property
