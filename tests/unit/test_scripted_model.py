@@ -52,6 +52,12 @@ def test_a_script_sees_the_agent_the_tools_and_the_last_results(model):
     assert [request.messages for request in model.requests] == [history]
 
 
+def test_the_turn_header_outranks_the_history(model):
+    model.script = ["first", lambda request: request.step]
+    headers = {"X-Perdure-Turn": "1", "X-Perdure-Step": "draft%5B3%5D"}
+    assert complete(model, HELLO, extra_headers=headers).choices[0].message.content == "draft[3]"
+
+
 def test_ids_and_arguments_go_out_as_scripted(model):
     model.script = [reply.calls(reply.ToolCall("pay", '{"cents": 1', id=""), reply.ToolCall("pay", id=""))]
     calls = complete(model, HELLO).choices[0].message.tool_calls

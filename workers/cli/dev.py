@@ -3,6 +3,7 @@
 import importlib
 import os
 import shlex
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,6 +19,7 @@ commands = typer.Typer()
 @commands.command()
 def demo(yes: Annotated[bool, typer.Option("--yes", "-y", help="Approve without asking.")] = False) -> None:
     """Run the procurement example from end to end."""
+    _forget_dead_stack()
     # By name, because the example is an app like any other: Perdure itself does not depend on it.
     example = importlib.import_module("perdure.examples.procurement.demo")
     code = until_signalled(example.main(yes), "error")
@@ -40,6 +42,7 @@ def dev(
 
     if app is None and not no_worker:
         raise InvalidInput("Name the app to serve, as in `perdure dev app.py`, or give --no-worker.")
+    _forget_dead_stack()
     settings = load_settings(task_queue)
     loaded = load_app(app) if app else None
     shell = dict(os.environ)
@@ -94,3 +97,12 @@ def env(as_json: AsJson = False) -> None:
         return
     for name, value in variables.items():
         print(f"export {name}={shlex.quote(value)}")
+
+
+def _forget_dead_stack() -> None:
+    from perdure.settings import Settings
+    from perdure.workers.devstack.stack import forget_dead_stack
+
+    # Loading the settings would read the very file that is to go.
+    usual = Settings.model_fields["home"].get_default(call_default_factory=True)
+    forget_dead_stack(Path(os.environ.get("PERDURE_HOME") or usual))

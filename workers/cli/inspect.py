@@ -15,7 +15,7 @@ from perdure.errors import InvalidInput, NotFound
 from perdure.workers.cli import views
 from perdure.workers.cli.arguments import DEFAULT_TENANT, MAX_NUMBER, PAGE, AsJson, RunId, TaskQueue, Tenant
 from perdure.workers.cli.running import with_client
-from perdure.workers.cli.terminal import as_text, print_fields, print_json, print_table, say, status
+from perdure.workers.cli.terminal import as_text, print_json, print_table, say, status
 
 if TYPE_CHECKING:
     from perdure.client import Client, Explanation, Machine, RunSummary
@@ -186,29 +186,14 @@ def file(
 
 
 @commands.command()
-def contracts(
-    pipeline: Annotated[
-        str | None, typer.Argument(metavar="NAME", help="Show this one's JSON Schemas.")
-    ] = None,
-    as_json: AsJson = False,
-    task_queue: TaskQueue = None,
-) -> None:
-    """List the pipelines served, or show one's schemas."""
+def pipelines(as_json: AsJson = False, task_queue: TaskQueue = None) -> None:
+    """List the pipelines that workers have served."""
     served = with_client(lambda client: client.pipelines(), DEFAULT_TENANT, task_queue)
-    if pipeline is not None and pipeline not in served:
-        raise NotFound(
-            f"There is no pipeline {pipeline!r}. The task queue has: {', '.join(served) or 'none'}."
-        )
     if as_json:
-        print_json(served if pipeline is None else served[pipeline])
-    elif pipeline is not None:
-        partitions = served[pipeline]["partitions"].items()
-        print_fields({f"{name} (v{each['version']})": each["schema"] for name, each in partitions})
-    else:
-        rows = [(name, each["version"], each["policy"], each["description"]) for name, each in served.items()]
-        print_table(
-            ("pipeline", "version", "policy", "about"), rows, empty="No worker has served this queue."
-        )
+        print_json(served)
+        return
+    rows = [(name, each["version"], each["policy"], each["description"]) for name, each in served.items()]
+    print_table(("pipeline", "version", "policy", "about"), rows, empty="No worker has served this queue.")
 
 
 @commands.command()

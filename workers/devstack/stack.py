@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import json
 import os
 import secrets
@@ -176,9 +177,21 @@ def published(home: Path) -> dict[str, str] | None:
             os.close(descriptor)
             return None
         variables: dict[str, str] = json.loads((home / "stack.json").read_bytes())
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
+    except OSError as error:
+        raise SetupError(f"Can't use {home}: {error.strerror}. Set PERDURE_HOME.") from error
     return variables
+
+
+def forget_dead_stack(home: Path) -> None:
+    """Remove the `stack.json` of a stack that was killed, so that no setting is taken from it."""
+    with contextlib.suppress(OSError):
+        if (descriptor := claims.try_lock(home / "dev")) is not None:
+            try:
+                (home / "stack.json").unlink()
+            finally:
+                os.close(descriptor)
 
 
 def _write_private(path: Path, content: Mapping[str, Any]) -> None:
