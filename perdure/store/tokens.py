@@ -1,0 +1,105 @@
+"""API tokens and console sessions. Only their hashes are stored.
+
+Both read `KIND.TENANT.SECRET`: row-level security must know the tenant before a hash can be looked up.
+"""
+
+import hashlib
+import re
+import secrets
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from perdure.errors import InvalidInput, NotFound
+from perdure.store.database import Database
+
+MAX_NAME = 200
+_CREDENTIAL = re.compile(r"pd[ts]\.([a-z0-9_-]{1,63})\.[0-9a-f]{64}")
+_SELECT = "SELECT id, tenant, name, roles, created_at, expires_at FROM api_tokens WHERE tenant = $1"
+_LIVE = "(expires_at IS NULL OR expires_at > now())"
+
+
+@dataclass(frozen=True)
+class Token:
+    id: str
+    tenant: str
+    name: str
+    roles: list[str]
+    created_at: datetime
+    expires_at: datetime | None
+
+
+def _hash(credential: str) -> bytes:
+    # 256 random bits can't be guessed, so a slow hash would add nothing.
+    return hashlib.sha256(credential.encode()).digest()
+
+
+async def issue(
+    database: Database,
+    tenant: str,
+    name: str,
+    roles: list[str],
+    lifetime: timedelta | None = None,
+    secret: bytes | None = None,
+) -> tuple[Token, str]:
+    """A token's record and its text. The same `secret` gives the same token again."""
+    for what, value in [("A token's name", name), *(("A role", role) for role in roles)]:
+        if not (value.strip() and len(value) <= MAX_NAME and value.isprintable()):
+            raise InvalidInput(f"{what} must be 1 to {MAX_NAME} printable characters.")
+    text = f"pdt.{tenant}.{(secret or secrets.token_bytes(32)).hex()}"
+    async with database.transaction(tenant) as connection:
+        await connection.execute("INSERT INTO tenants VALUES ($1) ON CONFLICT DO NOTHING", tenant)
+        await connection.execute(
+            "INSERT INTO api_tokens (id, tenant, hash, name, roles, expires_at)"
+            " VALUES ($1, $2, $3, $4, $5, now() + $6) ON CONFLICT (hash) DO NOTHING",
+            *(f"tok_{secrets.token_hex(8)}", tenant, _hash(text), name, roles, lifetime),
+        )
+        [row] = await connection.fetch(f"{_SELECT} AND hash = $2", tenant, _hash(text))
+    return Token(**row), text
+
+
+async def of_tenant(database: Database, tenant: str) -> list[Token]:
+    async with database.session(tenant) as connection:
+        return [Token(**row) for row in await connection.fetch(f"{_SELECT} ORDER BY created_at", tenant)]
+
+
+async def revoke(database: Database, tenant: str, token_id: str) -> None:
+    """Its console sessions end with it."""
+    if token_id not in [token.id for token in await of_tenant(database, tenant)]:
+        raise NotFound("The tenant has no token of that id. `perdure token list` shows the ids.")
+    async with database.session(tenant) as connection:
+        await connection.execute("DELETE FROM api_tokens WHERE tenant = $1 AND id = $2", tenant, token_id)
+
+
+async def _find(database: Database, credential: str, where: str) -> Token | None:
+    match = _CREDENTIAL.fullmatch(credential)
+    if match is None:
+        return None
+    async with database.session(match[1]) as connection:
+        row = await connection.fetchrow(f"{_SELECT} AND {_LIVE} AND {where}", match[1], _hash(credential))
+    return Token(**row) if row else None
+
+
+async def by_text(database: Database, text: str) -> Token | None:
+    return await _find(database, text, "hash = $2")
+
+
+async def by_session(database: Database, session: str) -> Token | None:
+    return await _find(
+        database, session, "id = (SELECT token FROM console_sessions WHERE hash = $2 AND expires_at > now())"
+    )
+
+
+async def open_session(database: Database, token: Token, lifetime: timedelta) -> str:
+    session = f"pds.{token.tenant}.{secrets.token_hex(32)}"
+    async with database.session(token.tenant) as connection:
+        await connection.execute("DELETE FROM console_sessions WHERE expires_at <= now()")
+        await connection.execute(
+            "INSERT INTO console_sessions VALUES ($1, $2, $3, now() + $4)",
+            *(_hash(session), token.tenant, token.id, lifetime),
+        )
+    return session
+
+
+async def close_session(database: Database, tenant: str, session: str) -> None:
+    async with database.session(tenant) as connection:
+        await connection.execute("DELETE FROM console_sessions WHERE hash = $1", _hash(session))

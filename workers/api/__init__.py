@@ -1,0 +1,1 @@
+"""The HTTP API, and the process that serves it with the console and sends webhooks."""

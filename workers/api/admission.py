@@ -1,0 +1,97 @@
+"""What a request must pass before a route sees it: a token first, and then the limits on its body."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import Depends, Request, Response
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from perdure.errors import InvalidInput
+from perdure.store import payloads, tokens
+from perdure.workers.api.access import ADMIN, STARTER, Caller
+from perdure.workers.api.service import service_of
+from perdure.workers.strict_json import parse_json
+
+BODY_SECONDS = 60
+
+bearer = HTTPBearer(scheme_name="token", description="From `perdure token create`.", auto_error=False)
+
+
+async def authenticate(request: Request) -> Caller:
+    service = service_of(request)
+    given = await bearer(request)
+    token = await tokens.by_text(service.database, given.credentials) if given else None
+    if token is None:
+        why = "The token is unknown, revoked or expired." if given else "Send `Authorization: Bearer TOKEN`."
+        raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
+    return service.caller(token)
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    too_large = HTTPException(413, f"The body is larger than {limit} bytes.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > limit:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, f"The body did not arrive within {BODY_SECONDS} seconds.") from None
+    return bytes(body)
+
+
+class _Admitted(Request):
+    """A request whose body is read and parsed. It counts as JSON whatever its label, so `curl -d` works."""
+
+    def __init__(self, request: Request, body: bytes) -> None:
+        MutableHeaders(scope=request.scope)["content-type"] = "application/json"
+        super().__init__(request.scope, request.receive)
+        self._content = body if body.strip() else b""
+        try:
+            self._value = parse_json(body, "The body") if self._content else None
+            payloads.check_depth(self._value, "The body")
+        except InvalidInput as error:
+            raise HTTPException(400, str(error)) from None
+
+    async def body(self) -> bytes:
+        return self._content
+
+    async def json(self) -> Any:
+        return self._value
+
+
+class GuardedRoute(APIRoute):
+    """FastAPI reads a body before it runs dependencies, so a dependency would check the token too late."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            request.state.caller = await authenticate(request)
+            body = await read_body(request, service_of(request).limits.api_max_body_bytes)
+            return await handle(_Admitted(request, body))
+
+        return guarded
+
+
+def _holding(*roles: str) -> Any:
+    async def caller(request: Request, _documented: Annotated[object, Depends(bearer)]) -> Caller:
+        found: Caller = request.state.caller
+        if roles:
+            found.require(*roles)
+        return found
+
+    return Depends(caller)
+
+
+Anyone = Annotated[Caller, _holding()]
+Starter = Annotated[Caller, _holding(STARTER, ADMIN)]
+Admin = Annotated[Caller, _holding(ADMIN)]

@@ -1,0 +1,94 @@
+"""Puts the API's routes and the console's pages together."""
+
+from importlib.metadata import version
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from perdure.errors import PerdureError, Unavailable
+from perdure.store.schema import check_schema
+from perdure.workers import console
+from perdure.workers.api import inbox, runs, stream
+from perdure.workers.api.admission import GuardedRoute
+from perdure.workers.api.parameters import Documented
+from perdure.workers.api.paths import KeepQuoted
+from perdure.workers.api.responses import Error, Json, describe
+from perdure.workers.api.service import Service, service_of
+
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+_ERROR = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
+_ERRORS: Documented = {
+    "4XX": {"content": _ERROR, "description": "Refused. `error.code` says why."},
+    503: {"content": _ERROR, "description": "PostgreSQL or Temporal can't be reached. Try again."},
+}
+
+
+def create_app(service: Service) -> FastAPI:
+    app = FastAPI(
+        title="Perdure",
+        summary="Start durable multi-agent pipelines, follow them, and decide what they ask.",
+        version=version("perdure"),
+        openapi_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = service
+    app.get("/health", tags=["server"], responses={503: {"model": Error}})(health)
+    for module in (runs, stream, inbox):
+        app.include_router(module.routes, prefix="/v1", responses=_ERRORS)
+
+    async def openapi() -> Json:
+        return Json(app.openapi())
+
+    described = APIRouter(route_class=GuardedRoute, include_in_schema=False)
+    described.get("/openapi.json")(openapi)
+    app.include_router(described)
+    for pages in console.ROUTERS:
+        app.include_router(pages, include_in_schema=False)
+
+    for kind in (PerdureError, HTTPException, RequestValidationError, Exception):
+        app.add_exception_handler(kind, _refuse)
+    app.add_middleware(_SafeHeaders)
+    app.add_middleware(KeepQuoted)
+    return app
+
+
+async def health(request: Request) -> dict[str, str]:
+    """200 while the database answers. Needs no token."""
+    try:
+        await check_schema(service_of(request).database)
+    except PerdureError:
+        # The cause names a host, and anyone may ask.
+        raise Unavailable("The database can't be reached.") from None
+    return {"status": "ok"}
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    status, problem, headers = describe(error)
+    if request.scope["path"].startswith(("/v1", "/health", "/openapi.json")):
+        return Json(Error(error=problem), status, headers)
+    return console.error_page(request, status, problem.message)
+
+
+class _SafeHeaders:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        await self._app(scope, receive, with_headers)

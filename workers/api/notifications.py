@@ -1,0 +1,157 @@
+"""Sends the outbox: each delivery signed as Standard Webhooks lays down, until its receiver takes it."""
+
+import asyncio
+import base64
+import contextlib
+import hmac
+import logging
+import random
+import time
+
+import httpx2
+
+from perdure.errors import InvalidInput, Unavailable
+from perdure.store import Database, keys, webhooks
+from perdure.store.webhooks import Delivery
+from perdure.workers.api.paths import quoted
+from perdure.workers.api.responses import dumps
+from perdure.workers.api.service import Service
+
+log = logging.getLogger(__name__)
+
+_AT_ONCE = 8
+_LONGEST_PAUSE = 3600
+# The database announces each delivery. A sweep finds those whose announcement or sender was lost.
+_SWEEP_SECONDS = 60
+
+
+def check_url(url: str) -> None:
+    try:
+        parsed = httpx2.URL(url)
+        usable = parsed.scheme in ("http", "https") and parsed.host and 0 <= (parsed.port or 0) < 65536
+    except (httpx2.InvalidURL, UnicodeError):
+        usable = False
+    if not usable or len(url) > 2000:
+        raise InvalidInput("A webhook's URL must be like https://HOST/PATH, in at most 2000 characters.")
+
+
+async def signing_key(database: Database, master: bytes, tenant: str, webhook: str) -> bytes:
+    return await keys.tenant_key(database, master, tenant, f"webhook:{webhook}")
+
+
+def _message(delivery: Delivery, url: str) -> bytes:
+    """Names only. What is being approved stays behind the link, and so behind a token."""
+    facts = delivery.facts
+    data = {
+        "tenant": delivery.tenant,
+        "run": delivery.run_id,
+        "pipeline": delivery.pipeline,
+        "seq": delivery.seq,
+    }
+    if delivery.event == "request.opened":
+        data |= {"request": facts["request"], "kind": facts["kind"], "step": delivery.step}
+        data |= {"tool": facts.get("tool"), "roles": facts.get("roles", [])}
+        data["url"] = f"{url}/inbox/{facts['request']}"
+    else:
+        data |= {"status": facts["status"], "url": f"{url}/runs/{quoted(delivery.run_id)}"}
+    return dumps({"type": delivery.event, "timestamp": delivery.at, "data": data}).encode()
+
+
+def _signed(key: bytes, delivery: Delivery, body: bytes) -> dict[str, str]:
+    name, now = f"msg_{delivery.id.hex}", str(int(time.time()))
+    signature = hmac.digest(key, f"{name}.{now}.".encode() + body, "sha256")
+    return {
+        "content-type": "application/json",
+        "user-agent": "perdure",
+        "webhook-id": name,
+        "webhook-timestamp": now,
+        "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+    }
+
+
+class Courier:
+    """Each webhook with something to send has a task of its own, so a slow receiver delays no other."""
+
+    def __init__(self, service: Service, master: bytes) -> None:
+        self._service = service
+        self._database = service.database
+        self._master = master
+        self._timeout = service.limits.webhook_timeout_seconds
+        self._http = httpx2.AsyncClient(timeout=None, limits=httpx2.Limits(max_connections=None))
+        self._tasks = asyncio.TaskGroup()
+        self._news: dict[str, asyncio.Event] = {}
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        async with self._http, self._tasks:
+            while True:
+                try:
+                    await self._listen()
+                except Exception as error:
+                    _complain(error)
+                await asyncio.sleep(2)
+
+    async def _listen(self) -> None:
+        async with webhooks.listening(self._database, self._wake) as lost:
+            while not lost.is_set():
+                for tenant, webhook in await webhooks.with_deliveries(self._database):
+                    self._wake(tenant, webhook)
+                await _until(lost, _SWEEP_SECONDS)
+
+    def _wake(self, tenant: str, webhook: str) -> None:
+        if webhook not in self._news:
+            self._news[webhook] = asyncio.Event()
+            self._tasks.create_task(self._drain(tenant, webhook))
+        self._news[webhook].set()
+
+    async def _drain(self, tenant: str, webhook: str) -> None:
+        news = self._news[webhook]
+        while True:
+            news.clear()
+            try:
+                due = await webhooks.claim(self._database, tenant, webhook, _AT_ONCE, 2 * self._timeout)
+                await asyncio.gather(*map(self._deliver, due))
+                pause = await webhooks.seconds_to_next(self._database, tenant, webhook)
+            except Exception as error:
+                _complain(error)
+                pause = 5
+            if pause is None and not news.is_set():
+                del self._news[webhook]
+                return
+            await _until(news, max(pause or 0, 0.01))
+
+    async def _deliver(self, delivery: Delivery) -> None:
+        error = await self._post(delivery)
+        if error is None:
+            await webhooks.delivered(self._database, delivery)
+            return
+        spent = delivery.attempts >= self._service.limits.webhook_attempts
+        pause = min(2 ** (delivery.attempts - 1), _LONGEST_PAUSE) * random.uniform(0.9, 1.1)
+        await webhooks.postpone(self._database, delivery, error, None if spent else pause)
+        then = "`perdure webhook retry` sends it again" if spent else f"Next try in {pause:.0f} s"
+        log.warning("Webhook %s, attempt %d: %s. %s.", delivery.webhook, delivery.attempts, error, then)
+
+    async def _post(self, delivery: Delivery) -> str | None:
+        """Why the receiver did not take it. The answer's body is never read, and no redirect is followed."""
+        body = _message(delivery, self._service.url)
+        key = await signing_key(self._database, self._master, delivery.tenant, delivery.webhook)
+        headers = _signed(key, delivery, body)
+        try:
+            async with (
+                asyncio.timeout(self._timeout),
+                self._http.stream("POST", delivery.url, content=body, headers=headers) as response,
+            ):
+                return None if response.is_success else f"the receiver answered {response.status_code}"
+        except TimeoutError:
+            return f"no answer within {self._timeout:g} s"
+        except httpx2.HTTPError as error:
+            return f"{type(error).__name__}: {str(error)[:200]!a}"
+
+
+async def _until(event: asyncio.Event, seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), seconds)
+
+
+def _complain(error: Exception) -> None:
+    log.warning("Webhooks are held up: %s", error, exc_info=not isinstance(error, Unavailable))

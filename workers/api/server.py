@@ -1,0 +1,83 @@
+"""Serves the API and the console, and sends webhooks, for as long as a block lasts."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator, Iterator
+
+import uvicorn
+
+from perdure.client import Client
+from perdure.client.link import Link
+from perdure.errors import SetupError
+from perdure.messages.positions import DEFAULT_TENANT
+from perdure.settings import Settings
+from perdure.store import Database, keys
+from perdure.store.schema import check_role, check_schema
+from perdure.workers.api.app import create_app
+from perdure.workers.api.notifications import Courier
+from perdure.workers.api.service import Service
+from perdure.workers.api.settings import ServerSettings
+
+log = logging.getLogger(__name__)
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals belong to the command, which stops the server by leaving the block."""
+        yield
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
+        raise SetupError(f"Can't listen on {host}:{port}: {cause}. Give another --host or --port.") from None
+
+
+@contextlib.asynccontextmanager
+async def api_server(settings: Settings, host: str = "127.0.0.1", port: int = 0) -> AsyncIterator[str]:
+    """Yields the URL that it listens at. On leaving, requests under way get `drain_seconds` to finish."""
+    limits = ServerSettings.load()
+    if settings.api_url and not settings.api_url.startswith(("http://", "https://")):
+        raise SetupError(
+            "PERDURE_API_URL must be the address at which people reach this server: https://HOST."
+        )
+    async with contextlib.AsyncExitStack() as started:
+        database = await Database.connect(settings.require_database_url(), settings.database_connections)
+        started.push_async_callback(database.close)
+        await check_schema(database)
+        await check_role(database)
+
+        listener = started.enter_context(_listen(host, port))
+        listening_at = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        client = Client(Link(settings, database), DEFAULT_TENANT, settings.task_queue)
+        service = Service(settings, limits, database, client, (settings.api_url or listening_at).rstrip("/"))
+
+        if settings.master_key:
+            courier = asyncio.create_task(Courier(service, keys.master_key(settings.master_key)).run())
+            started.push_async_callback(asyncio.wait, [courier])
+            started.callback(courier.cancel)
+        else:
+            log.warning("PERDURE_MASTER_KEY is not set, so this server can sign and send no webhooks.")
+
+        config = uvicorn.Config(
+            create_app(service),
+            log_config=None,
+            lifespan="off",
+            ws="none",
+            server_header=False,
+            timeout_graceful_shutdown=int(settings.drain_seconds),
+        )
+        server = _Server(config)
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            yield listening_at
+        finally:
+            service.closing.set()
+            server.should_exit = True
+            await serving

@@ -1,0 +1,33 @@
+"""What all requests to one server share."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from starlette.requests import Request
+
+from perdure.client import Client
+from perdure.settings import Settings
+from perdure.store import Database
+from perdure.store.tokens import Token
+from perdure.workers.api.access import Caller
+from perdure.workers.api.settings import ServerSettings
+
+
+@dataclass(frozen=True)
+class Service:
+    settings: Settings
+    limits: ServerSettings
+    database: Database
+    client: Client
+    # Where people reach this server, with no slash at the end.
+    url: str
+    # Set once the server is asked to stop, so that streams let it.
+    closing: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def caller(self, token: Token) -> Caller:
+        return Caller(token, self.client.for_tenant(token.tenant))
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service

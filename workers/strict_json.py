@@ -1,0 +1,36 @@
+"""Reads JSON from outside, and refuses what two readers could take in two ways."""
+
+import json
+import math
+from typing import Any
+
+from perdure.errors import InvalidInput
+
+
+def parse_json(content: bytes, source: str) -> Any:
+    """`source` names where the bytes came from, as the subject of a sentence."""
+    try:
+        return json.loads(
+            content, parse_constant=_finite, parse_float=_finite, object_pairs_hook=_unambiguous
+        )
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"{source} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+    except RecursionError as error:
+        raise InvalidInput(f"{source} is nested too deeply.") from error
+    except ValueError as error:
+        raise InvalidInput(f"{source} is not valid JSON: {error}.") from error
+
+
+def _finite(number: str) -> float:
+    if not math.isfinite(value := float(number)):
+        raise ValueError(f"{number[:50]} is not a finite number")
+    return value
+
+
+def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in members:
+            raise ValueError(f"the key {name[:100]!r} appears twice")
+        members[name] = value
+    return members
