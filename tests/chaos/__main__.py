@@ -1,0 +1,58 @@
+"""Kill and freeze agent workers, VM workers, Temporal and PostgreSQL while runs make real calls.
+
+An outside service counts those calls. Exits 1 if one was made twice, lost or unapproved, or a run got stuck.
+The seed fixes the faults, their order and their spacing; which call each one meets is up to the machine.
+"""
+
+import argparse
+import asyncio
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.chaos.campaign import campaign
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--faults", type=int, default=500, help="default: 500")
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.add_argument(
+        "--break-deduplication", action="store_true", help="show that the judge can fail a run"
+    )
+    options = parser.parse_args()
+    if options.faults < 1:
+        parser.error("--faults must be at least 1")
+
+    home = Path(tempfile.mkdtemp(prefix="perdure-chaos-"))
+    print(f"Logs are in {home}/dev/logs, and are kept if anything fails.", file=sys.stderr)
+    report = asyncio.run(campaign(home, options.seed, options.faults, options.break_deduplication))
+    failed = any(report["failures"].values())
+    if failed:
+        report["kept_in"] = str(home)
+    else:
+        shutil.rmtree(home)
+    print(json.dumps(report, indent=2) if options.json else _in_words(report))
+    return int(failed)
+
+
+def _in_words(report):
+    lines = []
+    for name, value in report.items():
+        title = name.replace("_", " ").capitalize()
+        if name == "failures":
+            lines.append(f"{title}:")
+            for kind, found in value.items():
+                lines += [f"  {len(found):5} {kind}", *(f"          {text}" for text in found)]
+        elif isinstance(value, dict):
+            lines += [f"{title}:", *(f"  {count:5} {thing}" for thing, count in value.items())]
+        else:
+            lines.append(f"{title}: {value}")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

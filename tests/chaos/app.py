@@ -1,0 +1,123 @@
+"""The pipelines under fire. Each effect has a name, `RUN/LABEL`, by which the outside service counts it."""
+
+from contextlib import contextmanager
+
+from temporalio import activity
+
+from perdure import Agent, Approval, Call, Parallel, Pipeline, Sandbox, ToolError, check, step, tool
+from tests.chaos import wire
+
+# The effects that this process has begun to send and has had no answer for.
+sending = []
+
+
+def whereabouts():
+    info = activity.info()
+    return {"run": info.workflow_id, "local": info.is_local}
+
+
+@contextmanager
+def _sending(what):
+    sending.append(what)
+    try:
+        yield
+    finally:
+        sending.remove(what)
+
+
+async def _send(what, key=None):
+    with _sending(what):
+        return await wire.ask_async("effect", what=what, key=key, **whereabouts())
+
+
+def _send_blocking(what, key=None):
+    with _sending(what):
+        return wire.ask("effect", what=what, key=key, **whereabouts())
+
+
+async def _look_up(what):
+    if receipt := await wire.ask_async("look_up", what=what):
+        return receipt
+    raise ToolError("It never arrived.")
+
+
+async def _look_up_notice(input):
+    return await _look_up(f"{input}/notify")
+
+
+@tool(effect="read")
+async def price(what: str) -> int:
+    return await wire.ask_async("price", what=what)
+
+
+@tool(effect="idempotent")
+async def reserve(call: Call, what: str) -> str:
+    return await _send(what, call.key)
+
+
+@tool(effect="idempotent", approval=True)
+def charge(call: Call, what: str) -> str:
+    return _send_blocking(what, call.key)
+
+
+@tool(effect="once")
+def email(what: str) -> str:
+    return _send_blocking(what)
+
+
+@tool(effect="once", reconcile=_look_up)
+async def ship(what: str) -> str:
+    return await _send(what)
+
+
+@tool(effect="once", approval=True)
+async def transfer(what: str) -> str:
+    return await _send(what)
+
+
+@check
+def answered(buyer) -> bool:
+    return bool(buyer)
+
+
+@step(effect="idempotent", approval=True)
+async def book(call: Call, input: str) -> str:
+    return await _send(f"{input}/book", call.key)
+
+
+@step(effect="once", reconcile=_look_up_notice)
+def notify(input: str) -> str:
+    return _send_blocking(f"{input}/notify")
+
+
+@step(effect="once")
+async def archive(input: str) -> str:
+    return await _send(f"{input}/archive")
+
+
+@step
+def summary(buyer, book, notify, archive):
+    return {"results": buyer["results"] | {"book": book, "notify": notify, "archive": archive}}
+
+
+EFFECTS = {each.name for each in (reserve, charge, email, ship, transfer, book, notify, archive)}
+
+
+def _purchase(name, local):
+    buyer = Agent("buyer", writes=dict, tools=[price, reserve, charge, email, ship, transfer])
+    sign_off = Approval("sign_off", over=["buyer"])
+    steps = [buyer, answered, sign_off, Parallel(book, [notify, archive]), summary]
+    return Pipeline(name, steps=steps, local_activities=local)
+
+
+def _workshop(name, local):
+    builder = Agent("builder", writes=dict, tools=[charge], sandbox=Sandbox())
+    return Pipeline(name, steps=[builder], local_activities=local)
+
+
+PIPELINES = [
+    _purchase("purchase", local=False),
+    _purchase("purchase_local", local=True),
+    _workshop("workshop", local=False),
+    _workshop("workshop_local", local=True),
+]

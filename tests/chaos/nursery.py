@@ -1,0 +1,93 @@
+"""Forks real workers from one process that has done the imports, so that a restart costs little."""
+
+import asyncio
+import dataclasses
+import logging
+import os
+import sys
+import traceback
+import uuid
+
+from perdure.activities import attempts, calling, faults
+from perdure.definitions import App
+from perdure.settings import Settings
+from perdure.workers.agent import agent_worker
+from perdure.workers.vm import vm_worker
+from tests.chaos import app, wire
+
+_PULSE_SECONDS = 0.25
+
+
+def main():
+    print("Ready", flush=True)
+    born = None
+    while order := wire.ask("order", born=born):
+        # A pid is kept until its worker is replaced, so that the harness can't signal a stranger.
+        if order["replaces"]:
+            os.waitpid(order["replaces"], 0)
+        if (born := os.fork()) == 0:
+            _live(order)
+
+
+def _live(order):
+    try:
+        os.environ.update(order["env"])
+        layout = f"%(asctime)s {order['name']} %(process)d %(name)s: %(message)s"
+        logging.basicConfig(format=layout, level=logging.WARNING)
+        if order["broken"]:
+            _break_deduplication()
+        faults.hooks.append(_stand)
+        asyncio.run(_work(order["role"]))
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        sys.stderr.flush()
+        os._exit(1)
+
+
+def _stand(point, ref, name):
+    wire.ask("reach", point=point, name=name, **app.whereabouts())
+
+
+async def _work(role):
+    serving = asyncio.Event()
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(_serve(role, serving))
+        while True:
+            await wire.ask_async("pulse", serving=serving.is_set(), sending=list(app.sending))
+            await asyncio.sleep(_PULSE_SECONDS)
+
+
+async def _serve(role, serving):
+    settings = Settings()
+    while True:
+        worker = vm_worker(settings) if role == "vm" else agent_worker(App(app.PIPELINES), settings)
+        try:
+            async with worker:
+                serving.set()
+                await asyncio.Event().wait()
+        except Exception as error:
+            if serving.is_set():
+                raise
+            # A worker refuses to start while a server is down, and whatever supervises it tries again.
+            logging.warning("Could not start: %r", error)
+            await asyncio.sleep(0.3)
+
+
+def _break_deduplication():
+    """Behave like a plain retry: any call is made again, under a new key."""
+    make_call = calling.make_call
+
+    async def with_new_key(*arguments, **options):
+        call = await make_call(*arguments, **options)
+        return call and dataclasses.replace(call, key=str(uuid.uuid4()))
+
+    async def always(self):
+        return True
+
+    calling.make_call = with_new_key
+    attempts.Invocation._may_repeat = always
+
+
+if __name__ == "__main__":
+    main()

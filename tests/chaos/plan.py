@@ -1,0 +1,82 @@
+"""Which faults a seed stands for."""
+
+import random
+from dataclasses import dataclass
+
+ANY_TIME = "any_time"
+# The harness's own point: the outside service has done the work and has yet to answer.
+IN_SERVICE = "in_service"
+BEFORE_THE_RECORD = (IN_SERVICE, "after_call", "after_command")
+
+# A plan takes one of each in this order before it draws by weight, so a short one is broad too.
+_DECK = [
+    (12, "agent", "kill", "after_call"),
+    (4, "agent", "kill", IN_SERVICE),
+    (7, "agent", "freeze", "after_call"),
+    (3, "postgres", "kill", "after_call"),
+    (2, "vm", "kill", "after_command"),
+    (2, "temporal", "kill", ANY_TIME),
+    (4, "agent", "freeze", "after_intent"),
+    (1, "vm", "freeze", "after_snapshot"),
+    (2, "postgres", "freeze", ANY_TIME),
+    (1, "temporal", "freeze", "after_call"),
+    (2, "agent", "kill", "after_decision"),
+    (4, "agent", "kill", "after_intent"),
+    (11, "agent", "kill", ANY_TIME),
+    (5, "agent", "freeze", ANY_TIME),
+    (2, "agent", "freeze", IN_SERVICE),
+    (2, "agent", "kill", "before_intent"),
+    (2, "agent", "freeze", "before_intent"),
+    (3, "agent", "kill", "after_completion"),
+    (1, "agent", "freeze", "after_completion"),
+    (2, "agent", "kill", "after_model_reply"),
+    (1, "agent", "freeze", "after_model_reply"),
+    (2, "agent", "kill", "after_request"),
+    (1, "agent", "freeze", "after_request"),
+    (1, "agent", "freeze", "after_decision"),
+    (2, "agent", "kill", "after_recheck"),
+    (1, "agent", "freeze", "after_recheck"),
+    (1, "agent", "kill", "before_close"),
+    (1, "agent", "freeze", "before_close"),
+    (1, "vm", "freeze", "after_command"),
+    (2, "vm", "kill", "after_snapshot"),
+    (3, "vm", "kill", ANY_TIME),
+    (2, "vm", "freeze", ANY_TIME),
+    (1, "postgres", "freeze", "after_call"),
+    (1, "postgres", "kill", "after_intent"),
+    (1, "postgres", "kill", "after_decision"),
+    (2, "postgres", "kill", ANY_TIME),
+    (1, "temporal", "kill", "after_call"),
+    (1, "temporal", "kill", "after_completion"),
+    (1, "temporal", "freeze", ANY_TIME),
+]
+_MEAN_GAP_SECONDS = 1.25
+
+
+@dataclass(frozen=True)
+class Fault:
+    target: str
+    kind: str
+    point: str
+    # From the fault before it until this one is due.
+    gap: float
+    # How long the process stays frozen, or dead.
+    seconds: float
+
+
+def plan(seed, count):
+    chance = random.Random(seed)
+    cards = _DECK[:count]
+    cards += chance.choices(_DECK, [card[0] for card in _DECK], k=count - len(cards))
+    chance.shuffle(cards)
+    return [
+        Fault(target, kind, point, chance.uniform(0, 2 * _MEAN_GAP_SECONDS), _seconds(chance, target, kind))
+        for _, target, kind, point in cards
+    ]
+
+
+def _seconds(chance, target, kind):
+    if kind == "kill":
+        return chance.uniform(0, 0.5)
+    # Temporal gives up on a silent worker after 5 s. The servers' freezes fall on both sides of that.
+    return chance.uniform(7, 9) if target in ("agent", "vm") else chance.uniform(1, 7)

@@ -1,0 +1,99 @@
+"""Carries a plan of faults out, and keeps the record of those that struck."""
+
+import asyncio
+import random
+import time
+from dataclasses import dataclass, replace
+
+from tests.chaos.app import EFFECTS
+from tests.chaos.plan import ANY_TIME
+
+# These points are reached by reads and pure steps too, where there is little to go wrong.
+_AROUND_A_CALL = ("before_intent", "after_intent", "after_call", "after_completion")
+# However many faults are due, a restarted worker gets a moment to work.
+_SPACING_SECONDS = 0.3
+# A fault whose point nobody reaches in this time strikes anyway, and is counted as `any_time`.
+_PATIENCE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Strike:
+    at: float
+    target: str
+    kind: str
+    point: str
+    process: str
+    run: str | None = None
+    call: str | None = None
+    local: bool | None = None
+
+
+class Striker:
+    def __init__(self, seed, crew, servers, tasks, under_way):
+        self.strikes = []
+        self._chance = random.Random(seed)
+        self._crew, self._servers, self._tasks = crew, servers, tasks
+        self._under_way = under_way
+        self._due = []
+        self._recoveries = []
+
+    async def carry_out(self, faults):
+        """Returns once every fault has struck, and every process is back."""
+        for fault in faults:
+            await self._watch(fault.gap)
+            self._due.append((time.monotonic(), fault))
+        while self._due:
+            await self._watch(0.1)
+        await asyncio.gather(*self._recoveries)
+
+    async def _watch(self, seconds):
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            await asyncio.sleep(min(left, 0.05))
+            overdue = time.monotonic() - _PATIENCE_SECONDS
+            self._due = [(at, replace(f, point=ANY_TIME) if at < overdue else f) for at, f in self._due]
+            self._strike_first(ANY_TIME)
+
+    async def reach(self, pid, point, name, run, local):
+        """A call stands at this point until we return."""
+        worker = self._crew.by_pid(pid)
+        if point in _AROUND_A_CALL and name not in EFFECTS:
+            return
+        if point == "after_command" and name != "shell":
+            return
+        if worker and worker.live:
+            self._strike_first(point, worker, run=run, call=name, local=local)
+
+    def _strike_first(self, point, standing=None, **where):
+        recent = self.strikes and time.time() - self.strikes[-1].at < _SPACING_SECONDS
+        if recent or not self._under_way():
+            return
+        for entry in self._due:
+            fault = entry[1]
+            if fault.point == point and (victim := self._victim(fault, standing)):
+                self._due.remove(entry)
+                victim.hit(fault.kind)
+                if victim is standing and point == "after_intent":
+                    victim.held_at = (where["run"], where["call"])
+                self.strikes.append(
+                    Strike(time.time(), fault.target, fault.kind, point, victim.name, **where)
+                )
+                self._recoveries.append(self._tasks.create_task(self._recover(victim, fault)))
+                return
+
+    def _victim(self, fault, standing):
+        live = [
+            each for each in (*self._crew.workers, *self._servers) if each.role == fault.target and each.live
+        ]
+        if fault.target not in ("agent", "vm"):
+            return live[0] if live else None
+        # Somebody must be there to supersede a frozen worker.
+        if len(live) < (2 if fault.kind == "freeze" else 1):
+            return None
+        if standing:
+            return standing if standing in live else None
+        return self._chance.choice(live)
+
+    async def _recover(self, victim, fault):
+        await asyncio.sleep(fault.seconds)
+        await victim.recover(fault.kind)
