@@ -7,6 +7,7 @@ The seed fixes the faults, their order and their spacing; which call each one me
 import argparse
 import asyncio
 import json
+import logging
 import shutil
 import sys
 import tempfile
@@ -27,6 +28,8 @@ def main():
     if options.faults < 1:
         parser.error("--faults must be at least 1")
 
+    # Each kill of PostgreSQL would fill the terminal with the tracebacks of our own pool.
+    logging.getLogger("asyncpg.pool").setLevel(logging.CRITICAL)
     home = Path(tempfile.mkdtemp(prefix="perdure-chaos-"))
     print(f"Logs are in {home}/dev/logs, and are kept if anything fails.", file=sys.stderr)
     report = asyncio.run(campaign(home, options.seed, options.faults, options.break_deduplication))

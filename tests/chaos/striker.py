@@ -14,6 +14,7 @@ _AROUND_A_CALL = ("before_intent", "after_intent", "after_call", "after_completi
 _SPACING_SECONDS = 0.3
 # A fault whose point nobody reaches in this time strikes anyway, and is counted as `any_time`.
 _PATIENCE_SECONDS = 60
+_HOPELESS_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Striker:
             overdue = time.monotonic() - _PATIENCE_SECONDS
             self._due = [(at, replace(f, point=ANY_TIME) if at < overdue else f) for at, f in self._due]
             self._strike_first(ANY_TIME)
+            if any(at < time.monotonic() - _HOPELESS_SECONDS for at, _ in self._due):
+                raise RuntimeError("A fault has found no live process to strike for minutes. See the logs.")
 
     async def reach(self, pid, point, name, run, local):
         """A call stands at this point until we return."""
