@@ -8,7 +8,6 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from perdure.activities import extensions, secrets
-from perdure.activities.serving import describe
 from perdure.activities.site import Site, blocked
 from perdure.definitions import Action, Call, File, Later, Step
 from perdure.definitions.actions import by_name
@@ -54,6 +53,8 @@ class _Services:
     async def save_file(self, path: str, data: bytes) -> File:
         if len(data) > MAX_FILE_BYTES:
             raise InvalidInput(f"{path} has {len(data)} bytes, and the limit for a file is {MAX_FILE_BYTES}.")
+        if name := secrets.found_in(data, self.secrets):
+            raise InvalidInput(f"{path} holds the secret {name}, which may not be stored with a run.")
         return File(path=path, sha256=await files.save(self.site.ledger, data), size=len(data))
 
     def start(self, work: Any) -> Any:
@@ -65,16 +66,7 @@ class _Services:
         return asyncio.run_coroutine_threadsafe(work, self.loop).result()
 
     def redact(self, value: Any) -> Any:
-        """JSON data without the tenant's secrets, which a tool's result or error may echo."""
-        if not self.secrets:
-            return value
-        if isinstance(value, dict):
-            return {self.redact(key): self.redact(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.redact(item) for item in value]
-        for name, secret in self.secrets.items() if isinstance(value, str) else ():
-            value = value.replace(secret, f"[secret {name}]") if secret else value
-        return value
+        return secrets.redact(value, self.secrets)
 
 
 async def make_call(
@@ -126,7 +118,7 @@ async def _run(function: Function, values: Mapping[str, Any], call: Call | None)
     except ToolError as error:
         return Result("refused", redact(f"Error: {error}"))
     except (Exception, SystemExit) as error:
-        return Result("error", redact(describe(error)))
+        return Result("error", redact(f"{type(error).__name__}: {error}")[:10_000])
     value = redact(as_json(returned))
     if (size := len(payloads.encode(value))) > payloads.MAX_PAYLOAD_BYTES:
         value = f"It succeeded, but its result of {size} bytes is over the limit of 32 MiB and was not kept."

@@ -1,16 +1,106 @@
 """A tenant's quotas and tool policy, applied at the time of each call."""
 
-from perdure.activities.site import Site
+import asyncio
+from fnmatch import fnmatchcase
+
+from temporalio import activity
+
+from perdure.activities import grants
+from perdure.activities.serving import try_again
+from perdure.activities.site import Answer, Site
+from perdure.definitions import Step
+from perdure.messages.calls import Outcome
+from perdure.store import quotas
+from perdure.store.database import Erased
+from perdure.store.tenants import Limits
+
+# A wait this short is spent in the activity, which costs less than a timer and two ledger entries.
+_SHORT_WAIT = 1.0
+_LONGEST_VM_PAUSE = 15
 
 
 async def before_model_call(site: Site) -> None:
     """Called before each attempt at a model call."""
+    tenant, limits = site.ref.tenant, await _limits(site)
+    if limits.tokens_per_day is not None and (wait := await quotas.token_wait(site.runtime.database, tenant)):
+        raise grants.held(
+            f"The tenant {tenant!r} has spent its {limits.tokens_per_day} tokens for today. "
+            "The run goes on at 00:00 UTC, or when the limit is raised.",
+            wait,
+        )
+    if limits.requests_per_minute is not None:
+        wait = await quotas.request_wait(site.ledger, site.position, _SHORT_WAIT)
+        if wait > _SHORT_WAIT:
+            raise grants.held(
+                f"The tenant {tenant!r} is at its limit of {limits.requests_per_minute} model requests "
+                "a minute. This one waits for its turn.",
+                wait,
+            )
+        await asyncio.sleep(wait)
 
 
 async def before_vm(site: Site, vm: str) -> None:
     """Called before a command or a wake that may start a VM."""
+    tenant, most = site.ref.tenant, (await grants.of(site.runtime, site.ref.tenant)).limits.vms
+    if most is None or await quotas.claim_vm(site.runtime.database, tenant, vm, most):
+        if most is not None or activity.info().attempt > 1:
+            await _say(site, None)
+        return
+    if site.ref.turn is None:
+        # Waking ahead of a command only saves time. The command will ask again.
+        raise Answer(Outcome())
+    await _hold_vm(site, f"The tenant {tenant!r} is at its limit of {most} running VMs.")
 
 
 async def tool_refusal(site: Site, tool: str) -> str | None:
     """Why the tenant may not call this tool or step now, if it may not."""
-    return None
+    limits = await _limits(site)
+    if limits.allow_tools is None and not limits.deny_tools:
+        return None
+    # A step that touches nothing outside is the app's own arithmetic, which no tenant is granted.
+    if site.node.kind == "step" and site.code(Step).effect == "pure":
+        return None
+    allowed = limits.allow_tools is None or _matches(tool, limits.allow_tools)
+    if allowed and not _matches(tool, limits.deny_tools):
+        return None
+    return f"Not run: the tool policy of the tenant {site.ref.tenant!r} forbids {tool}."
+
+
+async def retry_refusal(site: Site, tool: str, changes_world: bool) -> str | None:
+    """As `tool_refusal`, for a further attempt. An effect may have happened, so it is held, not refused."""
+    refusal = await tool_refusal(site, tool)
+    if refusal and changes_world:
+        raise grants.held(
+            f"The tool policy of the tenant {site.ref.tenant!r} now forbids {tool}, which was begun and is "
+            "not settled. Allow it, or cancel the run and resolve the call."
+        )
+    return refusal
+
+
+def _matches(tool: str, patterns: list[str]) -> bool:
+    return any(fnmatchcase(tool, pattern) for pattern in patterns)
+
+
+async def _limits(site: Site) -> Limits:
+    granted = await grants.of(site.runtime, site.ref.tenant)
+    if granted.stored.erased:
+        raise Erased("The tenant was erased.")
+    if granted.restored and site.ref.sandbox:
+        await _hold_vm(site, grants.restore_notice(site.ref.tenant))
+    if granted.restored:
+        raise grants.held(grants.restore_notice(site.ref.tenant))
+    return granted.limits
+
+
+async def _hold_vm(site: Site, reason: str) -> None:
+    """No signal says when another run's VM stops, so Temporal asks again. That adds nothing to a history."""
+    await _say(site, reason)
+    raise try_again(reason, min(activity.info().attempt, _LONGEST_VM_PAUSE))
+
+
+async def _say(site: Site, reason: str | None) -> None:
+    stream = await site.ledger.stream(f"!quota:{site.position}")
+    last = stream.entries[-1] if stream.entries else None
+    if (last.payload if last else None) != reason:
+        kind = "blocked" if reason else "continued"
+        await site.commit([site.draft(kind, payload=reason or ..., position=stream.position)], stream)

@@ -11,6 +11,7 @@ from urllib.parse import quote
 import openai
 from blake3 import blake3
 
+from perdure.activities import secrets
 from perdure.activities.site import Site
 from perdure.context.conversation import Conversation
 from perdure.definitions import Model
@@ -45,29 +46,33 @@ class Reply:
     completion_tokens: int
 
 
-async def _api_key(site: Site, model: Model) -> str | None:
-    return os.environ.get(model.api_key_env)
+async def client_for(site: Site, model: Model) -> openai.AsyncOpenAI:
+    """A client of the model's server, with the tenant's key."""
+    client, key = await _connection(site, model)
+    return client.with_options(api_key=key)
 
 
-async def _client(site: Site, model: Model) -> openai.AsyncOpenAI:
+async def _connection(site: Site, model: Model) -> tuple[openai.AsyncOpenAI, str]:
+    """All tenants share a server's connections, so the key goes with each request."""
     # Read at each call, so that a key or address set after start-up is used.
-    base_url, key = model.base_url or os.environ.get("OPENAI_BASE_URL"), await _api_key(site, model)
+    base_url = model.base_url or os.environ.get("OPENAI_BASE_URL")
+    key = await secrets.model_key(site.runtime, site.ref.tenant, model.api_key_env)
     if not key and not base_url:
         raise ProviderError(f"No model server is set. Set {model.api_key_env}, OPENAI_BASE_URL, or both.")
+    if key and not (key.isascii() and key.isprintable()):
+        raise ProviderError(f"The key in {model.api_key_env} has a character that no header can hold.")
     clients = site.runtime.model_clients
-    if (base_url, key) not in clients:
-        clients[base_url, key] = openai.AsyncOpenAI(
-            base_url=base_url or None, api_key=key or "none", max_retries=0
-        )
-    client: openai.AsyncOpenAI = clients[base_url, key]
-    return client
+    if base_url not in clients:
+        clients[base_url] = openai.AsyncOpenAI(base_url=base_url or None, api_key="none", max_retries=0)
+    return clients[base_url], key or "none"
 
 
 async def complete(site: Site, model: Model, conversation: Conversation) -> Reply:
     if "model" not in conversation.setup:
         raise ProviderError(f"{site.path} has no model. Set PERDURE_MODEL, or give it Agent(model=...).")
-    client = await _client(site, model)
+    client, key = await _connection(site, model)
     headers = {
+        "Authorization": f"Bearer {key}",
         "Content-Type": "application/json",
         "X-Perdure-Run": quote(site.run.id, safe=""),
         "X-Perdure-Agent": quote(site.name),
@@ -83,22 +88,26 @@ async def complete(site: Site, model: Model, conversation: Conversation) -> Repl
             options={"headers": headers, "timeout": seconds(model.timeout, "timeout")},
         )
     except openai.APIStatusError as error:
-        raise _from_status(error, model, client.api_key) from None
+        raise _from_status(error, model, key) from None
     except openai.APIConnectionError as error:
         where = f"{client.base_url.host}:{client.base_url.port or client.base_url.scheme}"
-        detail = f"{error} {error.__cause__ or ''}".replace(client.api_key, "[key]").strip()
+        detail = _without(key, f"{error} {error.__cause__ or ''}").strip()
         raise ProviderError(f"The model server at {where} can't be reached.", detail, passing=True) from None
     try:
         return _parse(json.loads(body), site.key(), conversation.call_ids())
     except (ValueError, LookupError, TypeError, AttributeError):
         summary = "The model server's reply is not a chat completion."
-        raise ProviderError(summary, body[:2000].decode(errors="replace"), passing=True) from None
+        detail = _without(key, body[:20_000].decode(errors="replace"))[:2000]
+        raise ProviderError(summary, detail, passing=True) from None
+
+
+def _without(key: str, text: str) -> str:
+    return text.replace(key, "[key]") if len(key) >= 8 else text
 
 
 def _from_status(error: openai.APIStatusError, model: Model, key: str) -> ProviderError:
     status = error.status_code
-    detail = error.response.text[:4000]
-    detail = detail.replace(key, "[key]") if len(key) > 8 else detail
+    detail = _without(key, error.response.text)[:4000]
     summary = f"The model server answered {status}."
     if status in (401, 403):
         return ProviderError(f"{summary} Check the key in {model.api_key_env}, then retry the run.", detail)

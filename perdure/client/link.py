@@ -16,7 +16,7 @@ from perdure.errors import Conflict, error_from_code
 from perdure.messages.calls import INLINE_BYTES, STORED, WORKFLOW_TASK_TIMEOUT, Carry
 from perdure.messages.positions import workflow_id
 from perdure.settings import Settings
-from perdure.store import Database, payloads
+from perdure.store import Database, payloads, quotas
 from perdure.store.entries import Draft
 from perdure.store.runs import Run
 
@@ -55,6 +55,13 @@ class Link:
 
     async def drive(self, run: Run, *, input: Any = ..., signal: str | None = None, body: Any = ...) -> None:
         """See that a workflow is following the run. With no `input`, it takes everything from the ledger."""
+        # A worker drives a queued run when its turn comes. A signal can't wait for that.
+        if run.opened or signal or await quotas.admit(self.database, run):
+            await self.start_workflow(run, input=input, signal=signal, body=body)
+
+    async def start_workflow(
+        self, run: Run, *, input: Any = ..., signal: str | None = None, body: Any = ...
+    ) -> None:
         inline = input is not ... and len(payloads.encode(input)) <= INLINE_BYTES
         temporal = await self.temporal()
         async with reaching(temporal):

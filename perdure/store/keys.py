@@ -3,11 +3,16 @@
 import base64
 import binascii
 import secrets
+from typing import Self
 
 from blake3 import blake3
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from perdure.errors import SetupError
 from perdure.store.database import Database
+
+_FORMAT = b"\x01"
 
 
 def master_key(text: str | None) -> bytes:
@@ -34,3 +39,26 @@ async def tenant_key(database: Database, master: bytes, tenant: str, purpose: st
             )
             salt = await connection.fetchval(query, tenant)
     return blake3(salt + f"{purpose}:{tenant}".encode(), key=master).digest()
+
+
+class Vault:
+    """Encrypts one tenant's credentials. Each is bound to its label, so none can pass for another."""
+
+    def __init__(self, key: bytes) -> None:
+        self._cipher = AESGCM(key)
+
+    @classmethod
+    async def of(cls, database: Database, master: str | None, tenant: str) -> Self:
+        return cls(await tenant_key(database, master_key(master), tenant, "credentials"))
+
+    def seal(self, label: str, text: str) -> bytes:
+        nonce = secrets.token_bytes(12)
+        return _FORMAT + nonce + self._cipher.encrypt(nonce, text.encode(), _FORMAT + label.encode())
+
+    def open(self, label: str, sealed: bytes) -> str:
+        try:
+            return self._cipher.decrypt(sealed[1:13], sealed[13:], sealed[:1] + label.encode()).decode()
+        except InvalidTag:
+            raise SetupError(
+                "A stored credential can't be decrypted: PERDURE_MASTER_KEY is not the key that stored it."
+            ) from None

@@ -1,0 +1,1 @@
+"""Tools from MCP servers, through the official SDK. It is imported only by apps that use one."""

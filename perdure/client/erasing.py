@@ -1,0 +1,87 @@
+"""Carries a begun erasure through. Every step may be repeated, by this process or by another."""
+
+import asyncio
+import time
+from datetime import datetime
+
+from pydantic import BaseModel
+from temporalio.client import Client as Temporal
+
+from perdure.client import histories
+from perdure.client.link import Link, ticks
+from perdure.messages.positions import DEFAULT_TENANT, workflow_id
+from perdure.store import erasures
+from perdure.store.erasures import Task
+
+ERASURE_WAIT = 300.0
+_BATCH = 200
+_AT_ONCE = 8
+
+
+class Erasure(BaseModel):
+    """A receipt: names, times and counts. `run` is None where the whole tenant was erased."""
+
+    number: int
+    tenant: str
+    run: str | None
+    begun_at: datetime
+    # None until nothing is left.
+    finished_at: datetime | None
+    runs: int
+    memories: int
+    rows: int
+    histories: int
+    vms: int
+    snapshot_bytes: int
+    workflows_left: int
+    vms_left: int
+    # Runs that were forked from this one. Each has its own copy of the past.
+    forks: list[str]
+    # The receipts of other runs, which went too because they repeated a memory of this one.
+    caused: list[int]
+
+
+async def carry_out(link: Link, tenant: str, number: int, wait: float = ERASURE_WAIT) -> Erasure:
+    """Delete the histories, and wait for VM workers to do their part. Past `wait`, workers take over."""
+    deadline = time.monotonic() + wait
+    database, temporal = link.database, await link.temporal()
+    receipt = await _receipt(link, tenant, number)
+    if receipt.run is None and tenant != DEFAULT_TENANT:
+        # A workflow that no worker has opened is unknown to PostgreSQL, and holds its input all the same.
+        prefix = workflow_id(tenant, "*").removesuffix("*")
+        await erasures.add_workflows(database, tenant, number, await histories.ids_under(temporal, prefix))
+    asked: set[str] = set()
+    room = asyncio.Semaphore(_AT_ONCE)
+
+    async def advance(task: Task) -> None:
+        async with room:
+            await _advance(link, temporal, task, asked)
+
+    async for _ in ticks(wait, longest=1):
+        await asyncio.gather(*map(advance, await erasures.temporal_tasks(database, tenant, number, _BATCH)))
+        await erasures.finish(database, tenant, number)
+        receipt = await _receipt(link, tenant, number)
+        if receipt.finished_at and not receipt.workflows_left:
+            break
+    for other in receipt.caused:
+        await carry_out(link, tenant, other, max(deadline - time.monotonic(), 0))
+    return receipt
+
+
+async def _advance(link: Link, temporal: Temporal, task: Task, asked: set[str]) -> None:
+    """A task is done only once Temporal is seen to have nothing left of it."""
+    await histories.stop(temporal, task.name)
+    found = await histories.executions(temporal, task.name)
+    if not found:
+        await erasures.finish_task(link.database, task)
+        return
+    await erasures.count_histories(link.database, task, len(found))
+    for run_id in found:
+        if run_id not in asked:
+            await histories.delete(temporal, task.name, run_id)
+            asked.add(run_id)
+
+
+async def _receipt(link: Link, tenant: str, number: int) -> Erasure:
+    [row] = await erasures.receipts(link.database, tenant, number - 1, 1)
+    return Erasure(**row)

@@ -1,0 +1,67 @@
+"""Deleting histories from Temporal, which does it in the background and lists them with some delay."""
+
+import contextlib
+
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.service import RPCError
+
+from perdure.client.temporal import reaching
+
+_PATIENCE = 120
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+async def ids_under(temporal: Client, prefix: str) -> set[str]:
+    async with reaching(temporal, 10 * _PATIENCE):
+        listed = temporal.list_workflows(f"WorkflowId STARTS_WITH {_quoted(prefix)}")
+        # Some of Temporal's databases take "_" for a wildcard, and ignore case.
+        return {each.id async for each in listed if each.id.startswith(prefix)}
+
+
+async def stop(temporal: Client, workflow_id: str) -> None:
+    with contextlib.suppress(RPCError):
+        async with reaching(temporal):
+            handle = temporal.get_workflow_handle(workflow_id)
+            if (await handle.describe()).status == WorkflowExecutionStatus.RUNNING:
+                await handle.terminate(reason="erased")
+
+
+async def executions(temporal: Client, workflow_id: str) -> list[str]:
+    """Every execution under an id, oldest first: its chain, and earlier chains and resets."""
+    async with reaching(temporal, _PATIENCE):
+        listed = temporal.list_workflows(f"WorkflowId = {_quoted(workflow_id)}")
+        found = sorted([(each.start_time, each.run_id) async for each in listed if each.id == workflow_id])
+    known = [run_id for _, run_id in found]
+    # The newest may not be listed yet, so the chain is followed back until it meets one that is.
+    unlisted: list[str] = []
+    run_id: str | None = None
+    with contextlib.suppress(RPCError):
+        while run_id != "":
+            async with reaching(temporal):
+                handle = temporal.get_workflow_handle(workflow_id, run_id=run_id)
+                run_id = (await handle.describe()).run_id
+                if run_id in known:
+                    break
+                unlisted.insert(0, run_id)
+                events = temporal.get_workflow_handle(workflow_id, run_id=run_id).fetch_history_events(
+                    page_size=1
+                )
+                run_id = (
+                    await anext(events)
+                ).workflow_execution_started_event_attributes.continued_execution_run_id
+    return known + unlisted
+
+
+async def delete(temporal: Client, workflow_id: str, run_id: str) -> None:
+    request = DeleteWorkflowExecutionRequest(
+        namespace=temporal.namespace,
+        workflow_execution=WorkflowExecution(workflow_id=workflow_id, run_id=run_id),
+    )
+    with contextlib.suppress(RPCError):
+        async with reaching(temporal):
+            await temporal.workflow_service.delete_workflow_execution(request, retry=True)

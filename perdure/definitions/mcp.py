@@ -1,0 +1,102 @@
+"""An MCP server, as a source of an agent's tools."""
+
+import importlib.util
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from perdure.definitions.actions import Target, Tool
+from perdure.definitions.agents import Builtin
+from perdure.definitions.functions import check_name, names
+from perdure.errors import DefinitionError, PerdureError, SetupError
+from perdure.messages.plan import Effect
+
+
+def require_sdk() -> None:
+    if importlib.util.find_spec("mcp") is None:
+        raise SetupError("MCP servers need the MCP SDK. Install it with `pip install 'perdure[mcp]'`.")
+
+
+def check_url(url: str, error: type[PerdureError]) -> str:
+    """It is shown in messages, so it may hold no password."""
+    try:
+        parts = urlsplit(url)
+        fits = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        fits = False
+    if not fits or "@" in parts.netloc or not re.fullmatch(r"[!-~]{1,2000}", url):
+        raise error(
+            "An MCP server's URL is http:// or https://, a host and a path, with no user or password."
+        )
+    return url
+
+
+class Mcp(Builtin):
+    """The tools of an MCP server, at `url` or started by `command`. The model sees them as `NAME_TOOL`.
+
+    `token` names the tenant's secret to send as a bearer token; without it, the tenant's OAuth consent
+    is used. `secrets` maps variables of the command's environment to the tenant's secrets. `effect` and
+    the other options apply to every tool, and `tools` sets them for one, by the server's name for it.
+    """
+
+    module = "mcp.tools"
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+        command: Sequence[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        secrets: Mapping[str, str] | None = None,
+        cwd: str | Path | None = None,
+        only: Sequence[str] | None = None,
+        effect: Effect = "once",
+        tools: Mapping[str, Mapping[str, Any]] | None = None,
+        **options: Any,
+    ) -> None:
+        require_sdk()
+        self.name = check_name(name, "an MCP server")
+        self.label = f"The MCP server {name!r}"
+        if (url is None) == (not command):
+            raise DefinitionError(f"{self.label} takes either url= or command=.")
+        if url and (env or secrets or cwd):
+            raise DefinitionError(
+                f"{self.label}: env, secrets and cwd are for a command. A url takes token=."
+            )
+        if command and token:
+            raise DefinitionError(f"{self.label}: token is for a url. A command takes secrets=.")
+        self.url = None if url is None else check_url(url, DefinitionError)
+        self.token = token
+        self.command = names(command or (), f"{self.label}: command")
+        self.env, self.secrets, self.cwd = dict(env or {}), dict(secrets or {}), cwd
+        self.only = None if only is None else names(only, f"{self.label}: only")
+        self._shared = {"effect": effect, **options}
+        self._own = {tool: dict(given) for tool, given in (tools or {}).items()}
+        # Mistakes in the options show now, not when a run first reaches the server.
+        for tool in ("", *self._own):
+            self.tool(tool, _any_arguments)
+
+    @property
+    def named(self) -> set[str]:
+        """The server's tools that the app speaks of."""
+        return {*self._own, *(self.only or ())}
+
+    @property
+    def shown_url(self) -> str:
+        """Without its query, where some servers want a key."""
+        return (self.url or "").partition("?")[0]
+
+    def options(self, tool: str) -> dict[str, Any]:
+        shown = re.sub(r"[^A-Za-z0-9_-]", "_", f"{self.name}_{tool}")[:64]
+        return {"name": shown} | self._shared | self._own.get(tool, {})
+
+    def tool(self, name: str, target: Target) -> Tool:
+        options: Any = self.options(name)
+        return Tool(target, options.pop("effect"), options)
+
+
+def _any_arguments(**arguments: Any) -> Any: ...

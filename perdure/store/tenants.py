@@ -1,0 +1,134 @@
+"""Tenants, with the limits and secrets of each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from perdure.store.database import Connection, Database
+from perdure.store.keys import Vault
+
+# A worker may act on what it read of a tenant for this long, and whoever makes a change waits as long.
+# So a change binds every call that starts after it returns, and few calls pay for a query.
+LEASE_SECONDS = 0.5
+
+_Count = Annotated[int, Field(ge=0, le=10**15, strict=True)]
+_Pattern = Annotated[str, Field(pattern=r"^[A-Za-z0-9_*?-]{1,100}$")]
+
+
+class Limits(BaseModel):
+    """A tenant's quotas and tool policy. None is no limit."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    open_runs: _Count | None = None
+    active_runs: _Count | None = None
+    tokens_per_day: _Count | None = None
+    requests_per_minute: Annotated[_Count, Field(ge=1)] | None = None
+    vms: _Count | None = None
+    allow_tools: list[_Pattern] | None = None
+    deny_tools: list[_Pattern] = []
+    own_model_key: bool = False
+
+
+@dataclass(frozen=True)
+class Grants:
+    """All that a call needs to know of its tenant."""
+
+    limits: Limits
+    sealed: dict[str, bytes]
+    revision: int
+    erased: bool
+
+
+async def register(connection: Connection, tenant: str) -> None:
+    await connection.execute("INSERT INTO tenants VALUES ($1) ON CONFLICT DO NOTHING", tenant)
+
+
+async def page(database: Database, after: str, limit: int) -> list[dict[str, Any]]:
+    async with database.session("") as connection:
+        rows = await connection.fetch(
+            "SELECT tenant AS name, created_at, erased_at FROM tenants WHERE tenant > $1"
+            " ORDER BY tenant LIMIT $2",
+            *(after, limit),
+        )
+    return [dict(row) for row in rows]
+
+
+async def grants(database: Database, tenant: str) -> Grants:
+    async with database.session(tenant) as connection:
+        row = await connection.fetchrow(
+            """SELECT revision, erased_at, to_jsonb(l) AS limits,
+                ARRAY(SELECT (name, sealed) FROM secrets s WHERE s.tenant = $1) AS secrets
+            FROM tenants t LEFT JOIN tenant_limits l USING (tenant) WHERE t.tenant = $1""",
+            tenant,
+        )
+    if row is None:
+        return Grants(Limits(), {}, 0, False)
+    limits = Limits(**{name: row["limits"][name] for name in Limits.model_fields if row["limits"]})
+    return Grants(limits, dict(row["secrets"]), row["revision"], row["erased_at"] is not None)
+
+
+async def change_limits(database: Database, tenant: str, changes: Limits) -> None:
+    """Sets only the fields that `changes` was given."""
+    given: Mapping[str, Any] = changes.model_dump(exclude_unset=True)
+    async with database.transaction(tenant) as connection:
+        await register(connection, tenant)
+        await connection.execute("INSERT INTO tenant_limits VALUES ($1) ON CONFLICT DO NOTHING", tenant)
+        for name, value in given.items():
+            await connection.execute(f"UPDATE tenant_limits SET {name} = $2 WHERE tenant = $1", tenant, value)
+        if "requests_per_minute" in given:
+            await connection.execute(
+                "UPDATE tenant_limits SET requests_until = DEFAULT WHERE tenant = $1", tenant
+            )
+            await connection.execute("DELETE FROM request_turns WHERE tenant = $1", tenant)
+
+
+async def raise_revision(database: Database, tenant: str, least: int = 0) -> int:
+    async with database.session(tenant) as connection:
+        await register(connection, tenant)
+        revision: int = await connection.fetchval("SELECT raise_revision($1)", least)
+    return revision
+
+
+async def reopen(database: Database, tenant: str) -> None:
+    async with database.session(tenant) as connection:
+        await connection.execute("SELECT reopen_tenant()")
+
+
+async def set_secret(database: Database, vault: Vault, tenant: str, name: str, value: str) -> bool:
+    """True if it took the place of another value."""
+    async with database.transaction(tenant) as connection:
+        replaced = await _delete_secret(connection, tenant, name)
+        await connection.execute(
+            "INSERT INTO secrets VALUES ($1, $2, $3)"
+            " ON CONFLICT (tenant, name) DO UPDATE SET sealed = $3, set_at = now()",
+            *(tenant, name, vault.seal(_label(name), value)),
+        )
+    return replaced
+
+
+async def delete_secret(database: Database, tenant: str, name: str) -> bool:
+    async with database.session(tenant) as connection:
+        return await _delete_secret(connection, tenant, name)
+
+
+async def _delete_secret(connection: Connection, tenant: str, name: str) -> bool:
+    query = "DELETE FROM secrets WHERE tenant = $1 AND name = $2 RETURNING true"
+    return bool(await connection.fetchval(query, tenant, name))
+
+
+async def secret_names(database: Database, tenant: str) -> dict[str, datetime]:
+    async with database.session(tenant) as connection:
+        rows = await connection.fetch("SELECT name, set_at FROM secrets WHERE tenant = $1 ORDER BY 1", tenant)
+    return {row["name"]: row["set_at"] for row in rows}
+
+
+def open_secrets(vault: Vault, sealed: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: vault.open(_label(name), value) for name, value in sealed.items()}
+
+
+def _label(name: str) -> str:
+    return f"secret:{name}"

@@ -1,0 +1,99 @@
+"""Erasing one run, and reading receipts. A whole tenant is erased by `perdure tenant erase`."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from perdure.errors import InvalidInput
+from perdure.workers.cli.arguments import DEFAULT_TENANT, PAGE, AsJson, Tenant
+from perdure.workers.cli.running import with_client
+from perdure.workers.cli.terminal import note, print_fields, print_json, print_table, printable
+
+if TYPE_CHECKING:
+    from perdure.client import Client
+    from perdure.client.erasing import Erasure
+
+commands = typer.Typer()
+
+UNFINISHED = 1
+Patience = Annotated[
+    float,
+    typer.Option(
+        "--timeout", min=0, metavar="SECONDS", help="How long to wait before leaving it to workers."
+    ),
+]
+
+
+@commands.command()
+def erase(
+    run_id: Annotated[str | None, typer.Argument(metavar="ID", help="The run's id.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Don't ask.")] = False,
+    patience: Patience = 300,
+    as_json: AsJson = False,
+    tenant: Annotated[str, typer.Option(help="The tenant that the run belongs to.")] = DEFAULT_TENANT,
+) -> None:
+    """Erase one run for good: its payloads, VMs and histories."""
+    if run_id is None:
+        raise InvalidInput("Name the run to erase. To erase a whole tenant, use `perdure tenant erase`.")
+    if not yes:
+        if not sys.stdin.isatty():
+            raise InvalidInput("Erasing can't be undone. With no terminal to ask at, add --yes.")
+        question = f"Erase the run {run_id!r} of the tenant {tenant!r}? This can't be undone."
+        typer.confirm(printable(question), abort=True, err=True)
+    report(with_client(lambda client: client.erase(run_id, wait=patience), tenant), as_json)
+
+
+@commands.command()
+def erasures(as_json: AsJson = False, tenant: Tenant = DEFAULT_TENANT) -> None:
+    """List the receipts of erasures."""
+
+    async def work(client: Client) -> list[Erasure]:
+        found: list[Erasure] = []
+        while page := await client.erasures(after=found[-1].number if found else 0, limit=PAGE):
+            found += page
+        return found
+
+    found = with_client(work, tenant)
+    if as_json:
+        print_json(found)
+        return
+    rows = [
+        (each.number, each.run or "(the whole tenant)", each.begun_at, each.finished_at or "not yet")
+        for each in found
+    ]
+    print_table(("receipt", "run", "begun", "finished"), rows, empty="Nothing has been erased.")
+
+
+def report(receipt: Erasure, as_json: bool) -> None:
+    if as_json:
+        print_json(receipt)
+    else:
+        print_fields(
+            {
+                "receipt": receipt.number,
+                "tenant": receipt.tenant,
+                "run": receipt.run,
+                "begun": receipt.begun_at,
+                "finished": receipt.finished_at or "not yet",
+                "runs": receipt.runs,
+                "memories": receipt.memories or None,
+                "database rows": receipt.rows,
+                "histories": receipt.histories,
+                "VMs": receipt.vms,
+                "snapshot bytes": receipt.snapshot_bytes,
+            }
+        )
+    if receipt.caused:
+        note(f"{len(receipt.caused)} other runs repeated its memories and went too. See `perdure erasures`.")
+    if receipt.forks:
+        note(f"These forks hold their own copies, and were not erased: {', '.join(receipt.forks)}.")
+    if receipt.workflows_left:
+        note(f"Temporal has yet to delete {receipt.workflows_left} workflows.")
+    if receipt.vms_left:
+        note("VMs and snapshots are left. Is `perdure vmhost` running?")
+    if receipt.finished_at is None:
+        note("Workers go on with it, and so does running this command again.")
+        raise typer.Exit(UNFINISHED)

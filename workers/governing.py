@@ -1,0 +1,58 @@
+"""What an agent worker does for tenants beside their runs: it starts queued ones, and resumes erasures."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from perdure.activities import grants
+from perdure.activities.runtime import Runtime, logger
+from perdure.client import erasing
+from perdure.client.link import Link
+from perdure.errors import Unavailable
+from perdure.store import erasures, quotas, runs
+
+_IDLE_SECONDS = 1.0
+_QUEUE_SECONDS = 0.2
+_ABANDONED_SECONDS = 10
+# An erasure that waits for a VM worker must not keep the others waiting.
+_TURN_SECONDS = 5
+
+
+async def govern(runtime: Runtime) -> None:
+    """Runs for as long as the worker does. Any number of workers may run it at once."""
+    link = Link(runtime.settings, runtime.database, runtime.temporal)
+    seen: set[int] = set()
+
+    async def start_queued() -> float:
+        tenants = await quotas.tenants_with_queues(link.database)
+        for tenant in tenants:
+            for uid in await quotas.admit_queued(link.database, tenant):
+                await link.start_workflow(await runs.by_uid(link.database, tenant, uid))
+        return _QUEUE_SECONDS if tenants else _IDLE_SECONDS
+
+    async def follow_erasures() -> float:
+        nonlocal seen
+        recent = await erasures.recent(link.database, _ABANDONED_SECONDS)
+        for erasure in recent:
+            if erasure["number"] not in seen:
+                runtime.forget_runs()
+                grants.forget(runtime, erasure["tenant"])
+        seen = {erasure["number"] for erasure in recent}
+        for erasure in recent:
+            if erasure["abandoned"]:
+                await erasing.carry_out(link, erasure["tenant"], erasure["number"], _TURN_SECONDS)
+        return _IDLE_SECONDS
+
+    await asyncio.gather(_repeat(start_queued), _repeat(follow_erasures))
+
+
+async def _repeat(work: Callable[[], Awaitable[float]]) -> None:
+    """`work` says how long to pause after it."""
+    while True:
+        try:
+            pause = await work()
+        except Unavailable:
+            pause = _IDLE_SECONDS
+        except Exception:
+            logger.exception("Could not %s", work.__name__.replace("_", " "))
+            pause = _ABANDONED_SECONDS
+        await asyncio.sleep(pause)
