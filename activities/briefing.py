@@ -1,19 +1,40 @@
-"""Gathers, from the store, the material that an agent's context is rebuilt from."""
+"""Gathers, from the store, the material that an agent's context is rebuilt from.
 
-from perdure.activities import extensions, observations
-from perdure.activities.observations import Seen
-from perdure.activities.site import Site
+A rebuild reads only the turns since the last one. What must outlive those turns it carries on, as entry
+numbers in the facts of its `rebuild` entry, so that turn 5,000 costs what turn 100 did.
+"""
+
+import contextlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from perdure.activities import calling, extensions, observations
+from perdure.activities.observations import Recheck
+from perdure.activities.site import Answer, Site
 from perdure.context import parts, registry
+from perdure.context.conversation import Conversation
 from perdure.context.parts import Part
 from perdure.context.rebuild import Material, Source
 from perdure.definitions import Agent
-from perdure.store import effects, partitions, payloads, requests
+from perdure.store import briefs, effects, partitions, payloads, requests
 from perdure.store.effects import Effect
 from perdure.store.entries import Draft, Entry
 
 _MOST_EFFECTS = 200
-_MOST_READS = 50
+_MOST_CALLS = 100
 _ARGUMENTS, _RESULT = 200, 120
+_MISSION = ("input", "item", "task")
+_UNVERIFIED = "NEEDS VERIFICATION:"
+
+
+@dataclass
+class Brief:
+    material: Material
+    # Entries that record the reads made for it.
+    entries: list[Draft] = field(default_factory=list)
+    # Facts for the next rebuild to start from.
+    carried: dict[str, Any] = field(default_factory=dict)
 
 
 def system_text(agent: Agent, description: str) -> str:
@@ -24,120 +45,186 @@ def system_text(agent: Agent, description: str) -> str:
     return "\n\n".join(filter(None, paragraphs)) or "Carry out the mission."
 
 
+async def steps_behind(site: Site, reads: Iterable[Entry]) -> set[str]:
+    """The agent itself, and the steps whose work it stands on."""
+    ancestry = await partitions.ancestry(site.ledger, reads)
+    return {site.path} | {write.facts.get("by") or write.step or "" for write in ancestry}
+
+
 async def gather(
-    site: Site, agent: Agent, turns: list[list[Part]], room: int
-) -> tuple[Material, list[Draft]]:
-    """The material, and entries that record the reads made again for it. `room` bounds what is fetched."""
+    site: Site, agent: Agent, previous: Conversation | None, turns: list[list[Part]], room: int
+) -> Brief:
+    """`room` bounds what is fetched."""
     reads = await site.reads()
-    rules = await registry.load(site.ledger, site.run.constraints)
+    rules = await registry.active(site.ledger, site.run.constraints, site.name, site.path)
     material = Material(
         system_text(agent, site.pipeline.description),
         sources=[_source(site, alias, write) for alias, write in reads.items()],
-        constraints=[
-            r.line() for r in rules.values() if r.status == "active" and r.applies(site.name, site.path)
-        ],
+        constraints=[rule.line() for rule in rules],
         turns=turns,
         first=not site.ref.turn,
     )
-    ancestry = await partitions.ancestry(site.ledger, reads.values())
-    steps = {site.path} | {write.facts.get("by") or write.step or "" for write in ancestry}
-    await _add_effects(site, material, steps, min(_MOST_EFFECTS, max(room // 200, 5)))
-    entries = [
-        draft for brief in extensions.hooks(site, agent, "brief") for draft in await brief(material, room)
-    ]
-    if material.first:
-        return material, entries
-    await _add_pending(site, material)
-    texts = [turn[0].message["content"] for turn in turns if turn[0].message["content"]]
-    material.subtask = f"You are at turn {site.ref.turn}. Go on from your latest turns below."
-    material.subtask += f" You last said: {texts[-1]}" if texts else ""
-    return material, entries + await _add_observations(
-        site, agent, material, min(_MOST_READS, max(room // 1000, 8))
-    )
+    brief, before = Brief(material), previous.rebuild.facts if previous else {}
+    steps = await steps_behind(site, reads.values())
+    await _add_effects(site, brief, before, steps, min(_MOST_EFFECTS, max(room // 200, 5)))
+    for hook in extensions.hooks(site, agent, "brief"):
+        brief.entries += await hook(material, room)
+    if previous and not material.first:
+        most = min(_MOST_CALLS, max(room // 1500, 8))
+        turn = site.ref.turn or 0
+        since = max(min(previous.frame.facts["base"] - 1, turn - most), 0)
+        calls = await briefs.of_calls(site.ledger, site.path, range(since, turn))
+        await _add_calls(site, material, calls, most + len(turns))
+        await _add_pending(site, brief, before, calls)
+        await _add_freshness(site, agent, brief, before, calls)
+        await _add_subtask(site, brief, before)
+    brief.carried = {name: value for name, value in brief.carried.items() if value}
+    return brief
 
 
 def _source(site: Site, alias: str, write: Entry) -> Source:
     facts = write.facts
     heading = alias
     if write.step != "input":
-        when = write.at.strftime("%Y-%m-%d %H:%M UTC")
-        heading += (
-            f" (version {facts['version']}, written by {write.step} at {when}, policy {facts['policy']}"
-        )
+        heading += f" (version {facts['version']}, written by {write.step} at {_when(write)}"
+        heading += f", policy {facts['policy']}"
         heading += "; corrected by a person" * bool(facts.get("corrected"))
-        heading += (
-            "; made from compressed input, so it may lack details" * bool(facts.get("compressed")) + ")"
-        )
-    return Source(heading, parts.text_of(site.value(write)), write.seq)
+        heading += "; made from compressed input, so it may lack details" * bool(facts.get("compressed"))
+        heading += ")"
+    return Source(heading, parts.text_of(site.value(write)), write.seq, mission=alias in _MISSION)
 
 
-def _call_text(tool: str, arguments: object) -> str:
-    return f"{tool}({parts.clip(payloads.as_text(arguments), _ARGUMENTS)})"
+def _when(entry: Entry) -> str:
+    return entry.at.strftime("%Y-%m-%d %H:%M UTC")
+
+
+def _quoted(value: Any, room: int) -> str:
+    """As JSON, on one line, so that no tool's output can pass for a section of the context."""
+    return parts.clip(payloads.as_text(value), room)
+
+
+def _call_text(tool: str, arguments: Any) -> str:
+    return f"{tool}({_quoted(arguments, _ARGUMENTS)})"
 
 
 def _effect_line(site: Site, effect: Effect) -> str:
     who = "" if effect.intent.step == site.path else f" by {effect.intent.step}"
     line = f"DONE{who}: {_call_text(effect.tool, effect.intent.payload)}"
-    line += f" -> {parts.clip(parts.text_of(effect.result), _RESULT)} (entry {effect.intent.seq})"
-    return line + (
-        ". The run was rolled back to before it, but it still stands." if effect.intent.undone else ""
-    )
+    line += f" -> {_quoted(effect.result, _RESULT)} (entry {effect.intent.seq})"
+    return line + ". The run was rolled back to before it, but it still stands." * effect.intent.undone
 
 
-async def _add_effects(site: Site, material: Material, steps: set[str], most: int) -> None:
+async def _add_effects(site: Site, brief: Brief, before: dict[str, Any], steps: set[str], most: int) -> None:
+    material = brief.material
     found, total = await effects.recent(site.ledger, steps, most)
-    material.older_effects = total - len(found)
+    material.older_effects = total > len(found)
     if site.ref.epoch:
         # An item's agent has no use for what its thousands of siblings did.
         standing = await effects.rolled_back(site.ledger)
         found += [each for each in standing if not site.scope or each.intent.step in steps]
+    older = set(before.get("doubts", ())) - {effect.intent.seq for effect in found}
+    found = [await effects.of_intent(site.ledger, seq) for seq in sorted(older)] + found
+    doubts = brief.carried["doubts"] = []
     for effect in found:
         if effect.status == "in_doubt" and effect.stands:
             call = _call_text(effect.tool, effect.intent.payload)
-            material.pending.append(
-                f"NEEDS VERIFICATION: {call} was begun, and may or may not have happened."
-            )
+            material.pending.append(f"{_UNVERIFIED} {call} was begun, and may or may not have happened.")
+            doubts.append(effect.intent.seq)
         elif effect.stands:
             material.effects.append(_effect_line(site, effect))
 
 
-async def _add_pending(site: Site, material: Material) -> None:
-    if await site.ledger.latest("conflict", bodies=False):
-        for request in await requests.of_run(site.ledger, "open"):
-            if request.kind == "conflict":
-                why = parts.clip(request.entry.payload["why"], 300)
-                material.pending.append(f"NEEDS VERIFICATION: a person has yet to settle a conflict. {why}")
-    for void in await site.ledger.of_steps("void", [site.path], 5):
-        if not await site.ledger.asked_again(void):
+async def _add_calls(site: Site, material: Material, calls: list[Entry], most: int) -> None:
+    """Reads, computations, commands, and calls that were not run. Effects have lines of their own."""
+    intents = {entry.position: entry for entry in calls if entry.kind == "intent"}
+    listed = {position for position, intent in intents.items() if intent.topic == "effect"}
+    results = [e for e in calls if e.kind == "completion" and "tool" in e.facts]
+    results = [e for e in results if e.position not in listed or e.facts["outcome"] != "ok"][-most:]
+    asked = [intents[entry.position] for entry in results if entry.position in intents]
+    texts = await briefs.openings(site.ledger, results + asked, _ARGUMENTS + 10)
+    for result in results:
+        intent = intents.get(result.position)
+        arguments = parts.clip(texts.get(intent.seq, ""), _ARGUMENTS) if intent else "..."
+        line = f"{result.facts['tool']}({arguments}) -> {parts.clip(texts.get(result.seq, ''), _RESULT)}"
+        when = f", read at {_when(result)}" if result.topic == "read" else ""
+        material.calls.append((result.seq, f"{line} (entry {result.seq}{when})"))
+
+
+async def _add_pending(site: Site, brief: Brief, before: dict[str, Any], calls: list[Entry]) -> None:
+    pending = brief.material.pending
+    for request in await requests.of_run(site.ledger, "open"):
+        if request.kind == "conflict":
+            why = _quoted(request.entry.payload["why"], 300)
+            pending.append(f"{_UNVERIFIED} a person has yet to settle a conflict: {why}")
+    numbers = {*before.get("voided", ()), *(entry.seq for entry in calls if entry.kind == "dropped")}
+    last_asked = {e.facts.get("tool"): e.seq for e in calls if e.kind in ("request", "intent")}
+    voided = brief.carried["voided"] = []
+    for void in await site.ledger.numbered(numbers) if numbers else ():
+        if last_asked.get(void.facts["tool"], 0) < void.seq:
             call = _call_text(void.facts["tool"], void.payload)
-            material.pending.append(
-                f"NEEDS VERIFICATION: {call} was NOT made, because its approval was void."
-            )
+            pending.append(f"{_UNVERIFIED} {call} was NOT made, because its approval was void.")
+            voided.append(void.seq)
 
 
-async def _add_observations(site: Site, agent: Agent, material: Material, most: int) -> list[Draft]:
-    entries = await site.ledger.of_steps("read", [site.path], most)
-    seen = observations.latest(await observations.with_intents(site, entries))
-    split = max(len(seen) - agent.context.recheck, 0)
-    rechecks = await observations.recheck(site, seen[split:])
-    material.steps = [_read_line(each) for each in seen]
-    if split or len(entries) == most:
-        material.warnings.append("Older reads were not made again, and may be out of date.")
-    for notice in await site.ledger.of_steps("notice", [site.path], 3):
-        if notice.kind == "rewound":
-            material.warnings.append(parts.clip(notice.payload, 600))
+async def _add_freshness(
+    site: Site, agent: Agent, brief: Brief, before: dict[str, Any], calls: list[Entry]
+) -> None:
+    warnings = brief.material.warnings
+    reads = await _distinct_reads(site, before.get("reads", []), calls)
+    split = max(len(reads) - agent.context.recheck, 0)
+    brief.carried["reads"] = reads[split:]
+    rechecks = await _read_again(site, reads[split:])
+    if before.get("unchecked") or len(rechecks) < len(reads):
+        brief.carried["unchecked"] = True
+        warnings.append("Older reads were not made again, and may be out of date.")
+    rewinds = [entry.seq for entry in calls if entry.kind == "rewound" and entry.topic == "notice"]
+    for notice in await site.ledger.numbered(rewinds[-3:]) if rewinds else ():
+        warnings.append(parts.clip(notice.payload, 600))
     for each in rechecks:
-        if each.changed:
-            call = _call_text(each.seen.tool, each.seen.intent.payload)
-            now = parts.clip(parts.text_of(each.result.value), 300)
-            material.warnings.append(f"STALE: {call} has changed since you read it. It now gives: {now}")
-    # Not under the topic `read`: the agent sees these only in part, so an approval must not rest on them.
-    return [
-        site.draft("recheck", each.facts(), each.result.value if each.changed else ...) for each in rechecks
-    ]
+        call = _call_text(each.seen.tool, each.seen.intent.payload)
+        now = _quoted(each.result.value, 300)
+        if each.result.outcome == "error":
+            warnings.append(f"UNCHECKED: {call} may be out of date. Reading it again failed: {now}")
+        elif each.changed:
+            warnings.append(f"STALE: {call} has changed since you read it. It now gives: {now}")
+        # Not under the topic `read`: the agent sees these only in part, so no approval may rest on them.
+        brief.entries.append(site.draft("recheck", each.facts(), each.result.value if each.changed else ...))
 
 
-def _read_line(seen: Seen) -> str:
-    value = parts.clip(parts.text_of(seen.entry.payload), _RESULT)
-    when = seen.entry.at.strftime("%Y-%m-%d %H:%M UTC")
-    return f"Read at {when}: {_call_text(seen.tool, seen.intent.payload)} -> {value} (entry {seen.entry.seq})"
+async def _distinct_reads(site: Site, carried: list[int], calls: list[Entry]) -> list[int]:
+    """The entry of the last result for each tool and arguments, oldest first."""
+    results = await site.ledger.numbered(carried, bodies=False) if carried else []
+    asked = [entry.facts["intent"] for entry in results]
+    intents = {e.seq: e for e in (await site.ledger.numbered(asked, bodies=False) if asked else []) + calls}
+    results += [entry for entry in calls if entry.kind == "completion" and entry.topic == "read"]
+    newest = {}
+    for result in sorted(results, key=lambda entry: entry.seq):
+        newest[result.facts["tool"], intents[result.facts["intent"]].hash] = result.seq
+    return sorted(newest.values())
+
+
+async def _read_again(site: Site, numbers: list[int]) -> list[Recheck]:
+    if not numbers:
+        return []
+    seen = await observations.with_intents(site, await site.ledger.numbered(numbers))
+    repeatable = []
+    for each in seen:
+        # A deploy that drops or changes a tool must not hold a run up over an old read.
+        with contextlib.suppress(Answer):
+            action, _ = await calling.recorded(site, each.intent)
+            if not action.changes_world:
+                repeatable.append(each)
+    return await observations.recheck(site, repeatable)
+
+
+async def _add_subtask(site: Site, brief: Brief, before: dict[str, Any]) -> None:
+    material = brief.material
+    own = next((s.heading.split()[0] for s in reversed(material.sources) if s.mission), "input")
+    material.subtask = f"You are {site.path}, at turn {site.ref.turn} of your work on the {own} above."
+    spoken = [(turn[0].ref, turn[0].message["content"]) for turn in material.turns]
+    spoken = [(seq, text) for seq, text in spoken if text]
+    if not spoken and "said" in before:
+        spoken = [(e.seq, e.payload["content"]) for e in await site.ledger.numbered([before["said"]])]
+    if spoken:
+        brief.carried["said"], text = spoken[-1]
+        material.subtask += f" You last said: {text}"

@@ -1,13 +1,19 @@
-"""Puts a constraint's predicate to a call before it runs."""
+"""Holds a call to the run's constraints before it runs."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
+
+from pydantic import ValidationError
 
 from perdure.activities import calling
 from perdure.activities.site import Site
 from perdure.context import registry
-from perdure.definitions import Action
-from perdure.store.entries import Draft
+from perdure.context.conversation import frame_of
+from perdure.definitions import Action, Tool
+from perdure.definitions.actions import by_name
+from perdure.messages.positions import position_of
+from perdure.store.entries import Draft, Stream
 
 
 @dataclass(frozen=True)
@@ -17,12 +23,36 @@ class Violation:
 
 
 async def violated(site: Site, action: Action, values: dict[str, Any]) -> Violation | None:
+    if action.changes_world and site.ref.index is not None and await _behind(site):
+        text = "Not run: a person has just added a constraint. If the call keeps to it, make it again."
+        return Violation(text, [])
+    return await _by_predicates(site, action, values)
+
+
+async def missed(site: Site, turn: Stream) -> bool:
+    """Whether a person has given the agent a constraint since the prompt of this turn was made."""
+    frame = frame_of(turn)
+    assert frame
+    for entry in await site.ledger.about(registry.TOPIC, after=frame.facts["upto"]):
+        if entry.facts.get("source") == "person" and registry.rule_from(entry).applies(site.name, site.path):
+            return True
+    return False
+
+
+async def _behind(site: Site) -> bool:
+    """A call that has been put to a person is that person's to decide."""
+    if not await site.ledger.at(["!constraint"], bodies=False):
+        return False
+    turn, own = await site.ledger.streams(position_of(site.path, site.ref.turn), site.position)
+    return not own.last("request") and await missed(site, turn)
+
+
+async def _by_predicates(site: Site, action: Action, values: dict[str, Any]) -> Violation | None:
     rules = [rule for rule in site.pipeline.constraints.values() if rule.covers(action, site.agent_name)]
     if not rules:
         return None
     known = await registry.load(site.ledger, site.run.constraints)
     for rule in rules:
-        # A rule that was deployed after the run began has no status here, and holds.
         if rule.id in known and known[rule.id].status != "active":
             continue
         assert rule.allows
@@ -30,6 +60,30 @@ async def violated(site: Site, action: Action, values: dict[str, Any]) -> Violat
         result = await calling.perform(rule.allows, values, call, action.timeout)
         if result.outcome != "ok" or not result.value:
             failed = f" Its predicate failed: {result.value}" if result.outcome != "ok" else ""
-            text = f"Not run: it would break the constraint {rule.id}: {rule.text}{failed}"
-            return Violation(text, [site.draft("violation", {"constraint": rule.id, "tool": action.name})])
+            entries = [site.draft("violation", {"constraint": rule.id, "tool": action.name})]
+            if rule.id not in known:
+                # Deployed after the run began. Once registered, agents see it and a person can waive it.
+                entries.append(registry.deployed(rule.id, rule.text, rule.agent))
+            return Violation(
+                f"Not run: it would break the constraint {rule.id}: {rule.text}{failed}", entries
+            )
     return None
+
+
+async def screen_command(site: Site, index: int, tool: Tool) -> None:
+    """Settle a VM call that a predicate forbids. It is done here because the VM worker has no app code."""
+    if not any(rule.covers(tool, site.name) for rule in site.pipeline.constraints.values()):
+        return
+    command = Site(site.runtime, site.run, site.ref.but(index=index))
+    command.committed = site.committed
+    turn, own = await site.ledger.streams(site.position, command.position)
+    if own.entries:
+        return
+    recorded = turn.all("completion")[-1].payload["calls"][index]
+    try:
+        values = by_name(tool.arguments.load(json.loads(recorded["arguments"])))
+    except (ValidationError, ValueError, RecursionError):
+        return  # The VM worker refuses it, and says why.
+    if violation := await _by_predicates(command, tool, values):
+        blocked = command.draft("completion", {"tool": tool.name, "outcome": "blocked"}, violation.text)
+        await command.commit([*violation.entries, blocked], own)

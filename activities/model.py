@@ -5,6 +5,7 @@ from perdure.activities import (
     attempts,
     builtins,
     calling,
+    constraints,
     extensions,
     faults,
     limits,
@@ -38,10 +39,13 @@ async def model(site: Site) -> Outcome:
     elif (await site.ledger.stream(RUN)).last("attached", after=site.ref.driver):
         raise Behind(f"another workflow took the run over, and {site.path} has moved on without this one")
     site.clock = site.clock or reply.seq
-    if reply.payload["calls"]:
-        return Outcome(
-            state="calls", calls=[_pending(site, agent, call["name"]) for call in reply.payload["calls"]]
-        )
+    calls = [_pending(site, agent, call["name"]) for call in reply.payload["calls"]]
+    for index, call in enumerate(calls):
+        if call.via == "vm":
+            await constraints.screen_command(site, index, SANDBOX_TOOLS[call.name])
+    # An answer does not stand while the agent is behind on what a person has told it.
+    if calls or (not stream.last("write") and await constraints.missed(site, stream)):
+        return Outcome(state="calls", calls=calls)
     return await answer.conclude(site, agent, stream, reply)
 
 

@@ -8,10 +8,13 @@ from pydantic import Field
 from perdure.activities import asking
 from perdure.activities.asked_call import AskedCall
 from perdure.activities.builtin_tool import builtin
+from perdure.activities.recall import call_limits
 from perdure.context import parts, registry
 from perdure.errors import ToolError
 from perdure.messages.calls import Outcome
+from perdure.messages.positions import split_path
 
+_NOTES_SHARE = 0.4
 _Text = Annotated[str, Field(min_length=1, max_length=registry.MAX_TEXT)]
 
 
@@ -40,6 +43,15 @@ async def note(
     """Record a rule, a decision or a ruled-out option. It stays in context however long the run grows."""
     site = call.site
     target = {"run": None, "agent": site.name, "task": site.path}[scope]
+    rules = await registry.active(site.ledger, site.run.constraints, site.name, site.path)
+    for rule in rules:
+        if (rule.kind, rule.text, rule.scope) == (kind, text, scope):
+            return await call.complete(f"Noted as {rule.id} already.")
+    # Notes are never cut, so without a limit they would in the end leave the agent no room, and fail the run.
+    limits = await call_limits(call)
+    noted = sum(parts.size(rule.line()) for rule in rules if rule.source == "agent")
+    if noted + parts.size(text + why) > limits["ceiling"] * limits["rate"] * _NOTES_SHARE:
+        raise ToolError("Not noted: notes would take too much of the context. Satisfy some, or be briefer.")
     draft = registry.adding(site.position, "agent", site.path, kind, text, why, scope, target)
     return await call.complete(
         f"Noted as {draft.facts['id']}.", [replace(draft, step=site.path, agent=site.name)]
@@ -50,13 +62,13 @@ async def note(
 async def satisfy(
     call: AskedCall, id: str, why: Annotated[str, Field(max_length=registry.MAX_TEXT)] = ""
 ) -> Outcome:
-    """Mark a note that an agent made as fulfilled, so that it leaves the context."""
+    """Mark a note of yours as fulfilled, so that it leaves the context."""
     site = call.site
     rule = (await registry.load(site.ledger, site.run.constraints)).get(id)
     if rule is None or rule.status != "active" or not rule.applies(site.name, site.path):
         raise ToolError(f"No active constraint of yours has the id {id!r}.")
-    if rule.source != "agent":
-        raise ToolError(f"{id} was set by the {rule.source}. Only a person can lift it.")
+    if rule.source != "agent" or split_path(rule.by or "")[0] != site.name:
+        raise ToolError(f"{id} is not a note of yours. Only a person can lift it.")
     draft = registry.closing(site.position, rule, "satisfied", site.path, why)
     return await call.complete(f"{id} is satisfied.", [replace(draft, step=site.path, agent=site.name)])
 

@@ -1,5 +1,6 @@
 """Decides what a turn sends: the last prompt with the news added at its end, or a rebuilt one."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,8 @@ NOTICES = ("notice", registry.TOPIC)
 # No tokenizer is at hand. English runs at about 4 bytes a token, and denser text shows in `usage`.
 _BYTES_A_TOKEN = 3.0
 _LONGEST_REPLY = 4096
+# A prompt that can lose fewer tokens than this is as small as it gets.
+_LEAST_GAIN = 50
 _REBUILD_FOR = {"rollback": "rollback", "fork": "fork", "write": "correction", "rebuild_request": "request"}
 
 
@@ -69,23 +72,20 @@ async def next_prompt(site: Site, agent: Agent, news: News) -> Prompt:
         raise Behind(f"the ledger has no reply for turn {previous.turn}")
     added = _turn_parts(reply, news.turn) + _notice_parts(site, news.notices)
     sent, rate = _measured(previous, reply)
-    fitted = parts.within(added, added[0].size + limits["room"] // 2)
+    fitted = parts.admitted(added, limits["room"])
     footprint = sent + int(parts.total(fitted) / rate)
     compressed = previous.frame.facts.get("compressed") or any(part.is_cut for part in fitted)
     compressed = compressed or any(entry.facts.get("compressed") for entry in news.turn)
     setup = setup_for(site, agent, bool(compressed))
-    entries = []
-    if setup != previous.setup:
-        footprint += int(len(parts.wire(setup)) / rate) - int(len(parts.wire(previous.setup)) / rate)
-        entries.append(site.draft("setup", payload=setup))
 
     reason = _asked_for(site, news) or ("redeploy" if _outdated(site, agent, previous) else None)
-    if reason or footprint > limits["ceiling"]:
+    reason = reason or ("full" if footprint > limits["ceiling"] else None)
+    # Providers put the tools before the messages, so a change of tools is a change to the prompt's start.
+    reason = reason or (None if _same(setup, previous.setup) else "tools")
+    if reason:
         turns = [*previous.turns(), added]
-        return await _rebuilt(site, agent, reason or "full", previous, turns, upto, rate, bool(compressed))
-    entries += [
-        site.draft("compression", {"entry": part.seq, "kept": part.ref[1]}) for part in fitted if part.is_cut
-    ]
+        return await _rebuilt(site, agent, reason, previous, turns, upto, rate, bool(compressed))
+    entries = _compressions(site, {part.seq: part.ref[1] for part in fitted if part.is_cut})
     refs, payload = conversation.pack(fitted)
     facts = refs | _frame_facts(site, previous.frame.facts["base"], upto, footprint, bool(compressed))
     return Prompt(setup, previous.parts + fitted, facts, payload, entries)
@@ -95,16 +95,17 @@ async def again(site: Site, agent: Agent, sent: Conversation, overflowed: bool) 
     """For another attempt at a turn: a rebuilt prompt, or None to send the very same one."""
     facts = sent.frame.facts
     compressed = bool(facts.get("compressed"))
-    if (
-        not overflowed
-        and not _outdated(site, agent, sent)
-        and setup_for(site, agent, compressed) == sent.setup
-    ):
+    current = not _outdated(site, agent, sent) and _same(setup_for(site, agent, compressed), sent.setup)
+    if current and not overflowed:
         return None
-    window = int(facts["footprint"] * 0.7) if overflowed else None
     reason = "overflow" if overflowed else "redeploy"
     rate = sent.rebuild.facts["rate"]
-    return await _rebuilt(site, agent, reason, sent, sent.turns(), facts["upto"], rate, compressed, window)
+    return await _rebuilt(site, agent, reason, sent, sent.turns(), facts["upto"], rate, compressed)
+
+
+def _same(setup: dict[str, Any], other: dict[str, Any]) -> bool:
+    """As JSON, since one of them may have been read back from the ledger."""
+    return parts.wire(setup) == parts.wire(other)
 
 
 def _outdated(site: Site, agent: Agent, sent: Conversation) -> bool:
@@ -167,41 +168,65 @@ async def _rebuilt(
     upto: int,
     rate: float,
     compressed: bool = False,
-    window: int | None = None,
 ) -> Prompt:
-    model = agent.model
-    if window is None:
-        # What an overflow has taught holds until the model's settings change or the run is retried.
-        learned = previous and previous.rebuild.seq > site.ref.since and not _outdated(site, agent, previous)
-        window = previous.rebuild.facts["window"] if previous and learned else model.window
-    reply = model.params.get("max_completion_tokens") or model.params.get("max_tokens")
-    hard = window - (reply or min(window // 8, _LONGEST_REPLY))
-    soft = min(int(window * agent.context.share), agent.context.cap, hard)
+    window = agent.model.window
+    # What an overflow has taught holds until the model's settings change or the run is retried.
+    if previous and previous.rebuild.seq > site.ref.since and not _outdated(site, agent, previous):
+        window = previous.rebuild.facts["window"]
     fixed = len(parts.wire(setup_for(site, agent, compressed=True))) + len('{"messages":[],')
-    material, rechecks = await briefing.gather(site, agent, turns, int(soft * rate))
+    room = int(_limits(agent, window)[0] * rate)
+    brief = await briefing.gather(site, agent, previous, turns, room)
+    needed = math.ceil((rebuild.needs(brief.material) + fixed) / rate)
+    if previous and reason == "overflow":
+        window = _after_overflow(agent, int(len(previous.body()) / rate), needed, window)
+    soft, hard = _limits(agent, window)
     share = 0.6 if "tools" in setup_for(site, agent, compressed=False) else 0.75
     try:
-        built = rebuild.build(material, int(soft * rate) - fixed, int(hard * rate) - fixed, share)
-    except rebuild.DoesNotFit as error:
-        needed = int((error.needed + fixed) / rate)
-        limit = f"the {window}-token window" if window == model.window else "what the model server accepts"
+        built = rebuild.build(brief.material, int(soft * rate) - fixed, int(hard * rate) - fixed, share)
+    except rebuild.DoesNotFit:
+        declared = window == agent.model.window
+        limit = f"the {window}-token window" if declared else "what the model server accepts"
         await site.fail(
             f"The mission, constraints and tools of {site.path} alone need about {needed} tokens, which with "
             f"room to reply does not fit {limit}. Shorten them, or use a model with a larger window."
         )
     compressed = compressed or built.compressed
     setup = setup_for(site, agent, compressed)
-    limits = {"ceiling": int((built.ceiling + fixed) / rate), "room": built.room, "rate": round(rate, 3)}
-    limits |= {"window": window, "declared": model.window}
     shown = [part.ref for part in built.parts if isinstance(part.ref, int)]
-    facts = limits | {"reason": reason, "visible_from": min(shown, default=None)}
-    footprint = int((parts.total(built.parts) + len(parts.wire(setup))) / rate)
-    refs, payload = conversation.pack(built.parts)
+    facts = {"ceiling": int((built.ceiling + fixed) / rate), "room": built.room, "rate": round(rate, 3)}
+    facts |= {"window": window, "declared": agent.model.window, "left_out": built.turns_left_out}
+    about = brief.carried | {"reason": reason, "visible_from": min(shown, default=None)}
     # The topic lets a new execution find the agents that have begun.
     topic = "agent" if reason == "start" else None
-    entries = [*rechecks, site.draft("rebuild", facts, topic=topic), site.draft("setup", payload=setup)]
+    entries = [*brief.entries, *_compressions(site, built.cuts)]
+    entries += [site.draft("rebuild", facts | about, topic=topic), site.draft("setup", payload=setup)]
+    footprint = int((parts.total(built.parts) + len(parts.wire(setup))) / rate)
+    refs, payload = conversation.pack(built.parts)
     frame = refs | _frame_facts(site, site.ref.turn or 0, upto, footprint, compressed)
     return Prompt(setup, built.parts, frame, payload, entries)
+
+
+def _compressions(site: Site, cuts: dict[int, int]) -> list[Draft]:
+    return [site.draft("compression", {"entry": seq, "kept": kept}) for seq, kept in cuts.items()]
+
+
+def _reply_tokens(agent: Agent, window: int) -> int:
+    params = agent.model.params
+    return params.get("max_completion_tokens") or params.get("max_tokens") or min(window // 8, _LONGEST_REPLY)
+
+
+def _limits(agent: Agent, window: int) -> tuple[int, int]:
+    """In tokens: the size at which a prompt is rebuilt, and the size that it can never pass."""
+    hard = window - _reply_tokens(agent, window)
+    return min(int(window * agent.context.share), agent.context.cap, hard), hard
+
+
+def _after_overflow(agent: Agent, refused: int, needed: int, window: int) -> int:
+    """A window that makes the next prompt well smaller than the refused one, or too small for any."""
+    hard = max(refused * 7 // 10, (needed + refused) // 2)
+    if refused - needed < _LEAST_GAIN:
+        hard = min(needed, refused) - _LEAST_GAIN
+    return min(hard + _reply_tokens(agent, max(hard, 0)), window - 1)
 
 
 def committed(prompt: Prompt, entries: list[Entry], previous: Conversation | None) -> Conversation:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from datetime import timedelta
 from typing import Any
 
@@ -44,13 +44,28 @@ def plain_activity(name: Activity, work: ActivityFunction) -> ActivityFunction:
     return run
 
 
+def run_activity(
+    runtime: Runtime, name: Activity, work: Callable[[Runtime, Any], Awaitable[Any]]
+) -> ActivityFunction:
+    """An activity that concerns a whole run, not one of its positions."""
+
+    async def observed(message: Any) -> Any:
+        answer = await work(runtime, message)
+        if runtime.telemetry:
+            await runtime.telemetry.after(name, message, answer)
+        return answer
+
+    return plain_activity(name, observed)
+
+
 def site_activity(runtime: Runtime, name: Activity, settle: Settle) -> ActivityFunction:
     async def work(message: Any) -> Outcome:
         ref = Ref.model_validate(message)
         try:
             site = Site(runtime, await runtime.pinned(ref.tenant, ref.run), ref)
             try:
-                outcome = await _guarded(site, settle)
+                async with runtime.telemetry.around(site, name) if runtime.telemetry else nullcontext():
+                    outcome = await _guarded(site, settle)
             except Answer as answer:
                 outcome = answer.outcome
         except (Superseded, Erased):

@@ -8,6 +8,7 @@ from typing import Any
 from temporalio.client import Client
 
 from perdure.activities.runtime import Runtime
+from perdure.activities.telemetry import telemetry_for
 from perdure.client.temporal import connect_temporal
 from perdure.definitions import App
 from perdure.settings import Settings
@@ -39,5 +40,6 @@ async def connected(app: App, settings: Settings, temporal: Client | None = None
         await check_role(database)
         runtime = Runtime(app, settings, database, temporal or await connect_temporal(settings))
         runtime.resources = await stack.enter_async_context(app.lifespan())
+        runtime.telemetry = await stack.enter_async_context(telemetry_for(runtime))
         stack.push_async_callback(runtime.close)
         yield runtime

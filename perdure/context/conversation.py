@@ -1,7 +1,7 @@
 """An agent's prompt at one turn, read back from the ledger exactly as it was sent.
 
 Each model call's intent is a frame: it lists the parts added since the turn before, or all of them if
-its `base` is its own turn. A `setup` entry beside it holds the rest of the request whenever that changes.
+its `base` is its own turn. A `setup` entry beside that one holds the rest of the request.
 """
 
 from dataclasses import dataclass

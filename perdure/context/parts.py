@@ -10,6 +10,9 @@ from typing import Any
 
 from perdure.store import payloads
 
+# What must be fetched in pages anyway is not worth a large share of a large window.
+_LONGEST_EXCERPT = 32_000
+
 
 def wire(value: Any) -> bytes:
     """JSON as it is sent. Model servers refuse half a surrogate pair, so one is sent as `?`."""
@@ -126,6 +129,14 @@ def within(parts: list[Part], room: int) -> list[Part]:
     floors = [part.within(0).size for part in parts]
     extra = shares([part.size - floor for part, floor in zip(parts, floors, strict=True)], room - sum(floors))
     return [part.within(floor + more) for part, floor, more in zip(parts, floors, extra, strict=True)]
+
+
+def admitted(turn: list[Part], room: int) -> list[Part]:
+    """A new turn as it enters a context that has `room` for turns. Its results stay whole if half will do."""
+    uncuttable = total([part for part in turn if not part.seq])
+    if total(turn) - uncuttable <= room // 2:
+        return turn
+    return within(turn, uncuttable + min(room // 2, _LONGEST_EXCERPT))
 
 
 def total(parts: list[Part]) -> int:

@@ -1,6 +1,6 @@
 """Lays a context out in six sections, within a budget. All sizes are bytes of the request."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from perdure.context import parts
 from perdure.context.parts import Part
@@ -16,6 +16,8 @@ _HEADINGS = (
 )
 _REBUILT = "Your context was rebuilt from the run's record. Do not redo what is listed as done."
 _NONE = "None."
+# With less than this beside the essentials, an agent would never see what its calls return.
+_LEAST_ROOM = 900
 
 
 class DoesNotFit(InvalidInput):
@@ -31,20 +33,25 @@ class Source:
     heading: str
     text: str
     seq: int
+    # The run's input, or the agent's own item or task.
+    mission: bool = False
 
 
 @dataclass
 class Material:
-    """Lists run oldest first. The system text, constraints and pending actions are never cut."""
+    """Lists run oldest first. The system text, memory, constraints and pending actions are never cut."""
 
     system: str
     sources: list[Source] = field(default_factory=list)
+    memory: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
     pending: list[str] = field(default_factory=list)
     effects: list[str] = field(default_factory=list)
-    # Effects too old to be among `effects`.
-    older_effects: int = 0
+    # There are effects too old to be among `effects`.
+    older_effects: bool = False
     steps: list[str] = field(default_factory=list)
+    # Other calls, each with its result's entry. One is listed only if its turn is not shown.
+    calls: list[tuple[int, str]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     subtask: str = ""
     turns: list[list[Part]] = field(default_factory=list)
@@ -57,48 +64,92 @@ class Built:
     # The size at which the context is next rebuilt, and how much of that is for turns.
     ceiling: int
     room: int
+    # For each entry that is shown in part, the characters kept.
+    cuts: dict[int, int]
+    turns_left_out: int
     compressed: bool
+
+
+def needs(material: Material) -> int:
+    """The size of the smallest context that an agent could work in."""
+    return _essential(material, [_shortest(source) for source in material.sources]) + _LEAST_ROOM
 
 
 def build(material: Material, soft: int, hard: int, source_share: float = 0.6) -> Built:
     """A context of at most `hard` bytes, and of at most `soft` unless the essentials crowd that."""
-    system = parts.literal("system", material.system)
-    floors = [min(_shown(source, 0), _shown(source, None), key=parts.size) for source in material.sources]
-    essential = system.size + _head(material, floors, [], [], [], "", worst=True).size
-    if essential > hard:
-        raise DoesNotFit(essential)
-    ceiling = min(hard, max(soft, essential + soft // 2))
-
-    wanted = [
-        parts.size(_shown(s, None)) - parts.size(f) for s, f in zip(material.sources, floors, strict=True)
-    ]
-    given = parts.shares(wanted, int((ceiling - essential) * source_share))
-    sources = [
-        _shown(source, None if has == wants else parts.fitting(source.text, has))
-        for source, has, wants in zip(material.sources, given, wanted, strict=True)
-    ]
-    room = left = ceiling - essential - sum(given)
+    if needs(material) > hard:
+        raise DoesNotFit(needs(material))
+    floors = _floors(material, hard)
+    essential = _essential(material, floors)
+    ceiling = min(hard, max(soft, essential + max(soft // 2, _LEAST_ROOM)))
+    spare = min(int((ceiling - essential) * source_share), ceiling - essential - _LEAST_ROOM)
+    kept = _kept(material.sources, floors, spare)
+    sources = [_shown(source, count) for source, count in zip(material.sources, kept, strict=True)]
+    room = left = ceiling - _essential(material, sources)
 
     # The turn that the model has not seen the results of comes first.
     turns: list[list[Part]] = []
-    if material.turns and parts.total(newest := parts.within(material.turns[-1], room // 2)) <= left:
-        turns, left = [newest], left - parts.total(newest)
+    if material.turns:
+        newest = parts.within(parts.admitted(material.turns[-1], room), room * 2 // 3)
+        if parts.total(newest) <= room * 5 // 6:
+            turns, left = [newest], left - parts.total(newest)
+    subtask = parts.clip(_subtask(material, bool(turns)), min(room // (8 if turns else 3), left))
+    left -= parts.size(subtask)
     warnings, left = _take(material.warnings, room // 5, left)
     effects, left = _take(material.effects, room // 4, left)
-    subtask, left = _take(
-        [parts.clip(material.subtask, room // 10)] * bool(material.subtask), room // 8, left
-    )
     steps, left = _take(material.steps, room // 10, left)
-    # Two fifths of the room stay free, or the next rebuild would come at once.
+    # Half the room stays free of old turns, or the next rebuild would come at once.
     for turn in reversed(material.turns[:-1] if turns else []):
-        if left - parts.total(turn) < room * 2 // 5:
+        if left - parts.total(turn) < room // 2:
             break
         turns, left = [turn, *turns], left - parts.total(turn)
-
     recent = [part for turn in turns for part in turn]
-    head = _head(material, sources, effects, steps, warnings, "".join(subtask))
-    dropped = len(turns) < len(material.turns) or given != wanted
-    return Built([system, head, *recent], ceiling, room, dropped or any(part.is_cut for part in recent))
+    unseen = [line for seq, line in material.calls if not recent or seq < recent[0].ref]
+    calls, left = _take(unseen, room // 10 if turns else left, left)
+
+    head = _head(material, sources, effects, steps + calls, warnings, subtask)
+    cuts = {s.seq: count for s, count in zip(material.sources, kept, strict=True) if count is not None}
+    cuts |= {part.seq: part.ref[1] for part in recent if part.is_cut}
+    left_out = len(material.turns) - len(turns)
+    unlisted = material.older_effects or len(effects) < len(material.effects)
+    system = parts.literal("system", material.system)
+    return Built([system, head, *recent], ceiling, room, cuts, left_out, bool(cuts or left_out or unlisted))
+
+
+def _essential(material: Material, sources: list[str]) -> int:
+    head = _head(replace(material, first=False), sources, [], [], [], "")
+    return parts.literal("system", material.system).size + head.size
+
+
+def _shortest(source: Source) -> str:
+    return min(_shown(source, 0), _shown(source, None), key=parts.size)
+
+
+def _floors(material: Material, hard: int) -> list[str]:
+    """The least that is shown of each source. What states the mission stays whole if it possibly can."""
+    floors = [_shortest(source) for source in material.sources]
+    spare = hard - max(hard // 5, _LEAST_ROOM) - _essential(material, floors)
+    for index, source in sorted(enumerate(material.sources), key=lambda pair: len(pair[1].text)):
+        more = parts.size(_shown(source, None)) - parts.size(floors[index])
+        if source.mission and more <= spare:
+            floors[index], spare = _shown(source, None), spare - more
+    return floors
+
+
+def _kept(sources: list[Source], floors: list[str], spare: int) -> list[int | None]:
+    """How many characters of each source are shown, or None for all of them."""
+    wanted = [parts.size(_shown(s, None)) - parts.size(f) for s, f in zip(sources, floors, strict=True)]
+    return [
+        None if has == wants else parts.fitting(source.text, has)
+        for source, has, wants in zip(sources, parts.shares(wanted, spare), wanted, strict=True)
+    ]
+
+
+def _subtask(material: Material, newest_shown: bool) -> str:
+    if newest_shown or not material.turns:
+        return material.subtask
+    told = [part.message["content"] for part in material.turns[-1] if part.message["role"] == "user"]
+    return " ".join(["Your last turn is too long to show.", *told, material.subtask])
 
 
 def _take(lines: list[str], most: int, left: int) -> tuple[list[str], int]:
@@ -126,12 +177,11 @@ def _head(
     steps: list[str],
     warnings: list[str],
     subtask: str,
-    worst: bool = False,
 ) -> Part:
-    """A first context leaves its empty sections out. With `worst` they are counted, as they may be filled."""
-    unlisted = material.older_effects + len(material.effects) - len(effects)
+    """A first context leaves its empty sections out."""
+    unlisted = material.older_effects or len(effects) < len(material.effects)
     unwarned = len(material.warnings) - len(warnings)
-    done = [f"{unlisted} earlier effects are not listed: search them with recall."] * bool(unlisted)
+    done = ["Earlier effects are not listed: search them with recall."] * bool(unlisted)
     warned = [f"{unwarned} more warnings did not fit: read again before you act."] * bool(unwarned)
     bodies = [
         "\n\n".join(sources),
@@ -144,8 +194,10 @@ def _head(
     sections = [
         f"# {heading}\n{body or _NONE}"
         for heading, body in zip(_HEADINGS, bodies, strict=True)
-        if body or worst or not material.first
+        if body or not material.first
     ]
+    if material.memory:
+        sections.insert(1, f"# Memory\n{_listed(material.memory)}")
     return parts.literal("user", "\n\n".join(sections if material.first else [_REBUILT, *sections]))
 
 

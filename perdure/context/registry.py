@@ -34,10 +34,11 @@ class Rule:
         return self.target in (None, path if self.scope == "task" else agent)
 
     def line(self) -> str:
-        why = f" (Why: {self.why})" if self.why else ""
+        said = _LABELS[self.kind] + self.text + (f" (Why: {self.why})" if self.why else "")
+        if self.source != "agent":
+            return f"[{self.id}] {said}"
         # An agent may have been led to write it by a tool's output, so it must not pass for a person's rule.
-        source = f", noted by the agent {self.by}" if self.source == "agent" else ""
-        return f"[{self.id}{source}] {_LABELS[self.kind]}{self.text}{why}"
+        return f"[{self.id}, noted by the agent {self.by}] " + "\n  > ".join(said.splitlines())
 
 
 def rule_from(entry: Entry) -> Rule:
@@ -58,23 +59,43 @@ async def load(ledger: Ledger, pinned: list[dict[str, Any]]) -> dict[str, Rule]:
     }
     for entry in await ledger.about(TOPIC):
         if entry.kind == "constraint":
-            rules[entry.facts["id"]] = rule_from(entry)
+            rules.setdefault(entry.facts["id"], rule_from(entry))
         elif entry.facts["id"] in rules:
             rules[entry.facts["id"]] = replace(rules[entry.facts["id"]], status=entry.facts["status"])
     return rules
 
 
 def adding(
-    position: str, source: str, by: str, kind: Kind, text: str, why: str, scope: Scope, target: str | None
+    position: str,
+    source: str,
+    by: str | None,
+    kind: Kind,
+    text: str,
+    why: str,
+    scope: Scope,
+    target: str | None,
 ) -> Draft:
     facts = {
-        "id": f"c-{secrets.token_hex(3)}",
+        "id": f"c-{secrets.token_hex(5)}",
         "source": source,
         "kind": kind,
         "scope": scope,
         "target": target,
     }
     return Draft("constraint", position, facts, {"text": text, "why": why, "by": by}, topic=TOPIC)
+
+
+async def active(ledger: Ledger, pinned: list[dict[str, Any]], agent: str, path: str) -> list[Rule]:
+    rules = await load(ledger, pinned)
+    return [rule for rule in rules.values() if rule.status == "active" and rule.applies(agent, path)]
+
+
+def deployed(rule_id: str, text: str, agent: str | None) -> Draft:
+    """Registers a rule that the pipeline gained after the run began."""
+    draft = adding(
+        "!constraint", "pipeline", None, "constraint", text, "", "agent" if agent else "run", agent
+    )
+    return replace(draft, facts=draft.facts | {"id": rule_id})
 
 
 def closing(position: str, rule: Rule, status: Status, by: str, reason: str) -> Draft:

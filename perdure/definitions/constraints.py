@@ -8,6 +8,7 @@ from blake3 import blake3
 from perdure.definitions.actions import Action, Target
 from perdure.definitions.agents import Agent
 from perdure.definitions.functions import Function, check_name
+from perdure.definitions.sandboxes import SANDBOX_TOOLS
 from perdure.errors import DefinitionError
 
 
@@ -39,6 +40,10 @@ class Constraint:
         if tools and not self.allows:
             raise DefinitionError(f"The constraint {text!r} lists tools but has no allows= to put to them.")
         for action in self.tools:
+            if not isinstance(action, Action):
+                raise DefinitionError(
+                    f"The constraint {text!r}: tools takes tools and steps, not {action!r}."
+                )
             assert self.allows
             self.allows.limit_to(action.function.types)
 
@@ -54,7 +59,10 @@ def by_id(given: Sequence[str | Constraint], code: Mapping[str, Any], label: str
     if isinstance(given, str):
         raise DefinitionError(f"{label}: constraints takes a list, such as [{given!r}].")
     actions: list[tuple[Action, str | None]] = [(s, None) for s in code.values() if isinstance(s, Action)]
-    actions += [(t, a.name) for a in code.values() if isinstance(a, Agent) for t in a.tools.values()]
+    for agent in code.values():
+        if isinstance(agent, Agent):
+            tools = [*agent.tools.values(), *(SANDBOX_TOOLS.values() if agent.sandbox else ())]
+            actions += [(tool, agent.name) for tool in tools]
     found: dict[str, Constraint] = {}
     for each in given:
         rule = each if isinstance(each, Constraint) else Constraint(each)

@@ -1,0 +1,162 @@
+"""Metrics. Their attributes hold names from the app's code, never a run's id or anyone's text."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Iterable
+
+from opentelemetry.metrics import CallbackOptions, Histogram, MeterProvider, Observation
+
+from perdure.activities.runtime import Runtime
+from perdure.activities.site import Site
+from perdure.activities.telemetry.spans import chat_attributes
+from perdure.context.conversation import frame_of
+from perdure.errors import NotFound, Unavailable
+from perdure.messages.calls import Activity
+from perdure.messages.positions import position_of
+from perdure.store import pending, requests, runs
+from perdure.store.entries import Entry
+
+# A violation within this many turns of a rebuild is put down to it.
+_JUST_AFTER = 3
+_CALL_SECONDS = [0.01 * 2**power for power in range(14)]
+_WAIT_SECONDS = [0.1, 1, 10, 60, 300, 1800, 3600, 4 * 3600, 86_400, 3 * 86_400, 7 * 86_400, 30 * 86_400]
+_TOKENS = [4**power for power in range(14)]
+_DIVERGENCES = {"reminded": "repeat", "blocked": "violation", "unknown": "invalid", "invalid": "invalid"}
+
+Labels = dict[str, str]
+
+
+class Measures:
+    def __init__(self, provider: MeterProvider) -> None:
+        meter = provider.get_meter("perdure")
+
+        def histogram(name: str, unit: str, description: str, bounds: Iterable[float]) -> Histogram:
+            return meter.create_histogram(
+                name, unit, description, explicit_bucket_boundaries_advisory=list(bounds)
+            )
+
+        self._resets = meter.create_counter("perdure.context.resets", "{reset}", "Contexts rebuilt")
+        self._first_actions = meter.create_counter(
+            "perdure.context.first_actions", "{action}", "First actions after a rebuild, by divergence"
+        )
+        self._violations = meter.create_counter(
+            "perdure.constraint.violations", "{call}", "Calls that a constraint blocked"
+        )
+        self._tokens = histogram("gen_ai.client.token.usage", "{token}", "Tokens used", _TOKENS)
+        self._calls = histogram("gen_ai.client.operation.duration", "s", "Model calls", _CALL_SECONDS)
+        self._resolutions = histogram(
+            "perdure.intent.resolution_time", "s", "From an effect's intent to its completion", _WAIT_SECONDS
+        )
+        self._waits = histogram("perdure.request.wait", "s", "From a request to its decision", _WAIT_SECONDS)
+        self._wakes = histogram("perdure.vm.wake_time", "s", "Waking a parked VM", _CALL_SECONDS)
+        self._pending: dict[str, pending.Backlog] = {}
+        meter.create_observable_gauge(
+            "perdure.intent.pending", [self._counts], "{intent}", "Effects in doubt or awaiting a callback"
+        )
+        meter.create_observable_gauge("perdure.intent.pending_age", [self._ages], "s", "The oldest of them")
+
+    def _counts(self, _: CallbackOptions) -> list[Observation]:
+        return [Observation(each.count, {"perdure.pipeline": name}) for name, each in self._pending.items()]
+
+    def _ages(self, _: CallbackOptions) -> list[Observation]:
+        return [Observation(each.age, {"perdure.pipeline": name}) for name, each in self._pending.items()]
+
+    async def watch_pending(self, runtime: Runtime) -> None:
+        """A waiting run has no activity that could report on it, so the database is asked."""
+        interval = os.environ.get("OTEL_METRIC_EXPORT_INTERVAL", "")
+        seconds = max(int(interval) / 1000, 0.1) if interval.isdecimal() else 60
+        idle = dict.fromkeys(runtime.app.pipelines, pending.Backlog(0, 0.0))
+        while True:
+            with contextlib.suppress(Unavailable):
+                self._pending = idle | await pending.backlogs(runtime.database, runtime.settings.task_queue)
+            await asyncio.sleep(seconds)
+
+    async def record(self, site: Site, activity: Activity) -> None:
+        labels = {"perdure.pipeline": site.plan.pipeline}
+        labels |= {"gen_ai.agent.name": site.name} if site.agent_name else {}
+        for entry in site.committed:
+            facts = entry.facts
+            if entry.kind == "rebuild" and facts["reason"] != "start":
+                self._resets.add(1, labels | {"perdure.reason": facts["reason"]})
+            elif entry.kind == "violation":
+                age = await _turns_since_rebuild(site)
+                just_after = age is not None and age < _JUST_AFTER
+                which = {"perdure.constraint": facts["constraint"], "perdure.after_rebuild": just_after}
+                self._violations.add(1, labels | which)
+            elif entry.kind == "woken" and "seconds" in facts:
+                self._wakes.record(facts["seconds"], labels | {"perdure.vm.tier": facts["tier"]})
+            elif entry.kind == "expired":
+                await self.decided(site.runtime, site.ref.tenant, facts["request"])
+            elif entry.kind == "completion" and "intent" in facts:
+                await self._resolved(site, entry, labels)
+            elif entry.kind in ("completion", "error") and activity == Activity.MODEL:
+                self._model_call(site, entry, labels)
+        if (divergence := await _divergence(site, activity)) is not None:
+            self._first_actions.add(1, labels | {"perdure.divergence": divergence})
+
+    def _model_call(self, site: Site, end: Entry, labels: Labels) -> None:
+        if end.position != site.position:
+            return
+        begun = [entry for entry in site.committed if entry.kind in ("intent", "retry")][-1]
+        labels = labels | chat_attributes(site)
+        if end.kind == "error":
+            labels["error.type"] = "context_overflow" if end.facts else "model_error"
+        self._calls.record((end.at - begun.at).total_seconds(), labels)
+        if used := end.facts.get("prompt_tokens"):
+            self._tokens.record(used, labels | {"gen_ai.token.type": "input"})
+            self._tokens.record(end.facts["tokens"] - used, labels | {"gen_ai.token.type": "output"})
+
+    async def _resolved(self, site: Site, completion: Entry, labels: Labels) -> None:
+        number = completion.facts["intent"]
+        known = [entry for entry in site.committed if entry.seq == number]
+        [intent] = known or await site.ledger.numbered([number], bodies=False)
+        if intent.topic == "effect":
+            how = {"gen_ai.tool.name": intent.facts["tool"]}
+            how["perdure.resolved_by"] = completion.facts.get("by", "call")
+            self._resolutions.record((completion.at - intent.at).total_seconds(), labels | how)
+
+    async def decided(self, runtime: Runtime, tenant: str, request_id: str) -> None:
+        try:
+            request = await requests.find(runtime.database, tenant, request_id)
+        except NotFound:
+            return  # The signal was an event.
+        ledger = (await runs.by_uid(runtime.database, tenant, request.run)).ledger(runtime.database)
+        for entry in await ledger.at([request.entry.position], bodies=False):
+            if entry.kind in ("decision", "expired") and entry.facts["request"] == request_id:
+                labels = {"perdure.pipeline": request.pipeline, "perdure.request.kind": request.kind}
+                labels["perdure.request.status"] = entry.facts.get("status", "expired")
+                self._waits.record((entry.at - request.entry.at).total_seconds(), labels)
+
+
+async def _turns_since_rebuild(site: Site) -> int | None:
+    """None outside an agent, and before its first rebuild."""
+    turn = site.ref.turn
+    if not turn:
+        return None
+    sent = site.runtime.conversations.get((site.ref.run, site.ref.epoch, site.path))
+    if sent and sent.turn == turn:
+        frame = sent.frame
+    else:
+        frame = frame_of(await site.ledger.stream(position_of(site.path, turn)))
+    return turn - frame.facts["base"] if frame and frame.facts["base"] else None
+
+
+async def _divergence(site: Site, activity: Activity) -> str | None:
+    """How a first action after a rebuild departs from the ledger, if this activity settled one.
+
+    The ledger predicts a valid action that repeats no finished effect and breaks no constraint.
+    """
+    position = position_of(site.path, site.ref.turn, 0)
+    acts = [e for e in site.committed if e.position == position and e.kind in ("intent", "completion")]
+    acts = [entry for entry in acts if "intent" not in entry.facts]
+    if activity == Activity.MODEL:
+        acts += [entry for entry in site.committed if entry.kind in ("write", "invalid")]
+    if not acts or await _turns_since_rebuild(site) != 0:
+        return None
+    act = acts[0]
+    if act.kind == "invalid":
+        return "invalid"
+    if act.topic == "effect" and await pending.repeats(site.ledger, act):
+        return "repeat"
+    return _DIVERGENCES.get(act.facts.get("outcome", ""), "none")

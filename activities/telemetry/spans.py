@@ -1,0 +1,237 @@
+"""A run's trace, by the GenAI conventions.
+
+Trace and parent ids are derived from the run's uid, so every worker joins the same trace with nothing
+passed through Temporal. The spans of the run and of its agents, which may last for weeks and outlive any
+process, are made from the ledger's times when they end.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import datetime, timedelta
+from typing import Any
+
+from blake3 import blake3
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import Tracer, TracerProvider
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode, TraceFlags
+
+from perdure.activities.site import Site
+from perdure.context import conversation, parts
+from perdure.definitions import Agent
+from perdure.messages.calls import Activity
+from perdure.messages.positions import position_of
+from perdure.store.entries import RUN, Entry
+
+_CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+_FINE = ("ok", "later", "kept", "simulated")
+_chosen: ContextVar[SpanContext | None] = ContextVar("perdure_span_ids", default=None)
+
+
+class _ChosenIds(RandomIdGenerator):
+    def generate_span_id(self) -> int:
+        return chosen.span_id if (chosen := _chosen.get()) else super().generate_span_id()
+
+    def generate_trace_id(self) -> int:
+        return chosen.trace_id if (chosen := _chosen.get()) else super().generate_trace_id()
+
+
+def chat_attributes(site: Site) -> dict[str, Any]:
+    name = site.code(Agent).model.name or site.runtime.settings.model or ""
+    # The conventions name the protocol here, whichever server speaks it.
+    return {"gen_ai.operation.name": "chat", "gen_ai.provider.name": "openai", "gen_ai.request.model": name}
+
+
+class Spans:
+    def __init__(self, provider: TracerProvider) -> None:
+        self._sampler = provider.sampler
+        self._tracer = provider.get_tracer("perdure")
+        if isinstance(self._tracer, Tracer):
+            self._tracer.id_generator = _ChosenIds()
+        self._capture = os.environ.get(_CAPTURE, "").lower() in ("true", "span_only", "span_and_event")
+
+    def _ids(self, site: Site, path: str = "") -> SpanContext:
+        """The span of an agent, or of the run. A retry or a rollback starts new ones in the same trace."""
+        trace_id = _number(site.ref.run, 16)
+        sampled = self._sampler.should_sample(Context(), trace_id, "invoke_workflow").decision.is_sampled()
+        span_id = _number(f"{site.ref.run}:{site.ref.since}:{path}", 8)
+        return SpanContext(trace_id, span_id, False, TraceFlags(int(sampled)))
+
+    @contextmanager
+    def opened(self, site: Site, activity: Activity) -> Iterator[Span]:
+        # A VM is released, and an effect undone, after its agent has ended.
+        in_agent = site.agent_name and activity not in (Activity.VM_RELEASE, Activity.UNDO)
+        with self._tracer.start_as_current_span(
+            f"{activity.value.removeprefix('perdure.')} {site.name}".strip(),
+            _under(self._ids(site, site.path if in_agent else "")),
+            SpanKind.CLIENT if activity == Activity.MODEL else SpanKind.INTERNAL,
+            _identity(site),
+            # An error's text may be anyone's.
+            record_exception=False,
+            set_status_on_exception=False,
+        ) as span:
+            yield span
+
+    async def describe(self, span: Span, site: Site, activity: Activity) -> None:
+        own = [entry for entry in site.committed if entry.position == site.position]
+        if activity == Activity.MODEL and any(entry.kind in ("intent", "retry") for entry in own):
+            await self._chat(span, site, own)
+        elif calls := [e for e in own if "tool" in e.facts and e.kind in ("intent", "completion", "error")]:
+            self._tool(span, site, calls)
+        for entry in site.committed:
+            span.add_event(entry.kind, _numbers(entry), _nanoseconds(entry.at))
+            if entry.kind == "failure":
+                _failed(span, "failure")
+            if entry.topic == "done" and entry.agent:
+                await self._agent_ended(site.at(entry.step or ""), entry.at, None)
+
+    async def _chat(self, span: Span, site: Site, own: list[Entry]) -> None:
+        attributes = chat_attributes(site)
+        span.update_name(f"chat {attributes['gen_ai.request.model']}")
+        span.set_attributes(attributes)
+        for entry in own:
+            if entry.kind == "rebuild":
+                span.set_attribute("perdure.context.rebuilt", entry.facts["reason"])
+            elif "footprint" in entry.facts and entry.kind != "write":
+                span.set_attribute("perdure.context.footprint", entry.facts["footprint"])
+                span.set_attribute("perdure.context.compressed", "compressed" in entry.facts)
+            elif entry.kind == "error":
+                _failed(span, "context_overflow" if entry.facts else "model_error")
+            elif entry.kind == "completion":
+                await self._reply(span, site, entry)
+
+    async def _reply(self, span: Span, site: Site, reply: Entry) -> None:
+        finish = reply.payload.get("finish") or ("tool_calls" if reply.payload["calls"] else "stop")
+        span.set_attribute("gen_ai.response.finish_reasons", [finish])
+        if prompt_tokens := reply.facts["prompt_tokens"]:
+            span.set_attribute("gen_ai.usage.input_tokens", prompt_tokens)
+            span.set_attribute("gen_ai.usage.output_tokens", reply.facts["tokens"] - prompt_tokens)
+        if self._capture:
+            sent = await conversation.load(site.ledger, site.path, site.ref.turn or 0)
+            said = _message(parts.reply(reply.seq, reply.payload).message) | {"finish_reason": finish}
+            span.set_attribute("gen_ai.input.messages", _json([_message(p.message) for p in sent.parts]))
+            span.set_attribute("gen_ai.output.messages", _json([said]))
+
+    def _tool(self, span: Span, site: Site, calls: list[Entry]) -> None:
+        name = calls[0].facts["tool"]
+        if site.agent_name:
+            span.update_name(f"execute_tool {name}")
+            span.set_attributes({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name})
+            span.set_attributes({"gen_ai.tool.type": "function", "gen_ai.tool.call.id": site.position})
+        for entry in calls:
+            if entry.kind == "intent":
+                span.set_attribute("perdure.effect", entry.facts["effect"])
+            elif entry.facts["outcome"] not in _FINE:
+                _failed(span, entry.facts["outcome"])
+            if self._capture and entry.kind != "error":
+                what = "arguments" if entry.kind == "intent" else "result"
+                span.set_attribute(f"gen_ai.tool.call.{what}", _json(entry.payload))
+            if "exit_code" in entry.facts:
+                self._in_vm(span, site, entry)
+
+    def _in_vm(self, parent: Span, site: Site, done: Entry) -> None:
+        """The guest is not trusted with the collector, so its host reports how long the command took."""
+        attributes = {"perdure.sandbox": site.ref.sandbox or "", "process.exit.code": done.facts["exit_code"]}
+        span = self._tracer.start_span(
+            f"vm {done.facts['tool']}",
+            trace.set_span_in_context(parent),
+            attributes=_identity(site) | attributes,
+            start_time=_nanoseconds(done.at - timedelta(seconds=done.facts["seconds"])),
+        )
+        span.end(_nanoseconds(done.at))
+
+    async def _agent_ended(self, site: Site, end: datetime, error: str | None) -> None:
+        first_turn = await site.ledger.at([position_of(site.path, 0)], bodies=False)
+        attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.provider.name": "openai"}
+        start = first_turn[0].at if first_turn else end
+        self._past(site, f"invoke_agent {site.name}", attributes, start, end, error)
+
+    async def run_ended(self, site: Site, status: str) -> None:
+        story = await site.ledger.stream(RUN)
+        start, end = story.all("created", "resumed", "rollback", "fork")[-1].at, story.all("ended")[-1].at
+        marks = await site.ledger.about("agent", "done", bodies=False)
+        finished = {entry.step for entry in marks if entry.topic == "done"}
+        for path in {entry.step for entry in marks} - finished:
+            await self._agent_ended(site.at(path or ""), end, "unfinished")
+        attributes = {"gen_ai.operation.name": "invoke_workflow", "perdure.run.status": status}
+        attributes["gen_ai.workflow.name"] = site.plan.pipeline
+        error = "failed" if status == "failed" else None
+        self._past(site, f"invoke_workflow {site.plan.pipeline}", attributes, start, end, error)
+
+    def _past(
+        self,
+        site: Site,
+        name: str,
+        attributes: dict[str, Any],
+        start: datetime,
+        end: datetime,
+        error: str | None,
+    ) -> None:
+        parent = _under(self._ids(site)) if site.path else Context()
+        token = _chosen.set(self._ids(site, site.path))
+        try:
+            span = self._tracer.start_span(
+                name, parent, attributes=_identity(site) | attributes, start_time=_nanoseconds(start)
+            )
+        finally:
+            _chosen.reset(token)
+        if error:
+            _failed(span, error)
+        span.end(_nanoseconds(end))
+
+
+def _identity(site: Site) -> dict[str, Any]:
+    found = {
+        "perdure.run.id": site.run.id,
+        "gen_ai.conversation.id": site.run.id,
+        "perdure.tenant": site.ref.tenant,
+        "perdure.pipeline": site.plan.pipeline,
+        "perdure.step": site.path or None,
+        "perdure.turn": site.ref.turn,
+        "gen_ai.agent.name": site.agent_name,
+    }
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def _numbers(entry: Entry) -> dict[str, Any]:
+    return {"perdure.ledger.entry": entry.seq} | {
+        f"perdure.{name}": entry.facts[name] for name in ("request", "constraint") if name in entry.facts
+    }
+
+
+def _message(message: dict[str, Any]) -> dict[str, Any]:
+    """A Chat Completions message in the conventions' form."""
+    if message["role"] == "tool":
+        response = {
+            "type": "tool_call_response",
+            "id": message["tool_call_id"],
+            "response": message["content"],
+        }
+        return {"role": "tool", "parts": [response]}
+    found = [{"type": "text", "content": message["content"]}] if message["content"] else []
+    found += [{"type": "tool_call", "id": c["id"], **c["function"]} for c in message.get("tool_calls", ())]
+    return {"role": message["role"], "parts": found}
+
+
+def _json(value: Any) -> str:
+    return parts.wire(value).decode()
+
+
+def _failed(span: Span, kind: str) -> None:
+    span.set_attribute("error.type", kind)
+    span.set_status(StatusCode.ERROR)
+
+
+def _under(parent: SpanContext) -> Context:
+    return trace.set_span_in_context(NonRecordingSpan(parent), Context())
+
+
+def _number(text: str, length: int) -> int:
+    return int.from_bytes(blake3(text.encode()).digest(length))
+
+
+def _nanoseconds(moment: datetime) -> int:
+    return round(moment.timestamp() * 1e6) * 1000
