@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help setup system-packages demo test test-firecracker lint format
+.PHONY: help setup system-packages demo test test-firecracker chaos lint format
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -12,10 +12,14 @@ demo: setup ## Run the procurement example; ARGS=--yes approves for you
 	$(BIN)/perdure demo $(ARGS)
 
 test: setup ## Run the tests on real Temporal, PostgreSQL and VMs; ARGS go to pytest
+	@sh scripts/system-packages.sh for-tests
 	$(BIN)/pytest $(ARGS)
 
 test-firecracker: setup ## Run the VM tests on the firecracker and jailer on PATH; ARGS go to pytest
 	$(BIN)/python -m tests.firecracker $(ARGS)
+
+chaos: setup ## Kill and freeze every process, and count the effects; ARGS go to the runner
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 lint: .venv/.installed ## Check style, types and the direction of imports
 	$(BIN)/ruff check

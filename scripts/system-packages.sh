@@ -1,5 +1,6 @@
 #!/bin/sh
 # Installs the system packages that are missing: QEMU, and the tools that build the guest image.
+# With the argument `for-tests`, also the browser that tests the console.
 # Temporal and PostgreSQL are not among them, because Perdure installs those itself, without root.
 set -eu
 PATH="$PATH:/usr/sbin:/sbin"
@@ -16,10 +17,15 @@ need lz4 lz4
 [ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || missing="$missing debian-archive-keyring"
 [ -x .venv/bin/pip ] || "${PYTHON:-python3}" -c "import ensurepip" 2>/dev/null || missing="$missing python3-venv"
 
+if [ "${1:-}" = "for-tests" ]; then
+    need chromium chromium
+    [ -d /usr/share/fonts/truetype/liberation ] || missing="$missing fonts-liberation"
+fi
+
 [ -n "$missing" ] || exit 0
 
 if ! command -v apt-get >/dev/null; then
-    echo "VMs need what Debian calls:$missing. Install the same with your package manager." >&2
+    echo "Perdure needs what Debian calls:$missing. Install the same with your package manager." >&2
     echo "Pipelines with no Sandbox work without them." >&2
     exit 0
 fi

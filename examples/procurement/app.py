@@ -7,18 +7,19 @@ perdure start procurement --id po-7 --input '{"item": "laptops", "quantity": 3}'
 import json
 import urllib.request
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from urllib.error import HTTPError
 
 from pydantic import BaseModel, Field
 
-from perdure import Agent, Approval, Call, Model, Pipeline, Sandbox, ToolError, check, step, tool
+from perdure import Agent, Approval, Call, Pipeline, Sandbox, ToolError, check, step, tool
 from perdure.examples.procurement.bank import Bank, open_bank
-from perdure.examples.procurement.script import scripted_model
+from perdure.examples.procurement.script import SCRIPT
+from perdure.examples.scripted import default_model, scripted_unless_configured
 from perdure.settings import Settings
 
 settings = Settings.load()
-model = Model(settings.model or "scripted")
+model = default_model()
 
 BOOKS = settings.home / "example-bank.db"
 LIMIT_CENTS = 500_000
@@ -148,7 +149,7 @@ def payment(call: Call, order: Order) -> Receipt:
 @asynccontextmanager
 async def lifespan() -> AsyncIterator[Bank]:
     """Runs for as long as the worker does. What it yields is `call.resources`."""
-    with open_bank(BOOKS) as bank, nullcontext() if settings.model else scripted_model():
+    with open_bank(BOOKS) as bank, scripted_unless_configured(SCRIPT):
         yield bank
 
 

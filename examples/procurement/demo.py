@@ -146,6 +146,7 @@ async def _present(request: Request, settings: Settings) -> None:
     say((f"    {_perdure()} approve {request.id}", "cyan"))
     say((f"    {_as_typed(temporal)} workflow signal --address {settings.temporal_address} \\", "cyan"))
     say((f"        -w {request.run} --name approve --input '{body}'\n", "cyan"))
+    say("Or in the console: ", (f"{settings.api_url}/sign-in#{settings.api_token}", "cyan underline"), "\n")
 
 
 async def _ask(client: Client, request: Request, answers: "asyncio.Queue[str]") -> None:

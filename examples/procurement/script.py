@@ -1,14 +1,10 @@
 """Plays the model when none is configured. It answers from what it is sent, as a real model would."""
 
 import json
-import os
 import re
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
 
-from perdure.testing import ModelRequest, Script, ScriptedModel, reply
+from perdure.examples.scripted import find, objects
+from perdure.testing import ModelRequest, Script, reply
 from perdure.testing.reply import Reply
 
 LONGEST_DELIVERY_DAYS = 14
@@ -41,8 +37,8 @@ SIGN = "echo 'Signed off' > /tmp/sign; until grep seal contract.md; do sleep 0.0
 def policy(request: ModelRequest) -> Reply:
     if request.turn == 0:
         return reply.call("purchasing_policy")
-    wanted = _find(request.text, "item", "quantity")
-    rules = _find(request.results[0], "limit_cents")
+    wanted = find(request.text, "item", "quantity")
+    rules = find(request.results[0], "limit_cents")
     estimate = rules["usual_unit_cents"].get(wanted["item"], 0) * wanted["quantity"]
     if not estimate:
         reason = f"The policy covers only {' and '.join(rules['usual_unit_cents'])}."
@@ -55,8 +51,8 @@ def policy(request: ModelRequest) -> Reply:
 
 def vendor(request: ModelRequest) -> Reply:
     if request.turn == 0:
-        return reply.call("approved_vendors", item=_find(request.text, "item", "quantity")["item"])
-    offers = _objects(request.results[0])
+        return reply.call("approved_vendors", item=find(request.text, "item", "quantity")["item"])
+    offers = objects(request.results[0])
     in_time = [offer for offer in offers if offer["delivery_days"] <= LONGEST_DELIVERY_DAYS]
     if not in_time:
         return reply.text("No approved vendor can supply this.")
@@ -65,7 +61,7 @@ def vendor(request: ModelRequest) -> Reply:
 
 def contract(request: ModelRequest) -> Reply:
     if request.turn == 0:
-        order = json.dumps(_find(request.text, "vendor", "total_cents"))
+        order = json.dumps(find(request.text, "vendor", "total_cents"))
         return reply.calls(
             reply.ToolCall("write_file", {"path": "order.json", "content": order}),
             reply.ToolCall("write_file", {"path": "clerk.py", "content": CLERK}),
@@ -77,8 +73,8 @@ def contract(request: ModelRequest) -> Reply:
 
 
 def compliance(request: ModelRequest) -> Reply:
-    order = _find(request.text, "vendor", "total_cents")
-    text = _find(request.text, "text", "pid")["text"]
+    order = find(request.text, "vendor", "total_cents")
+    text = find(request.text, "text", "pid")["text"]
     terms = [
         order["vendor"],
         f"${order['total_cents'] / 100:,.2f}",
@@ -97,38 +93,6 @@ def filing(request: ModelRequest) -> Reply:
 
 
 SCRIPT: Script = {agent.__name__: agent for agent in (policy, vendor, contract, compliance, filing)}
-
-
-@contextmanager
-def scripted_model() -> Iterator[None]:
-    """Serve the script, as this process's model server."""
-    print(
-        "No model is configured, so a script plays the model; all else is real. For a real one, set "
-        "PERDURE_MODEL, with OPENAI_API_KEY or OPENAI_BASE_URL.",
-        file=sys.stderr,
-    )
-    with ScriptedModel(SCRIPT, record=False) as server:
-        os.environ.update(OPENAI_BASE_URL=server.url, OPENAI_API_KEY="scripted")
-        yield
-
-
-def _objects(text: str) -> list[dict[str, Any]]:
-    """Every JSON object in a text."""
-    found = []
-    for brace in re.finditer(r"\{", text):
-        try:
-            found.append(json.JSONDecoder().raw_decode(text, brace.start())[0])
-        except ValueError:
-            continue
-    return found
-
-
-def _find(text: str, *keys: str) -> dict[str, Any]:
-    """The first JSON object with these keys. A schema has them too, but with objects as their values."""
-    for candidate in _objects(text):
-        if all(key in candidate and not isinstance(candidate[key], dict) for key in keys):
-            return candidate
-    raise LookupError(f"The model was sent no object with {keys}.")
 
 
 def _search(pattern: str, result: str) -> re.Match[str]:

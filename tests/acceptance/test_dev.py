@@ -132,6 +132,7 @@ async def test_dev_avoids_busy_ports_keeps_its_runs_and_leaves_no_process(shell)
         f"//{stack['TEMPORAL_ADDRESS']}",
         stack["PERDURE_DATABASE_URL"],
         stack["PERDURE_TEMPORAL_UI_URL"],
+        stack["PERDURE_API_URL"],
     ]
     for address in map(urlsplit, addresses):
         assert address.hostname == "127.0.0.1"

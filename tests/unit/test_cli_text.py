@@ -21,14 +21,15 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
     ("content", "cause"),
     [
         (SAVED.encode("cp1252"), "Save it as UTF-8"),
-        (b"", "not valid JSON"),
+        (b"", "It is empty"),
+        (b"// a note\n{}", "near '// a note"),
         (b'{"cents": NaN}', "NaN is not a finite number"),
         (b'{"cents": 1e999}', "1e999 is not a finite number"),
         (b'{"cents": 1, "cents": 1000}', "'cents' appears twice"),
         (b"[" * 100_000, "nested too deeply"),
         (b" " * (MAX_JSON_BYTES + 1), "larger than 16 MiB"),
     ],
-    ids=["cp1252", "empty", "nan", "overflow", "twice", "deep", "large"],
+    ids=["cp1252", "empty", "comment", "nan", "overflow", "twice", "deep", "large"],
 )
 def test_a_bad_file_is_refused_by_name(tmp_path, content, cause):
     file = tmp_path / "input.json"

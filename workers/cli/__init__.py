@@ -4,12 +4,13 @@ Each module here adds a group of commands to its own `commands`. They import wha
 command that needs it, so that all the others start fast.
 """
 
+import io
 import sys
 
 import typer
 
 from perdure.errors import PerdureError, RunFailed
-from perdure.workers.cli import agents, decide, dev, doctor, inspect, processes, runs
+from perdure.workers.cli import agents, contracts, decide, dev, doctor, inspect, processes, runs, serve
 from perdure.workers.cli.terminal import complain
 
 RUN_DID_NOT_COMPLETE = 1
@@ -23,11 +24,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (dev, runs, inspect, decide, agents, processes, doctor):
+for module in (dev, runs, inspect, decide, agents, contracts, processes, serve, doctor):
     app.add_typer(module.commands)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal that lacks a character shows it spelled out.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="perdure")
     except PerdureError as error:

@@ -1,7 +1,6 @@
 """Options that many commands share, and the reading of JSON from an argument or a file."""
 
 import json
-import math
 import os
 import sys
 from enum import StrEnum
@@ -11,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from perdure.errors import InvalidInput
+from perdure.workers.strict_json import parse_json
 
 MAX_JSON_BYTES = 16 * 2**20
 
@@ -55,16 +55,15 @@ def read_json(argument: str, option: str) -> Any:
     if len(content) > MAX_JSON_BYTES:
         raise InvalidInput(f"{source} is larger than {MAX_JSON_BYTES // 2**20} MiB.")
     try:
-        return json.loads(
-            content, parse_constant=_finite, parse_float=_finite, object_pairs_hook=_unambiguous
-        )
-    except UnicodeDecodeError as error:
-        raise InvalidInput(f"{source} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
-    except RecursionError as error:
-        raise InvalidInput(f"{source} is nested too deeply.") from error
-    except ValueError as error:
-        hint = f" To read a file, write @{argument}." if os.path.isfile(argument) else ""
-        raise InvalidInput(f"{source} is not valid JSON: {error}.{hint}") from error
+        return parse_json(content, source)
+    except InvalidInput as error:
+        if os.path.isfile(argument):
+            raise InvalidInput(f"{error} To read a file, write @{argument}.") from error
+        if isinstance(cause := error.__cause__, json.JSONDecodeError):
+            near = cause.doc[max(cause.pos - 15, 0) : cause.pos + 15]
+            hint = f"Look near {near!r}." if cause.doc.strip() else "It is empty."
+            raise InvalidInput(f"{error} {hint}") from error
+        raise
 
 
 def _read(name: str) -> bytes:
@@ -76,18 +75,3 @@ def _read(name: str) -> bytes:
             return file.read(MAX_JSON_BYTES + 1)
     except OSError as error:
         raise InvalidInput(f"Can't read {name}: {error.strerror}.") from error
-
-
-def _finite(number: str) -> float:
-    if not math.isfinite(value := float(number)):
-        raise ValueError(f"{number} is not a finite number")
-    return value
-
-
-def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in members:
-            raise ValueError(f"the key {name!r} appears twice")
-        members[name] = value
-    return members

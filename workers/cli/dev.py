@@ -33,7 +33,7 @@ def dev(
     task_queue: TaskQueue = None,
     log_level: LogLevel = Level.warning,
 ) -> None:
-    """Run Temporal, PostgreSQL and the workers here.
+    """Run Temporal, PostgreSQL, the API and the workers here.
 
     Everything listens on loopback only. Runs are kept in PERDURE_HOME, where other commands find the stack.
     """
@@ -49,9 +49,12 @@ def dev(
 
     async def serve() -> None:
         async with deployment(None if no_worker else loaded, settings) as running:
-            stack = running.stack
+            stack, api = running.stack, os.environ["PERDURE_API_URL"]
             print_fields(
                 {
+                    # What follows the # fills in the sign-in form, and never reaches the server.
+                    "Console": f"{api}/sign-in#{os.environ['PERDURE_API_TOKEN']}",
+                    "HTTP API": api,
                     "Pipelines": ", ".join(loaded.pipelines) if loaded and not no_worker else None,
                     "Task queue": settings.task_queue,
                     "Temporal": stack.temporal.address,

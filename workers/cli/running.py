@@ -8,6 +8,7 @@ import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from perdure.errors import InvalidInput
 from perdure.workers.cli.terminal import printable
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ def load_settings(task_queue: str | None = None) -> Settings:
     from perdure.settings import Settings
 
     if task_queue:
+        if not task_queue.isprintable():
+            raise InvalidInput(f"The task queue {task_queue!a} must be printable text.")
         os.environ["PERDURE_TASK_QUEUE"] = task_queue
     return Settings.load()
 

@@ -1,4 +1,4 @@
-"""A whole deployment on one machine: the stack, a VM worker and an app's worker."""
+"""A whole deployment on one machine: the stack, the API, a VM worker and an app's worker."""
 
 import asyncio
 import os
@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 from perdure.definitions import App
 from perdure.settings import Settings
+from perdure.workers.api.access import dev_token
+from perdure.workers.devstack.claims import LOOPBACK
 from perdure.workers.devstack.process import Process
 from perdure.workers.devstack.stack import Stack
 
@@ -51,9 +53,14 @@ async def deployment(app: App | None, settings: Settings) -> AsyncIterator[Deplo
         }
         settings = point_at(stack.env | found_by)
 
-        # Services that run as commands of their own. One that listens takes `stack.claim_port(name)`,
-        # and adds its address to `found_by`.
+        port = stack.claim_port("api")
+        found_by["PERDURE_API_URL"] = f"http://{LOOPBACK}:{port}"
+        found_by["PERDURE_API_TOKEN"] = await dev_token(settings)
+        settings = point_at(stack.env | found_by)
+
+        serve = [*PERDURE, "serve", "--host", LOOPBACK, "--port", str(port)]
         services = [
+            Process("The API", serve, log=stack.logs / "api.log", ready_text=READY),
             Process("The VM worker", [*PERDURE, "vmhost"], log=stack.logs / "vmhost.log", ready_text=READY),
         ]
         starting = [asyncio.create_task(service.start()) for service in services]

@@ -95,6 +95,8 @@ async def _download(packages: list[str], prefix: Path, downloads: Path) -> None:
         await rattler.install(
             records, prefix, cache_dir=downloads / "packages", show_progress=sys.stderr.isatty()
         )
+        if sys.stderr.isatty():
+            print(file=sys.stderr)  # its progress bar leaves the cursor in mid-line
     except Exception as error:  # rattler's errors share no base class
         raise SetupError(
             f"Can't install {names} from conda-forge: {error}. Check the network, or put it on PATH."
