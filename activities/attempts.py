@@ -11,7 +11,7 @@ from typing import Any
 
 from temporalio import activity
 
-from perdure.activities import asking, calling, events, faults, late
+from perdure.activities import asking, calling, events, faults, late, limits
 from perdure.activities.calling import Result
 from perdure.activities.serving import try_again
 from perdure.activities.site import Site
@@ -60,6 +60,8 @@ class Invocation:
     finish: Callable[[Any], Awaitable[list[Draft]]] | None = None
     # Why a result that a person gives is unusable, if it is.
     vet: Callable[[Any], str | None] | None = None
+    # Entries to commit just before the completion, whatever its outcome.
+    witness: Callable[[Result], list[Draft]] | None = None
     _writing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
@@ -95,6 +97,14 @@ class Invocation:
         self, commit: Callable[[Sequence[Draft]], Awaitable[Any]] | None = None, **facts: Any
     ) -> Entry:
         """Open an attempt, through `commit` if an approval is spent on it, and see it through."""
+        intent = self.stream.last("intent")
+        if intent and (refusal := await limits.retry_refusal(self.site, self.tool, self._changes_world)):
+            return await self.settle(Result("refused", refusal))
+        if intent and intent.hash and not payloads.same(intent.payload, self.arguments):
+            message = f"The arguments of {self.tool} differ from those of its intent, entry {intent.seq}."
+            await self.site.fail(
+                message, "Deploy code that gives the recorded arguments, then retry the run."
+            )
         loop = asyncio.get_running_loop()
         faults.reach("before_intent", self.site.ref, self.tool)
         began = loop.time()
@@ -129,7 +139,11 @@ class Invocation:
             self.site.runtime.detach(late.record_when_done(self.site, self.intent, attempts[-1], work))
 
         straggler = straggle if self._changes_world else None
-        result = await calling.perform(self.function, self.values, call, self.timeout, straggler)
+        self.site.runtime.keys_in_use.add(key)
+        try:
+            result = await calling.perform(self.function, self.values, call, self.timeout, straggler)
+        finally:
+            self.site.runtime.keys_in_use.discard(key)
         faults.reach("after_call", self.site.ref, self.tool)
         async with self._writing:
             entry = await self._record(attempts[-1], result)
@@ -154,10 +168,13 @@ class Invocation:
             try:
                 try:
                     return await self.settle(result, attempt=attempt.seq)
-                except (Moved, Superseded):
+                except (Moved, Superseded) as lost:
                     if self._changes_world:
                         await late.record(self.site, self.intent, attempt, result)
-                    raise
+                    if isinstance(lost, Superseded):
+                        raise
+                    # It must not go on to settle the call: Temporal may no longer be listening to it.
+                    raise try_again("A newer attempt has taken this call over.", 0.25) from None
             except Unavailable:
                 await asyncio.sleep(1)
         raise Unavailable("PostgreSQL stayed out of reach while a result waited to be recorded.")
@@ -176,6 +193,7 @@ class Invocation:
         elif result.outcome != "ok" and self.resumable:
             draft = self.draft("error", facts | {"final": True, "not_done": True}, result.value)
         else:
+            before = [*before, *(self.witness(result) if self.witness else ())]
             observed = self.intent.facts["effect"] == "read" and result.outcome != "error"
             draft = self.draft("completion", facts, result.value, topic="read" if observed else None)
             after = await self.finish(result.value) if self.finish and result.outcome == "ok" else []
@@ -185,10 +203,12 @@ class Invocation:
         """Go on with a call that has an intent but no completion."""
         attempt = self.stream.all("intent", "retry")[-1]
         asked = await asking.look(self.site, self.stream, after=attempt.seq)
-        if news := self._late_news(attempt):
+        if news := self._late_news(attempt) or await self._callback():
             unused = asked and asked.state == "open"
             before = [late.settled(asked.request)] if asked and unused else []
-            return await self.settle(Result(news.facts["outcome"], news.payload), before, by="late")
+            before += [self.draft("continued", {})] if self.stream.last("waiting") else []
+            outcome = news.facts.get("outcome", "ok")
+            return await self.settle(Result(outcome, news.payload), before, by=news.kind)
         if asked and asked.state != "void":
             return await self._follow_person(asked)
         last = self.stream.last("error", "deferred", after=attempt.seq)
@@ -205,19 +225,15 @@ class Invocation:
             raise Moved
         if last is None:
             yield_to_newer(attempt)
-        if self.intent.hash and not payloads.same(self.intent.payload, self.arguments):
-            message = (
-                f"The arguments of {self.tool} differ from those of its intent, entry {self.intent.seq}."
-            )
-            await self.site.fail(
-                message, "Deploy code that gives the recorded arguments, then retry the run."
-            )
         if await self._may_repeat() and self._tries_left() and not (last and last.facts.get("gave_up")):
             return await self.attempt()
         why = str(last.payload) if last else "Its worker stopped before the result was recorded."
         if not self._changes_world:
             return await self.settle(Result("error", f"Error: {why}"), final=True)
-        return await self._doubt(why, trust_absence=not (last and last.facts.get("timed_out")))
+        under_way = self.intent.facts["key"] in self.site.runtime.keys_in_use
+        return await self._doubt(
+            why, trust_absence=not under_way and not (last and last.facts.get("timed_out"))
+        )
 
     def _late_news(self, attempt: Entry) -> Entry | None:
         """Any attempt's success settles the call. A refusal does only if no other attempt came after it."""
@@ -225,6 +241,12 @@ class Invocation:
             if entry.facts["outcome"] == "ok" or entry.facts["attempt"] == attempt.seq:
                 return entry
         return None
+
+    async def _callback(self) -> Entry | None:
+        """A callback proves that the call happened, even if it comes early, late, or to a crashed attempt."""
+        key = self.intent.facts.get("key")
+        arrived = await self.site.ledger.about(events.topic(key)) if key else []
+        return next((entry for entry in arrived if entry.kind == "event"), None)
 
     def _round(self) -> int:
         """Tries are counted afresh once a person, or `perdure retry`, has asked for more."""
@@ -245,7 +267,7 @@ class Invocation:
         return (await self.site.ledger.now() - self.intent.at).total_seconds() < self.key_ttl
 
     async def _doubt(self, why: str, trust_absence: bool) -> Entry:
-        """`trust_absence` is false after a timeout, when the call may yet land."""
+        """`trust_absence` is false where the call is known to be able to land yet."""
         if not self.stream.last("doubt", after=self.stream.all("intent", "retry")[-1].seq):
             await self.site.commit([self.draft("doubt", {"intent": self.intent.seq}, why)], self.stream)
         asking_next = self.reconcile is None or self.stream.entries[-1].kind == "reconciled"

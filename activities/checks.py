@@ -4,7 +4,7 @@ from typing import Any
 
 from perdure.activities import asking, basis, gate, observations
 from perdure.activities.serving import describe
-from perdure.activities.site import Site
+from perdure.activities.site import Answer, Site
 from perdure.definitions import Check, Evidence
 from perdure.definitions.injected import Observation, Provenance
 from perdure.messages.calls import Outcome
@@ -21,8 +21,20 @@ async def check(site: Site) -> Outcome:
     return Outcome()
 
 
-async def guard(site: Site) -> None:
+async def guard(site: Site, own: Stream) -> None:
     """Before an effect or an approval: no conflict is open, and every check before it still holds."""
+    try:
+        await _guard(site)
+    except Answer as answer:
+        # Whatever approval the step was waiting for, or had, was for other circumstances.
+        if answer.outcome.state == "wait" and (
+            void := own.withdrawal("a check or a conflict holds the run", site.ref.epoch)
+        ):
+            await site.commit(void, own)
+        raise
+
+
+async def _guard(site: Site) -> None:
     if await site.ledger.latest("conflict", bodies=False):
         await asking.hold_for_conflicts(site)
     paths = [path for name in site.node.guards if (path := await _last_run_of(site, name))]

@@ -60,7 +60,7 @@ async def begin(
     if action.changes_world and site.run.dry:
         return await _simulate(call)
     if action.changes_world or action.approval:
-        await checks.guard(site)
+        await checks.guard(site, stream)
     earlier = await _standing(call) if action.changes_world and site.ref.epoch else None
     if not (earlier or stream.last("request", after=after) or await _needs_approval(call, action)):
         return await call.attempt()

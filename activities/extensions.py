@@ -4,6 +4,7 @@ A `Builtin` names a module of this package, which may define any of:
 
     def tools(site, builtin) -> list[BuiltinTool]              tools that Perdure carries out
     async def discover(site, builtin) -> list[Tool]            ordinary tools, known only at run time
+    async def watch(site, builtin, asked, invocation)           sees a tool call; may raise Answer
     async def brief(site, builtin, material, room) -> list[Draft]    additions to a rebuilt context
 """
 

@@ -7,14 +7,14 @@ from pydantic import ValidationError
 from perdure.activities import faults, progress
 from perdure.activities.runtime import Pinned, Runtime
 from perdure.activities.serving import describe
-from perdure.activities.site import Site
+from perdure.activities.site import Answer, Site
 from perdure.definitions.values import problems
-from perdure.errors import Conflict, InvalidInput, NotFound
+from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.messages.calls import INLINE_BYTES, Close, Closed, Open, Opened, Outcome, Ref
 from perdure.messages.positions import split_workflow_id
 from perdure.store import partitions, payloads, rewind, runs
 from perdure.store.database import Superseded
-from perdure.store.entries import RUN, Draft, Stream
+from perdure.store.entries import RUN, Draft, Entry, Stream
 from perdure.store.ledger import Ledger
 
 
@@ -31,7 +31,7 @@ async def open_run(runtime: Runtime, message: Any) -> Opened:
                 runtime.database, tenant, run_id, request.pipeline, settings.task_queue, given
             )
         ledger = run.ledger(runtime.database)
-    except (InvalidInput, NotFound, Conflict) as error:
+    except (InvalidInput, NotFound, Conflict, Forbidden) as error:
         return Opened(closed=Closed(status="failed", message=str(error), code=error.code))
     ref = Ref(tenant=tenant, run=str(run.uid), epoch=run.epoch, since=run.since)
     story = await ledger.stream(RUN)
@@ -54,6 +54,8 @@ async def open_run(runtime: Runtime, message: Any) -> Opened:
         searchable=runtime.searchable,
         history_events=settings.history_events,
     )
+    if ending := rewind.winding_down(story):
+        opened.ending = Close(ref=ref, message=ending.payload, **ending.facts)
     if not fresh:
         await _clear_blocks(ledger)
         opened.progress = await progress.load(ledger, pinned.plan)
@@ -112,7 +114,7 @@ async def close_run(runtime: Runtime, message: Any) -> Closed:
     ref = request.ref
     try:
         pinned = await runtime.pinned(ref.tenant, ref.run)
-        outcome = await _outcome(pinned, request)
+        outcome = await _outcome(Site(runtime, pinned, ref), request)
         faults.reach("before_close", ref)
         await runs.end(pinned.ledger, request.status, outcome, ref.epoch)
     except (Superseded, NotFound):
@@ -121,11 +123,20 @@ async def close_run(runtime: Runtime, message: Any) -> Closed:
     return _closed(request.status, outcome)
 
 
-async def _outcome(pinned: Pinned, request: Close) -> dict[str, Any]:
+def _migrated(site: Site, write: Entry) -> Any:
+    """A result that this code can't lift is given as it was stored: the run is over either way."""
+    try:
+        return site.value(write)
+    except Answer:
+        return write.payload
+
+
+async def _outcome(site: Site, request: Close) -> dict[str, Any]:
+    pinned = site.run
     if request.status == "completed":
         output = pinned.plan.output
         writes = await partitions.current(pinned.ledger, [output] if output else [])
-        return {"result": next((write.payload for write in writes.values()), None)}
+        return {"result": next((_migrated(site, write) for write in writes.values()), None)}
     outcome: dict[str, Any] = {"message": request.message}
     for entry in await pinned.ledger.numbered([request.entry]) if request.entry else ():
         if entry.kind == "decision":

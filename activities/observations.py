@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from perdure.activities import calling
+from perdure.activities import calling, limits
 from perdure.activities.calling import Result
 from perdure.activities.site import Site
 from perdure.definitions import Action
@@ -74,6 +74,8 @@ async def recheck(site: Site, seen: list[Seen]) -> list[Recheck]:
 
 async def _recheck(site: Site, seen: Seen) -> Recheck:
     """A read that fails can confirm nothing, so it counts as changed."""
+    if refusal := await limits.tool_refusal(site.at(seen.intent.step or ""), seen.tool):
+        return Recheck(seen, Result("refused", refusal), True)
     action, values = await calling.recorded(site, seen.intent)
     for attempt in range(1, action.retries + 2):
         await asyncio.sleep(calling.backoff(attempt - 1) if attempt > 1 else 0)

@@ -43,6 +43,9 @@ class Recent(Generic[T]):
     def drop(self, key: Hashable) -> None:
         self._values.pop(key, None)
 
+    def clear(self) -> None:
+        self._values.clear()
+
 
 @dataclass(frozen=True)
 class Pinned:
@@ -70,6 +73,12 @@ class Runtime:
     conversations: Recent[Any] = field(default_factory=lambda: Recent(256))
     # Clients of model servers, by address and key.
     model_clients: dict[Hashable, Any] = field(default_factory=dict)
+    # The keys of the calls that this process is inside.
+    keys_in_use: set[str] = field(default_factory=set)
+    # Each board as last folded.
+    boards: Recent[Any] = field(default_factory=lambda: Recent(64))
+    # A Telemetry, or None while OpenTelemetry is off.
+    telemetry: Any = None
     _runs: Recent[Pinned] = field(default_factory=lambda: Recent(1024))
     _background: set["asyncio.Task[Any]"] = field(default_factory=set)
 
@@ -87,6 +96,11 @@ class Runtime:
 
     def pin(self, pinned: Pinned) -> Pinned:
         return self._runs.put((pinned.ledger.tenant, str(pinned.ledger.run)), pinned)
+
+    def forget_runs(self) -> None:
+        """After an erasure, so that no key or content stays in memory."""
+        for cache in (self._runs, self.conversations, self.boards):
+            cache.clear()
 
     def detach(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
         """A task that may outlive its activity, such as a call whose attempt was superseded."""

@@ -12,7 +12,7 @@ from perdure.definitions.values import problems
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.messages.calls import STORED, Delivery, Receipt, Ref
 from perdure.messages.positions import frames, split_path
-from perdure.messages.signals import RELOAD, Decision, Event
+from perdure.messages.signals import RELOAD, WAKE, Decision, Event
 from perdure.store import payloads, requests, runs
 from perdure.store.database import Erased, Moved
 from perdure.store.entries import Draft
@@ -70,11 +70,10 @@ async def deliver(runtime: Runtime, message: Any) -> Receipt:
                 "reason": str(error),
             }
             await ledger.append([Draft("refused", position, {"code": error.code}, said, topic="refused")])
+        named = given["id"][:100] if isinstance(given.get("id"), str) else None
         # After a reset the decision is old, but the workflow has yet to hear of it.
-        named = given.get("id")
-        return Receipt(
-            wake=named[:100] if isinstance(named, str) else None, code=error.code, reason=str(error)
-        )
+        wake = named if isinstance(error, Conflict) else None
+        return Receipt(wake=wake, named=named, code=error.code, reason=str(error))
 
 
 def _parse(kind: Any, name: str, body: Any) -> Any:
@@ -104,7 +103,7 @@ async def _decide(runtime: Runtime, pinned: Pinned, ref: Ref, decision: Decision
             }
             await runs.end(ledger, "rejected", outcome, None)
     faults.reach("after_decision", ref, request.entry.facts.get("tool", ""))
-    return Receipt(wake=RELOAD if request.kind == "conflict" else request.id)
+    return Receipt(wake=RELOAD if request.kind == "conflict" else request.id, request=True)
 
 
 async def _event(runtime: Runtime, pinned: Pinned, event: Event, mark: str) -> Receipt:
@@ -116,14 +115,17 @@ async def _event(runtime: Runtime, pinned: Pinned, event: Event, mark: str) -> R
         kind = "event_repeated" if stream.entries else "event"
         draft = Draft(kind, stream.position, {"signal": mark}, event.value, topic=events.topic(event.name))
         await ledger.append([draft], onto=stream)
-    return Receipt(wake=event.name)
+    # A call that is in doubt sleeps on its request, not on its key.
+    return Receipt(wake=event.name if split_path(event.name)[0] in pinned.plan.steps else WAKE)
 
 
 async def _check_event(runtime: Runtime, pinned: Pinned, event: Event) -> None:
     waits = {name: node for name, node in pinned.plan.steps.items() if node.kind == "wait" and node.gives}
     name, scope = split_path(event.name)
     if name not in waits:
-        if event.name.isascii() and event.name.isprintable() and await pinned.ledger.with_key(event.name):
+        plain = event.name.isascii() and event.name.isprintable()
+        if plain and (intent := await pinned.ledger.with_key(event.name)):
+            events.check_callback(runtime, pinned, intent, event.value)
             return
         raise NotFound(
             f"No step waits for an event {event.name!a}, and no call has that key. "

@@ -70,9 +70,9 @@ async def approval(site: Site) -> Outcome:
     if stream.last("done"):
         return Outcome()
     code = site.code(Approval)
-    await checks.guard(site)
+    await checks.guard(site, stream)
     reads = await site.reads()
-    arguments = {name: write.payload for name, write in reads.items()}
+    arguments = {name: site.value(write) for name, write in reads.items()}
     shown = {"description": code.description}
     ruling = await gate.require(
         site, stream, gate.Question("approval", None, arguments, code.roles, code.expires, shown=shown)

@@ -11,7 +11,7 @@ from perdure.activities.asked_call import AskedCall
 from perdure.activities.attempts import Invocation
 from perdure.activities.site import Site, blocked
 from perdure.context import conversation, parts
-from perdure.definitions import Tool
+from perdure.definitions import Agent, Tool
 from perdure.definitions.actions import by_name
 from perdure.errors import ToolError
 from perdure.messages.calls import Outcome
@@ -54,6 +54,8 @@ async def _users_tool(asked: AskedCall, code: Tool) -> Outcome:
         if request:
             loaded = _as_recorded(code, request.payload["arguments"], json.loads(asked.recorded["arguments"]))
     call = clearance.invocation(site, stream, code, code.arguments.dump(loaded), by_name(loaded))
+    for watch in extensions.hooks(site, site.code(Agent), "watch"):
+        await watch(asked, call)
     if intent:
         await call.recover()
         return Outcome()

@@ -23,6 +23,10 @@ async def undoable(site: Site) -> Outcome:
     elif site.ref.text == "cancelled":
         cancel = story.last("cancel", after=max(site.ref.since, site.run.inherited))
         own = own if cancel and cancel.facts["undo"] else []
+    elif not rewind.winding_down(story):
+        # From here on no reload may follow the plan again, past effects that have been undone.
+        ending = {"status": site.ref.text, "entry": site.ref.index}
+        await site.commit([Draft("winding_down", RUN, ending, site.ref.why)])
     unfinished = {entry.position for entry in await _unfinished(site, own)}
     due = [
         e

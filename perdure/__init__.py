@@ -25,6 +25,8 @@ if TYPE_CHECKING:
         Agent,
         Allow,
         Approval,
+        Board,
+        BoardState,
         Call,
         Choose,
         Constraint,
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
         Evidence,
         File,
         Later,
+        Mcp,
         Model,
         Parallel,
         Pipeline,
@@ -45,11 +48,15 @@ if TYPE_CHECKING:
         step,
         tool,
     )
+    from perdure.workers.plugin import PerdurePlugin
+    from perdure.workflows.child import execute_pipeline
 
 __all__ = [
     "Agent",
     "Allow",
     "Approval",
+    "Board",
+    "BoardState",
     "Call",
     "Choose",
     "Client",
@@ -63,10 +70,12 @@ __all__ = [
     "Forbidden",
     "InvalidInput",
     "Later",
+    "Mcp",
     "Model",
     "NotFound",
     "Parallel",
     "PerdureError",
+    "PerdurePlugin",
     "Pipeline",
     "Repeat",
     "RunFailed",
@@ -80,11 +89,18 @@ __all__ = [
     "Wait",
     "check",
     "connect",
+    "execute_pipeline",
     "step",
     "tool",
 ]
 
-_ELSEWHERE = {"Client": "client", "RunHandle": "client", "connect": "client"}
+_ELSEWHERE = {
+    "Client": "client",
+    "RunHandle": "client",
+    "connect": "client",
+    "PerdurePlugin": "workers.plugin",
+    "execute_pipeline": "workflows.child",
+}
 
 
 def __getattr__(name: str) -> Any:

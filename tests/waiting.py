@@ -1,24 +1,28 @@
 """Polling for a run to reach a state."""
 
+from perdure import NotFound
 from perdure.testing import eventually
 
 
-async def open_requests(run, count=1, other_than=()):
+async def open_requests(run, count=1, other_than=(), timeout=90):
     """The run's open requests, once there are `count` that are not among `other_than`."""
     known = {request.id for request in other_than}
 
     async def found():
-        shown = await run.show()
+        try:
+            shown = await run.show()
+        except NotFound:  # Started by Temporal's CLI, and not yet by a worker.
+            return None
         requests = [request for request in shown.requests if request.id not in known]
         if len(requests) < count and shown.status not in ("running", "waiting"):
             raise RuntimeError(f"The run is {shown.status}: {shown.error or shown.result}")
         return requests if len(requests) >= count else None
 
-    return await eventually(found)
+    return await eventually(found, timeout=timeout)
 
 
-async def open_request(run, *other_than):
-    return (await open_requests(run, 1, other_than))[0]
+async def open_request(run, *other_than, timeout=90):
+    return (await open_requests(run, 1, other_than, timeout))[0]
 
 
 async def entries(run, kind):

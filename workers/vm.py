@@ -14,8 +14,10 @@ from temporalio.worker import Worker
 
 from perdure.activities.runtime import Recent
 from perdure.activities.site import Site
+from perdure.activities.vm.collecting import keep_collecting
 from perdure.activities.vm.custody import StoredKeys, StoredLeases
 from perdure.activities.vm.egress import LedgerEgress
+from perdure.activities.vm.erasing import erase_vms
 from perdure.activities.vm.machine import Hosting
 from perdure.activities.vm.serving import vm_activities
 from perdure.definitions import App
@@ -76,7 +78,7 @@ async def vm_worker(settings: Settings) -> AsyncIterator[VmHost]:
     async with AsyncExitStack() as stack:
         runtime = await stack.enter_async_context(connected(App([]), settings))
         users: Recent[Site] = Recent(8192)
-        log = LedgerEgress(users)
+        log = LedgerEgress(users, config.name)
         leases, keys = StoredLeases(runtime.database), StoredKeys(runtime.database, master)
         host = await stack.enter_async_context(
             VmHost(config, leases=leases, keys=keys, egress=Egress(log, log.secret))
@@ -88,6 +90,8 @@ async def vm_worker(settings: Settings) -> AsyncIterator[VmHost]:
             await stack.enter_async_context(
                 Worker(runtime.temporal, task_queue=queue, activities=activities, **options)
             )
+        stack.callback(runtime.detach(erase_vms(runtime.database, host)).cancel)
+        stack.callback(runtime.detach(keep_collecting(runtime.database, host.store)).cancel)
         yield host
 
 

@@ -2,15 +2,16 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Callable, Collection
 from typing import Any
 
 from temporalio import workflow
 
 from perdure.messages.calls import Activity, Carry, Delivery, Receipt, Ref, Signal
-from perdure.messages.signals import RELOAD
+from perdure.messages.signals import RELOAD, WAKE
 from perdure.workflows.execution import bookkeep
 
-EVERYTHING = "*"
+EVERYTHING = WAKE
 _REFUSALS_KEPT = 20
 
 
@@ -21,6 +22,8 @@ class Mailbox:
         self.reload = False
         # Requests that were really decided, not just named in a refused signal.
         self.decided: set[str] = set()
+        # What the steps sleep on at the moment.
+        self.awaited: Callable[[], Collection[str | None]] = tuple
         self.serial = 0
         self._woken: dict[str, int] = {}
         self._queue: deque[tuple[Signal, asyncio.Future[Receipt]]] = deque()
@@ -59,7 +62,7 @@ class Mailbox:
 
     def _heed(self, signal: Signal, receipt: Receipt) -> None:
         if receipt.code:
-            refusal = {"signal": signal.name[:100], "id": receipt.wake, "reason": receipt.reason}
+            refusal = {"signal": signal.name[:100], "id": receipt.named, "reason": receipt.reason}
             refusal |= {"code": receipt.code, "at": workflow.now().isoformat()}
             self.refused = [*self.refused, refusal][-_REFUSALS_KEPT:]
         elif receipt.wake:
@@ -67,4 +70,6 @@ class Mailbox:
         if receipt.wake == RELOAD:
             self.reload = True
         elif receipt.wake:
-            self.wake(receipt.wake)
+            # A superseded attempt may have replaced the request that a step believes it waits on.
+            stray = receipt.request and not receipt.code and receipt.wake not in self.awaited()
+            self.wake(EVERYTHING if stray else receipt.wake)

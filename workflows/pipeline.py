@@ -13,6 +13,7 @@ from temporalio.exceptions import ApplicationError
 from perdure.messages.calls import WORKFLOW_TASK_TIMEOUT, Activity, Carry, Close, Closed, Open, Opened
 from perdure.messages.signals import RELOAD, WAKE
 from perdure.workflows import display
+from perdure.workflows.compensation import compensate
 from perdure.workflows.execution import Execution, Halt, Reload, bookkeep, stop, wait_for
 from perdure.workflows.interpreter import Interpreter
 from perdure.workflows.mailbox import EVERYTHING, Mailbox
@@ -51,6 +52,7 @@ class PipelineWorkflow:
         self._closed: Closed | None = None
         self._tenant: str | None = None
         self._cancelled = False
+        self._cancelled_in: int | None = None
         self._postman: asyncio.Task[None] | None = None
 
     # One handler for all, because only this kind gets raw bodies. Otherwise Temporal would drop a
@@ -151,6 +153,9 @@ class PipelineWorkflow:
             resume=self._carry.resume,
         )
         opened = Opened.model_validate(await bookkeep(Activity.OPEN, request, "open the run"))
+        if opened.ref and self._cancelled_in is not None and opened.ref.epoch > self._cancelled_in:
+            # That cancellation was carried out, and the run has been rolled back since.
+            self._cancelled, self._cancelled_in = False, None
         if opened.ref:
             self._carry.resume, self._input = True, None
             self._tenant = opened.ref.tenant if opened.searchable else None
@@ -161,35 +166,37 @@ class PipelineWorkflow:
         execution = Execution(opened, self._show)
         self._settler = Settler(execution, self._mailbox)
         self._show()
-        interpreter = Interpreter(self._settler)
         ending = Halt("cancelled", "The run was cancelled.")
         try:
-            if not opened.cancelling and not self._cancelled:
-                outcome = await self._supervise(asyncio.create_task(self._work(interpreter)), execution)
+            if opened.ending:
+                ending = Halt(opened.ending.status, opened.ending.message, opened.ending.entry)
+            elif not opened.cancelling and not self._cancelled:
+                outcome = await self._supervise(asyncio.create_task(self._work(self._settler)), execution)
                 if outcome is None and not self._cancelled:
                     return Closed(status="failed", reopened=True) if self._mailbox.reload else None
                 ending = outcome or ending
+            if ending.status == "cancelled":
+                self._cancelled_in = execution.at("").epoch
             if ending.status == "cancelled" or (
                 ending.status != "completed" and execution.plan.undo_on_failure
             ):
-                await self._wind_down(interpreter, ending.status)
+                await self._wind_down(self._settler, ending)
         except Reload:
             return Closed(status="failed", reopened=True)
         close = Close(ref=execution.at(""), status=ending.status, message=ending.message, entry=ending.entry)
         return Closed.model_validate(await bookkeep(Activity.CLOSE, close, "close the run"))
 
-    async def _work(self, interpreter: Interpreter) -> Halt:
-        assert self._execution
+    async def _work(self, settler: Settler) -> Halt:
         try:
-            if self._execution.opened.undoing:
-                await interpreter.compensate("rollback")
-            await interpreter.run(self._execution.plan.root)
+            if settler.execution.opened.undoing:
+                await compensate(settler, None)
+            await Interpreter(settler).run(settler.execution.plan.root)
         except Halt as halt:
             return halt
         return Halt("completed", "")
 
-    async def _wind_down(self, interpreter: Interpreter, reason: str) -> None:
-        undoing = asyncio.create_task(interpreter.compensate(reason))
+    async def _wind_down(self, settler: Settler, ending: Halt) -> None:
+        undoing = asyncio.create_task(compensate(settler, ending))
         await workflow.wait_condition(lambda: undoing.done() or self._mailbox.reload)
         if not undoing.done():
             await stop([undoing])

@@ -14,6 +14,7 @@ class Settler:
         self.execution = execution
         self.machines = Machines(execution)
         self._mailbox = mailbox
+        mailbox.awaited = lambda: [sleeper.on for sleeper in execution.sleepers]
 
     async def settle(self, activity: Activity, ref: Ref, summary: str, *, local: bool) -> Outcome:
         blocked_for = 0.0
@@ -31,7 +32,7 @@ class Settler:
             elif outcome.state == "blocked":
                 await self.execution.note(ref, outcome.message)
                 blocked_for = min(blocked_for * 4 or _BLOCKED_FIRST, _BLOCKED_LONGEST)
-                await self._sleep(ref.path, outcome, serial, blocked_for)
+                await self._sleep(ref.path, outcome, serial, outcome.seconds or blocked_for)
             else:
                 return outcome
 

@@ -26,7 +26,9 @@ async def command(machine: Machine) -> Outcome:
     site = machine.site
     asked = await AskedCall.read(site)
     stream = asked.stream
-    if stream.last("completion"):
+    if completion := stream.last("completion"):
+        if completion.topic and (machine.last is None or machine.last.seq < completion.seq):
+            raise Moved
         return machine.outcome("held" if machine.unsaved else "done")
     await machine.save()
     arguments = by_name(await asked.arguments(SANDBOX_TOOLS[asked.name].arguments))
@@ -76,16 +78,20 @@ async def _resume(machine: Machine, asked: AskedCall, intent: Entry, facts: dict
     """Open another attempt, which reattaches if the VM is alive. Or say why there must be none."""
     site, stream = asked.site, asked.stream
     attempts.yield_to_newer(stream.all("intent", "retry")[-1])
-    drafts = []
-    if machine.host.tier(machine.vm) != "hot":
-        text = f"The VM was lost during {describe(intent)}, and went back to its last checkpoint."
-        drafts = [site.draft("rewound", {"sandbox": machine.name, "commands": [intent.seq]}, text)]
-        sent = await machine.outside_effects(intent)
-        if sent or len(stream.all("rewound", after=site.ref.since)) >= _MOST_LOSSES:
-            await site.commit(drafts, stream)
-            return f"Error: {text} It was not run again.{sent}"
-    await site.commit([*drafts, site.draft("retry", facts | {"intent": intent.seq})], stream)
-    return None
+    retry = site.draft("retry", facts | {"intent": intent.seq})
+    if machine.host.tier(machine.vm) == "hot":
+        await site.commit([retry], stream)
+        return None
+    await limits.before_vm(site, machine.vm.id)
+    text = f"The VM was lost during {describe(intent)}, and went back to its last checkpoint."
+    rewound = site.draft("rewound", {"sandbox": machine.name, "commands": [intent.seq]}, text)
+    hopeless = len(stream.all("rewound", after=site.ref.since)) >= _MOST_LOSSES
+    hopeless = hopeless or bool(await limits.tool_refusal(site, asked.name))
+    # Under the lock, so that the old VM can't send a request between the look and the new attempt.
+    async with site.ledger.locked() as ledger:
+        sent = await machine.outside_effects(intent, ledger)
+        await site.commit([rewound] if sent or hopeless else [rewound, retry], stream, ledger)
+    return f"Error: {text} It was not run again.{sent}" if sent or hopeless else None
 
 
 def _operation(machine: Machine, tool: str, arguments: dict[str, str]) -> Operation:
@@ -119,6 +125,7 @@ async def transfer(machine: Machine) -> Outcome:
     for turn in (site.ref.turn, None):
         stream = await site.ledger.stream(workspace.files_position(site.path, turn))
         if (wanted := stream.last("transfer")) and not stream.last("completion"):
+            await limits.before_vm(site, machine.vm.id)
             await machine.follow_rollback()
             try:
                 await (_copy_in if turn is None else _copy_out)(machine, stream, wanted)

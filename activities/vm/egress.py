@@ -7,14 +7,16 @@ from perdure.activities import secrets
 from perdure.activities.runtime import Recent
 from perdure.activities.site import Site
 from perdure.errors import Forbidden, NotFound
-from perdure.store import effects, payloads, requests
+from perdure.store import effects, payloads, requests, vms
 from perdure.store.entries import Draft
+from perdure.store.ledger import Ledger
 from perdure.vmhost.egress import EgressRequest, Outcome
 
 
 @dataclass(frozen=True)
 class LedgerEgress:
     users: Recent[Site]
+    host: str
 
     def _site(self, vm: str) -> Site:
         site = self.users.get(vm)
@@ -47,7 +49,17 @@ class LedgerEgress:
         facts = {"tool": f"HTTP {request.method}", "effect": "once"}
         drafts, repeats = await self._consent(site, _shown(request)) if site.ref.epoch else ([], {})
         intent = replace(self._draft(request, "intent", facts | repeats, _shown(request)), topic="effect")
-        await site.ledger.append([*drafts, intent], epoch=site.ref.epoch)
+        async with site.ledger.locked() as ledger:
+            if not await self._owns(ledger, site, request):
+                raise Forbidden("This VM was superseded.")
+            await ledger.append([*drafts, intent], epoch=site.ref.epoch)
+
+    async def _owns(self, ledger: Ledger, site: Site, request: EgressRequest) -> bool:
+        """A guest runs on while its worker is frozen, and another host may be running its command anew."""
+        if await vms.owner(ledger, request.vm) != self.host:
+            return False
+        attempt = (await ledger.stream(site.position)).last("intent", "retry", "rewound")
+        return not request.command or attempt is None or attempt.facts.get("host") == self.host
 
     async def _consent(self, site: Site, shown: dict[str, Any]) -> tuple[list[Draft], dict[str, Any]]:
         """A guest can't be put to sleep mid-request, so a repeat is refused until a person approves it."""

@@ -18,6 +18,7 @@ from perdure.messages.positions import split_path
 from perdure.store import payloads, vms
 from perdure.store.database import Moved
 from perdure.store.entries import Draft, Entry, Stream
+from perdure.store.ledger import Ledger
 from perdure.vmhost import Checkpoint, Spec, Vm, VmHost, VmLost
 
 # Settings of a sandbox that bear on each command, not on the machine.
@@ -124,15 +125,15 @@ class Machine:
     async def _rewind(self, command: Entry) -> None:
         [intent] = await self.site.ledger.numbered([command.facts["intent"]])
         text = f"Your VM was lost and went back to its last checkpoint. This was undone: {describe(intent)}."
-        text += await self.outside_effects(intent)
+        text += await self.outside_effects(intent, self.site.ledger)
         facts = {"sandbox": self.name, "commands": [intent.seq]}
         notice = Draft("rewound", command.position, facts, text, command.step, command.agent, "notice")
         back = self.draft("checkpoint", command.position, workspace=command.facts["before"], lost=True)
         await self.commit([notice, back], fenced=False)
 
-    async def outside_effects(self, intent: Entry) -> str:
+    async def outside_effects(self, intent: Entry, ledger: Ledger) -> str:
         """The requests that a command sent through the proxy. No rewind takes them back."""
-        later = await self.site.ledger.about("effect", after=intent.seq)
+        later = await ledger.about("effect", after=intent.seq)
         sent = [entry.payload for entry in later if entry.facts.get("egress") == self.name]
         listed = "; ".join(f"{each['method']} {each['url']}" for each in sent)
         return (

@@ -1,6 +1,8 @@
 """The Python client. It does all that the CLI does."""
 
 from perdure.client.core import Client, connect
+from perdure.client.erasing import Erasure
+from perdure.client.governance import Tenant, Usage
 from perdure.client.records import (
     Checkpoint,
     Constraint,
@@ -16,14 +18,17 @@ from perdure.client.records import (
     Version,
 )
 from perdure.client.run import RunHandle
+from perdure.store.tenants import Limits
 
 __all__ = [
     "Checkpoint",
     "Client",
     "Constraint",
     "Effect",
+    "Erasure",
     "Explanation",
     "LedgerEntry",
+    "Limits",
     "Machine",
     "Prompt",
     "Request",
@@ -31,6 +36,8 @@ __all__ = [
     "RunHandle",
     "RunSummary",
     "Sent",
+    "Tenant",
+    "Usage",
     "Version",
     "connect",
 ]

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from temporalio.client import Client as Temporal
 
 from perdure.client import checking
+from perdure.client.governance import Governance
 from perdure.client.link import Link, new_nonce
 from perdure.client.records import Machine, Request, RunSummary, Sent
 from perdure.client.run import RunHandle
@@ -17,7 +18,7 @@ from perdure.definitions.functions import is_name
 from perdure.definitions.values import problems
 from perdure.errors import Forbidden, InvalidInput, NotFound
 from perdure.messages.positions import DEFAULT_TENANT, check_tenant, workflow_id
-from perdure.messages.signals import Decision, Verdict
+from perdure.messages.signals import WAKE, Decision, Verdict
 from perdure.settings import Settings
 from perdure.store import Database, catalog, requests, runs, vms
 from perdure.store.schema import check_schema
@@ -52,7 +53,7 @@ def _page_size(limit: int) -> int:
     return limit
 
 
-class Client:
+class Client(Governance):
     """Sees one tenant. `by` defaults to the name of the user who runs the process."""
 
     def __init__(self, link: Link, tenant: str, task_queue: str) -> None:
@@ -218,6 +219,8 @@ class Client:
         if run.ended:
             # What is left in doubt outlives the workflow, so nobody waits to be told.
             await requests.decide(ledger, decision, nonce)
+            if not (await runs.current(ledger)).ended:
+                await self._link.drive(run, signal=WAKE)
             return Sent(run=run.id, recorded=True)
         body = decision.model_dump(exclude_unset=True)
         recorded = await self._link.signal(

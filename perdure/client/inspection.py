@@ -22,8 +22,8 @@ from perdure.client.records import (
     Version,
 )
 from perdure.client.temporal import reaching
-from perdure.context import conversation, registry
-from perdure.definitions import File, Pipeline
+from perdure.context import board, conversation, registry
+from perdure.definitions import BoardState, File, Pipeline
 from perdure.errors import InvalidInput, NotFound, PerdureError
 from perdure.messages.plan import Plan
 from perdure.messages.positions import frames, position_of, split_path, workflow_id
@@ -83,7 +83,8 @@ class RunReader:
                 shown = [e for e in left if e.intent.undone or e.undo or run.status == "cancelled"]
                 details.not_undone = [Effect(**effect.describe()) for effect in shown]
             quiet = (await ledger.now() - run.updated_at).total_seconds() > _QUIET_SECONDS
-        if quiet and not run.ended:
+        # One that a quota holds back has no workflow yet, on purpose.
+        if quiet and not run.ended and (run.opened or not run.waiting):
             details.waiting_for += await self._stalls(run)
         return details
 
@@ -229,6 +230,11 @@ class RunReader:
 
     async def _rules(self, ledger: Ledger) -> dict[str, registry.Rule]:
         return await registry.load(ledger, (await self._started(ledger))["constraints"])
+
+    async def board(self, name: str = "board") -> BoardState:
+        """A shared board as it stands."""
+        _, ledger = await self._open()
+        return await board.read(ledger, name)
 
     async def read(self, file: File | dict[str, Any] | str) -> bytes:
         """The bytes of a `File` value, given as itself, its JSON or its SHA-256."""

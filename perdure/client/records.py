@@ -79,13 +79,14 @@ class RunSummary(BaseModel):
     tokens: int
     created_at: datetime
     updated_at: datetime
+    erased: bool
 
     @classmethod
     def of(cls, run: runs.Run, **more: Any) -> Self:
         same = ("id", "number", "tenant", "pipeline", "epoch", "turns", "tokens", "created_at", "updated_at")
         status = "waiting" if run.waiting else run.status
         known = {name: getattr(run, name) for name in same}
-        return cls(**known, uid=str(run.uid), status=status, entries=run.head, **more)
+        return cls(**known, uid=str(run.uid), status=status, entries=run.head, erased=run.key is None, **more)
 
 
 class Effect(BaseModel):

@@ -3,10 +3,12 @@
 from perdure.definitions.actions import Action, Check, Step, Tool, check, step, tool
 from perdure.definitions.agents import Agent, Context, Model
 from perdure.definitions.app import App, load_app
+from perdure.definitions.board import Board, BoardState
 from perdure.definitions.constraints import Constraint
 from perdure.definitions.control import Approval, Choose, Each, Parallel, Repeat, Wait
 from perdure.definitions.files import File
 from perdure.definitions.injected import Call, Evidence, Later
+from perdure.definitions.mcp import Mcp
 from perdure.definitions.pipeline import Pipeline
 from perdure.definitions.sandboxes import Allow, Sandbox
 from perdure.definitions.teams import Swarm, Team
@@ -17,6 +19,8 @@ __all__ = [
     "Allow",
     "App",
     "Approval",
+    "Board",
+    "BoardState",
     "Call",
     "Check",
     "Choose",
@@ -26,6 +30,7 @@ __all__ = [
     "Evidence",
     "File",
     "Later",
+    "Mcp",
     "Model",
     "Parallel",
     "Pipeline",

@@ -34,6 +34,7 @@ class Activity(StrEnum):
     WAIT = "perdure.wait"
     ENTER = "perdure.enter"
     LEAVE = "perdure.leave"
+    RESULT = "perdure.result"
     UNDOABLE = "perdure.undoable"
     UNDO = "perdure.undo"
     VM_COMMAND = "perdure.vm.command"
@@ -66,6 +67,7 @@ class Ref(Message):
     sandbox: str | None = None
     # Why a run is blocked, why an item failed, or how a run is ending.
     text: str | None = None
+    why: str = ""
 
     @property
     def position(self) -> str:
@@ -151,6 +153,13 @@ class Closed(Message):
     reopened: bool = False
 
 
+class Close(Message):
+    ref: Ref
+    status: Ending
+    message: str = ""
+    entry: int | None = None
+
+
 class Opened(Message):
     ref: Ref | None = None
     plan: Plan | None = None
@@ -158,17 +167,12 @@ class Opened(Message):
     closed: Closed | None = None
     cancelling: bool = False
     undoing: bool = False
+    # The run has failed, and was undoing its effects.
+    ending: Close | None = None
     vm_task_queue: str = ""
     searchable: bool = False
     history_events: int = 0
     vm_heartbeat_seconds: float = 5
-
-
-class Close(Message):
-    ref: Ref
-    status: Ending
-    message: str = ""
-    entry: int | None = None
 
 
 class Signal(Message):
@@ -188,6 +192,10 @@ class Receipt(Message):
     """What came of a signal: `wake` names what waits on it, `code` and `reason` why it was refused."""
 
     wake: str | None = None
+    # Whether `wake` is a request.
+    request: bool = False
+    # The request that a refused signal named.
+    named: str | None = None
     code: str | None = None
     reason: str = ""
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 Effect = Literal["pure", "read", "idempotent", "once"]
 Kind = Literal[
     "sequence", "agent", "step", "check", "approval", "parallel", "each", "choose", "repeat", "wait",
-    "team", "swarm",
+    "team", "swarm", "board",
 ]  # fmt: skip
 
 

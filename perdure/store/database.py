@@ -140,5 +140,9 @@ class Database:
         async with self.session(tenant) as connection, connection.transaction():
             yield connection
 
+    async def tenants(self) -> list[str]:
+        async with self.session("") as connection:
+            return [row["tenant"] for row in await connection.fetch("SELECT tenant FROM tenants ORDER BY 1")]
+
     async def close(self) -> None:
         self._pool.terminate()

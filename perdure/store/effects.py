@@ -62,14 +62,16 @@ def _fate(intent: Entry, entries: list[Entry]) -> tuple[Status, Any]:
             return "happened", entry.payload
     # Whatever said "it did not happen" holds only until the next attempt.
     status: Status = "in_doubt"
-    result = None
+    result, attempt = None, intent.seq
     for entry in own:
+        if entry.kind == "late" and entry.facts["attempt"] != attempt:
+            continue
         if entry.kind == "decision" and entry.facts["status"] == "resolved" and "retry" not in entry.facts:
             status, result = "happened", (entry.payload or {}).get("happened")
         elif entry.kind in ("completion", "late", "decision") or entry.facts.get("not_done"):
             status, result = "not_happened", None
         elif entry.kind == "retry":
-            status, result = "in_doubt", None
+            status, result, attempt = "in_doubt", None, entry.seq
     return status, result
 
 
@@ -90,17 +92,9 @@ async def rolled_back(ledger: Ledger) -> list[Effect]:
 
 
 async def recent(ledger: Ledger, paths: Collection[str], most: int) -> tuple[list[Effect], int]:
-    """The latest live effects of these steps, and how many there are in all."""
-    intents = await ledger.of_steps("effect", paths, most)
-    total = len(intents)
-    if total == most:
-        async with ledger.session() as connection:
-            total = await connection.fetchval(
-                "SELECT count(*) FROM ledger WHERE run = $1 AND topic = 'effect' AND step = ANY($2)"
-                " AND NOT position ^@ '!' AND NOT seq <@ (SELECT undone FROM runs WHERE uid = $1)",
-                *(ledger.run, list(paths)),
-            )
-    return await _with_fates(ledger, intents), total
+    """The latest live effects of these steps, and their number, or one more if there are older ones."""
+    intents = await ledger.of_steps("effect", paths, most + 1)
+    return await _with_fates(ledger, intents[-most:]), len(intents)
 
 
 async def last_alike(ledger: Ledger, path: str, tool: str, arguments: Any) -> Effect | None:

@@ -41,6 +41,11 @@ def undone_by(entries: Iterable[Entry], cut: int) -> list[int]:
         for entry in planned
         if entry.seq <= cut and entry.kind in ("completion", "write", "start")
     }
+    # A guest's requests go with their command, which would otherwise run again and repeat them unasked.
+    commands = {e.facts.get("key") for e in planned if e.kind == "intent" and e.position not in settled}
+    settled -= {
+        e.position for e in planned if "egress" in e.facts and e.facts["command"] in commands - {None}
+    }
     return [
         entry.seq
         for entry in planned
@@ -69,6 +74,12 @@ def awaiting_undo(story: Stream) -> list[Entry]:
     return [entry for entry in story.all("rollback", after=done.seq if done else 0) if entry.facts["undo"]]
 
 
+def winding_down(story: Stream) -> Entry | None:
+    """The entry at which a run that failed began to undo its effects, if it has not ended since."""
+    last = story.last("winding_down", "ended", "rollback", "fork")
+    return last if last and last.kind == "winding_down" else None
+
+
 def _find_cut(entries: list[Entry], to: int | str) -> int:
     """`to` is an entry to keep, or a step to go back to the start of."""
     first = next((entry.seq for entry in entries if entry.position == "!input"), None)
@@ -94,7 +105,7 @@ async def _cut(ledger: Ledger, to: int | str) -> tuple[int, list[int], list[Entr
     undone = undone_by(entries, cut)
     gone = set(undone)
     for effect in await effects.of_run(ledger):
-        if effect.undo == "done" and not effect.intent.undone and effect.intent.seq not in gone:
+        if effect.undo in ("done", "in_doubt") and not effect.intent.undone and effect.intent.seq not in gone:
             raise Conflict(
                 f"The call of {effect.tool} (entry {effect.intent.seq}) was undone, so the run can't go on "
                 "from after it. Choose an earlier point."

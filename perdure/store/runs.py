@@ -159,7 +159,7 @@ async def resume(ledger: Ledger, by: str) -> None:
         if run.status != "failed":
             raise Conflict(f"The run {run.id!r} is {run.status}. Only a failed run can be retried.")
         for effect in await effects.of_run(ledger):
-            if effect.undo == "done" and not effect.intent.undone:
+            if effect.undo in ("done", "in_doubt") and not effect.intent.undone:
                 raise Conflict(
                     f"The call of {effect.tool} (entry {effect.intent.seq}) was undone when the run failed. "
                     "Roll the run back to before it."
@@ -181,19 +181,30 @@ async def cancel(ledger: Ledger, by: str, undo: bool) -> None:
 
 async def stalled(database: Database, task_queue: str, policies: dict[str, str]) -> list[Run]:
     """Runs that a deploy concerns: those waiting for other code, or for a decision under another policy."""
-    async with database.session("") as connection:
-        tenants = [row["tenant"] for row in await connection.fetch("SELECT tenant FROM tenants")]
+    where = """uid IN (
+        SELECT run FROM waits WHERE tenant = $1 AND blocked
+        UNION
+        SELECT q.run FROM requests q JOIN ledger e USING (run, seq) JOIN runs o ON o.uid = q.run
+        WHERE q.tenant = $1 AND q.status = 'open' AND e.facts->>'policy' <> $3::jsonb->>o.pipeline)"""
+    return await _under_way(database, task_queue, where, policies)
+
+
+async def quiet(database: Database, task_queue: str, seconds: float) -> list[Run]:
+    """Runs that have been still for a while, though no step of theirs waits for anything."""
+    where = """updated_at < now() - make_interval(secs => $3) AND (cancelling OR NOT (
+        EXISTS (SELECT FROM waits w WHERE w.run = r.uid) OR EXISTS (
+            SELECT FROM requests q WHERE q.run = r.uid AND q.status = 'open' AND (
+                SELECT q.kind = 'conflict' OR position !~ '^![0-9]' FROM ledger e
+                WHERE e.run = q.run AND e.seq = q.seq))))"""
+    return await _under_way(database, task_queue, where, seconds)
+
+
+async def _under_way(database: Database, task_queue: str, where: str, argument: Any) -> list[Run]:
+    """Across all tenants, each of which must be visited in turn. `where` may use $1 (the tenant) and $3."""
+    query = f"""{_SELECT}
+        WHERE tenant = $1 AND status = 'running' AND task_queue = $2 AND key IS NOT NULL AND {where}"""
     found: list[Run] = []
-    for tenant in tenants:
+    for tenant in await database.tenants():
         async with database.session(tenant) as connection:
-            rows = await connection.fetch(
-                f"""{_SELECT} WHERE status = 'running' AND task_queue = $2 AND uid IN (
-                    SELECT run FROM waits WHERE tenant = $1 AND blocked
-                    UNION
-                    SELECT q.run FROM requests q JOIN ledger e USING (run, seq) JOIN runs o ON o.uid = q.run
-                    WHERE q.tenant = $1 AND q.status = 'open'
-                        AND e.facts->>'policy' <> $3::jsonb->>o.pipeline)""",
-                *(tenant, task_queue, policies),
-            )
-        found += map(_run, rows)
+            found += map(_run, await connection.fetch(query, tenant, task_queue, argument))
     return found

@@ -35,20 +35,49 @@ async def holds(ledger: Ledger, vm: str, token: int | None) -> bool:
         return token is not None and await connection.fetchval(query, ledger.tenant, vm) == token
 
 
+async def owner(ledger: Ledger, vm: str) -> str | None:
+    async with ledger.session() as connection:
+        query = "SELECT host FROM vms WHERE tenant = $1 AND id = $2 FOR SHARE"
+        host: str | None = await connection.fetchval(query, ledger.tenant, vm)
+    return host
+
+
 async def report(
-    database: Database, tenant: str, vm: str, token: int, tier: str, local: int, stored: int, seconds: float
+    database: Database,
+    tenant: str,
+    vm: str,
+    token: int,
+    tier: str,
+    local: int,
+    stored: int,
+    seconds: float,
+    idle_snapshot: str | None,
 ) -> None:
     """Running time counts whoever reports it. The rest is the owner's to say."""
     async with database.session(tenant) as connection:
         await connection.execute(
             f"""UPDATE vms v SET running_seconds = running_seconds + $7, stored_byte_hours = {_BYTE_HOURS},
                 reported_at = now(),
+                idle_snapshot = CASE WHEN token = $3 THEN $8 ELSE idle_snapshot END,
                 tier = CASE WHEN token = $3 THEN $4 ELSE tier END,
                 local_bytes = CASE WHEN token = $3 THEN $5 ELSE local_bytes END,
                 stored_bytes = CASE WHEN token = $3 THEN $6 ELSE stored_bytes END
             WHERE tenant = $1 AND id = $2""",
-            *(tenant, vm, token, tier, local, stored, seconds),
+            *(tenant, vm, token, tier, local, stored, seconds, idle_snapshot),
         )
+
+
+async def snapshots_in_use(database: Database, tenant: str) -> set[str]:
+    """Every snapshot that a run could still stand on, by going on, by rollback or by fork."""
+    async with database.session(tenant) as connection:
+        rows = await connection.fetch(
+            """SELECT DISTINCT e.facts->>'snapshot' FROM runs r JOIN ledger e ON e.run = r.uid
+            WHERE r.tenant = $1 AND r.key IS NOT NULL AND e.topic > 'vm:' AND e.topic < 'vm;'
+                AND (e.position ^@ '!' OR NOT e.seq <@ r.undone)""",
+            tenant,
+        )
+        rows += await connection.fetch("SELECT idle_snapshot FROM vms WHERE tenant = $1", tenant)
+    return {row[0] for row in rows if row[0]}
 
 
 async def page(database: Database, tenant: str, after: str, limit: int) -> list[dict[str, Any]]:
@@ -62,3 +91,12 @@ async def page(database: Database, tenant: str, after: str, limit: int) -> list[
             *(tenant, after, limit),
         )
     return [dict(row) for row in rows]
+
+
+async def tenants_with_vms(database: Database) -> list[str]:
+    found = []
+    for tenant in await database.tenants():
+        async with database.session(tenant) as connection:
+            if await connection.fetchval("SELECT EXISTS (SELECT FROM vms WHERE tenant = $1)", tenant):
+                found.append(tenant)
+    return found

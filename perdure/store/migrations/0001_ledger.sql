@@ -68,6 +68,7 @@ CREATE TABLE runs (
     UNIQUE (tenant, id),
     UNIQUE (tenant, number)
 ) WITH (fillfactor = 70);
+CREATE INDEX runs_under_way ON runs (tenant, task_queue) WHERE status = 'running';
 
 -- Bytes, not jsonb: jsonb refuses NUL and half surrogates, and reorders keys.
 CREATE TABLE payloads (
@@ -158,6 +159,8 @@ CREATE TABLE vms (
     host text NOT NULL,
     token bigint NOT NULL DEFAULT 1,
     tier text NOT NULL DEFAULT 'hot',
+    -- Made when a timer or memory pressure moved the VM down. No ledger names it.
+    idle_snapshot text,
     local_bytes bigint NOT NULL DEFAULT 0,
     stored_bytes bigint NOT NULL DEFAULT 0,
     running_seconds double precision NOT NULL DEFAULT 0,

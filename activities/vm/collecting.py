@@ -1,0 +1,28 @@
+"""Deletes snapshots that no ledger names: those rolled back, and those whose commit never came."""
+
+import asyncio
+import random
+
+from perdure.activities.runtime import logger
+from perdure.errors import PerdureError
+from perdure.store import Database, vms
+from perdure.vmhost import SnapshotStore
+
+_INTERVAL = 6 * 3600
+# Longer than any snapshot takes to get from the store into the ledger.
+GRACE_SECONDS = 3600
+
+
+async def collect(database: Database, store: SnapshotStore, grace_seconds: float = GRACE_SECONDS) -> None:
+    for tenant in await vms.tenants_with_vms(database):
+        await store.collect(tenant, await vms.snapshots_in_use(database, tenant), grace_seconds)
+
+
+async def keep_collecting(database: Database, store: SnapshotStore) -> None:
+    while True:
+        # Spread out, so that hosts which started together don't all do the same work at once.
+        await asyncio.sleep(_INTERVAL * random.uniform(0.5, 1.5))
+        try:
+            await collect(database, store)
+        except PerdureError as error:
+            logger.warning("Snapshots could not be collected: %s", error)

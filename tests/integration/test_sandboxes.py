@@ -1,0 +1,233 @@
+"""VMs inside runs: losses, rollback, files, sharing, many hosts and the proxy's records."""
+
+import json
+import os
+import shutil
+import signal
+import threading
+from contextlib import asynccontextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from pydantic import BaseModel
+
+from perdure import Agent, Allow, Approval, Call, File, Pipeline, RunFailed, Sandbox, step, tool
+from perdure.activities import faults
+from perdure.activities.vm.collecting import collect
+from perdure.store import Database
+from perdure.testing import eventually, reply
+from perdure.workers.vm import vm_worker
+from tests.processes import vmms
+from tests.waiting import entries, has_status, open_request
+
+LONG = 300
+
+
+def shell(command):
+    return reply.call("shell", command=command)
+
+
+def turns(*replies):
+    """These replies, and then the last result as the answer."""
+    return lambda request: (
+        replies[request.turn] if request.turn < len(replies) else reply.text(request.results[-1])
+    )
+
+
+@asynccontextmanager
+async def hosting(harness, *pipelines):
+    async with vm_worker(harness.settings) as host, harness.serve(*pipelines):
+        yield host
+
+
+@pytest.fixture
+def lose_vm_after(harness):
+    """Kills the VMM once, between a command's result and its checkpoint."""
+    hooks = []
+
+    def arrange(turn):
+        def hook(point, ref, name):
+            if point == "after_command" and ref.turn == turn:
+                faults.hooks.remove(hook)
+                for pid in vmms(harness.stack.home):
+                    os.kill(pid, signal.SIGKILL)
+
+        hooks.append(hook)
+        faults.hooks.append(hook)
+
+    yield arrange
+    faults.hooks[:] = [hook for hook in faults.hooks if hook not in hooks]
+
+
+async def test_a_lost_vm_goes_back_to_its_checkpoint_and_everyone_is_told(
+    harness, client, model, lose_vm_after
+):
+    shipped = []
+
+    @tool(effect="once")
+    def ship() -> None:
+        shipped.append(1)
+
+    model.script = turns(
+        shell("echo one >> log"), shell("echo two >> log"), reply.call("ship"), shell("cat log")
+    )
+    lose_vm_after(turn=1)
+    async with hosting(harness, Pipeline("p", steps=[Agent("agent", tools=[ship], sandbox=Sandbox())])):
+        run = await client.start("p")
+        assert await run.result(LONG) == "one\n"
+    # The model asked to ship believing that "two" was written.
+    assert shipped == []
+    assert 'This was undone: shell({"command":"echo two >> log"})' in model.requests[-1].text
+    [rewound] = await entries(run, "rewound")
+    [undone] = [entry for entry in await run.ledger() if entry.seq in rewound.facts["commands"]]
+    assert undone.payload == {"command": "echo two >> log"}
+
+
+async def test_rollback_and_fork_move_the_vm_with_the_ledger(harness, client, model):
+    model.script = {
+        "clean": turns(shell("echo key > secret"), shell("rm secret")),
+        "scan": turns(shell("ls; echo end")),
+    }
+    box = Sandbox("repo")
+    pipeline = Pipeline(
+        "p",
+        steps=[Agent("clean", sandbox=box), Agent("scan", sandbox=box), Approval("release", over=["scan"])],
+    )
+    database = await Database.connect(harness.settings.database_url)
+    async with hosting(harness, pipeline) as host:
+        run = await client.start("p")
+        clean = await open_request(run, timeout=LONG)
+        assert clean.arguments == {"scan": "end\n"}
+        first_command = next(each for each in await run.checkpoints() if "command" in each.after)
+
+        model.script["clean"] = turns(shell("echo key > secret"))
+        fork = await run.fork(harness.unique("fork"), at=first_command.seq)
+        await run.rollback(first_command.seq)
+        for each in (fork, run):
+            dirty = await open_request(each, clean, timeout=LONG)
+            assert dirty.arguments == {"scan": "secret\nend\n"}
+            assert dirty.workspaces["repo"] != clean.workspaces["repo"]
+
+        stored = await host.store.stored_bytes("default")
+        await collect(database, host.store, grace_seconds=0)
+        assert await host.store.stored_bytes("default") < stored
+        await run.rollback("scan")
+        assert (await open_request(run, clean, dirty, timeout=LONG)).arguments == {"scan": "secret\nend\n"}
+        for each in (fork, run):
+            await each.cancel()
+            await has_status(each, "cancelled")
+        await eventually(lambda: not vmms(harness.stack.home))
+    await database.close()
+
+
+async def test_files_pass_between_steps_and_vms_by_content(harness, client, model):
+    class Report(BaseModel):
+        file: File
+
+    @step
+    async def data(call: Call) -> File:
+        return await call.save("in/data.bin", bytes(range(256)))
+
+    @step
+    def size(call: Call, packer: Report) -> int:
+        return len(call.read(packer.file))
+
+    model.script = [
+        shell("cat in/data.bin in/data.bin > twice.bin; head -c 5000 /dev/zero | tr '\\0' x; exit 3"),
+        reply.json({"file": {"path": "missing.bin"}}),
+        reply.json({"file": {"path": "twice.bin"}}),
+    ]
+    packer = Agent("packer", reads=["data"], writes=Report, sandbox=Sandbox(output_limit=1000))
+    async with hosting(harness, Pipeline("p", steps=[data, packer, size])):
+        run = await client.start("p")
+        assert await run.result(LONG) == 512
+    assert await run.read((await run.state())["packer"].value["file"]) == bytes(range(256)) * 2
+    assert "missing.bin can't be read" in model.requests[-1].text
+    assert model.requests[1].results[0].endswith("[Cut to the limit of 1000 bytes.]\n[Exit code 3.]")
+
+
+async def test_a_vm_wakes_on_another_host_when_its_own_is_gone(harness, client, model):
+    @tool(effect="once", approval=True)
+    def go() -> None: ...
+
+    model.script = turns(
+        shell("echo kept > file; sleep 1000 >/dev/null 2>&1 & echo $! > pid"),
+        reply.call("go"),
+        shell("cat file /proc/$(cat pid)/comm"),
+    )
+    folder = harness.stack.home / harness.unique("a")
+    async with harness.serve(Pipeline("p", steps=[Agent("agent", tools=[go], sandbox=Sandbox())])):
+        run = await client.start("p")
+        await eventually(lambda: entries(run, "blocked"))
+        assert "Start `perdure vmhost`" in (await run.show()).waiting_for[0]
+
+        first = await harness.vmhost(env={"PERDURE_VM_FOLDER": str(folder), "PERDURE_VM_NAME": "first"})
+        request = await open_request(run, timeout=LONG)
+        first.kill()
+        shutil.rmtree(folder)
+        async with vm_worker(harness.settings) as second:
+            await client.approve(request.id)
+            assert await run.result(LONG) == "kept\nsleep\n"
+    [woken] = await entries(run, "woken")
+    assert (woken.facts["tier"], woken.facts["host"]) == ("cold", second.config.name)
+    [machine] = [each for each in await client.vms() if each.run == run.id]
+    assert machine.running_seconds > 0
+    assert machine.stored_bytes > 0
+
+
+async def test_with_no_vmm_nothing_runs_and_the_error_says_what_to_install(harness, client, model, tmp_path):
+    model.script = turns(shell(f"touch {tmp_path}/ran"))
+    bare = {"PATH": str(tmp_path), "PERDURE_CACHE": str(tmp_path / "cache")}
+    await harness.vmhost(env=bare)
+    async with harness.serve(Pipeline("p", steps=[Agent("agent", sandbox=Sandbox())])):
+        with pytest.raises(RunFailed, match="qemu-system-x86"):
+            await (await client.start("p")).result(LONG)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.fixture
+def shop():
+    """A server on loopback that keeps what it is sent."""
+    received = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            received.append((self.command, self.path, self.headers["Authorization"]))
+            self.send_response(200)
+            self.send_header("Content-Length", "2")
+            self.end_headers()
+            self.wfile.write(b"ok")
+
+        do_POST = do_GET
+
+        def log_message(self, *arguments): ...
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"127.0.0.1:{server.server_port}", received
+        server.shutdown()
+
+
+async def test_a_guests_requests_are_in_the_ledger_and_a_post_is_not_repeated(
+    harness, client, model, shop, lose_vm_after, monkeypatch
+):
+    address, received = shop
+    monkeypatch.setenv("PERDURE_SECRET_SHOP", "token-123456")
+    post = shell(f"curl -s -X POST http://{address}/orders")
+    model.script = turns(shell(f"curl -s http://{address}/prices; env"), post, shell("true"), shell("true"))
+    sandbox = Sandbox(allow=[Allow(address, methods=["POST"], secret="SHOP")])
+    lose_vm_after(turn=1)
+    async with hosting(harness, Pipeline("p", steps=[Agent("agent", sandbox=sandbox)])):
+        run = await client.start("p")
+        await run.result(LONG)
+        assert f"still stand, so do not repeat them: POST http://{address}/orders" in model.requests[-1].text
+        assert [(effect.tool, effect.status) for effect in await run.effects()] == [("HTTP POST", "happened")]
+        assert [entry.payload["url"] for entry in await entries(run, "egress")] == [
+            f"http://{address}/prices"
+        ]
+
+        model.script = turns(post)
+        assert [effect.tool for effect in await run.rollback("agent")] == ["HTTP POST"]
+        assert "still stands" in await run.result(LONG)
+    assert received == [("GET", "/prices", "Bearer token-123456"), ("POST", "/orders", "Bearer token-123456")]
+    assert "token-123456" not in json.dumps([entry.payload for entry in await run.ledger()])

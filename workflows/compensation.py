@@ -1,0 +1,16 @@
+"""Runs undo hooks, newest effect first."""
+
+from perdure.messages.calls import Activity
+from perdure.workflows.execution import Halt
+from perdure.workflows.settling import Settler
+
+
+async def compensate(settler: Settler, ending: Halt | None) -> None:
+    """For a run's ending, or with None for its rollbacks. The ledger says what is due, if anything."""
+    start = settler.execution.at("")
+    asking = start.but(text="rollback")
+    if ending:
+        asking = start.but(text=ending.status, why=ending.message, index=ending.entry)
+    while due := (await settler.settle(Activity.UNDOABLE, asking, "find effects", local=True)).tasks:
+        for seq, tool in due:
+            await settler.settle(Activity.UNDO, start.but(index=seq), f"undo {tool}", local=False)
