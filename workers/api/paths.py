@@ -24,7 +24,6 @@ register_url_convertor("quoted", _Segment())
 
 RUN = "/runs/{id:quoted}"
 REQUEST = "/inbox/{id:quoted}"
-RESIDENT = "/residents/{name:quoted}/{id:quoted}"
 
 
 class KeepQuoted:

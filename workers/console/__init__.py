@@ -1,9 +1,17 @@
-"""The console: pages rendered on the server."""
+"""The console: pages rendered on the server, with no build step and nothing loaded from outside."""
 
-ROUTERS = []
+from http import HTTPStatus
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from perdure.workers.console import fleet, inbox, runs, session
+from perdure.workers.console.rendering import render
+
+ROUTERS = [module.routes for module in (session, inbox, runs, fleet)]
 
 
-def error_page(request, status, message):
-    from starlette.responses import PlainTextResponse
-
-    return PlainTextResponse(message, status)
+def error_page(request: Request, status: int, message: str) -> Response:
+    if status == HTTPStatus.UNAUTHORIZED:
+        return session.to_sign_in(request)
+    return render(request, "error", status, heading=HTTPStatus(status).phrase.capitalize(), message=message)

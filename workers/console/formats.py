@@ -1,0 +1,98 @@
+"""Values as people read them. These are the templates' filters."""
+
+import difflib
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from rich.filesize import decimal
+
+from perdure.workers.api.paths import quoted
+from perdure.workers.cli.terminal import one_line
+
+_SPANS = ((86400, "day"), (3600, "hour"), (60, "minute"))
+# Past this, comparing line by line could take minutes.
+_MOST_DIFF_LINES = 2000
+
+
+def label(name: Any) -> str:
+    """`unit_price` as `Unit price`."""
+    words = str(name).replace("_", " ")
+    return words[:1].upper() + words[1:]
+
+
+def is_cents(name: Any, value: Any) -> bool:
+    return type(value) is int and (name == "cents" or str(name).endswith("_cents"))
+
+
+def money(cents: int) -> str:
+    """With no currency sign: the data does not say which."""
+    whole, part = divmod(abs(cents), 100)
+    return f"{'-' * (cents < 0)}{whole:,}.{part:02}"
+
+
+def field_label(name: str, value: Any) -> str:
+    if is_cents(name, value):
+        return label("amount" if name == "cents" else name.removesuffix("_cents"))
+    return label(name)
+
+
+def gist(value: Any, width: int = 110) -> str:
+    """One line for a list. A decision is never made on this."""
+    # An Approval step's arguments are its partitions, and the first is usually what matters.
+    if isinstance(value, dict) and isinstance(first := next(iter(value.values()), None), dict):
+        value = first
+    if not isinstance(value, dict):
+        return one_line(value[: 10 * width] if isinstance(value, str) else value, width)
+    parts = [
+        f"{field_label(name, each)}: {money(each) if is_cents(name, each) else gist(each)}"
+        for name, each in list(value.items())[:10]
+    ]
+    return one_line(" · ".join(parts), width)
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=2, default=str)
+
+
+def _moment(at: datetime | str) -> datetime:
+    return (datetime.fromisoformat(at) if isinstance(at, str) else at).astimezone(UTC)
+
+
+def when(at: datetime | str, form: str = "%d %b %Y, %H:%M UTC") -> str:
+    return _moment(at).strftime(form)
+
+
+def age(at: datetime | str) -> float:
+    return (datetime.now(UTC) - _moment(at)).total_seconds()
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def ago(at: datetime | str) -> str:
+    seconds = age(at)
+    for length, unit in _SPANS:
+        if abs(seconds) >= length:
+            span = counted(int(abs(seconds) // length), unit)
+            return f"{span} ago" if seconds > 0 else f"in {span}"
+    return "just now" if seconds > -1 else "in under a minute"
+
+
+def differences(was: Any, now: Any) -> list[tuple[str, str]]:
+    """Lines marked `+`, `-`, ` `, or `@` for a gap."""
+    old, new = ((each if isinstance(each, str) else as_json(each)).split("\n") for each in (was, now))
+    if max(len(old), len(new)) > _MOST_DIFF_LINES:
+        return [("-", "\n".join(old)), ("+", "\n".join(new))]
+    lines = list(difflib.unified_diff(old, new, n=4, lineterm=""))[3:]
+    return [(line[0], "…" if line[0] == "@" else line[1:]) for line in lines]
+
+
+def run_url(run_id: str) -> str:
+    return f"/runs/{quoted(run_id)}"
+
+
+_NAMED = (label, money, field_label, gist, as_json, when, age, counted, ago, run_url, quoted)
+FILTERS: dict[str, Any] = {each.__name__: each for each in _NAMED}
+FILTERS |= {"size": decimal, "number": "{:,}".format}

@@ -1,0 +1,59 @@
+"""Turns templates into pages. The style and the script are inline, and allowed by their hashes alone."""
+
+import base64
+import hashlib
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from perdure.workers.cli.terminal import printable
+from perdure.workers.console import formats
+
+_PACKAGE = "perdure.workers.console"
+_STYLE = (files(_PACKAGE) / "console.css").read_text("utf-8")
+_SCRIPT = (files(_PACKAGE) / "console.js").read_text("utf-8")
+
+
+def _allowed(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+_POLICY = (
+    f"default-src 'none'; style-src {_allowed(_STYLE)}; script-src {_allowed(_SCRIPT)}; img-src data:; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+
+def _visible(value: Any) -> Any:
+    """Characters that hide or reorder text are spelled out, so that what is shown is what is there."""
+    if isinstance(value, Markup):
+        return value
+    return "" if value is None else printable(str(value).replace("\r\n", "\n"))
+
+
+_templates = Environment(
+    loader=PackageLoader(_PACKAGE),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_visible,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters |= formats.FILTERS
+_templates.globals |= {
+    "style": Markup(_STYLE),
+    "script": Markup(_SCRIPT),
+    "is_cents": formats.is_cents,
+    "differences": formats.differences,
+}
+
+
+def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    visitor = getattr(request.state, "visitor", None)
+    html = _templates.get_template(f"{template}.html").render(visitor=visitor, **values)
+    return HTMLResponse(html, status, {"Content-Security-Policy": _POLICY})

@@ -1,0 +1,127 @@
+"""The list of runs, and the pages that explain one."""
+
+import time
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from temporalio.envconfig import ClientConfig
+
+from perdure.client import RunHandle, RunSummary
+from perdure.client.core import STATUSES
+from perdure.errors import NotFound
+from perdure.messages.plan import Plan
+from perdure.messages.positions import workflow_id
+from perdure.store import overview, runs
+from perdure.store.ledger import Ledger
+from perdure.workers.api.parameters import Number
+from perdure.workers.api.paths import RUN, quoted
+from perdure.workers.api.service import service_of
+from perdure.workers.console import picture, timeline
+from perdure.workers.console.rendering import render
+from perdure.workers.console.session import SignedIn, Visitor
+
+routes = APIRouter()
+
+PAGE = 50
+# A page is rendered anew this often even if the ledger is still, since "ago" and "waiting for" move on.
+_FRESH_SECONDS = 15
+
+
+class _RunPage:
+    def __init__(self, request: Request, handle: RunHandle, run: runs.Run, ledger: Ledger) -> None:
+        self._request = request
+        self.handle, self.run, self.ledger = handle, run, ledger
+
+    def render(self, template: str, **values: Any) -> Response:
+        run = RunSummary.of(self.run)
+        return render(self._request, template, run=run, temporal_url=self._temporal_url(), **values)
+
+    def _temporal_url(self) -> str | None:
+        ui = service_of(self._request).settings.temporal_ui_url
+        if not ui:
+            return None
+        namespace = quoted(ClientConfig.load_client_connect_config().get("namespace") or "default")
+        workflow = quoted(workflow_id(self.run.tenant, self.run.id))
+        return f"{ui.rstrip('/')}/namespaces/{namespace}/workflows/{workflow}"
+
+
+async def _open(request: Request, visitor: Visitor, id: str) -> _RunPage:
+    handle, database = visitor.caller.client.run(id), service_of(request).database
+    run = await runs.find(database, handle.tenant, id)
+    return _RunPage(request, handle, run, run.ledger(database))
+
+
+@routes.get("/runs")
+async def run_list(request: Request, visitor: SignedIn, status: str = "", before: Number = None) -> Response:
+    found = await visitor.caller.client.runs(status=status or None, before=before, limit=PAGE)
+    more = found[-1].number if len(found) == PAGE else None
+    return render(request, "runs", runs=found, status=status, statuses=STATUSES, more=more)
+
+
+@routes.get(RUN)
+async def run_page(
+    request: Request, visitor: SignedIn, id: str, upto: Number = None, everything: bool = False
+) -> Response:
+    page = await _open(request, visitor, id)
+    version = f'"{page.run.head}-{int(time.time() / _FRESH_SECONDS)}"'
+    if request.headers.get("if-none-match") == version:
+        return Response(status_code=304)
+    totals = await overview.steps(page.ledger)
+    try:
+        boxes = picture.draw(Plan.model_validate(await page.handle.plan()).root, totals, page.run.ended)
+    except NotFound:
+        boxes = None
+    last = min(upto or page.run.head, page.run.head)
+    response = page.render(
+        "run",
+        details=await page.handle.show(),
+        boxes=boxes,
+        spenders=sorted((each for each in totals if each.turns), key=lambda each: -each.tokens),
+        moments=await timeline.moments(page.ledger, last, everything),
+        earlier=max(last - timeline.WINDOW, 0),
+        everything=everything,
+    )
+    response.headers["ETag"] = version
+    return response
+
+
+@routes.get(RUN + "/entries")
+async def entry_page(request: Request, visitor: SignedIn, id: str, seq: Number = None) -> Response:
+    page = await _open(request, visitor, id)
+    found = await page.ledger.numbered([page.run.head if seq is None else seq])
+    if not found:
+        raise NotFound(f"There is no entry {seq}: the ledger ends at {page.run.head}.")
+    return page.render("entry", entry=found[0])
+
+
+@routes.get(RUN + "/state")
+async def state_page(
+    request: Request, visitor: SignedIn, id: str, at: Number = None, since: Number = None
+) -> Response:
+    """By default, what the last write up to `at` changed."""
+    page = await _open(request, visitor, id)
+    at = page.run.head if at is None else at
+    state = await page.handle.state(at)
+    if since is None:
+        since = max((version.seq for version in state.values()), default=1) - 1
+    return page.render("state", at=at, since=since, state=state, before=await page.handle.state(since))
+
+
+@routes.get(RUN + "/lineage")
+async def lineage_page(request: Request, visitor: SignedIn, id: str, partition: str = "") -> Response:
+    page = await _open(request, visitor, id)
+    state = await page.handle.state()
+    names = sorted(state, key=lambda name: state[name].seq)
+    partition = partition or next(reversed(names), "")
+    return page.render("lineage", names=names, why=await page.handle.why(partition) if partition else None)
+
+
+@routes.get(RUN + "/context")
+async def context_page(
+    request: Request, visitor: SignedIn, id: str, agent: str = "", turn: Number = None
+) -> Response:
+    page = await _open(request, visitor, id)
+    agents = list(dict.fromkeys(entry.step or "" for entry in await page.ledger.about("agent", bodies=False)))
+    agent = agent or next(reversed(agents), "")
+    prompt = await page.handle.context(agent, turn) if agent else None
+    return page.render("context", agents=agents, prompt=prompt)
