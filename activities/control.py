@@ -1,23 +1,27 @@
 """Entering and leaving the steps that hold other steps. Their selectors run here, and are recorded."""
 
+from dataclasses import replace
 from typing import Any
 
-from perdure.activities import calling, teams
+from pydantic import ValidationError
+
+from perdure.activities import board, calling, teams
 from perdure.activities.site import Site
 from perdure.definitions import Choose, Each, Repeat
 from perdure.definitions.actions import DEFAULT_TIMEOUT
 from perdure.definitions.control import MAX_ITEMS, case_label
 from perdure.definitions.functions import Function
-from perdure.definitions.values import as_json
+from perdure.definitions.values import as_json, problems
 from perdure.messages.calls import Outcome
 from perdure.messages.positions import frames, partition_in, split_path
-from perdure.store import partitions
-from perdure.store.entries import Entry, Stream
+from perdure.store import partitions, requests, runs
+from perdure.store.entries import Draft, Entry, Stream
 
 
 async def enter(site: Site) -> Outcome:
-    if site.node.kind == "swarm":
-        return await teams.next_hop(site)
+    if site.node.kind in ("team", "swarm"):
+        await teams.begin(site)
+        return await teams.next_hop(site) if site.node.kind == "swarm" else Outcome()
     if site.node.kind == "repeat":
         passes = await site.ledger.done_under(f"{site.path}#")
         return Outcome(count=site.node.limit if passes and passes[-1].facts["stop"] else len(passes))
@@ -31,6 +35,12 @@ async def leave(site: Site) -> Outcome:
     stream = await site.ledger.stream(site.path)
     if done := stream.last("done", "write"):
         return Outcome(choice="stop" if done.facts.get("stop") else None)
+    if site.node.kind == "board":
+        await site.commit([await board.snapshot(site)], stream)
+        return Outcome()
+    if site.ref.text:
+        await _give_up(site, stream)
+        return Outcome()
     if len(frames(site.scope)) == len(site.node.within):
         sources = await _sources(site)
         values = [source and site.value(source) for source in sources]
@@ -40,15 +50,33 @@ async def leave(site: Site) -> Outcome:
         await site.commit([await site.write(value, reads)], stream)
         return Outcome()
     facts: dict[str, Any] = {"stop": await _should_stop(site)} if site.node.kind == "repeat" else {}
-    why: Any = ...
-    if site.ref.text:
-        details = await site.ledger.numbered([site.ref.index]) if site.ref.index else []
-        facts["failed"], why = (
-            True,
-            " ".join([site.ref.text, *(str(e.payload) for e in details if e.payload)]),
-        )
-    await site.commit([site.draft("done", facts, why, topic="done", position=site.path)], stream)
+    await site.commit([site.draft("done", facts, topic="done")], stream)
     return Outcome(choice="stop" if facts.get("stop") else None)
+
+
+async def _give_up(site: Site, stream: Stream) -> None:
+    """Mark an item as failed. The run goes on, so what the item's other branches waited for is withdrawn."""
+    why = [site.ref.text or ""]
+    for entry in await site.ledger.numbered([site.ref.index]) if site.ref.index else ():
+        if entry.kind == "decision":
+            why.append(f"By {entry.payload['by']}. {entry.payload['reason']}".strip())
+        elif entry.payload:
+            why.append(str(entry.payload))
+
+    def inside(entry: Entry) -> bool:
+        name, scope = split_path(entry.step or "")
+        node = site.plan.steps.get(name)
+        return bool(node and site.name in node.within and scope.startswith(site.scope))
+
+    async with site.ledger.locked() as ledger:
+        drafts = [
+            requests.void(request.entry, f"{site.path} failed")
+            for request in await requests.of_run(ledger, "open", "approved")
+            if inside(request.entry) and request.kind not in ("in_doubt", "conflict")
+        ]
+        drafts += [entry.follow("continued") for entry in await runs.waits(ledger) if inside(entry)]
+        done = site.draft("done", {"failed": True}, " ".join(why), topic="done", position=site.path)
+        await site.commit([*drafts, done], stream, ledger)
 
 
 async def _select(site: Site, function: Function, reads: dict[str, Entry]) -> Any:
@@ -74,14 +102,56 @@ async def _list_items(site: Site, stream: Stream) -> Entry:
         await site.fail(f"{site.path} runs over a {type(items).__name__}, not a list.")
     if len(items) > MAX_ITEMS:
         await site.fail(f"{site.path} has {len(items)} items, and the limit is {MAX_ITEMS}.")
+    if isinstance(each.over, Function):
+        await _check_items(site, items)
     names = [partition_in(site.plan, f"{site.name}.item", f"{site.scope}[{n}]") for n in range(len(items))]
     slots = await partitions.next_versions(site.ledger, names)
+    origins = await _origins(site, each, reads, len(items))
+    # Apart from `start`, which each later execution reads; and before it, so that no rollback keeps it alone.
+    position = f"{site.path}:items"
     writes = [
-        site.write_to(slots[name], item, reads.values(), finishes=False, position=stream.position)
-        for name, item in zip(names, items, strict=True)
+        site.write_to(slots[name], item, origin, finishes=False, position=position)
+        for name, item, origin in zip(names, items, origins, strict=True)
     ]
+    if f"{site.name}.input" in site.plan.partitions:
+        writes.append(replace(await _rest_of_input(site, each, reads["input"]), position=position))
     start = site.draft("start", {"items": len(items)}, position=stream.position)
-    return (await site.commit([start, *writes], stream))[0]
+    return (await site.commit([*writes, start], stream))[-1]
+
+
+async def _check_items(site: Site, items: list[Any]) -> None:
+    for index, item in enumerate(items):
+        try:
+            site.pipeline.contracts[f"{site.name}.item"].load(item)
+        except ValidationError as error:
+            await site.fail(f"Item {index} of {site.path} does not fit its type.", problems(error))
+
+
+async def _origins(site: Site, each: Each, reads: dict[str, Entry], count: int) -> list[list[Entry]]:
+    """What each item was made from. After another Each, that is its own item there, and not all of them."""
+    whole = list(reads.values())
+    earlier = site.plan.steps.get(site.node.reads.get(each.over, "")) if isinstance(each.over, str) else None
+    gives = earlier and earlier.kind == "each" and earlier.children[0].gives
+    if not gives or whole[0].facts.get("corrected"):
+        return [whole] * count
+    scope, made_from = split_path(whole[0].step or "")[1], whole[0].facts["reads"]
+    seqs = [made_from.get(partition_in(site.plan, gives, f"{scope}[{index}]")) for index in range(count)]
+    found = {e.seq: e for e in await site.ledger.numbered([seq for seq in seqs if seq], bodies=False)}
+    return [[found[seq]] if seq else whole for seq in seqs]
+
+
+async def _rest_of_input(site: Site, each: Each, write: Entry) -> Draft:
+    """The input as the items' agents see it: with a note in place of the list."""
+
+    def without(value: Any, fields: list[str]) -> Any:
+        if not fields:
+            return f"(A list. You are given one of its items, as {each.item!r}.)"
+        if not isinstance(value, dict) or fields[0] not in value:
+            return value
+        return value | {fields[0]: without(value[fields[0]], fields[1:])}
+
+    rest = without(site.value(write), str(each.over).split(".")[1:])
+    return await site.write(rest, [write], f"{site.name}.input")
 
 
 async def _choose(site: Site, stream: Stream) -> Entry:

@@ -1,9 +1,16 @@
 """Waiting for a time or an outside event. Events are kept in the ledger, so an early one is not lost."""
 
+from typing import Any
+
+from pydantic import ValidationError
+
+from perdure.activities.runtime import Pinned, Runtime
 from perdure.activities.site import Answer, Site
-from perdure.definitions import Wait
+from perdure.definitions import Step, Wait
+from perdure.definitions.values import problems
+from perdure.errors import InvalidInput
 from perdure.messages.calls import Outcome
-from perdure.messages.positions import frames
+from perdure.messages.positions import frames, split_path
 from perdure.store.entries import Entry, Stream
 
 
@@ -11,18 +18,39 @@ def topic(name: str) -> str:
     return f"event:{name}"
 
 
+def _taken(name: str) -> str:
+    return f"taken:{name}"
+
+
+def check_callback(runtime: Runtime, pinned: Pinned, intent: Entry, value: Any) -> None:
+    """Refuse a result that a step could not write, while its sender can still send another."""
+    pipeline = runtime.app.pipelines.get(pinned.plan.pipeline)
+    code = pipeline.code.get(split_path(intent.step or "")[0]) if pipeline else None
+    try:
+        if isinstance(code, Step):
+            code.result.load(value)
+    except ValidationError as error:
+        raise InvalidInput(f"The value does not fit the step {intent.step}: {problems(error)}.") from None
+
+
+async def _oldest(site: Site, name: str) -> Entry | None:
+    """Events are taken in order, so only those after the last one taken are read."""
+    taken = await site.ledger.latest(_taken(name), bodies=False)
+    after = taken[0].facts["event"] if taken else 0
+    return next(
+        (e for e in await site.ledger.about(topic(name), after=after, bodies=False) if e.kind == "event"),
+        None,
+    )
+
+
 async def await_event(
     site: Site, stream: Stream, name: str | None, began: Entry, seconds: float | None, what: str
 ) -> Entry | None:
     """The oldest event of this name that no step has taken, or None once the time is up."""
     left = None if seconds is None else seconds - (await site.ledger.now() - began.at).total_seconds()
-    if name:
-        entries = await site.ledger.about(topic(name))
-        taken = {entry.facts["event"] for entry in entries if entry.kind == "continued"}
-        for event in entries:
-            in_time = seconds is None or (event.at - began.at).total_seconds() <= seconds
-            if event.kind == "event" and event.seq not in taken and in_time:
-                return event
+    event = await _oldest(site, name) if name else None
+    if event and (seconds is None or (event.at - began.at).total_seconds() <= seconds):
+        return (await site.ledger.numbered([event.seq]))[0]
     if left is not None and left <= 0:
         return None
     reason = f"It waits for {what}."
@@ -50,7 +78,7 @@ async def wait(site: Site) -> Outcome:
         site.code(Wait)
         value = site.pipeline.contracts[site.name].dump(site.typed(site.name, event.payload))
         drafts = [
-            site.draft("continued", {"event": event.seq}, topic=topic(name)),
+            site.draft("continued", {"event": event.seq}, topic=_taken(name)),
             await site.write(value, []),
         ]
     await site.commit(drafts, stream)

@@ -11,7 +11,8 @@ from perdure.activities.asked_call import AskedCall
 from perdure.activities.builtin_tool import BuiltinTool, builtin
 from perdure.activities.site import Site
 from perdure.context import parts
-from perdure.definitions import Swarm, Team
+from perdure.definitions import Agent, Swarm, Team
+from perdure.definitions.teams import handoff_tool
 from perdure.definitions.values import Contract
 from perdure.errors import ToolError
 from perdure.messages.calls import Outcome
@@ -20,6 +21,7 @@ from perdure.store import partitions
 from perdure.store.entries import Entry, Stream
 
 _LONGEST_SUMMARY = 2000
+_MOST_HITS = 5
 
 
 def _group(site: Site, kind: str) -> Site | None:
@@ -30,12 +32,14 @@ def _group(site: Site, kind: str) -> Site | None:
     return site.at(name + "".join(frames(site.scope)[: len(site.plan.steps[name].within)]))
 
 
+def _introduction(worker: Agent) -> str:
+    first_line = worker.instructions.strip().partition("\n")[0]
+    return f"{worker.name} ({parts.clip(first_line, 160)})" if first_line else worker.name
+
+
 def tools(site: Site) -> list[BuiltinTool]:
     if team := _group(site, "team"):
-        workers = team.code(Team).workers.values()
-        listed = "; ".join(
-            f"{w.name} ({parts.clip(w.instructions.partition(chr(10))[0], 160)})" for w in workers
-        )
+        listed = "; ".join(_introduction(worker) for worker in team.code(Team).workers.values())
         return [
             replace(delegate, description=f"{delegate.description} Workers: {listed}", alone=True),
             open_result,
@@ -43,7 +47,7 @@ def tools(site: Site) -> list[BuiltinTool]:
     if swarm := _group(site, "swarm"):
         return [
             BuiltinTool(
-                f"handoff_to_{target}"[:64],
+                handoff_tool(target),
                 f"Hand the work over to {target}. This ends your part.",
                 contract,
                 partial(_hand_over, swarm, target, contract),
@@ -66,6 +70,16 @@ async def _listed(group: Site, suffix: str) -> tuple[list[dict[str, Any]], list[
     return (writes[0].payload if writes else []), writes
 
 
+async def begin(group: Site) -> None:
+    """In a Repeat, each pass starts with an empty plan, or with no handoffs."""
+    suffix = "plan" if group.node.kind == "team" else "handoffs"
+    listed, writes = await _listed(group, suffix)
+    if listed and writes[0].step != group.path:
+        stream = await group.ledger.stream(f"{group.path}:start")
+        empty = await group.write([], [], f"{group.name}.{suffix}")
+        await group.commit([replace(empty, position=stream.position)], stream)
+
+
 @builtin
 async def delegate(call: AskedCall, tasks: Annotated[list[Task], Field(min_length=1)]) -> Outcome:
     """Hand tasks to workers, who run at once, and get a summary of each. Call again to revise the plan."""
@@ -86,10 +100,12 @@ async def delegate(call: AskedCall, tasks: Annotated[list[Task], Field(min_lengt
     for number, worker in numbered:
         if number not in written:
             why = marks[f"{team.path}[{number}]"].payload
-            lines.append(f"Task {number} ({worker}) FAILED: {parts.clip(str(why), max(room, 200))}")
+            lines.append(f"Task {number} ({worker}) FAILED: {parts.clip(str(why), max(room, 300))}")
             continue
-        text = parts.text_of(written[number].payload)
-        summary = parts.clip(text, room)
+        value = written[number].payload
+        text = parts.text_of(value)
+        own = value.get("summary") if isinstance(value, dict) and parts.size(text) > room else None
+        summary = parts.clip(own if isinstance(own, str) else text, room)
         compressed = compressed or summary != text
         lines.append(f"Task {number} ({worker}, {len(text)} characters): {summary}")
     return await call.complete("\n".join(lines), compressed=compressed)
@@ -127,7 +143,11 @@ async def _plan(call: AskedCall, team: Site, stream: Stream, tasks: list[Task]) 
 async def _results(team: Site, tasks: list[tuple[int, str]], bodies: bool = True) -> dict[int, Entry]:
     names = {number: partition_in(team.plan, worker, f"{team.scope}[{number}]") for number, worker in tasks}
     found = await partitions.current(team.ledger, list(names.values()), bodies=bodies)
-    return {number: found[name] for number, name in names.items() if name in found}
+    # A task that failed in this pass of a Repeat may have a result from the pass before.
+    own = {f"{worker}{team.scope}[{number}]" for number, worker in tasks}
+    return {
+        number: found[name] for number, name in names.items() if name in found and found[name].step in own
+    }
 
 
 async def results(site: Site) -> list[Entry]:
@@ -140,15 +160,20 @@ async def results(site: Site) -> list[Entry]:
 
 @builtin
 async def open_result(
-    call: AskedCall, task: int, offset: recall.Offset = 0, search: recall.Search = ""
+    call: AskedCall, task: int = 0, offset: recall.Offset = 0, search: recall.Search = ""
 ) -> Outcome:
-    """Read a task's whole result from a character offset, or search it for a text."""
+    """Read a task's whole result from a character offset, or search it. With no task, search them all."""
     team = _group(call.site, "team")
     assert team
     plan, _ = await _listed(team, "plan")
-    found = await _results(team, [(task, each["worker"]) for each in plan if each["number"] == task])
+    if not task and not search:
+        raise ToolError("Give a task to read, a text to search for, or both.")
+    found = await _results(team, [(e["number"], e["worker"]) for e in plan if task in (0, e["number"])])
+    if not task:
+        holding = [e for e in found.values() if search.lower() in parts.text_of(e.payload).lower()]
+        return await recall.read(call, holding[:_MOST_HITS], 0, search)
     if not found:
-        raise ToolError(f"Task {task} has no result. The tasks are 1 to {len(plan)}.")
+        raise ToolError(f"Task {task} has no result. The plan has {len(plan)} tasks, numbered from 1.")
     return await recall.read(call, [found[task]], offset, search)
 
 

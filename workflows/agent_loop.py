@@ -18,6 +18,7 @@ class AgentLoop:
         self._settler = settler
         self._execution = settler.execution
         self._local = settler.execution.plan.local_activities
+        self.node, self.scope = node, scope
         self._path = node.name + scope
         self._sandbox = sandbox_in(settler.execution.plan, node, scope)
         self._spawn = spawn
@@ -30,6 +31,13 @@ class AgentLoop:
                 if await self._run_calls(turn, reply.calls):
                     return
                 turn += 1
+
+    async def abandon(self) -> None:
+        """Give up the VM of an agent that was cut short, in a run that goes on without it."""
+        self._settler.machines.resting.discard(self._path)
+        if self._machine and self._machine.holder == self._path:
+            async with self._settler.machines.hold(self._sandbox, self._path):
+                pass
 
     async def _ask_model(self, turn: int) -> Outcome:
         """The last command's checkpoint is made meanwhile, and is durable before the reply is acted on."""

@@ -1,5 +1,6 @@
 """Walks a plan."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 
@@ -21,6 +22,14 @@ class Interpreter:
     def __init__(self, settler: Settler) -> None:
         self._settler = settler
         self._execution = settler.execution
+        self._cut_short: list[AgentLoop] = []
+        self._holders = {
+            "each": self._each,
+            "choose": self._choose,
+            "repeat": self._repeat,
+            "team": self._team,
+            "swarm": self._swarm,
+        }
 
     async def run(self, node: Node, scope: str = "", spawn: Spawn | None = None) -> None:
         if node.kind == "sequence":
@@ -30,20 +39,21 @@ class Interpreter:
             await together(self.run(child, scope) for child in node.children)
         elif (path := node.name + scope) not in self._execution.done:
             if node.kind == "agent":
-                await AgentLoop(self._settler, node, scope, spawn).run()
+                await self._agent(AgentLoop(self._settler, node, scope, spawn))
             elif node.kind in _LEAVES:
                 await self._leaf(node, path)
             else:
-                await getattr(self, f"_{node.kind}")(node, scope)
+                if node.children:
+                    await self._holders[node.kind](node, scope)
                 await self._ask(Activity.LEAVE, path)
             self._execution.finish(path)
 
-    async def compensate(self, reason: str) -> None:
-        """Run undo hooks, newest effect first, if the ledger says that `reason` calls for it."""
-        ref = self._execution.at("").but(text=reason)
-        while due := (await self._settler.settle(Activity.UNDOABLE, ref, "find effects", local=True)).tasks:
-            for seq, tool in due:
-                await self._settler.settle(Activity.UNDO, ref.but(index=seq), f"undo {tool}", local=False)
+    async def _agent(self, loop: AgentLoop) -> None:
+        try:
+            await loop.run()
+        except asyncio.CancelledError:
+            self._cut_short.append(loop)
+            raise
 
     async def _leaf(self, node: Node, path: str) -> None:
         local = node.kind == "wait" or (self._execution.plan.local_activities and node.effect != "once")
@@ -71,6 +81,10 @@ class Interpreter:
             if node.kind == "each" and not node.tolerant:
                 raise
             failure = halt
+            for loop in list(self._cut_short):
+                if node.name in loop.node.within and loop.scope.startswith(scope):
+                    self._cut_short.remove(loop)
+                    await loop.abandon()
         await self._ask(Activity.LEAVE, path, failure)
         self._execution.finish(path)
 
@@ -93,6 +107,8 @@ class Interpreter:
             work = [partial(self._item, node, _child(node, name), f"{scope}[{n}]") for n, name in tasks]
             await _pooled(work, min(node.concurrency, len(work)))
 
+        if "#" in scope:
+            await self._ask(Activity.ENTER, node.name + scope)
         await self.run(node.children[0], scope, spawn)
 
     async def _swarm(self, node: Node, scope: str) -> None:

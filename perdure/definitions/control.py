@@ -83,12 +83,15 @@ class Choose(Named):
     def __init__(self, name: str, *, by: Target, cases: Mapping[Any, Any]) -> None:
         super().__init__(name)
         self.by = Function(by, f"{self.label}: by")
+        if not isinstance(cases, Mapping):
+            raise DefinitionError(f"{self.label}: cases must be a dict of labels to steps.")
         self.cases = {case_label(label): steps for label, steps in cases.items()}
         if not cases or len(self.cases) < len(cases):
             raise DefinitionError(f"{self.label} needs cases, with labels that differ as text.")
 
 
 def case_label(value: Any) -> str:
+    """The same text for a value and for its JSON, which is what the ledger holds."""
     return str(getattr(value, "value", value))
 
 

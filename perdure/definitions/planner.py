@@ -1,19 +1,20 @@
 """Turns a pipeline's steps into a plan, checking every path through them on the way."""
 
 import difflib
-import functools
-import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, get_args, get_origin
+from typing import Any
 
-from perdure.definitions.actions import Check, Step, Tool
+from perdure.definitions import shapes
+from perdure.definitions.actions import Action, Check, Step, Tool
 from perdure.definitions.agents import Agent
-from perdure.definitions.control import Approval, Choose, Each, Parallel, Repeat, Wait
+from perdure.definitions.board import BOARD_TOOLS, Board, BoardSnapshot, BoardState
+from perdure.definitions.control import Approval, Choose, Each, Parallel, Repeat, Wait, case_label
 from perdure.definitions.functions import Function
+from perdure.definitions.injected import Call, Later
 from perdure.definitions.sandboxes import Sandbox
-from perdure.definitions.teams import Swarm, Team
-from perdure.definitions.values import Contract, bare, fits, type_name
+from perdure.definitions.teams import Swarm, Team, handoff_tool
+from perdure.definitions.values import Contract, fits, type_name
 from perdure.errors import DefinitionError
 from perdure.messages.plan import Kind, Node, Partition, SandboxPlan
 
@@ -29,8 +30,6 @@ class _Place:
     guards: tuple[str, ...] = ()
     within: tuple[str, ...] = ()
     depth: int = 0
-    # How many copies of a step here can be under way at once.
-    width: int = 1
     # Inside a Repeat: reads of what is written later in the loop, to check once all of it is known.
     later: list[tuple[str, str, Any]] | None = None
     # What agents here read without asking: their item, task or handoff.
@@ -54,6 +53,9 @@ class Planner:
         self.partitions = {"input": Partition(owner="input")}
         self.sandboxes: dict[str, SandboxPlan] = {}
         self.top = _Place({"input": "input"})
+        self._boards: dict[str, Board] = {}
+        # A partition -> the step outside of which it can't be read.
+        self._hidden_in: dict[str, str] = {}
 
     def sequence(self, steps: Any, place: _Place, label: str = "") -> Node:
         children = [self._step(each, place) for each in (steps if isinstance(steps, Sequence) else [steps])]
@@ -65,6 +67,7 @@ class Planner:
             case Agent():
                 return self._agent(step, place)
             case Step():
+                self._check_callback(step)
                 node = self._node("step", step, place, effect=step.effect)
                 node.reads = self._parameters(step.label, step.function, place)
                 return self._gives(node, step.result, place)
@@ -90,6 +93,12 @@ class Planner:
                 return self._team(step, place)
             case Swarm():
                 return self._swarm(step, place)
+            case BoardSnapshot():
+                if self._boards.get(step.board.name) != step.board:
+                    raise self._error(f"No agent before the snapshot {step.name!r} has its board as a tool.")
+                return self._gives(self._node("board", step, place), Contract(BoardState, step.label), place)
+            case Board():
+                raise self._error("A Board goes in an agent's tools. As a step, write board.snapshot(NAME).")
             case Tool():
                 raise self._error(f"{step.label} is listed as a step. Give it to an Agent, or use @step.")
         name = getattr(step, "__name__", step)
@@ -99,9 +108,29 @@ class Planner:
         node = self._node("agent", agent, place)
         reads = {name: self._read(agent.label, name, Any, place, optional=True) for name in agent.reads}
         node.reads = {"input": "input"} | place.given | reads
+        for tool in agent.tools.values():
+            self._check_callback(tool)
+        self._check_board(agent)
         if agent.sandbox:
             node.sandbox = self._sandbox(agent, agent.sandbox)
         return self._gives(node, agent.writes, place)
+
+    def _check_callback(self, action: Action) -> None:
+        if Later in shapes.options(action.function.returns) and not action.function.wants(Call):
+            raise self._error(f"{action.label} returns Later, so it must take a Call and hand call.key on.")
+
+    def _check_board(self, agent: Agent) -> None:
+        boards = [each for each in agent.builtins if isinstance(each, Board)]
+        if len(boards) > 1:
+            raise self._error(f"{agent.label} has {len(boards)} boards. An agent works one.")
+        for board in boards:
+            if self._boards.setdefault(board.name, board) != board:
+                raise self._error(f"Two different boards are named {board.name!r}. Share one, or rename one.")
+            self._check_reserved(agent, BOARD_TOOLS, "its board")
+
+    def _check_reserved(self, agent: Agent, reserved: Iterable[str], owner: str) -> None:
+        if taken := agent.tools.keys() & reserved:
+            raise self._error(f"{agent.label} gets a tool {min(taken)!r} from {owner}. Give yours a name=.")
 
     def _sandbox(self, agent: Agent, sandbox: Sandbox) -> str:
         name = sandbox.name or agent.name
@@ -125,13 +154,37 @@ class Planner:
     def _parallel(self, parallel: Parallel, place: _Place) -> Node:
         if not parallel.branches:
             raise self._error("Parallel() needs branches.")
-        places = [place.branch() for _ in parallel.branches]
+        places = [place.branch(later=None if place.later is None else []) for _ in parallel.branches]
         children = [self.sequence(each, own) for each, own in zip(parallel.branches, places, strict=True)]
         for own in places:
             place.visible |= own.visible
             place.join(own)
+        for own in places:
+            for label, name, wanted in own.later or ():
+                # Which pass's value it got would depend on which branch was faster.
+                if name in place.visible and name not in own.visible:
+                    raise self._error(f"{label} reads {name!r}, {self._why_hidden(name, own.visible)}")
+                assert place.later is not None
+                place.later.append((label, name, wanted))
         gives = next((child.gives for child in reversed(children) if child.gives), None)
-        return Node(kind="parallel", children=children, gives=gives)
+        return self._within_width(Node(kind="parallel", children=children, gives=gives), "Parallel")
+
+    def _within_width(self, node: Node, label: str) -> Node:
+        if (width := _width(node)) > MAX_WIDTH:
+            raise self._error(
+                f"{label} would run {width} steps at once, counting those inside it. "
+                f"Lower a concurrency: the limit is {MAX_WIDTH}."
+            )
+        return node
+
+    def _body(self, step: Each | Repeat, place: _Place) -> Node:
+        body = self.sequence(step.steps, place)
+        if not body.children:
+            raise self._error(f"{step.label} needs steps=[...], with at least one step.")
+        return body
+
+    def _hide(self, inner: _Place, outer: _Place, step: str) -> None:
+        self._hidden_in |= dict.fromkeys(inner.visible.keys() - outer.visible.keys(), step)
 
     def _each(self, each: Each, place: _Place) -> Node:
         node = self._node("each", each, place, concurrency=each.concurrency, tolerant=each.on_error == "skip")
@@ -143,34 +196,36 @@ class Planner:
             listed = self._field_type(each, self.contracts[node.reads[name]].type, fields)
         if not fits(listed, list | tuple):
             raise self._error(f"{each.label} runs over a {type_name(listed)}. Point over= at a list.")
-        item_type = next(iter(get_args(bare(listed))), Any)
-        inner = self._with_given(each, place, each.item, "item", Contract(item_type, each.label))
-        body = self.sequence(each.steps, inner)
+        inner = self._with_given(
+            each, place, each.item, "item", Contract(shapes.item_type(listed), each.label)
+        )
+        over_input = isinstance(each.over, str) and node.reads == {"input": "input"}
+        if over_input and not self.contracts["input"].holds_files:
+            # Or each of N agents would be sent all N items.
+            self._declare(f"{each.name}.input", each.name, Contract(Any, each.label), place)
+            inner.given["input"] = f"{each.name}.input"
+        body = self._body(each, inner)
         node.children = [body]
+        self._within_width(node, each.label)
+        self._hide(inner, place, each.name)
         values = _union([self._type(body.gives)] + [None] * node.tolerant, each.label).type
         return self._gives(node, Contract(list[values], each.label), place)  # type: ignore[valid-type]
 
     def _field_type(self, each: Each, annotation: Any, fields: list[str]) -> Any:
         for name in fields:
-            known = getattr(bare(annotation), "__pydantic_fields__", None)
-            if known is None and (get_origin(annotation) or annotation) in (dict, Any):
-                return Any
-            if known is None or name not in known:
-                raise self._error(f"{each.label}: {type_name(annotation)} has no field {name!r}.")
-            annotation = known[name].annotation
+            try:
+                annotation = shapes.field_type(annotation, name)
+            except KeyError:
+                raise self._error(f"{each.label}: {type_name(annotation)} has no field {name!r}.") from None
         return annotation
 
     def _with_given(self, step: Any, place: _Place, alias: str, suffix: str, contract: Contract) -> _Place:
         """The place inside a step that gives each of its items a partition of its own."""
         partition = f"{step.name}.{suffix}"
-        width = place.width * step.concurrency
-        if width > MAX_WIDTH:
-            raise self._error(
-                f"{step.label} would run {width} items at once, counting the steps around it. "
-                f"Lower its concurrency: the limit is {MAX_WIDTH}."
-            )
+        if (alias in place.visible and alias not in place.given) or alias == "input":
+            raise self._error(f"{step.label} calls its {suffix} {alias!r}, which is taken. Rename one.")
         given = place.given | {alias: partition}
-        inner = place.inside(step.name, depth=place.depth + 1, width=width, given=given)
+        inner = place.inside(step.name, depth=place.depth + 1, given=given)
         self._declare(partition, step.name, contract, inner)
         inner.visible[alias] = partition
         return inner
@@ -181,6 +236,10 @@ class Planner:
         node.children = [self.sequence(steps, places[label], label) for label, steps in choose.cases.items()]
         for own in places.values():
             place.join(own)
+            self._hide(own, place, choose.name)
+        for value in shapes.possible_values(choose.by.returns) or ():
+            if case_label(value) not in choose.cases:
+                raise self._error(f"{choose.label} has no case for {value!r}. Add one: it may be empty, [].")
         return self._gives(
             node, _union([self._type(case.gives) for case in node.children], choose.label), place
         )
@@ -189,7 +248,7 @@ class Planner:
         node = self._node("repeat", repeat, place, limit=repeat.limit, tolerant=repeat.on_limit == "continue")
         later: list[tuple[str, str, Any]] = []
         inner = place.inside(repeat.name, later=later)
-        body = self.sequence(repeat.steps, inner)
+        body = self._body(repeat, inner)
         node.children = [body]
         place.visible |= inner.visible
         place.join(inner)
@@ -204,7 +263,13 @@ class Planner:
         self._declare(f"{team.name}.plan", team.name, Contract(list[dict[str, Any]], team.label), place)
         inner = self._with_given(team, place, "task", "task", Contract(str, team.label))
         workers = [self._agent(worker, inner.branch()) for worker in team.workers.values()]
-        node.children = [self._agent(team.lead, place), *workers]
+        self._check_reserved(team.lead, ("delegate", "open_result"), team.label)
+        lead = self._agent(team.lead, place)
+        # So that the plan outlives any rebuild of the lead's context.
+        lead.reads.setdefault("plan", f"{team.name}.plan")
+        node.children = [lead, *workers]
+        self._within_width(node, team.label)
+        self._hidden_in |= dict.fromkeys(team.workers, team.name)
         return self._gives(node, team.lead.writes, place)
 
     def _swarm(self, swarm: Swarm, place: _Place) -> Node:
@@ -213,10 +278,13 @@ class Planner:
         self._declare(handoffs, swarm.name, Contract(list[dict[str, Any]], swarm.label), place)
         inner = place.inside(swarm.name, given=place.given | {"handoffs": handoffs})
         node.children = [self._agent(agent, inner.branch()) for agent in swarm.agents.values()]
+        for name, targets in swarm.edges.items():
+            self._check_reserved(swarm.agents[name], map(handoff_tool, targets), swarm.label)
+        self._hidden_in |= dict.fromkeys(swarm.agents, swarm.name)
         return self._gives(node, _union([a.writes.type for a in swarm.agents.values()], swarm.label), place)
 
     def _node(self, kind: Kind, step: Any, place: _Place, **fields: Any) -> Node:
-        if step.name in self.code or step.name == "input":
+        if step.name in self.code or step.name == "input" or step.name in place.given:
             raise self._error(f"The name {step.name!r} is used twice. Each step needs its own: rename one.")
         self.code[step.name] = step
         guards = list(place.guards) if kind in ("agent", "step", "approval") else []
@@ -255,9 +323,13 @@ class Planner:
         return place.visible[name]
 
     def _why_hidden(self, name: str, visible: Mapping[str, str]) -> str:
+        if step := self._hidden_in.get(name):
+            return f"which is written only inside {step!r}. Read {step!r}, after it."
         if name in self.partitions:
+            return "which is written in another branch. Read it after the branches join."
+        if name in self.code and not isinstance(self.code[name], Check | Approval | Wait):
             return (
-                "which is written in another branch. Read it after the branches join, by their step's name."
+                "which is not written until that step ends. Only inside a Repeat can an earlier pass be read."
             )
         if name in self.code:
             return "which writes nothing. Read the partition that it covers."
@@ -270,5 +342,10 @@ class Planner:
 
 
 def _union(options: Iterable[Any], owner: str) -> Contract:
-    kinds = [type(None) if option is None else option for option in options]
-    return Contract(Any if Any in kinds else functools.reduce(operator.or_, kinds), owner)
+    return Contract(shapes.union(options), owner)
+
+
+def _width(node: Node) -> int:
+    """How many of the steps in a node can be under way at once."""
+    widths = [_width(child) for child in node.children]
+    return sum(widths) if node.kind == "parallel" else node.concurrency * max(widths, default=1)

@@ -7,14 +7,18 @@ from pydantic import BaseModel
 
 from perdure.definitions.agents import Agent
 from perdure.definitions.control import Named
-from perdure.definitions.functions import at_least
+from perdure.definitions.functions import at_least, names
 from perdure.definitions.values import Contract
 from perdure.errors import DefinitionError
 
 
 class _Group(Named):
     def _agents(self, agents: Sequence[Agent], option: str) -> dict[str, Agent]:
-        if not agents or not all(isinstance(agent, Agent) for agent in agents):
+        if (
+            not isinstance(agents, Sequence)
+            or not agents
+            or not all(isinstance(agent, Agent) for agent in agents)
+        ):
             raise DefinitionError(f"{self.label}: {option} must be one or more Agents.")
         if len({agent.name for agent in agents}) < len(agents):
             raise DefinitionError(f"{self.label} has two {option} of one name. Rename one.")
@@ -47,6 +51,11 @@ class Note(BaseModel):
     note: str
 
 
+def handoff_tool(target: str) -> str:
+    # Model servers allow a tool's name 64 characters.
+    return f"handoff_to_{target}"[:64]
+
+
 class Swarm(_Group):
     """Peers that hand control along `edges`, starting with the first. The one who answers ends it.
 
@@ -67,7 +76,8 @@ class Swarm(_Group):
         self.max_handoffs = at_least(max_handoffs, 1, f"{self.label}: max_handoffs")
         self.edges: dict[str, dict[str, Contract]] = {}
         for source, targets in edges.items():
-            typed = targets if isinstance(targets, Mapping) else dict.fromkeys(targets, Note)
+            listed = names(targets, f"{self.label}: the edges of {source!r}")
+            typed = targets if isinstance(targets, Mapping) else dict.fromkeys(listed, Note)
             for agent in (source, *typed):
                 if agent not in self.agents:
                     raise DefinitionError(
@@ -76,3 +86,14 @@ class Swarm(_Group):
             self.edges[source] = {target: Contract(kind, self.label) for target, kind in typed.items()}
             if any(contract.schema.get("type") != "object" for contract in self.edges[source].values()):
                 raise DefinitionError(f"{self.label}: a handoff from {source!r} must be a pydantic model.")
+        self._check_reachable()
+
+    def _check_reachable(self) -> None:
+        reached = [next(iter(self.agents))]
+        for name in reached:
+            reached += [target for target in self.edges.get(name, ()) if target not in reached]
+        if unreached := self.agents.keys() - reached:
+            raise DefinitionError(
+                f"{self.label}: no edges lead from {reached[0]!r}, who starts, to {min(unreached)!r}. "
+                "Add one."
+            )

@@ -1,0 +1,1 @@
+"""A research team fills a table from a folder of documents. Start with `app.py`."""

@@ -1,0 +1,108 @@
+"""A board that the agents of one run share, and its contents as later steps and clients see them."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar, Literal
+
+from pydantic import BaseModel
+
+from perdure.definitions.agents import Builtin
+from perdure.definitions.control import Named
+from perdure.definitions.functions import check_name, names
+from perdure.errors import DefinitionError
+
+Relation = Literal["supports", "conflicts", "refines"]
+
+BOARD_TOOLS = (
+    "add_tasks", "claim_task", "finish_task", "add_finding", "link_findings", "extend_table", "add_failure",
+    "read_board",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Board(Builtin):
+    """Tasks, findings, a table and known failures. Every agent that lists it among its tools shares it.
+
+    `entities` and `attributes` are the table's first rows and columns; agents can add more.
+    A cell whose best finding has a confidence below `certain` is uncertain.
+    """
+
+    module: ClassVar[str] = "board"
+
+    name: str = "board"
+    _: KW_ONLY
+    entities: Sequence[str] = ()
+    attributes: Sequence[str] = ()
+    certain: float = 0.7
+
+    def __post_init__(self) -> None:
+        label = f"Board({check_name(self.name, 'a board')!r})"
+        for option in ("entities", "attributes"):
+            object.__setattr__(self, option, tuple(names(getattr(self, option), f"{label}: {option}")))
+        if not isinstance(self.certain, int | float) or not 0 <= self.certain <= 1:
+            raise DefinitionError(f"{label}: certain must be from 0 to 1, not {self.certain!r}.")
+
+    def snapshot(self, name: str) -> "BoardSnapshot":
+        """A step that writes the board's contents, as a `BoardState`, for later steps to read."""
+        return BoardSnapshot(name, self)
+
+
+class BoardSnapshot(Named):
+    def __init__(self, name: str, board: Board) -> None:
+        super().__init__(name)
+        self.board = board
+
+
+class Task(BaseModel):
+    id: int
+    title: str
+    priority: int = 0
+    # The tasks that must be done first.
+    after: list[int] = []
+    status: Literal["open", "claimed", "done", "failed"] = "open"
+    # The path of the agent that holds it, or that finished it.
+    by: str | None = None
+    # Its result, why it failed, or why it was released.
+    note: str = ""
+
+
+class Finding(BaseModel):
+    id: int
+    claim: str
+    source: str
+    excerpt: str
+    confidence: float
+    by: str
+    entity: str = ""
+    attribute: str = ""
+    value: str = ""
+
+
+class Edge(BaseModel):
+    finding: int
+    relation: Relation
+    other: int
+
+
+class Cell(BaseModel):
+    status: Literal["missing", "filled", "uncertain", "conflict"]
+    # None while it is missing or in conflict.
+    value: str | None = None
+    # The findings that bear on it, other than those that were refined.
+    evidence: list[int] = []
+
+
+class Failure(BaseModel):
+    what: str
+    why: str
+    by: str
+
+
+class BoardState(BaseModel):
+    """Tasks and findings are numbered from 1, in order. `table[entity][attribute]` is a cell."""
+
+    tasks: list[Task]
+    findings: list[Finding]
+    edges: list[Edge]
+    table: dict[str, dict[str, Cell]]
+    failures: list[Failure]

@@ -1,0 +1,110 @@
+"""Perdure inside someone else's Temporal worker, and as a child of their workflows."""
+
+from dataclasses import replace
+
+import pytest
+from temporalio.api.common.v1 import Payload
+from temporalio.client import Client
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.converter import PayloadCodec
+from temporalio.worker import Replayer, Worker
+
+import perdure
+from perdure import Agent, Approval, PerdurePlugin, Pipeline, SetupError, step
+from perdure.testing import eventually
+from tests.integration.own_workflows import Fulfil, Label, Order, reserve
+from tests.waiting import has_status, open_request
+
+
+class Reversing(PayloadCodec):
+    """Stands for encryption: nothing that it has encoded can be read without it."""
+
+    async def encode(self, payloads):
+        return [
+            Payload(metadata={"encoding": b"reversed"}, data=p.SerializeToString()[::-1]) for p in payloads
+        ]
+
+    async def decode(self, payloads):
+        return [
+            Payload.FromString(p.data[::-1]) if p.metadata["encoding"] == b"reversed" else p for p in payloads
+        ]
+
+
+@step
+def label(input: Order) -> Label:
+    return Label(text=input.item * input.copies)
+
+
+LABEL = Pipeline("label", input=Order, steps=[label])
+GATED = Pipeline("gated", input=Order, steps=[Agent("check"), Approval("ok"), label])
+CONVERTER = replace(pydantic_data_converter, payload_codec=Reversing())
+
+
+def own_worker(temporal, queue, *plugins):
+    return Worker(temporal, task_queue=queue, workflows=[Fulfil], activities=[reserve], plugins=plugins)
+
+
+async def fulfil(harness, temporal, name, order, pipeline="label", queue=None, there=None):
+    options = {"id": harness.unique(name), "task_queue": queue or harness.task_queue}
+    return await temporal.start_workflow(Fulfil.run, args=[order, pipeline, there], **options)
+
+
+async def child_of(client, parent):
+    run = client.run(f"{parent.id}-label")
+
+    async def exists():
+        return run.id in [each.id for each in await client.runs()]
+
+    await eventually(exists)
+    return run
+
+
+async def test_it_serves_pipelines_beside_sandboxed_workflows_and_their_converter(harness, model):
+    model.script = ["Fine."]
+    temporal = await Client.connect(harness.settings.temporal_address, data_converter=CONVERTER)
+    plugin = PerdurePlugin(LABEL, GATED)
+    async with (
+        own_worker(temporal, harness.task_queue, plugin) as worker,
+        await perdure.connect(temporal=temporal) as client,
+    ):
+        # Its own class and two named ones: no dynamic workflow takes the types that are not its business.
+        assert len(worker.config(active_config=True)["workflows"]) == 3
+        assert await (await client.start("label", {"item": "ab", "copies": 2})).result() == {"text": "abab"}
+
+        parent = await fulfil(harness, temporal, "gated", Order(item="ab", copies=2), "gated")
+        run = await child_of(client, parent)
+        await client.approve((await open_request(run)).id)
+        assert await parent.result() == {"length": 4, "whole": True}
+
+        abandoned = await fulfil(harness, temporal, "abandoned", Order(item="ab"), "gated")
+        orphan = await child_of(client, abandoned)
+        await open_request(orphan)
+        await abandoned.terminate()
+        await has_status(orphan, "cancelled")
+
+    replayer = Replayer(workflows=[Fulfil], data_converter=CONVERTER, plugins=[plugin])
+    for workflow_id in (parent.id, run.id):
+        await replayer.replay_workflow(await temporal.get_workflow_handle(workflow_id).fetch_history())
+
+
+async def test_a_child_on_a_perdure_worker_returns_a_large_result_or_says_why_not(harness):
+    temporal = await Client.connect(harness.settings.temporal_address, data_converter=pydantic_data_converter)
+    own = harness.unique("own")
+
+    async def outcome(name, order, pipeline="label"):
+        return await (
+            await fulfil(harness, temporal, name, order, pipeline, own, harness.task_queue)
+        ).result()
+
+    async with harness.serve(LABEL), own_worker(temporal, own):
+        assert await outcome("large", Order(item='É"', copies=350_000)) == {"length": 700_000, "whole": True}
+        assert "Read it in an activity" in (await outcome("huge", Order(item="a", copies=9_000_000)))["error"]
+        assert "no pipeline 'lable'" in (await outcome("typo", Order(item="a"), "lable"))["error"]
+
+
+async def test_a_worker_that_cannot_reach_its_database_fails_with_the_cause(harness):
+    temporal = await Client.connect(harness.settings.temporal_address)
+    plugin = PerdurePlugin(LABEL, settings=harness.settings.model_copy(update={"database_url": None}))
+    with pytest.raises(SetupError, match="No database is set"):
+        async with own_worker(temporal, harness.task_queue, plugin):
+            await eventually(lambda: False)

@@ -1,0 +1,91 @@
+"""Adds Perdure to a Temporal worker that has workflows of its own."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from typing import Any, cast
+
+from temporalio.plugin import SimplePlugin
+from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
+
+from perdure.activities.agent_worker import agent_activities
+from perdure.activities.runtime import Runtime
+from perdure.definitions import App, Pipeline
+from perdure.definitions.residents import Resident
+from perdure.errors import DefinitionError, SetupError
+from perdure.settings import Settings
+from perdure.workers.agent import announce
+from perdure.workers.hosting import RECOVERY_OPTIONS, connected
+from perdure.workflows.named import named_workflow
+from perdure.workflows.resident import RESIDENT_WORKFLOWS
+
+
+class PerdurePlugin(SimplePlugin):
+    """`Worker(client, task_queue=..., workflows=[...], plugins=[PerdurePlugin(pipeline, ...)])`.
+
+    It registers one workflow type for each pipeline, by its name, and leaves the data converter alone.
+    `lifespan` is as in an app.
+    """
+
+    def __init__(
+        self,
+        *pipelines: Pipeline | Resident,
+        lifespan: Callable[[], Any] | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        if not pipelines or not all(isinstance(each, Pipeline | Resident) for each in pipelines):
+            raise DefinitionError("PerdurePlugin takes one or more pipelines: PerdurePlugin(first, second).")
+        self._app = App(pipelines, lifespan)
+        self._settings = settings
+        # By task queue, since a client hands its plugins to every worker that is made from it.
+        self._runtimes: dict[str, Runtime] = {}
+        workflows = [named_workflow(name) for name in self._app.pipelines]
+        workflows += RESIDENT_WORKFLOWS if self._app.residents else []
+        super().__init__("perdure", workflows=workflows, workflow_runner=_passing_perdure)
+
+    def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        config = super().configure_worker(config)
+        runtime = cast(Runtime, _OnceConnected(self._runtimes, config["task_queue"]))
+        config["activities"] = [*(config.get("activities") or ()), *agent_activities(runtime)]
+        # Throttled as the SDK would, a heartbeat reaches Temporal with a second to spare.
+        config["max_heartbeat_throttle_interval"] = min(
+            config["max_heartbeat_throttle_interval"], RECOVERY_OPTIONS["max_heartbeat_throttle_interval"]
+        )
+        return config
+
+    async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
+        queue = worker.task_queue
+        async with AsyncExitStack() as stack:
+            try:
+                if queue in self._runtimes:
+                    raise SetupError(f"This PerdurePlugin already serves the task queue {queue!r}.")
+                settings = (self._settings or Settings.load()).model_copy(update={"task_queue": queue})
+                runtime = await stack.enter_async_context(connected(self._app, settings, worker.client))
+                await announce(runtime)
+            except Exception:
+                # `async with worker` waits for a shutdown, which only a worker that has run completes.
+                await asyncio.gather(worker.shutdown(), next(worker), return_exceptions=True)
+                raise
+            self._runtimes[queue] = runtime
+            stack.callback(self._runtimes.pop, queue)
+            await next(worker)
+
+
+class _OnceConnected:
+    """Stands in for a runtime: a worker takes its activities when it is made, and connects when it runs."""
+
+    def __init__(self, runtimes: dict[str, Runtime], queue: str) -> None:
+        self._runtimes, self._queue = runtimes, queue
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._runtimes[self._queue], name)
+
+
+def _passing_perdure(runner: WorkflowRunner | None) -> WorkflowRunner:
+    """So that the sandbox does not import Perdure anew for each run of a workflow that starts a pipeline."""
+    runner = runner or SandboxedWorkflowRunner()
+    if not isinstance(runner, SandboxedWorkflowRunner):
+        return runner
+    return replace(runner, restrictions=runner.restrictions.with_passthrough_modules("perdure"))
