@@ -1,10 +1,20 @@
 """The agent worker's activities, by name."""
 
-from functools import partial
-
-from perdure.activities import checks, control, events, lifecycle, model, signals, step, tool, undo
+from perdure.activities import (
+    checks,
+    control,
+    events,
+    lifecycle,
+    model,
+    residents,
+    results,
+    signals,
+    step,
+    tool,
+    undo,
+)
 from perdure.activities.runtime import Runtime
-from perdure.activities.serving import ActivityFunction, Settle, plain_activity, site_activity
+from perdure.activities.serving import ActivityFunction, Settle, run_activity, site_activity
 from perdure.messages.calls import Activity
 
 _AT_A_SITE: dict[Activity, Settle] = {
@@ -24,9 +34,11 @@ _FOR_A_RUN = {
     Activity.OPEN: lifecycle.open_run,
     Activity.CLOSE: lifecycle.close_run,
     Activity.SIGNAL: signals.deliver,
+    Activity.RESULT: results.page,
 }
 
 
 def agent_activities(runtime: Runtime) -> list[ActivityFunction]:
     found = [site_activity(runtime, name, settle) for name, settle in _AT_A_SITE.items()]
-    return found + [plain_activity(name, partial(work, runtime)) for name, work in _FOR_A_RUN.items()]
+    found += [run_activity(runtime, name, work) for name, work in _FOR_A_RUN.items()]
+    return found + residents.activities(runtime)

@@ -1,13 +1,13 @@
-"""What a decision or a verdict rests on: partition versions, workspaces, observations and the policy."""
+"""What a decision or a verdict rests on: partition versions, workspaces, observations, memory and policy."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.activities import observations
+from perdure.activities import observations, recollection
 from perdure.activities.observations import Seen
 from perdure.activities.site import Site
-from perdure.store import partitions, payloads
+from perdure.store import memories, partitions, payloads
 from perdure.store.entries import Entry
 from perdure.store.ledger import Ledger
 
@@ -19,6 +19,7 @@ class Basis:
     steps: set[str]
     workspaces: dict[str, str]
     policy: str
+    memories: list[memories.Record]
 
     def show(self, seen: Collection[Seen] = ()) -> dict[str, Any]:
         versions = {
@@ -29,7 +30,8 @@ class Basis:
             }
             for write in self.reads.values()
         }
-        return {
+        recalled = {each.id: {"status": each.status, "text": each.line()} for each in self.memories}
+        return ({"memories": recalled} if recalled else {}) | {
             "partitions": versions,
             "workspaces": self.workspaces,
             "observations": [each.describe() for each in seen],
@@ -44,7 +46,8 @@ async def gather(site: Site) -> Basis:
     steps = {site.path} | {write.facts.get("by") or write.step or "" for write in ancestry}
     names = {name for write in ancestry for name in write.facts.get("workspaces", ())}
     names |= {site.sandbox} if site.sandbox else set()
-    return Basis(reads, steps, await workspaces(site.ledger, names), site.pipeline.policy)
+    recalled = await recollection.with_successors(site.ledger, await recollection.seen(site.ledger, steps))
+    return Basis(reads, steps, await workspaces(site.ledger, names), site.pipeline.policy, recalled)
 
 
 async def observed(site: Site, basis: Basis) -> list[Seen]:
@@ -81,7 +84,19 @@ async def differences(
     for name, then in shown["workspaces"].items():
         if hashes.get(name) != then:
             changes.append({"kind": "workspace", "name": name, "was": then, "now": hashes.get(name)})
-    return changes
+    return changes + await _fallen(ledger, shown.get("memories", {}))
+
+
+async def _fallen(ledger: Ledger, shown: dict[str, Any]) -> list[dict[str, Any]]:
+    if not shown:
+        return []
+    async with ledger.session() as connection:
+        records = await memories.pinned(connection, shown)
+    return [
+        {"kind": "memory", "name": each.id, "was": shown[each.id]["text"], "now": each.status}
+        for each in records
+        if each.status in memories.FALLEN and shown[each.id]["status"] not in memories.FALLEN
+    ]
 
 
 def in_words(changes: list[dict[str, Any]]) -> str:

@@ -11,6 +11,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 
+from perdure.activities import residents
 from perdure.activities.agent_worker import agent_activities
 from perdure.activities.runtime import Runtime
 from perdure.definitions import App
@@ -19,8 +20,11 @@ from perdure.messages.positions import workflow_id
 from perdure.messages.signals import WAKE
 from perdure.settings import Settings
 from perdure.store import catalog, runs
+from perdure.workers import janitor
+from perdure.workers.governing import govern
 from perdure.workers.hosting import connected, worker_options
 from perdure.workflows.pipeline import AnyPipeline
+from perdure.workflows.resident import RESIDENT_WORKFLOWS
 
 # Runs that wait are evicted past this, so memory does not grow with them.
 _CACHED_WORKFLOWS = 500
@@ -34,7 +38,7 @@ async def agent_worker(app: App, settings: Settings) -> AsyncIterator[Runtime]:
         async with Worker(
             runtime.temporal,
             task_queue=settings.task_queue,
-            workflows=[AnyPipeline],
+            workflows=[AnyPipeline, *RESIDENT_WORKFLOWS],
             activities=agent_activities(runtime),
             max_cached_workflows=_CACHED_WORKFLOWS,
             **worker_options(settings),
@@ -50,7 +54,10 @@ async def run_agent_worker(app: App, settings: Settings) -> None:
 async def announce(runtime: Runtime) -> None:
     """Publish the app's pipelines, and wake the runs that this code may change something for."""
     pipelines, queue = runtime.app.pipelines.values(), runtime.settings.task_queue
-    await catalog.publish(runtime.database, queue, [pipeline.describe() for pipeline in pipelines])
+    described = {pipeline.name: pipeline.describe() | {"residents": []} for pipeline in pipelines}
+    for resident in runtime.app.residents.values():
+        described[resident.pipeline.name]["residents"].append(resident.name)
+    await catalog.publish(runtime.database, queue, list(described.values()))
     runtime.searchable = await _searchable(runtime.temporal)
 
     async def wake() -> None:
@@ -61,6 +68,9 @@ async def announce(runtime: Runtime) -> None:
                 await runtime.temporal.get_workflow_handle(workflow_id(run.tenant, run.id)).signal(WAKE)
 
     runtime.detach(wake())
+    runtime.detach(residents.follow_deploy(runtime))
+    runtime.detach(janitor.keep_watch(runtime))
+    runtime.detach(govern(runtime))
 
 
 async def _searchable(temporal: Client) -> bool:

@@ -1,4 +1,4 @@
-"""An app: the pipelines of one Python file or module."""
+"""An app: the pipelines and residents of one Python file or module."""
 
 import contextlib
 import importlib
@@ -13,24 +13,41 @@ from types import ModuleType
 from typing import Any
 
 from perdure.definitions.pipeline import Pipeline
+from perdure.definitions.residents import Resident
 from perdure.errors import DefinitionError
 
 
 class App:
     """`lifespan` is an async context manager or generator; what it yields is every call's `resources`."""
 
-    def __init__(self, pipelines: Iterable[Pipeline], lifespan: Callable[[], Any] | None = None) -> None:
+    def __init__(
+        self, pipelines: Iterable[Pipeline | Resident], lifespan: Callable[[], Any] | None = None
+    ) -> None:
         self.pipelines: dict[str, Pipeline] = {}
-        for pipeline in pipelines:
-            if self.pipelines.setdefault(pipeline.name, pipeline) is not pipeline:
-                raise DefinitionError(f"Two pipelines are named {pipeline.name!r}. Rename one.")
+        self.residents: dict[str, Resident] = {}
+        for each in pipelines:
+            if isinstance(each, Resident):
+                self._house(each)
+            else:
+                self._add(each)
         if inspect.isasyncgenfunction(lifespan):
             lifespan = contextlib.asynccontextmanager(lifespan)
         self.lifespan: Callable[[], AbstractAsyncContextManager[Any]] = lifespan or contextlib.nullcontext
 
+    def _add(self, pipeline: Pipeline) -> None:
+        if self.pipelines.setdefault(pipeline.name, pipeline) is not pipeline:
+            raise DefinitionError(f"Two pipelines are named {pipeline.name!r}. Rename one.")
+
+    def _house(self, resident: Resident) -> None:
+        if self.residents.setdefault(resident.name, resident) is not resident:
+            raise DefinitionError(f"Two residents are named {resident.name!r}. Rename one.")
+        self._add(resident.pipeline)
+        if resident.upkeep:
+            self._add(resident.upkeep)
+
 
 def load_app(target: str | Path) -> App:
-    """Import a file or a dotted module, and take its module-level pipelines and `lifespan`."""
+    """Import a file or a dotted module, and take its module-level pipelines, residents and `lifespan`."""
     target = str(target)
     is_file = target.endswith(".py") or "/" in target
     if is_file and not Path(target).is_file():
@@ -39,7 +56,7 @@ def load_app(target: str | Path) -> App:
         module = _import_file(Path(target).resolve()) if is_file else _import_module(target)
     except (Exception, SystemExit) as error:
         raise DefinitionError(f"The app {target} fails to import{_describe(error)}") from error
-    pipelines = [value for value in vars(module).values() if isinstance(value, Pipeline)]
+    pipelines = [value for value in vars(module).values() if isinstance(value, Pipeline | Resident)]
     if not pipelines:
         raise DefinitionError(f"The app {target} has no module-level Pipeline.")
     return App(pipelines, getattr(module, "lifespan", None))

@@ -1,0 +1,271 @@
+"""A handle on a tenant's memory: reading it, correcting it, rolling it back and erasing it."""
+
+import contextlib
+import getpass
+from collections.abc import AsyncIterator, Collection, Sequence
+from datetime import datetime
+from typing import Literal, get_args
+
+from temporalio.service import RPCError
+
+from perdure.client import erasing
+from perdure.client.link import Link
+from perdure.client.memory_records import (
+    MemoryAudit,
+    MemoryChange,
+    MemoryErasure,
+    MemoryRecord,
+    MemoryUse,
+    Revision,
+    RunEffect,
+)
+from perdure.client.temporal import reaching
+from perdure.definitions.memory import MAX_RECALL, SCOPE_FORM, is_scope
+from perdure.errors import Conflict, InvalidInput, NotFound, Unavailable
+from perdure.messages.positions import workflow_id
+from perdure.messages.residents import resident_workflow_id
+from perdure.messages.signals import WAKE
+from perdure.store import erasures, forgetting, memories, memory_revision, memory_search, requests, residents
+from perdure.store.database import Connection, Erased
+from perdure.store.memories import Authority, Editor, Proposal, Record, Tier, rank
+
+_MAX_PAGE = 1000
+
+
+def check_page(limit: int, start: int | None = None, most: int = _MAX_PAGE) -> None:
+    if not 1 <= limit <= most:
+        raise InvalidInput(f"A page holds 1 to {most} items, not {limit}.")
+    if not 0 <= (start or 0) < 2**63:
+        raise InvalidInput(f"{start} is no item's number.")
+
+
+def _check_text(text: str, what: str, most: int) -> str:
+    if not isinstance(text, str) or not text.strip() or len(text) > most:
+        raise InvalidInput(f"{what} must be 1 to {most} characters of text.")
+    return text
+
+
+def _check_name(text: str, what: str) -> str:
+    if not _check_text(text, what, 300).isprintable():
+        raise InvalidInput(f"{what} must be printable.")
+    return text
+
+
+def _check_choice(value: str | None, choices: Collection[str], what: str) -> None:
+    if value is not None and value not in choices:
+        raise InvalidInput(f"There is no {what} {str(value)[:50]!a}. Use one of: {', '.join(choices)}.")
+
+
+def _check_times(*times: datetime | None) -> None:
+    if any(each is not None and (not isinstance(each, datetime) or not each.tzinfo) for each in times):
+        raise InvalidInput("A time needs its zone, as in 2030-01-31T09:00:00+01:00.")
+
+
+class MemoryHandle:
+    """The records of one scope and those below it. `by` defaults to the user who runs the process."""
+
+    def __init__(self, link: Link, tenant: str, scope: str) -> None:
+        if not is_scope(scope):
+            raise InvalidInput(f"A scope is {SCOPE_FORM}, not {str(scope)[:100]!a}.")
+        self._link, self._database = link, link.database
+        self.tenant, self.scope = tenant, scope
+
+    async def records(
+        self,
+        *,
+        tier: str | None = None,
+        status: str | None = "active",
+        before: int | None = None,
+        limit: int = 100,
+    ) -> list[MemoryRecord]:
+        """Newest first. For the next page, pass the last one's `number` as `before`."""
+        _check_choice(tier, get_args(Tier), "tier")
+        _check_choice(status, memories.STATUSES, "status")
+        check_page(limit, before)
+        async with self._database.session(self.tenant) as connection:
+            found = await memories.page(connection, self.scope, tier, status, before, limit)
+            return await _public(connection, found)
+
+    async def search(self, text: str, limit: int = 8) -> list[MemoryRecord]:
+        """What an agent in this scope would recall by words, best first. That includes wider scopes."""
+        check_page(limit, most=MAX_RECALL)
+        async with self._database.session(self.tenant) as connection:
+            return await _public(
+                connection, await memory_search.by_words(connection, self.scope, text, limit)
+            )
+
+    async def add(
+        self,
+        text: str,
+        *,
+        subject: str | None = None,
+        tier: Literal["semantic", "procedural"] = "semantic",
+        authority: Authority = "user",
+        based_on: Sequence[str] = (),
+        source: str | None = None,
+        valid_from: datetime | None = None,
+        valid_until: datetime | None = None,
+        by: str | None = None,
+    ) -> MemoryRecord:
+        """Write a record. Raises `Conflict` if another is held on the subject: `revise` that one instead.
+
+        It goes stale when a record in `based_on` falls, or when `source` is reported as `changed`.
+        """
+        _check_text(text, "A record", memories.MAX_TEXT)
+        _check_choice(tier, ("semantic", "procedural"), "tier to add to named")
+        _check_choice(authority, memories.AUTHORITIES, "authority")
+        _check_times(valid_from, valid_until)
+        if subject is not None:
+            subject = memories.as_subject(_check_text(subject, "A subject", memories.MAX_SUBJECT)) or None
+        watches = {memory_revision.source_watch(_check_name(source, "A source")): ""} if source else {}
+        async with self._editing(by) as editor:
+            if valid_until and valid_until <= max(valid_from or editor.now, editor.now):
+                raise InvalidInput("valid_until must be in the future, and after valid_from.")
+            sources = [await memories.find(editor.connection, id) for id in based_on]
+            for each in sources:
+                if each.status not in memories.SOUND:
+                    raise Conflict(f"Nothing can rest on {each.id}, which is {each.status}.")
+            weakest = min([authority, *(each.authority for each in sources)], key=rank)
+            new = Proposal(
+                self.scope, tier, weakest, text, subject, sources, None, watches, valid_from, valid_until
+            )
+            verdict = await memory_revision.propose(editor, new, replace=False)
+            if verdict.held and verdict.outcome != "written":
+                raise Conflict(f"That contradicts {verdict.held.line()} Revise that record instead.")
+            [record] = await _public(editor.connection, [verdict.record])
+        await self._tell(editor.fallen)
+        return record
+
+    async def revise(self, id: str, text: str, *, by: str | None = None) -> Revision:
+        """Put the user's word in a record's place. That also settles a disputed or stale one."""
+        _check_text(text, "A record", memories.MAX_TEXT)
+        async with self._editing(by) as editor:
+            old = await self._find(editor.connection, id)
+            if old.tier == "commitment" or old.status in ("erased", "superseded"):
+                instead = f" Revise {old.successor} instead." if old.status == "superseded" else ""
+                raise Conflict(f"The {old.status} {old.tier} record {id} can't be revised.{instead}")
+            held = await memories.held(editor.connection, old.scope, old.subject) if old.subject else []
+            replaced = {each.id: each for each in [old, *held] if each.scope == old.scope}
+            until = old.valid_until if old.valid_until and old.valid_until > editor.now else None
+            new = Proposal(old.scope, old.tier, "user", text, old.subject, valid_until=until)
+            record = await memory_revision.supersede(editor, replaced.values(), new)
+        return await self._report(editor, [record.id])
+
+    async def retract(self, id: str, *, by: str | None = None) -> Revision:
+        """Take a record out of use. It stays on file, so a rollback can bring it back."""
+        async with self._editing(by) as editor:
+            record = await self._find(editor.connection, id)
+            if record.status in ("erased", "retracted", "superseded", "done"):
+                raise Conflict(f"The record {id} is {record.status} already.")
+            await editor.fell([id], "retracted", "withdrawn")
+        return await self._report(editor, [])
+
+    async def changed(self, source: str, *, by: str | None = None) -> Revision:
+        """Mark stale all of the tenant's records that came from a source, or from a tool of that name."""
+        watch = memory_revision.source_watch(_check_name(source, "A source"))
+        async with self._editing(by) as editor:
+            await memory_revision.outdate(editor, [watch], {}, "its source has changed")
+        return await self._report(editor, [])
+
+    async def rollback(self, to: datetime, *, by: str | None = None) -> Revision:
+        """Put memory back as it stood at a time. What was erased stays so. It can itself be rolled back."""
+        _check_times(to)
+        async with self._editing(by) as editor:
+            if to > editor.now:
+                raise InvalidInput("That time has not come yet.")
+            restored = await memory_revision.roll_back(editor, self.scope, to)
+            committed = await residents.with_commitments(editor.connection, self.scope)
+        # A commitment that is back in force may be due before its resident would next wake.
+        await self._wake([resident_workflow_id(self.tenant, name) for name in committed])
+        return await self._report(editor, restored)
+
+    async def audit(self, id: str) -> MemoryAudit:
+        async with self._database.session(self.tenant) as connection:
+            record = await self._find(connection, id)
+            [own, *derived] = await _public(connection, [record, *await memories.derived(connection, [id])])
+            history, uses = await memories.history(connection, id), await memories.uses(connection, [id])
+        return MemoryAudit(
+            record=own,
+            history=[MemoryChange(**change) for change in history],
+            derived=derived,
+            uses=[MemoryUse(**use) for use in uses],
+            actions=await self._actions([id, *(each.id for each in derived)]),
+        )
+
+    async def erase(self, id: str, *, preview: bool = False, by: str | None = None) -> MemoryErasure:
+        """Remove a record's bytes for good, with all that repeats it. A `preview` only says what would go."""
+        database, numbers = self._database, []
+        if not preview:
+            await self._link.temporal()
+        async with self._editing(by) as editor:
+            connection = editor.connection
+            await self._find(connection, id)
+            if preview:
+                gone = await forgetting.reach(database, connection, self.tenant, [id])
+            else:
+                gone = await forgetting.of_records(database, editor, self.tenant, [id])
+                numbers = [await erasures.begin_run(database, connection, self.tenant, r) for r in gone.runs]
+            names = await memories.run_ids(connection, gone.runs)
+        await self._wake([workflow_id(self.tenant, run.id) for run in gone.alerted])
+        receipts = [await erasing.carry_out(self._link, self.tenant, number) for number in numbers]
+        finished = not preview and all(receipt.finished_at for receipt in receipts)
+        return MemoryErasure(records=gone.ids, runs=[names[uid] for uid in gone.runs], finished=finished)
+
+    async def _find(self, connection: Connection, id: str) -> Record:
+        record = await memories.find(connection, id)
+        if self.scope not in memories.scopes_above(record.scope):
+            raise NotFound(f"There is no memory record {id!a} in the scope {self.scope}.")
+        return record
+
+    @contextlib.asynccontextmanager
+    async def _editing(self, by: str | None) -> AsyncIterator[Editor]:
+        author = _check_name(by or getpass.getuser(), "`by`")
+        async with self._database.transaction(self.tenant) as connection:
+            yield await Editor.open(connection, author)
+
+    async def _report(self, editor: Editor, in_force: list[str]) -> Revision:
+        voided = await self._tell(editor.fallen)
+        async with self._database.session(self.tenant) as connection:
+            records = await _public(connection, await memories.by_ids(connection, in_force))
+            withdrawn = await _public(connection, await memories.by_ids(connection, editor.fallen))
+        actions = await self._actions(editor.fallen)
+        return Revision(records=records, withdrawn=withdrawn, voided=voided, actions=actions)
+
+    async def _tell(self, fallen: list[str]) -> list[str]:
+        """Wake the runs that saw these records. Returns the requests that they will find void."""
+        alerted, voided = await memory_revision.alert(self._database, self.tenant, fallen), []
+        for run in alerted:
+            with contextlib.suppress(Erased):
+                for request in await requests.of_run(run.ledger(self._database), "open", "approved"):
+                    shown = (request.entry.payload or {}).get("memories", {})
+                    if any(id in shown and shown[id]["status"] not in memories.FALLEN for id in fallen):
+                        voided.append(request.id)
+        await self._wake([workflow_id(self.tenant, run.id) for run in alerted])
+        return voided
+
+    async def _wake(self, workflow_ids: list[str]) -> None:
+        """The change is committed, and is checked at each use, so it holds even if Temporal is away."""
+        with contextlib.suppress(Unavailable):
+            for each in workflow_ids:
+                temporal = await self._link.temporal()
+                with contextlib.suppress(RPCError):
+                    async with reaching(temporal):
+                        await temporal.get_workflow_handle(each).signal(WAKE)
+
+    async def _actions(self, ids: list[str]) -> list[RunEffect]:
+        return [
+            RunEffect(**each) for each in await memory_revision.actions_on(self._database, self.tenant, ids)
+        ]
+
+
+async def _public(connection: Connection, records: list[Record]) -> list[MemoryRecord]:
+    sources = await memories.sources_of(connection, [each.id for each in records])
+    names = await memories.run_ids(connection, [each.run for each in records if each.run])
+    return [
+        MemoryRecord(
+            **vars(each) | {"run": each.run and names.get(each.run)},
+            by=each.author,
+            sources=sources.get(each.id, []),
+        )
+        for each in records
+    ]

@@ -1,0 +1,162 @@
+"""A handle on one resident: sending it messages and events, and reading what it made of them."""
+
+import asyncio
+import uuid
+from typing import Any
+
+from pydantic import ValidationError
+
+from perdure.client import checking
+from perdure.client.link import Link, ticks
+from perdure.client.memory import MemoryHandle, check_page
+from perdure.client.memory_records import Commitment, ResidentSummary, ResidentTask
+from perdure.client.temporal import reaching
+from perdure.definitions.values import problems
+from perdure.errors import InvalidInput, NotFound
+from perdure.messages.calls import WORKFLOW_TASK_TIMEOUT
+from perdure.messages.residents import (
+    RESIDENT_WORKFLOW,
+    Happened,
+    Said,
+    check_resident,
+    declared_name,
+    resident_workflow_id,
+    scope_of,
+)
+from perdure.messages.signals import WAKE
+from perdure.store import catalog, memories, residents, runs
+from perdure.store.database import Connection
+from perdure.store.entries import RUN
+from perdure.store.ledger import Ledger
+from perdure.store.memories import Editor
+from perdure.store.residents import Home, Queued
+
+
+async def page(link: Link, tenant: str, after: str, limit: int) -> list[ResidentSummary]:
+    check_page(limit)
+    async with link.database.session(tenant) as connection:
+        found = await residents.page(connection, after and check_resident(after), limit)
+    return [ResidentSummary(**row) for row in found]
+
+
+class ResidentHandle:
+    """A resident comes into being with the first message or event that it is sent."""
+
+    def __init__(self, link: Link, tenant: str, task_queue: str, name: str) -> None:
+        self._link, self._database, self._task_queue = link, link.database, task_queue
+        self.tenant, self.name = tenant, check_resident(name)
+
+    def __repr__(self) -> str:
+        return f"<resident {self.name}>"
+
+    @property
+    def memory(self) -> MemoryHandle:
+        return MemoryHandle(self._link, self.tenant, scope_of(self.name))
+
+    async def send(self, text: str, *, id: str | None = None) -> ResidentTask:
+        """Queue a user's message. The same id and text give the same task; other text, `Conflict`."""
+        try:
+            said = Said(text=text, id=id)
+        except ValidationError as error:
+            raise InvalidInput(f"The message is malformed: {problems(error)}.") from None
+        return await self._post(said)
+
+    async def notify(self, name: str, value: Any = None, *, id: str | None = None) -> ResidentTask:
+        """Queue an event. What it carries counts as outside text, not as the user's word."""
+        try:
+            happened = Happened(name=name, value=checking.json_data(value, "The event's value"), id=id)
+        except ValidationError as error:
+            raise InvalidInput(f"The event is malformed: {problems(error)}.") from None
+        return await self._post(happened)
+
+    async def _post(self, body: Said | Happened) -> ResidentTask:
+        await self._check_declared()
+        temporal = await self._link.temporal()
+        id = body.id or residents.own_id(uuid.uuid4().hex)
+        async with self._database.transaction(self.tenant) as connection:
+            home = await Home.move_in(connection, self.tenant, self.name, self._task_queue)
+            if isinstance(body, Said):
+                task, _ = await home.post(id, "message", {"text": body.text})
+                fallen = []
+            else:
+                editor = await Editor.open(connection, self.name)
+                task, fallen = await home.post_event(editor, id, body.name, body.value), editor.fallen
+            shown = await self._shown(connection, task)
+        async with reaching(temporal):
+            await temporal.start_workflow(
+                RESIDENT_WORKFLOW,
+                id=resident_workflow_id(self.tenant, self.name),
+                task_queue=home.task_queue,
+                task_timeout=WORKFLOW_TASK_TIMEOUT,
+                start_signal=WAKE,
+            )
+        await self.memory._tell(fallen)
+        return shown
+
+    async def _check_declared(self) -> None:
+        """Until a worker has served the queue nothing is known, and the message waits for one."""
+        async with self._database.session(self.tenant) as connection:
+            if await Home.find(connection, self.name):
+                return
+        served = await catalog.pipelines(self._database, self._task_queue)
+        known = [name for each in served.values() for name in each.get("residents", ())]
+        if served and declared_name(self.name) not in known:
+            raise NotFound(
+                f"There is no resident {declared_name(self.name)!r} on the task queue {self._task_queue!r}. "
+                f"It has: {', '.join(known) or 'none'}."
+            )
+
+    async def tasks(self, *, after: int = 0, limit: int = 100) -> list[ResidentTask]:
+        """Oldest first. For the next page, pass the last one's `number` as `after`."""
+        check_page(limit, after)
+        async with self._database.session(self.tenant) as connection:
+            home = await Home.find(connection, self.name)
+            found = await home.tasks(after, limit) if home else []
+            return [await self._shown(connection, task) for task in found]
+
+    async def task(self, number: int) -> ResidentTask:
+        for task in await self.tasks(after=number - 1, limit=1) if 0 < number < 2**63 else ():
+            return task
+        raise NotFound(f"The resident {self.name!r} has no task {number}.")
+
+    async def wait(self, number: int, timeout: float | None = None) -> ResidentTask:
+        """A task, once it has ended in whatever way. Raises `TimeoutError` past `timeout`."""
+        async with asyncio.timeout(timeout):
+            async for _ in ticks(None):
+                task = await self.task(number)
+                if task.status not in ("queued", "running", "waiting"):
+                    break
+        return task
+
+    async def commitments(self) -> list[Commitment]:
+        """What it has promised and not yet done, soonest first."""
+        async with self._database.session(self.tenant) as connection:
+            home = await Home.find(connection, self.name)
+            triggers = [each for each in await home.triggers() if not each.schedule] if home else []
+            texts = {r.id: r.text for r in await memories.by_ids(connection, [each.id for each in triggers])}
+        return [Commitment(id=t.id, text=texts[t.id], at=t.due_at, event=t.event) for t in triggers]
+
+    async def _shown(self, connection: Connection, task: Queued) -> ResidentTask:
+        given = task.id if task.id.isprintable() else None
+        shown = ResidentTask(number=task.number, id=given, kind=task.kind, status="queued", at=task.at)
+        run = task.run and await runs.current(Ledger(self._database, self.tenant, task.run, b"", connection))
+        shown.run = run.id if run else None
+        if task.body is None or (run and run.key is None):
+            shown.status = "erased"
+            return shown
+        shown.name, shown.text = task.body.get("name", ""), task.body.get("text", "")
+        for promise in await memories.by_ids(connection, [task.memory] if task.memory else []):
+            shown.text = promise.text
+        if run is None:
+            shown.status = "cancelled" if task.finished else "queued"
+        elif not task.finished:
+            # It counts as under way until its episode is written and its VMs are handed back.
+            shown.status = "waiting" if run.waiting else "running"
+        else:
+            shown.status = "waiting" if run.waiting else run.status
+            ledger = Ledger(self._database, self.tenant, run.uid, run.key or b"", connection)
+            ended = (await ledger.stream(RUN)).last("ended")
+            outcome = (ended.payload or {}) if ended and run.ended else {}
+            shown.result = outcome.get("result")
+            shown.error = " ".join(outcome[part] for part in ("message", "detail") if part in outcome) or None
+        return shown

@@ -1,0 +1,48 @@
+"""Memory that outlasts a run, and commitments. Both are listed among an agent's tools."""
+
+import re
+from dataclasses import dataclass
+from typing import ClassVar
+
+from perdure.definitions.agents import Builtin, Model
+from perdure.errors import DefinitionError
+
+MAX_RECALL = 50
+SCOPE_FORM = "'/', or up to 8 names that each follow a slash, such as '/support/billing'"
+_SCOPE = re.compile(r"/|(/[A-Za-z0-9_.-]{1,130}){1,8}")
+
+
+def is_scope(text: object) -> bool:
+    return isinstance(text, str) and bool(_SCOPE.fullmatch(text))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Memory(Builtin):
+    """Puts the `recall` most relevant records in the agent's context, and gives it tools to keep them.
+
+    `scope` is where it writes: by default its resident's name, or else its pipeline's.
+    `user_field` names the field of the run's input that holds a user's own words.
+    `embeddings` is a model whose embeddings join the full-text search.
+    """
+
+    module: ClassVar[str] = "memory"
+
+    scope: str | None = None
+    recall: int = 8
+    user_field: str | None = None
+    embeddings: Model | None = None
+
+    def __post_init__(self) -> None:
+        if self.scope is not None and not is_scope(self.scope):
+            raise DefinitionError(f"Memory: scope must be {SCOPE_FORM}, not {self.scope!r}.")
+        if not isinstance(self.recall, int) or not 0 <= self.recall <= MAX_RECALL:
+            raise DefinitionError(f"Memory: recall must be from 0 to {MAX_RECALL}, not {self.recall!r}.")
+        if self.embeddings is not None and not (isinstance(self.embeddings, Model) and self.embeddings.name):
+            raise DefinitionError('Memory: write embeddings=Model("the-embedding-model").')
+
+
+@dataclass(frozen=True)
+class Commitments(Builtin):
+    """Lets a resident's agent promise to act at a time or on an event."""
+
+    module: ClassVar[str] = "commitments"

@@ -1,0 +1,239 @@
+"""Residents: each one's queue of tasks, its triggers, and where its VMs stand."""
+
+import itertools
+from collections.abc import Collection
+from dataclasses import dataclass, fields, replace
+from datetime import datetime
+from typing import Any, Self
+from uuid import UUID
+
+import asyncpg
+
+from perdure.errors import Conflict
+from perdure.messages.residents import resident_workflow_id, task_run_id
+from perdure.store import memory_revision, payloads, runs
+from perdure.store.database import Connection, Database
+from perdure.store.entries import RUN, Draft
+from perdure.store.ledger import Ledger
+from perdure.store.memories import Editor
+
+# A commitment holds even when stale, since a promise must not lapse unseen. Its task is told.
+_LIVE = """(t.schedule IS NOT NULL
+    OR EXISTS (SELECT FROM memories m WHERE m.id = t.id AND m.status IN ('active', 'stale')))"""
+
+
+@dataclass(frozen=True)
+class Queued:
+    number: int
+    id: str
+    kind: str
+    # Any of "text", "name" and "value". None once erased.
+    body: dict[str, Any] | None
+    memory: str | None
+    run: UUID | None
+    finished: bool
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Trigger:
+    id: str
+    schedule: str | None
+    due_at: datetime | None
+    event: str | None
+
+
+def own_id(name: str) -> str:
+    """The id of a task that a resident gives itself. A sender's id can't hold a tab."""
+    return f"\t{name}"
+
+
+def _queued(row: asyncpg.Record) -> Queued:
+    values = {each.name: row[each.name] for each in fields(Queued)}
+    return Queued(**values | {"body": row["body"] and payloads.decode(row["body"])})
+
+
+@dataclass
+class Home:
+    """One resident's row, on a connection. Taken by `lock`, it is the caller's until the commit."""
+
+    connection: Connection
+    uid: UUID
+    tenant: str
+    name: str
+    task_queue: str
+    machines: dict[str, dict[str, Any]]
+    declared: str
+    upkeep_at: datetime | None
+    now: datetime
+
+    @classmethod
+    async def _one(cls, connection: Connection, where: str, value: Any) -> Self | None:
+        query = f"SELECT *, clock_timestamp() AS now FROM residents WHERE {where}"
+        row = await connection.fetchrow(query, value)
+        return cls(connection, *(row[each.name] for each in fields(cls)[1:])) if row else None
+
+    @classmethod
+    async def find(cls, connection: Connection, name: str) -> Self | None:
+        return await cls._one(connection, "tenant = current_tenant() AND name = $1", name)
+
+    @classmethod
+    async def lock(cls, connection: Connection, name: str) -> Self | None:
+        return await cls._one(connection, "tenant = current_tenant() AND name = $1 FOR NO KEY UPDATE", name)
+
+    @classmethod
+    async def move_in(cls, connection: Connection, tenant: str, name: str, task_queue: str) -> Self:
+        """Lock the resident, making it if it is new."""
+        await connection.execute("INSERT INTO tenants VALUES (current_tenant()) ON CONFLICT DO NOTHING")
+        await connection.execute(
+            "INSERT INTO residents (tenant, name, workflow_id, task_queue) VALUES ($1, $2, $3, $4)"
+            " ON CONFLICT DO NOTHING",
+            *(tenant, name, resident_workflow_id(tenant, name), task_queue),
+        )
+        home = await cls.lock(connection, name)
+        assert home
+        return home
+
+    @classmethod
+    async def of_run(cls, connection: Connection, run: UUID) -> Self | None:
+        return await cls._one(connection, "uid = (SELECT resident FROM resident_tasks WHERE run = $1)", run)
+
+    async def save(self) -> None:
+        await self.connection.execute(
+            "UPDATE residents SET machines = $2, declared = $3, upkeep_at = $4 WHERE uid = $1",
+            *(self.uid, self.machines, self.declared, self.upkeep_at),
+        )
+
+    async def _tasks(self, rest: str, *arguments: Any) -> list[Queued]:
+        query = f"SELECT * FROM resident_tasks WHERE resident = $1 AND {rest}"
+        return [_queued(row) for row in await self.connection.fetch(query, self.uid, *arguments)]
+
+    async def tasks(self, after: int, limit: int) -> list[Queued]:
+        return await self._tasks("number > $2 ORDER BY number LIMIT $3", after, limit)
+
+    async def unfinished(self, limit: int | None = None) -> list[Queued]:
+        return await self._tasks("NOT finished ORDER BY number LIMIT $2", limit)
+
+    async def task_of(self, run: UUID) -> Queued:
+        return (await self._tasks("run = $2", run))[0]
+
+    async def post(
+        self, id: str, kind: str, body: dict[str, Any], memory: str | None = None
+    ) -> tuple[Queued, bool]:
+        """Queue a task, unless its id has been seen. Returns it, and whether it is new."""
+        for known in await self._tasks("id = $2", id):
+            if known.body is not None and not (known.kind == kind and payloads.same(known.body, body)):
+                raise Conflict(f"That id was used for task {known.number}, with other content.")
+            return known, False
+        row = await self.connection.fetchrow(
+            """WITH counted AS (UPDATE residents SET tasks = tasks + 1 WHERE uid = $1 RETURNING tasks)
+            INSERT INTO resident_tasks (tenant, resident, number, id, kind, body, memory)
+            SELECT current_tenant(), $1, tasks, $2, $3, $4, $5 FROM counted RETURNING *""",
+            *(self.uid, id, kind, payloads.encode(body), memory),
+        )
+        assert row
+        return _queued(row), True
+
+    async def post_event(self, editor: Editor, id: str, name: str, value: Any) -> Queued:
+        """An event is a task, sets off the commitments that wait for it, and outdates its source."""
+        body = {"name": name, "value": value}
+        task, new = await self.post(id, "event", body)
+        if new:
+            for trigger in await self.triggers():
+                if trigger.event == name:
+                    await self.keep(trigger, body)
+            watch = [memory_revision.source_watch(name)]
+            await memory_revision.outdate(editor, watch, {}, "its source has changed")
+        return task
+
+    async def keep(self, commitment: Trigger, body: dict[str, Any]) -> None:
+        await self.post(own_id(commitment.id), "commitment", body, commitment.id)
+        await self.drop_triggers([commitment.id])
+
+    async def begin(self, database: Database, task: Queued, pipeline: str, given: Any) -> Ledger:
+        """Make the task's run. Its ledger is on this connection."""
+        wanted = task_run_id(self.name, task.number)
+        # Anyone may have used the id, and an erased run keeps it for good.
+        for run_id in itertools.chain([wanted], (f"{wanted}-{n}" for n in itertools.count(2))):
+            if run := await runs.insert(self.connection, self.tenant, run_id, pipeline, self.task_queue):
+                break
+        assert run
+        ledger = replace(run.ledger(database), connection=self.connection)
+        facts = {"pipeline": pipeline, "task_queue": self.task_queue}
+        await ledger.append([Draft("created", RUN, facts, given)])
+        await self.connection.execute(
+            "UPDATE resident_tasks SET run = $3 WHERE resident = $1 AND number = $2",
+            *(self.uid, task.number, run.uid),
+        )
+        return ledger
+
+    async def finish(self, task: Queued) -> None:
+        await self.connection.execute(
+            "UPDATE resident_tasks SET finished = true WHERE resident = $1 AND number = $2",
+            *(self.uid, task.number),
+        )
+
+    async def triggers(self) -> list[Trigger]:
+        """Soonest first."""
+        rows = await self.connection.fetch(
+            f"SELECT id, schedule, due_at, event FROM resident_triggers t WHERE resident = $1 AND {_LIVE}"
+            " ORDER BY due_at, id",
+            self.uid,
+        )
+        return [Trigger(*row) for row in rows]
+
+    async def set_trigger(self, trigger: Trigger) -> None:
+        await self.connection.execute(
+            "INSERT INTO resident_triggers VALUES (current_tenant(), $1, $2, $3, $4, $5)"
+            " ON CONFLICT (resident, id) DO UPDATE SET schedule = $3, due_at = $4",
+            *(self.uid, trigger.id, trigger.schedule, trigger.due_at, trigger.event),
+        )
+
+    async def drop_triggers(self, ids: Collection[str]) -> None:
+        await self.connection.execute(
+            "DELETE FROM resident_triggers WHERE resident = $1 AND id = ANY($2)", self.uid, list(ids)
+        )
+
+
+async def page(connection: Connection, after: str, limit: int) -> list[dict[str, Any]]:
+    rows = await connection.fetch(
+        """SELECT name, tasks, created_at,
+            (SELECT count(*) FROM resident_tasks WHERE resident = uid AND NOT finished) AS waiting
+        FROM residents WHERE tenant = current_tenant() AND name > $1 ORDER BY name LIMIT $2""",
+        *(after, limit),
+    )
+    return [dict(row) for row in rows]
+
+
+async def tenants(database: Database) -> list[str]:
+    async with database.session("") as connection:
+        return [row["tenant"] for row in await connection.fetch("SELECT tenant FROM tenants")]
+
+
+async def due_a_look(connection: Connection, task_queue: str, declarations: dict[str, str]) -> list[str]:
+    """Residents that a deploy concerns: those declared otherwise now, and those with a task not begun."""
+    rows = await connection.fetch(
+        """SELECT name FROM residents WHERE tenant = current_tenant() AND task_queue = $1
+            AND $2::jsonb ? split_part(name, '.', 1) AND (declared <> $2->>split_part(name, '.', 1)
+            OR EXISTS (SELECT FROM resident_tasks WHERE resident = uid AND NOT finished AND run IS NULL))""",
+        *(task_queue, declarations),
+    )
+    return [row["name"] for row in rows]
+
+
+async def with_commitments(connection: Connection, scope: str) -> list[str]:
+    """The residents whose memory lies within a scope, and holds a commitment."""
+    rows = await connection.fetch(
+        """SELECT name FROM residents WHERE tenant = current_tenant() AND scope_within('/' || name, $1)
+            AND EXISTS (SELECT FROM resident_triggers WHERE resident = uid AND schedule IS NULL)""",
+        scope,
+    )
+    return [row["name"] for row in rows]
+
+
+async def snapshots(connection: Connection) -> set[str]:
+    """The snapshots that the tenant's residents will wake from, which no ledger need still name."""
+    rows = await connection.fetch(
+        "SELECT value->>'snapshot' FROM residents, jsonb_each(machines) WHERE tenant = current_tenant()"
+    )
+    return {row[0] for row in rows if row[0]}
