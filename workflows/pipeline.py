@@ -1,7 +1,6 @@
 """The workflow behind every pipeline: it opens a run, follows its plan, and closes it."""
 
 import asyncio
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -237,7 +236,7 @@ class PipelineWorkflow:
         return work.result() if finished else None
 
 
-# Neither kind is sandboxed: the sandbox guards against user code, and none runs here.
+# Not sandboxed: the sandbox guards against user code, and none runs here.
 @workflow.defn(dynamic=True, sandboxed=False)
 class AnyPipeline(PipelineWorkflow):
     """Takes every workflow type on its task queue, so that an unknown one fails instead of hanging."""
@@ -249,20 +248,3 @@ class AnyPipeline(PipelineWorkflow):
     @workflow.run
     async def run(self, args: Sequence[RawValue]) -> Any:
         return await self.main()
-
-
-@functools.cache
-def named_workflow(name: str) -> type:
-    """A workflow type for one pipeline, for a worker that has other workflows too."""
-
-    @workflow.init
-    def init(self: PipelineWorkflow, *args: Any) -> None:
-        PipelineWorkflow.__init__(self, args)
-
-    async def run(self: PipelineWorkflow, *args: Any) -> Any:
-        return await self.main()
-
-    run.__qualname__ = "Pipeline.run"
-    made = type("Pipeline", (PipelineWorkflow,), {"__init__": init, "run": workflow.run(run)})
-    # The SDK reports an input that doesn't decode as a RuntimeError, and would retry it for ever.
-    return workflow.defn(name=name, sandboxed=False, failure_exception_types=[RuntimeError])(made)

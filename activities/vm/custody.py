@@ -23,12 +23,7 @@ class StoredLeases:
         return [vm for vm, token in held if tokens[vm.tenant].get(vm.id) != token]
 
     async def report(self, vm: Vm, token: int, usage: Usage) -> None:
-        figures = (
-            usage.local_bytes,
-            usage.stored_bytes,
-            usage.running_seconds,
-            getattr(usage, "snapshot", None),
-        )
+        figures = (usage.local_bytes, usage.stored_bytes, usage.running_seconds)
         await vms.report(self.database, vm.tenant, vm.id, token, usage.tier, *figures)
 
 

@@ -43,27 +43,18 @@ async def owner(ledger: Ledger, vm: str) -> str | None:
 
 
 async def report(
-    database: Database,
-    tenant: str,
-    vm: str,
-    token: int,
-    tier: str,
-    local: int,
-    stored: int,
-    seconds: float,
-    idle_snapshot: str | None,
+    database: Database, tenant: str, vm: str, token: int, tier: str, local: int, stored: int, seconds: float
 ) -> None:
     """Running time counts whoever reports it. The rest is the owner's to say."""
     async with database.session(tenant) as connection:
         await connection.execute(
             f"""UPDATE vms v SET running_seconds = running_seconds + $7, stored_byte_hours = {_BYTE_HOURS},
                 reported_at = now(),
-                idle_snapshot = CASE WHEN token = $3 THEN $8 ELSE idle_snapshot END,
                 tier = CASE WHEN token = $3 THEN $4 ELSE tier END,
                 local_bytes = CASE WHEN token = $3 THEN $5 ELSE local_bytes END,
                 stored_bytes = CASE WHEN token = $3 THEN $6 ELSE stored_bytes END
             WHERE tenant = $1 AND id = $2""",
-            *(tenant, vm, token, tier, local, stored, seconds, idle_snapshot),
+            *(tenant, vm, token, tier, local, stored, seconds),
         )
 
 
@@ -76,7 +67,6 @@ async def snapshots_in_use(database: Database, tenant: str) -> set[str]:
                 AND (e.position ^@ '!' OR NOT e.seq <@ r.undone)""",
             tenant,
         )
-        rows += await connection.fetch("SELECT idle_snapshot FROM vms WHERE tenant = $1", tenant)
     return {row[0] for row in rows if row[0]}
 
 

@@ -159,8 +159,6 @@ CREATE TABLE vms (
     host text NOT NULL,
     token bigint NOT NULL DEFAULT 1,
     tier text NOT NULL DEFAULT 'hot',
-    -- Made when a timer or memory pressure moved the VM down. No ledger names it.
-    idle_snapshot text,
     local_bytes bigint NOT NULL DEFAULT 0,
     stored_bytes bigint NOT NULL DEFAULT 0,
     running_seconds double precision NOT NULL DEFAULT 0,

@@ -1,0 +1,60 @@
+"""What every benchmark stands on: a stack of its own, and one way to print figures."""
+
+import json
+import os
+import statistics
+import tempfile
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from perdure.client import Request, RunHandle
+from perdure.settings import Settings
+from perdure.testing import ScriptedModel, eventually
+from perdure.testing.harness import Harness
+from perdure.workers.devstack import Stack
+
+
+@asynccontextmanager
+async def new_stack(script: Any) -> AsyncIterator[Harness]:
+    """Real Temporal and PostgreSQL (fsync on) in a temporary folder, and a model with no latency."""
+    with tempfile.TemporaryDirectory(prefix="perdure-") as home, ScriptedModel(script, record=False) as model:
+        stack = Stack(Path(home), Settings().cache, usual_ports=False)
+        await stack.start()
+        harness = Harness(stack, model, Path(home))
+        try:
+            # The shell may point at a real deployment.
+            for name in [name for name in os.environ if name.startswith(("TEMPORAL_", "OPENAI_"))]:
+                del os.environ[name]
+            os.environ.update(harness.env)
+            yield harness
+        finally:
+            await harness.close()
+            await stack.stop()
+
+
+async def next_request(run: RunHandle, after: str | None = None, interval: float = 0.1) -> Request:
+    async def opened() -> Request | None:
+        shown = await run.show()
+        if shown.error:
+            raise RuntimeError(shown.error)
+        return next((request for request in shown.requests if request.id != after), None)
+
+    return await eventually(opened, timeout=1800, interval=interval)
+
+
+def spread(seconds: Sequence[float]) -> dict[str, int]:
+    """The median and the 95th percentile, in milliseconds."""
+    ordered = sorted(seconds)
+    p95 = ordered[min(int(len(ordered) * 0.95), len(ordered) - 1)]
+    return {"p50": round(statistics.median(ordered) * 1000), "p95": round(p95 * 1000)}
+
+
+def show(report: Mapping[str, Any], as_json: bool) -> None:
+    width = max(map(len, report)) + 2
+    print(
+        json.dumps(report)
+        if as_json
+        else "\n".join(f"{name:{width}}{value}" for name, value in report.items())
+    )
