@@ -83,7 +83,7 @@ class Spans:
             self._tool(span, site, calls)
         for entry in site.committed:
             span.add_event(entry.kind, _numbers(entry), _nanoseconds(entry.at))
-            if entry.kind == "failure":
+            if entry.kind == "failure" and not any(each.kind == "error" for each in own):
                 _failed(span, "failure")
             if entry.topic == "done" and entry.agent:
                 await self._agent_ended(site.at(entry.step or ""), entry.at, None)

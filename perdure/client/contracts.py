@@ -16,7 +16,7 @@ def json_schema(described: dict[str, Any]) -> dict[str, Any]:
     for name, partition in described["partitions"].items():
         readers = [node.name for node in plan.steps.values() if name in node.reads.values()]
         about = {"version": partition["version"], "owner": plan.partitions[name].owner, "readers": readers}
-        # With an id of its own, each schema's references resolve within it, even where two models share a name.
+        # With its own id, a schema keeps its references, even where two models share a name.
         identity = f"urn:perdure:{quote(plan.pipeline)}:{quote(name)}:{partition['version']}"
         properties[name] = {"$id": identity, **partition["schema"], "x-perdure": about}
     return {

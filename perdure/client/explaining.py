@@ -1,5 +1,6 @@
 """Traces a value to the calls, observations, versions and policy behind it."""
 
+import copy
 from typing import Any
 
 from pydantic import ValidationError
@@ -32,22 +33,38 @@ async def trace(ledger: Ledger, partition: str) -> Explanation:
     ancestry = await ledger.numbered([write.seq for write in await partitions.ancestry(ledger, [latest])])
     steps = {write.facts.get("by") or write.step for write in ancestry}
     entries = [e for e in await ledger.by_steps(steps, latest.seq) if latest.undone or not e.undone]
-    intents = {entry.position: entry for entry in entries if entry.kind == "intent"}
-    calls = [
-        _call(entry, intents.get(entry.position))
-        for entry in entries
-        if entry.kind == "completion" and "tool" in entry.facts
+    intents = {entry.seq: entry for entry in entries if entry.kind == "intent"}
+    calls = [_call(e, intents.get(e.facts.get("intent", 0))) for e in entries if e.kind == "completion"]
+    decisions = await _decisions(ledger, ancestry, steps, latest.seq)
+    # Reads that were made again, at a rebuild or for an approval, are recorded under the step that asked.
+    repeated = await ledger.of_kind("observation", latest.seq) + await ledger.of_kind("recheck", latest.seq)
+    observations = [call for call in calls if call["effect"] == "read"]
+    observations += [
+        _call(entry, intents[entry.facts["intent"]])
+        for entry in repeated
+        if entry.facts["intent"] in intents and entry.hash and not entry.undone
     ]
-    decided = [e for e in await ledger.of_kind("decision", latest.seq) if not e.undone]
     return Explanation(
         partition=partition,
         versions=[Version.of(write) for write in versions],
         sources=[Version.of(write) for write in ancestry if write.seq != latest.seq],
         calls=calls,
-        observations=[call for call in calls if call["effect"] == "read"],
-        decisions=[{"seq": e.seq, "at": e.at, "step": e.step, **e.facts, **e.payload} for e in decided],
+        observations=sorted(observations, key=lambda observation: observation["seq"]),
+        decisions=[{"seq": e.seq, "at": e.at, "step": e.step, **e.facts, **e.payload} for e in decisions],
         policies=list(dict.fromkeys(write.facts["policy"] for write in ancestry)),
     )
+
+
+async def _decisions(ledger: Ledger, ancestry: list[Entry], steps: set[str | None], upto: int) -> list[Entry]:
+    """The decisions on these steps' own requests, and on others that covered what they wrote."""
+    written = {write.seq for write in ancestry if write.step != "input"}
+    bearing = set()
+    for request in await ledger.of_kind("request", upto):
+        covered = {version["seq"] for version in request.payload.get("partitions", {}).values()}
+        if request.step in steps or covered & written:
+            bearing.add(request.facts["request"])
+    decisions = await ledger.of_kind("decision", upto)
+    return [entry for entry in decisions if entry.facts["request"] in bearing and not entry.undone]
 
 
 def _call(completion: Entry, intent: Entry | None) -> dict[str, Any]:
@@ -96,15 +113,21 @@ async def bisect(ledger: Ledger, partition: str, name: str, pipeline: Pipeline |
             passed = await check.function.run(values, evidence)
         except Exception:
             passed = False
-        if not passed:
+        # As in a run, anything but a true or false answer is a failure.
+        if passed not in (True, False) or not passed:
             return Version.of(version)
     return None
 
 
 def _typed(pipeline: Pipeline, name: str, write: Entry) -> Any:
     value = write.payload
-    for migration in pipeline.migrations.get(name, ())[write.facts.get("schema", 1) - 1 :]:
-        value = migration(value)
+    try:
+        for migration in pipeline.migrations.get(name, ())[write.facts.get("schema", 1) - 1 :]:
+            value = migration(copy.deepcopy(value))
+    except Exception as error:
+        raise InvalidInput(
+            f"Version {write.facts['version']} of {name!r} can't be migrated: {error!r}"
+        ) from None
     try:
         return pipeline.contracts[name].load(value)
     except ValidationError:

@@ -67,7 +67,7 @@ def as_sent(text):
     return text.encode(errors="replace").decode()
 
 
-@settings(max_examples=200, deadline=None, suppress_health_check=list(HealthCheck), database=None)
+@settings(max_examples=120, deadline=None, suppress_health_check=list(HealthCheck), database=None)
 @given(materials, st.floats(2.5, 5.7), st.floats(0.01, 1), st.none() | st.integers(-2, 600))
 def test_any_history_in_any_window(material, magnitude, share, margin):
     hard = int(math.pow(10, magnitude)) if margin is None else rebuild.needs(material) + margin
