@@ -10,7 +10,22 @@ import sys
 import typer
 
 from perdure.errors import PerdureError, RunFailed
-from perdure.workers.cli import agents, contracts, decide, dev, doctor, inspect, processes, runs, serve
+from perdure.workers.cli import (
+    agents,
+    contracts,
+    decide,
+    dev,
+    doctor,
+    erasure,
+    inspect,
+    mcp,
+    memory,
+    processes,
+    residents,
+    runs,
+    serve,
+    tenants,
+)
 from perdure.workers.cli.terminal import complain
 
 RUN_DID_NOT_COMPLETE = 1
@@ -24,7 +39,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (dev, runs, inspect, decide, agents, contracts, processes, serve, doctor):
+for module in (
+    dev,
+    runs,
+    inspect,
+    decide,
+    agents,
+    contracts,
+    memory,
+    residents,
+    erasure,
+    tenants,
+    processes,
+    serve,
+    mcp,
+    doctor,
+):
     app.add_typer(module.commands)
 
 
