@@ -103,7 +103,8 @@ async def test_an_approval_wakes_a_firecracker_vm(start_vm_worker, harness, clie
         await client.approve(request, by="editor")
         assert await run.result(timeout=LIMIT) == "done"
 
-    started, _, warm, _, cold = model.requests[-1].results
+    messages = model.requests[-1].messages
+    started, _, warm, _, cold = (message["content"] for message in messages if message["role"] == "tool")
     lines = started.splitlines()
     witness = lines[lines.index("FIRECK") + 1]
     assert f"{witness} 1 100" in started
