@@ -58,6 +58,8 @@ async def open_run(runtime: Runtime, message: Any) -> Opened:
         opened.ending = Close(ref=ref, message=ending.payload, **ending.facts)
     if not fresh:
         await _clear_blocks(ledger)
+    # A new run has no progress, unless it was lent a VM.
+    if not fresh or run.head > 1:
         opened.progress = await progress.load(ledger, pinned.plan)
     return opened
 

@@ -48,8 +48,8 @@ class Machine:
         settings = site.plan.sandboxes[split_path(name)[0]].spec
         spec = Spec(**{key: value for key, value in settings.items() if key not in _PER_COMMAND})
         last = await site.ledger.latest(workspace.topic(name), bodies=False)
-        # A run may be lent a VM that outlasts it. A fork of that run gets a copy of its own.
-        lent = last[0].facts.get("vm") if last and not site.run.inherited else None
+        # A run may be lent a VM that outlasts it. Forked, retried or rolled back, it gets a copy.
+        lent = last[0].facts.get("vm") if last and not site.ref.since else None
         vm = Vm(site.ref.tenant, lent or f"{site.ref.run}/{name}", spec)
         if site.path:
             hosting.users.put(vm.id, site)

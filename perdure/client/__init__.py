@@ -3,6 +3,16 @@
 from perdure.client.core import Client, connect
 from perdure.client.erasing import Erasure
 from perdure.client.governance import Tenant, Usage
+from perdure.client.memory import MemoryHandle
+from perdure.client.memory_records import (
+    Commitment,
+    MemoryAudit,
+    MemoryErasure,
+    MemoryRecord,
+    ResidentSummary,
+    ResidentTask,
+    Revision,
+)
 from perdure.client.records import (
     Checkpoint,
     Constraint,
@@ -17,12 +27,14 @@ from perdure.client.records import (
     Sent,
     Version,
 )
+from perdure.client.residents import ResidentHandle
 from perdure.client.run import RunHandle
 from perdure.store.tenants import Limits
 
 __all__ = [
     "Checkpoint",
     "Client",
+    "Commitment",
     "Constraint",
     "Effect",
     "Erasure",
@@ -30,8 +42,16 @@ __all__ = [
     "LedgerEntry",
     "Limits",
     "Machine",
+    "MemoryAudit",
+    "MemoryErasure",
+    "MemoryHandle",
+    "MemoryRecord",
     "Prompt",
     "Request",
+    "ResidentHandle",
+    "ResidentSummary",
+    "ResidentTask",
+    "Revision",
     "RunDetails",
     "RunHandle",
     "RunSummary",

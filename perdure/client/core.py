@@ -9,8 +9,11 @@ from pydantic import ValidationError
 from temporalio.client import Client as Temporal
 
 from perdure.client import checking
+from perdure.client import residents as housing
 from perdure.client.governance import Governance
 from perdure.client.link import Link, new_nonce
+from perdure.client.memory import MemoryHandle
+from perdure.client.memory_records import ResidentSummary
 from perdure.client.records import Machine, Request, RunSummary, Sent
 from perdure.client.run import RunHandle
 from perdure.definitions import Pipeline
@@ -116,6 +119,18 @@ class Client(Governance):
         """A handle on an existing run. Given its `pipeline`, `result()` is typed."""
         workflow_id(self.tenant, id)
         return RunHandle(self._link, self.tenant, id, pipeline)
+
+    def resident(self, name: str) -> housing.ResidentHandle:
+        """A handle on a resident, by its declared name or as NAME.INSTANCE."""
+        return housing.ResidentHandle(self._link, self.tenant, self.task_queue, name)
+
+    async def residents(self, *, after: str = "", limit: int = 100) -> list[ResidentSummary]:
+        """By name. For the next page, pass the last one's `name` as `after`."""
+        return await housing.page(self._link, self.tenant, after, _page_size(limit))
+
+    def memory(self, scope: str = "/") -> MemoryHandle:
+        """A handle on the memory of a scope, and of those below it."""
+        return MemoryHandle(self._link, self.tenant, scope)
 
     async def runs(
         self,

@@ -41,6 +41,7 @@ class Request(BaseModel):
     partitions: dict[str, Any] = {}
     workspaces: dict[str, str] = {}
     observations: list[dict[str, Any]] = []
+    memories: dict[str, Any] = {}
     policy: str | None = None
 
     @classmethod

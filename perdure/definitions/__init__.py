@@ -9,7 +9,9 @@ from perdure.definitions.control import Approval, Choose, Each, Parallel, Repeat
 from perdure.definitions.files import File
 from perdure.definitions.injected import Call, Evidence, Later
 from perdure.definitions.mcp import Mcp
+from perdure.definitions.memory import Commitments, Memory
 from perdure.definitions.pipeline import Pipeline
+from perdure.definitions.residents import Resident, Wakeup
 from perdure.definitions.sandboxes import Allow, Sandbox
 from perdure.definitions.teams import Swarm, Team
 
@@ -24,6 +26,7 @@ __all__ = [
     "Call",
     "Check",
     "Choose",
+    "Commitments",
     "Constraint",
     "Context",
     "Each",
@@ -31,16 +34,19 @@ __all__ = [
     "File",
     "Later",
     "Mcp",
+    "Memory",
     "Model",
     "Parallel",
     "Pipeline",
     "Repeat",
+    "Resident",
     "Sandbox",
     "Step",
     "Swarm",
     "Team",
     "Tool",
     "Wait",
+    "Wakeup",
     "check",
     "load_app",
     "step",

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from perdure.store import residents
 from perdure.store.database import Database
 from perdure.store.ledger import Ledger
 
@@ -67,7 +68,9 @@ async def snapshots_in_use(database: Database, tenant: str) -> set[str]:
                 AND (e.position ^@ '!' OR NOT e.seq <@ r.undone)""",
             tenant,
         )
-    return {row[0] for row in rows if row[0]}
+        # The task that named a resident's snapshot may have been erased.
+        lasting = await residents.snapshots(connection)
+    return {row[0] for row in rows if row[0]} | lasting
 
 
 async def page(database: Database, tenant: str, after: str, limit: int) -> list[dict[str, Any]]:

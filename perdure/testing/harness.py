@@ -19,7 +19,7 @@ from perdure.workers.devstack import Process, Stack
 
 if TYPE_CHECKING:
     from perdure.client import Client
-    from perdure.definitions import App, Pipeline
+    from perdure.definitions import App, Pipeline, Resident
     from perdure.settings import Settings
 
 PERDURE = (sys.executable, "-m", "perdure.workers.cli")
@@ -77,7 +77,9 @@ class Harness:
         return client
 
     @asynccontextmanager
-    async def serve(self, app: App | Pipeline | str | Path, *more: Pipeline) -> AsyncIterator[None]:
+    async def serve(
+        self, app: App | Pipeline | Resident | str | Path, *more: Pipeline | Resident
+    ) -> AsyncIterator[None]:
         """Run an agent worker in this process, for pipelines, an `App`, or an app's file or module."""
         from perdure.definitions import App, load_app
         from perdure.workers.agent import agent_worker
