@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import json
 import os
+import signal
 import sys
 import time
 from collections import Counter
@@ -27,7 +28,7 @@ from tests.chaos.workload import Workload
 
 # The least that is allowed, so that runs continue as new along the way.
 _HISTORY_EVENTS = 20
-_AGENT_WORKERS, _VM_WORKERS = 4, 2
+_AGENT_WORKERS, _VM_WORKERS = 5, 2
 
 
 class _Over(Exception):
@@ -47,7 +48,7 @@ async def campaign(home, seed, count, broken):
         temporal = await connect_temporal(settings)
         client = await started.enter_async_context(await connect(settings=settings, temporal=temporal))
         crew = Crew(broken)
-        workload = Workload(client, ["purchase", "workshop"] if with_vms else ["purchase"])
+        workload = Workload(client, {"purchase": min(2 + count // 4, 24), "workshop": 2 if with_vms else 0})
         servers = [Server("temporal", stack.temporal), Server("postgres", stack.postgres)]
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -59,6 +60,7 @@ async def campaign(home, seed, count, broken):
                 tasks.create_task(_replace_the_fallen(crew, outside))
                 starter = tasks.create_task(workload.start_runs())
                 following = tasks.create_task(workload.follow(outside, starter))
+                asyncio.get_running_loop().add_signal_handler(signal.SIGINT, _wind_up, striker)
                 await striker.carry_out(faults)
                 workload.starting = False
                 await following
@@ -72,6 +74,12 @@ async def campaign(home, seed, count, broken):
         return _report(seed, time.monotonic() - began, striker.strikes, workload, outside)
 
 
+def _wind_up(striker):
+    print("No more faults. The runs under way will be judged; press Ctrl-C again to quit.", file=sys.stderr)
+    asyncio.get_running_loop().remove_signal_handler(signal.SIGINT)
+    striker.call_off()
+
+
 def _point_at(stack, model):
     """This process and its children reach the harness's own servers, whatever the shell describes."""
     for name in list(os.environ):
@@ -80,6 +88,7 @@ def _point_at(stack, model):
     os.environ.update(stack.env | model.env)
     os.environ.update(PERDURE_HOME=str(stack.home), PERDURE_CACHE=str(stack.cache))
     os.environ.update({"PERDURE_HISTORY_EVENTS": str(_HISTORY_EVENTS), wire.SOCKET: str(stack.home / "wire")})
+    os.environ["PERDURE_DATABASE_CONNECTIONS"] = "4"
     return Settings()
 
 
@@ -126,6 +135,8 @@ async def _keep_evidence(logs, client, temporal, strikes, failures):
 
 def _report(seed, seconds, strikes, workload, outside):
     exposed = [strike for strike in strikes if strike.point in BEFORE_THE_RECORD]
+    if len(exposed) < len(strikes) // 5:
+        outside.failures["unexpected"].append("Too few faults fell between an effect and its record.")
     return {
         "seed": seed,
         "seconds": round(seconds),
@@ -136,6 +147,7 @@ def _report(seed, seconds, strikes, workload, outside):
         "between_by_activity": _tally("local" if strike.local else "ordinary" for strike in exposed),
         "between_by_target": _tally(f"{strike.target} {strike.kind}" for strike in exposed),
         "completed_runs": _tally(workload.completed),
+        "longest_pause_seconds": round(workload.longest_pause),
         "observed": _tally(outside.counts),
         "failures": outside.failures,
     }

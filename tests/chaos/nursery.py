@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import gc
 import logging
 import os
 import sys
@@ -19,6 +20,8 @@ _PULSE_SECONDS = 0.25
 
 
 def main():
+    # Each worker would otherwise copy the whole heap as soon as it collects garbage.
+    gc.freeze()
     print("Ready", flush=True)
     born = None
     while order := wire.ask("order", born=born):

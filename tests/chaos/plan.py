@@ -50,7 +50,7 @@ _DECK = [
     (1, "temporal", "kill", "after_completion"),
     (1, "temporal", "freeze", ANY_TIME),
 ]
-_MEAN_GAP_SECONDS = 1.25
+_MEAN_GAP_SECONDS = 0.8
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import sys
 import time
 from dataclasses import dataclass, replace
 
@@ -12,9 +13,12 @@ from tests.chaos.plan import ANY_TIME
 _AROUND_A_CALL = ("before_intent", "after_intent", "after_call", "after_completion")
 # However many faults are due, a restarted worker gets a moment to work.
 _SPACING_SECONDS = 0.3
+# Faults keep pace with the runs. On a slow machine they would otherwise strike a stack that does nothing.
+_POINTS_FOR_EACH_FAULT = 5
+_MOST_DUE = 12
 # A fault whose point nobody reaches in this time strikes anyway, and is counted as `any_time`.
-_PATIENCE_SECONDS = 60
-_HOPELESS_SECONDS = 300
+_PATIENCE_SECONDS = 120
+_HOPELESS_SECONDS = 400
 
 
 @dataclass(frozen=True)
@@ -35,17 +39,30 @@ class Striker:
         self._chance = random.Random(seed)
         self._crew, self._servers, self._tasks = crew, servers, tasks
         self._under_way = under_way
+        self._points = 0
+        self._called_off = False
         self._due = []
         self._recoveries = []
 
     async def carry_out(self, faults):
         """Returns once every fault has struck, and every process is back."""
         for fault in faults:
+            if self._called_off:
+                break
+            wanted, deadline = self._points + _POINTS_FOR_EACH_FAULT, time.monotonic() + _PATIENCE_SECONDS
             await self._watch(fault.gap)
+            while (self._points < wanted and time.monotonic() < deadline) or len(self._due) >= _MOST_DUE:
+                if self._called_off:
+                    break
+                await self._watch(0.1)
             self._due.append((time.monotonic(), fault))
-        while self._due:
+        while self._due and not self._called_off:
             await self._watch(0.1)
+        self._due = []
         await asyncio.gather(*self._recoveries)
+
+    def call_off(self):
+        self._called_off = True
 
     async def _watch(self, seconds):
         deadline = time.monotonic() + seconds
@@ -59,6 +76,7 @@ class Striker:
 
     async def reach(self, pid, point, name, run, local):
         """A call stands at this point until we return."""
+        self._points += 1
         worker = self._crew.by_pid(pid)
         if point in _AROUND_A_CALL and name not in EFFECTS:
             return
@@ -82,6 +100,8 @@ class Striker:
                     Strike(time.time(), fault.target, fault.kind, point, victim.name, **where)
                 )
                 self._recoveries.append(self._tasks.create_task(self._recover(victim, fault)))
+                if len(self.strikes) % 50 == 0:
+                    print(f"{len(self.strikes)} faults have struck.", file=sys.stderr)
                 return
 
     def _victim(self, fault, standing):

@@ -8,28 +8,29 @@ from collections import Counter
 
 from perdure import Unavailable
 
-_AT_ONCE = {"purchase": 10, "workshop": 2}
 _START_GAP_SECONDS = 0.5
-# With every process back, a run that has written nothing for this long is stuck.
-_STUCK_SECONDS = 90
+# With every process back, a run that has written nothing for this long is stuck. The workers' janitor
+# comes round sooner, so the longest pause is reported too.
+_STUCK_SECONDS = 120
 
 
 class Workload:
-    def __init__(self, client, families):
+    def __init__(self, client, at_once):
         self.completed = Counter()
         self.starting = True
+        self.longest_pause = 0
         # For each run under way: the length of its ledger, and when that last changed.
         self._open = {}
-        self._client, self._families = client, families
+        self._client, self._at_once = client, at_once
 
     def under_way(self):
         return any(entries > 1 for entries, _ in self._open.values())
 
     async def start_runs(self):
-        numbers = {family: itertools.count() for family in self._families}
+        numbers = {family: itertools.count() for family in self._at_once}
         while self.starting:
-            for family in self._families:
-                if sum(run.startswith(family) for run in self._open) < _AT_ONCE[family]:
+            for family in self._at_once:
+                if sum(run.startswith(family) for run in self._open) < self._at_once[family]:
                     number = next(numbers[family])
                     await self._start(family + "_local" * (number % 2), number)
             await asyncio.sleep(_START_GAP_SECONDS)
@@ -57,6 +58,7 @@ class Workload:
     async def _review(self, run, outside, calm_since):
         entries, moved = self._open[run.id]
         if run.entries != entries:
+            self.longest_pause = max(self.longest_pause, time.monotonic() - moved)
             moved = time.monotonic()
             self._open[run.id] = (run.entries, moved)
         stuck = calm_since and time.monotonic() - max(moved, calm_since) > _STUCK_SECONDS
