@@ -70,7 +70,7 @@ class Machine:
             self.hot = self.exists = False
             ref = self._execution.at("").but(sandbox=self.name)
             # If no host answers, none has a process to end; its files go by its own timers.
-            await self._try(Activity.VM_RELEASE, ref, f"VM {self.name}: release", self._host, _QUEUE_PATIENCE)
+            await self._offer(Activity.VM_RELEASE, ref, f"VM {self.name}: release")
 
     def _start(self, activity: Activity, ref: Ref, summary: str) -> "asyncio.Task[Outcome]":
         task = asyncio.create_task(self._run(activity, ref, summary))
@@ -80,8 +80,7 @@ class Machine:
     async def _run(self, activity: Activity, ref: Ref, summary: str) -> Outcome:
         ref, summary = ref.but(sandbox=self.name), f"VM {self.name}: {summary}"
         async with self._turn:
-            outcome = self._host and await self._try(activity, ref, summary, self._host, _HOST_PATIENCE)
-            outcome = outcome or await self._try(activity, ref, summary, None, _QUEUE_PATIENCE)
+            outcome = await self._offer(activity, ref, summary)
             if not outcome:
                 queue = self._execution.opened.vm_task_queue
                 reason = f"No VM worker is taking work from the task queue {queue!r}. Start `perdure vmhost`."
@@ -94,6 +93,11 @@ class Machine:
             # Only a conflict makes a VM call wait, and the next pass finds that in the ledger.
             raise Reload
         return outcome
+
+    async def _offer(self, activity: Activity, ref: Ref, summary: str) -> Outcome | None:
+        """To the host that has the VM, and if that is gone, to any."""
+        outcome = await self._try(activity, ref, summary, self._host, _HOST_PATIENCE) if self._host else None
+        return outcome or await self._try(activity, ref, summary, None, _QUEUE_PATIENCE)
 
     async def _try(
         self, activity: Activity, ref: Ref, summary: str, host: str | None, patience: timedelta | None

@@ -9,7 +9,9 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
+from perdure.errors import InvalidInput
 from perdure.messages.calls import WORKFLOW_TASK_TIMEOUT, Activity, Carry, Close, Closed, Open, Opened
+from perdure.messages.depth import check_depth
 from perdure.messages.signals import RELOAD, WAKE
 from perdure.workflows import display
 from perdure.workflows.compensation import compensate
@@ -28,9 +30,14 @@ _EVENTS_FOR_EACH_BRANCH = 25
 def _decode(values: Sequence[Any]) -> list[Any]:
     convert = workflow.payload_converter().from_payload
     try:
-        return [convert(value.payload) if isinstance(value, RawValue) else value for value in values]
+        decoded = [convert(value.payload) if isinstance(value, RawValue) else value for value in values]
+        for value in decoded:
+            check_depth(value, "It")
+    except InvalidInput as error:
+        raise ValueError(str(error)) from None
     except Exception as error:
         raise ValueError(f"It is not valid JSON: {error.__cause__ or error}") from None
+    return decoded
 
 
 class PipelineWorkflow:

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from perdure.definitions import Pipeline
 from perdure.definitions.values import as_json, problems
 from perdure.errors import InvalidInput
+from perdure.messages.depth import check_depth
 from perdure.store import payloads
 
 # A worker has the last word, with the app's own validators. These are the faults that none can mend.
@@ -15,7 +16,7 @@ _CERTAIN = ("required", "type", "enum", "const", "additionalProperties")
 
 def json_data(value: Any, what: str) -> Any:
     if isinstance(value, dict | list):
-        payloads.check_depth(value, what)
+        check_depth(value, what)
     return payloads.checked(as_json(value), what)
 
 

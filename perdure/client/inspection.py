@@ -168,9 +168,14 @@ class RunReader:
         _, ledger = await self._open()
         found = []
         for entry in await ledger.page(bodies=False):
-            after = "the start" if entry.position == "!input" else None
-            after = f"the step {entry.step}" if entry.topic == "done" else after
-            after = f"a command in the VM {entry.facts['sandbox']}" if entry.kind == "checkpoint" else after
+            after = None
+            if entry.position == "!input":
+                after = "the start"
+            elif entry.topic == "done":
+                after = f"the step {entry.step}"
+            elif entry.kind == "completion" and "sandbox" in entry.facts:
+                # Not its snapshot's entry, which may come after the model's next reply. A cut keeps that.
+                after = f"a command in the VM {entry.facts['sandbox']}"
             if after and not entry.undone:
                 found.append(Checkpoint(seq=entry.seq, at=entry.at, step=entry.step, after=after))
         return found

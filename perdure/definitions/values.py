@@ -44,7 +44,10 @@ class Contract:
         return self._adapter.validate_json(text)
 
     def dump(self, value: Any) -> Any:
-        return as_json(self._adapter.dump_python(value, mode="json", by_alias=True, round_trip=True))
+        try:
+            return as_json(self._adapter.dump_python(value, mode="json", by_alias=True, round_trip=True))
+        except (PydanticSerializationError, UnicodeError):
+            return as_json(self._adapter.dump_python(value, by_alias=True, round_trip=True))
 
     def clean(self, data: Any) -> Any:
         """JSON data, validated and with its defaults filled in."""
@@ -64,7 +67,14 @@ def as_json(value: Any) -> Any:
     """Any value as JSON data. It can't fail, because the result of an effect must be recorded."""
     try:
         return to_jsonable_python(value, round_trip=True, inf_nan_mode="strings", fallback=repr)
-    except (PydanticSerializationError, ValueError):
+    except (PydanticSerializationError, ValueError) as error:
+        # Only the part that pydantic can't take, such as a key with half a surrogate pair, is spared it.
+        if isinstance(value, dict | list) and "ircular" not in str(error):
+            return (
+                [as_json(v) for v in value]
+                if isinstance(value, list)
+                else {str(k): as_json(v) for k, v in value.items()}
+            )
         return repr(value)
 
 

@@ -17,7 +17,7 @@ class Message(BaseModel):
     """Crosses Temporal as a small JSON object, so any data converter carries it."""
 
     def pack(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude_defaults=True)
+        return self.model_dump(exclude_defaults=True)
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)

@@ -46,6 +46,8 @@ _SESSION = {
     # A frozen worker must not keep a run's lock from the worker that takes over.
     "idle_in_transaction_session_timeout": "5s",
     "jit": "off",
+    # A prepared statement keeps its plan, and one made while a table is small would scan it for ever.
+    "enable_seqscan": "off",
 }
 
 if TYPE_CHECKING:

@@ -74,24 +74,41 @@ class Ledger:
         bodies: bool = True,
         undone: bool = False,
         tail: str = "ORDER BY seq",
+        source: str = "ledger",
     ) -> list[Entry]:
         """For this package's modules. `where` numbers its arguments from $2."""
         live = "" if undone else f"AND NOT {_UNDONE}"
         query = (
             f"SELECT e.*, {_UNDONE} AS undone, {_BODY if bodies else 'NULL::bytea'} AS body"
-            f" FROM ledger e WHERE e.run = $1 AND ({where}) {live} {tail}"
+            f" FROM {source} e WHERE e.run = $1 AND ({where}) {live} {tail}"
         )
         async with self.session() as connection:
             return [entry_from(row) for row in await connection.fetch(query, self.run, *arguments)]
 
+    async def look_up(
+        self,
+        column: str,
+        values: str,
+        *arguments: Any,
+        also: str = "true",
+        bodies: bool = True,
+        undone: bool = False,
+    ) -> list[Entry]:
+        """The entries whose `column` is among `values`, an SQL array. Given `= ANY` or an ORDER BY instead,
+        a prepared statement's plan tends to walk the whole run."""
+        source = (
+            f"unnest({values}) AS wanted, LATERAL"
+            f" (SELECT * FROM ledger WHERE run = $1 AND {column} = wanted AND {also} OFFSET 0)"
+        )
+        found = await self.select("true", *arguments, bodies=bodies, undone=undone, tail="", source=source)
+        return [entry for _, entry in sorted({entry.seq: entry for entry in found}.items())]
+
     async def at(
         self, positions: Collection[str], *, undone: bool = False, bodies: bool = True
     ) -> list[Entry]:
-        # Sorted here: an ORDER BY would tempt the planner into walking the whole run by number.
-        found = await self.select(
-            "position = ANY($2)", list(positions), undone=undone, bodies=bodies, tail=""
+        return await self.look_up(
+            "position", "$2::text[]", list(set(positions)), undone=undone, bodies=bodies
         )
-        return sorted(found, key=lambda entry: entry.seq)
 
     async def streams(self, *positions: str) -> list[Stream]:
         found = {position: Stream(position) for position in positions}
@@ -105,9 +122,9 @@ class Ledger:
     async def about(
         self, *topics: str, after: int = 0, bodies: bool = True, undone: bool = False
     ) -> list[Entry]:
-        where = "topic = ANY($2) AND seq > $3"
-        found = await self.select(where, list(topics), after, bodies=bodies, undone=undone, tail="")
-        return sorted(found, key=lambda entry: entry.seq)
+        return await self.look_up(
+            "topic", "$2::text[]", topics, after, also="seq > $3", bodies=bodies, undone=undone
+        )
 
     async def latest(self, topic: str, count: int = 1, *, bodies: bool = True) -> list[Entry]:
         tail = "ORDER BY topic DESC, seq DESC LIMIT $3"
@@ -120,19 +137,12 @@ class Ledger:
 
     async def news(self, position: str, previous: str, topics: Collection[str], after: int) -> list[Entry]:
         """All that a turn needs in one round trip: itself, the turn before with its calls, and notices."""
-        where = (
-            "seq = ANY(ARRAY(SELECT seq FROM ledger WHERE run = $1 AND position = $2"
-            " UNION ALL SELECT seq FROM ledger WHERE run = $1 AND position >= $3 AND position < $3 || '/'"
-            " UNION ALL SELECT seq FROM ledger WHERE run = $1 AND topic = ANY($4) AND seq > $5))"
-        )
-        found = await self.select(where, position, previous, list(topics), after, tail="")
-        return sorted(found, key=lambda entry: entry.seq)
-
-    async def asked_again(self, dropped: Entry) -> bool:
-        """Whether a step has gone on to ask for, or call, a tool whose approval was void."""
-        where = "seq > $2 AND step = $3 AND kind IN ('request', 'intent') AND facts->>'tool' = $4"
-        arguments = (dropped.seq, dropped.step, dropped.facts["tool"])
-        return bool(await self.select(where, *arguments, bodies=False, tail="ORDER BY seq LIMIT 1"))
+        seqs = """ARRAY(
+            SELECT seq FROM ledger WHERE run = $1 AND position = $2
+            UNION ALL SELECT seq FROM ledger WHERE run = $1 AND position >= $3 AND position < $3 || '/'
+            UNION ALL SELECT seq FROM unnest($4::text[]) AS one, LATERAL (
+                SELECT seq FROM ledger WHERE run = $1 AND topic = one AND seq > $5 OFFSET 0) AS notices)"""
+        return await self.look_up("seq", seqs, position, previous, list(topics), after)
 
     async def with_key(self, key: str) -> Entry | None:
         """The live intent of the call that has this idempotency key."""
@@ -146,7 +156,7 @@ class Ledger:
         return await self.select(where, bodies=False, undone=True)
 
     async def numbered(self, seqs: Collection[int], *, bodies: bool = True) -> list[Entry]:
-        return await self.select("seq = ANY($2)", list(seqs), bodies=bodies, undone=True)
+        return await self.look_up("seq", "$2::bigint[]", list(seqs), bodies=bodies, undone=True)
 
     async def page(self, after: int = 0, limit: int | None = None, *, bodies: bool = True) -> list[Entry]:
         """Everything, in order."""
@@ -171,16 +181,6 @@ class Ledger:
         """The entries that finished the positions starting with `prefix`."""
         where = "position > $2 AND position < $2 || '~' AND kind = 'done'"
         return await self.select(where, prefix, bodies=False, tail="ORDER BY seq + 0")
-
-    async def search(self, text: str, path: str, also: Collection[int], most: int) -> list[Entry]:
-        """The latest calls of one step, and entries among `also`, whose payload holds the text."""
-        needle = payloads.encode(text)[1:-1]
-        where = (
-            "(seq = ANY($4) OR (step = $3 AND kind IN ('intent', 'completion') AND NOT facts ? 'turn'"
-            " AND facts->>'tool' IS DISTINCT FROM 'recall'))"
-            f" AND strpos(lower(encode({_BODY}, 'escape')), lower(encode($2, 'escape'))) > 0"
-        )
-        return await self.select(where, needle, path, list(also), most, tail="ORDER BY seq DESC LIMIT $5")
 
     async def now(self) -> datetime:
         """The database's clock, which alone settles deadlines."""

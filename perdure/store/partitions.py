@@ -11,11 +11,10 @@ _LIVE = "NOT v.seq <@ (SELECT undone FROM runs WHERE uid = $1)"
 
 async def current(ledger: Ledger, names: Collection[str], *, bodies: bool = True) -> dict[str, Entry]:
     """The live version of each of these partitions that has one."""
-    where = (
-        "seq = ANY(ARRAY(SELECT (SELECT seq FROM partition_versions v WHERE v.run = $1 AND v.name = wanted"
-        f" AND {_LIVE} ORDER BY version DESC LIMIT 1) FROM unnest($2::text[]) AS wanted))"
-    )
-    return _by_name(await ledger.select(where, list(names), bodies=bodies, undone=True, tail=""))
+    seqs = f"""ARRAY(SELECT (
+        SELECT seq FROM partition_versions v WHERE v.run = $1 AND v.name = one AND {_LIVE}
+        ORDER BY version DESC LIMIT 1) FROM unnest($2::text[]) AS one)"""
+    return _by_name(await ledger.look_up("seq", seqs, list(names), bodies=bodies, undone=True))
 
 
 async def history(ledger: Ledger, name: str | None = None, *, bodies: bool = True) -> list[Entry]:

@@ -6,9 +6,9 @@ from typing import Any
 from blake3 import blake3
 
 from perdure.errors import InvalidInput
+from perdure.messages.depth import check_depth
 
 MAX_PAYLOAD_BYTES = 32 * 1024 * 1024
-MAX_DEPTH = 100
 
 
 def as_text(value: Any, sort_keys: bool = False) -> str:
@@ -32,18 +32,6 @@ def decode(body: bytes) -> Any:
 def same(a: Any, b: Any) -> bool:
     """Equal as JSON, whatever the order of keys. Unlike ==, it tells true from 1."""
     return encode(a, sort_keys=True) == encode(b, sort_keys=True)
-
-
-def check_depth(value: Any, what: str) -> None:
-    level, depth = [value], 0
-    while level := [
-        child
-        for each in level
-        if isinstance(each, dict | list)
-        for child in (each.values() if isinstance(each, dict) else each)
-    ]:
-        if (depth := depth + 1) > MAX_DEPTH:
-            raise InvalidInput(f"{what} is nested more than {MAX_DEPTH} levels deep.")
 
 
 def checked(value: Any, what: str) -> Any:

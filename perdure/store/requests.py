@@ -23,7 +23,8 @@ _SELECT = """
         CASE WHEN q.status = 'open' AND q.expires_at <= clock_timestamp() THEN 'expired'
             ELSE q.status END AS status,
         (SELECT body FROM payloads p WHERE p.run = e.run AND p.hash = e.payload) AS body
-    FROM requests q JOIN ledger e USING (run, seq) JOIN runs r ON r.uid = q.run
+    FROM requests q JOIN runs r ON r.uid = q.run,
+        LATERAL (SELECT * FROM ledger WHERE run = q.run AND seq = q.seq OFFSET 0) e
     WHERE q.tenant = $1 AND r.key IS NOT NULL"""
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -103,7 +104,7 @@ async def test_a_frozen_worker_is_fenced_and_its_late_results_count(harness, cli
     await contradicted.result(90)
 
     world.flag("go").touch()
-    frozen.thaw()
+    frozen.send(signal.SIGCONT)
     assert await unresolved.result(90) == "paid | sent"
     assert (await client.request(doubt.id)).status == "void"
     conflict = await eventually(lambda: conflicts(contradicted))

@@ -230,6 +230,28 @@ async def test_the_decide_update_answers_and_the_status_query_lists_refusals(har
         assert await run.result(60) == 7
 
 
+async def test_json_that_nests_too_deep_is_refused_and_stalls_nothing(harness, client):
+    deep = json.loads("[" * 400 + "]" * 400)
+    pipeline = Pipeline("gated", steps=[echo, Approval("ok", over=["echo"])])
+    temporal = await connect_temporal(harness.settings)
+    async with harness.serve(pipeline):
+        with pytest.raises(InvalidInput, match="100 levels"):
+            await client.start(pipeline, deep)
+        with pytest.raises(WorkflowFailureError) as refusal:
+            await temporal.execute_workflow(
+                "gated", deep, id=harness.unique("deep"), task_queue=harness.task_queue
+            )
+        assert "100 levels" in str(refusal.value.cause)
+
+        run = await client.start(pipeline, 7)
+        request = await open_request(run)
+        for body in ({"id": request.id, "reason": deep}, {"id": "\ud800", "\ud800": 1}):
+            await temporal.get_workflow_handle(run.id).signal("approve", body)
+        await client.approve(request.id)
+        assert await run.result(60) == 7
+    assert len((await run.show()).refused) == 2
+
+
 async def test_an_invalid_answer_goes_back_a_bounded_number_of_times(harness, client, model):
     pipeline = Pipeline("typed", steps=[Agent("vendor", writes=Vendor)])
     fenced = reply.text('Here:\n```json\n{"name": "Acme", "cents": 5}\n```')
