@@ -66,7 +66,7 @@ async def gather(
     )
     brief, before = Brief(material), previous.rebuild.facts if previous else {}
     steps = await steps_behind(site, reads.values())
-    await _add_effects(site, brief, before, steps, min(_MOST_EFFECTS, max(room // 200, 5)))
+    await _add_effects(site, brief, before, steps, min(_MOST_EFFECTS, max(room // 600, 8)))
     for hook in extensions.hooks(site, agent, "brief"):
         brief.entries += await hook(material, room)
     if previous and not material.first:

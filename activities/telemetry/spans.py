@@ -17,6 +17,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import Tracer, TracerProvider
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 
 from perdure.activities.site import Site
@@ -56,7 +57,8 @@ class Spans:
     def _ids(self, site: Site, path: str = "") -> SpanContext:
         """The span of an agent, or of the run. A retry or a rollback starts new ones in the same trace."""
         trace_id = _number(site.ref.run, 16)
-        sampled = self._sampler.should_sample(Context(), trace_id, "invoke_workflow").decision.is_sampled()
+        verdict = self._sampler.should_sample(Context(), trace_id, "invoke_workflow")
+        sampled = verdict.decision is Decision.RECORD_AND_SAMPLE
         span_id = _number(f"{site.ref.run}:{site.ref.since}:{path}", 8)
         return SpanContext(trace_id, span_id, False, TraceFlags(int(sampled)))
 

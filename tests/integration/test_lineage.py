@@ -66,6 +66,12 @@ async def test_why_traces_a_value_and_finds_the_first_version_that_fails(harness
         await run.why("aside", check="under_100")
 
 
+async def test_contracts_come_from_what_a_worker_has_served(harness):
+    async with harness.serve(counting([])):
+        schema = (await harness.cli("contracts")).json()
+    assert (schema["title"], schema["properties"]["counter"]["type"]) == ("count", "string")
+
+
 class Dollars(BaseModel):
     dollars: int
 
