@@ -9,7 +9,7 @@ from perdure.testing.reply import Reply
 
 HELP = (
     "With no model configured I know only these: 'My city is Lisbon', 'What is my city?', "
-    "'Remind me in 10 seconds to stretch', and 'Run uname -a'."
+    "'Remind me in 10 seconds to stretch', 'Remind me on delivery to sign', and 'Run uname -a'."
 )
 
 
@@ -31,6 +31,8 @@ def helper(request: ModelRequest) -> Reply:
     if due := re.fullmatch(r"remind me in (\d{1,4}) (second|minute|hour|day)s? to (.+)", text, re.IGNORECASE):
         at = datetime.fromisoformat(task["at"]) + timedelta(**{f"{due[2].lower()}s": int(due[1])})
         return reply.call("remind", text=due[3], at=at)
+    if due := re.fullmatch(r"remind me on (\w{1,100}) to (.+)", text, re.IGNORECASE):
+        return reply.call("remind", text=due[2], event=due[1])
     if command := re.fullmatch(r"run (.+)", text, re.IGNORECASE | re.DOTALL):
         return reply.call("shell", command=command[1])
     return reply.text(HELP)
