@@ -9,6 +9,8 @@ import sys
 import traceback
 import uuid
 
+from temporalio.worker._worker import load_default_build_id
+
 from perdure.activities import attempts, calling, faults
 from perdure.definitions import App
 from perdure.settings import Settings
@@ -16,10 +18,12 @@ from perdure.workers.agent import agent_worker
 from perdure.workers.vm import vm_worker
 from tests.chaos import app, wire
 
-_PULSE_SECONDS = 0.25
+_PULSE_SECONDS = 0.5
 
 
 def main():
+    # The SDK hashes every loaded module once for each process, which is most of a worker's start.
+    load_default_build_id()
     # Each worker would otherwise copy the whole heap as soon as it collects garbage.
     gc.freeze()
     print("Ready", flush=True)
