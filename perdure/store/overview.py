@@ -37,7 +37,7 @@ async def steps(ledger: Ledger) -> list[StepTotals]:
     async with ledger.session() as connection:
         rows = await connection.fetch(
             """SELECT step AS path, bool_or(live) AS begun,
-                coalesce(bool_or(live AND topic = 'done' AND position = step), false) AS done,
+                coalesce(bool_or(live AND topic = 'done'), false) AS done,
                 bool_or(seq IN (SELECT seq FROM waits WHERE run = $1
                     UNION SELECT seq FROM requests WHERE run = $1 AND status = 'open')) AS waiting,
                 count(*) FILTER (WHERE facts ? 'tokens') AS turns,

@@ -12,7 +12,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from perdure.errors import InvalidInput
-from perdure.store import payloads, tokens
+from perdure.messages.depth import check_depth
+from perdure.store import tokens
 from perdure.workers.api.access import ADMIN, STARTER, Caller
 from perdure.workers.api.service import service_of
 from perdure.workers.strict_json import parse_json
@@ -57,7 +58,7 @@ class _Admitted(Request):
         self._content = body if body.strip() else b""
         try:
             self._value = parse_json(body, "The body") if self._content else None
-            payloads.check_depth(self._value, "The body")
+            check_depth(self._value, "The body")
         except InvalidInput as error:
             raise HTTPException(400, str(error)) from None
 

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from perdure.errors import PerdureError, Unavailable
 from perdure.store.schema import check_schema
 from perdure.workers import console
-from perdure.workers.api import inbox, runs, stream
+from perdure.workers.api import inbox, residents, runs, stream
 from perdure.workers.api.admission import GuardedRoute
 from perdure.workers.api.parameters import Documented
 from perdure.workers.api.paths import KeepQuoted
@@ -43,7 +43,7 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.get("/health", tags=["server"], responses={503: {"model": Error}})(health)
-    for module in (runs, stream, inbox):
+    for module in (runs, stream, inbox, residents):
         app.include_router(module.routes, prefix="/v1", responses=_ERRORS)
 
     async def openapi() -> Json:

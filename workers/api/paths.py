@@ -24,6 +24,7 @@ register_url_convertor("quoted", _Segment())
 
 RUN = "/runs/{id:quoted}"
 REQUEST = "/inbox/{id:quoted}"
+RESIDENT = "/residents/{name:quoted}"
 
 
 class KeepQuoted:

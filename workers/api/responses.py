@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
+from urllib.parse import urlencode
 
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
@@ -64,8 +65,8 @@ def page(request: Request, items: Sequence[T], limit: int, cursor: str, of: Call
     """A full page links to the next one, which may turn out to be empty."""
     response = Json(items)
     if len(items) == limit:
-        following = request.url.include_query_params(**{cursor: of(items[-1])})
-        response.headers["Link"] = f'<{following.path}?{following.query}>; rel="next"'
+        query = urlencode({**request.query_params, cursor: of(items[-1])})
+        response.headers["Link"] = f'<{request.scope["path"]}?{query}>; rel="next"'
     return response
 
 

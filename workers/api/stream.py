@@ -21,13 +21,15 @@ routes = APIRouter(route_class=GuardedRoute, tags=["runs"])
 
 # How often a stream shows proxies that it is alive, and checks that its token still is.
 _PULSE_SECONDS = 5
+_MEDIA_TYPE = "text/event-stream"
+_EVENT = {"type": "object", "properties": {name: {"type": "string"} for name in ("id", "event", "data")}}
 
 
-class EventStream(StreamingResponse):
-    media_type = "text/event-stream"
-
-
-@routes.get(RUN + "/stream", response_class=EventStream)
+@routes.get(
+    RUN + "/stream",
+    response_class=StreamingResponse,
+    responses={200: {"content": {_MEDIA_TYPE: {"schema": _EVENT}}}},
+)
 async def follow_run(
     request: Request,
     caller: Anyone,
@@ -35,12 +37,12 @@ async def follow_run(
     after: After = 0,
     payloads: bool = True,
     last_event_id: Annotated[int | None, Header(ge=0, le=MAX_NUMBER)] = None,
-) -> EventStream:
+) -> StreamingResponse:
     """An `entry` event for each ledger entry, as it is written, then an `end` event with the whole run."""
     run = caller.client.run(id)
     await run.ledger(limit=1, payloads=False)  # a missing run is a 404, not an empty stream
     events = _events(request, run, after if last_event_id is None else last_event_id, payloads)
-    return EventStream(events, headers={"X-Accel-Buffering": "no"})
+    return StreamingResponse(events, media_type=_MEDIA_TYPE, headers={"X-Accel-Buffering": "no"})
 
 
 async def _events(request: Request, run: RunHandle, after: int, payloads: bool) -> AsyncIterator[str]:

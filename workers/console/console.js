@@ -10,9 +10,10 @@ if (tokenField && location.hash.startsWith("#pdt.")) {
 // The server's own markup, to compare with: the live one changes as the reader unfolds things.
 const rendered = new Map([...document.querySelectorAll("[data-live]")].map((each) => [each.id, each.innerHTML]));
 let version = "";
+const source = document.querySelector("[data-source]")?.dataset.source ?? location.href;
 
 async function refresh() {
-  const response = await fetch(location.href, { headers: { "If-None-Match": version }, redirect: "error" });
+  const response = await fetch(source, { headers: { "If-None-Match": version }, redirect: "error" });
   if (response.status === 304) return;
   if (!response.ok) throw new Error(response.statusText);
   version = response.headers.get("ETag") || "";

@@ -10,6 +10,7 @@ from rich.filesize import decimal
 from perdure.workers.api.paths import quoted
 from perdure.workers.cli.terminal import one_line
 
+_STALE_SECONDS = 3600
 _SPANS = ((86400, "day"), (3600, "hour"), (60, "minute"))
 # Past this, comparing line by line could take minutes.
 _MOST_DIFF_LINES = 2000
@@ -37,18 +38,30 @@ def field_label(name: str, value: Any) -> str:
     return label(name)
 
 
-def gist(value: Any, width: int = 110) -> str:
+def _foremost(value: Any) -> Any:
+    """A step's arguments are its partitions, and the first is usually what matters."""
+    first = next(iter(value.values()), None) if isinstance(value, dict) else None
+    return first if isinstance(first, dict) else value
+
+
+def gist(value: Any, width: int = 110, amounts: bool = True) -> str:
     """One line for a list. A decision is never made on this."""
-    # An Approval step's arguments are its partitions, and the first is usually what matters.
-    if isinstance(value, dict) and isinstance(first := next(iter(value.values()), None), dict):
-        value = first
+    value = _foremost(value)
     if not isinstance(value, dict):
         return one_line(value[: 10 * width] if isinstance(value, str) else value, width)
     parts = [
         f"{field_label(name, each)}: {money(each) if is_cents(name, each) else gist(each)}"
         for name, each in list(value.items())[:10]
+        if amounts or not is_cents(name, each)
     ]
     return one_line(" · ".join(parts), width)
+
+
+def amount(value: Any) -> str:
+    """The sum that a request is about, if it names just one."""
+    fields = _foremost(value).items() if isinstance(value, dict) else ()
+    sums = [each for name, each in fields if is_cents(name, each)]
+    return money(sums[0]) if len(sums) == 1 else ""
 
 
 def as_json(value: Any) -> str:
@@ -67,6 +80,10 @@ def age(at: datetime | str) -> float:
     return (datetime.now(UTC) - _moment(at)).total_seconds()
 
 
+def stale(observations: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [each for each in observations if age(each["at"]) > _STALE_SECONDS]
+
+
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
@@ -75,7 +92,7 @@ def ago(at: datetime | str) -> str:
     seconds = age(at)
     for length, unit in _SPANS:
         if abs(seconds) >= length:
-            span = counted(int(abs(seconds) // length), unit)
+            span = counted(round(abs(seconds) / length), unit)
             return f"{span} ago" if seconds > 0 else f"in {span}"
     return "just now" if seconds > -1 else "in under a minute"
 
@@ -93,6 +110,6 @@ def run_url(run_id: str) -> str:
     return f"/runs/{quoted(run_id)}"
 
 
-_NAMED = (label, money, field_label, gist, as_json, when, age, counted, ago, run_url, quoted)
+_NAMED = (label, money, field_label, gist, amount, as_json, when, stale, counted, ago, run_url, quoted)
 FILTERS: dict[str, Any] = {each.__name__: each for each in _NAMED}
 FILTERS |= {"size": decimal, "number": "{:,}".format}

@@ -29,11 +29,13 @@ def draw(root: Node, totals: list[StepTotals], ended: bool) -> Box:
         if each.begun:
             paths[split_path(each.path)[0]].append(each)
 
-    def box(node: Node) -> Box:
+    def box(node: Node, over: bool) -> Box:
         own = [] if node.kind in ("sequence", "parallel") else paths[node.name]
-        return Box(node, _state(own, ended), own, [box(child) for child in node.children])
+        state = _state(own, over)
+        # A group may finish without a member, as when an Each skips an item that failed.
+        return Box(node, state, own, [box(child, over or state == "done") for child in node.children])
 
-    return box(root)
+    return box(root, ended)
 
 
 def _state(paths: list[StepTotals], ended: bool) -> str:

@@ -26,7 +26,6 @@ _SENTENCES = {
     "retry": ("warn", "Call tried again"),
     "doubt": ("bad", "Call in doubt"),
     "late": ("warn", "A call finished late"),
-    "rebuild": ("", "Context rebuilt"),
     "compression": ("warn", "Entry {entry} compressed in the context"),
     "parked": ("", "VM put to sleep"),
     "rewound": ("warn", "Workspace rewound"),
@@ -55,7 +54,7 @@ class Moment:
 async def moments(ledger: Ledger, upto: int, everything: bool) -> list[Moment]:
     """Among the `WINDOW` entries that end at `upto`, newest first."""
     entries = await ledger.page(max(upto - WINDOW, 0), min(upto, WINDOW), bodies=False)
-    told = [entry.seq for entry in entries if _sentence(entry) and "turn" not in entry.facts]
+    told = [entry.seq for entry in entries if _sentence(entry)]
     with_payloads = {entry.seq: entry for entry in await ledger.numbered(told)}
     wanted = [entry for entry in reversed(entries) if everything or _sentence(entry)]
     return [_moment(with_payloads.get(entry.seq, entry)) for entry in wanted]
@@ -70,6 +69,8 @@ def _sentence(entry: Entry) -> tuple[str, str] | None:
             return "warn", "{tool}: {outcome}"
         case "intent" if "tool" in facts and facts.get("effect") != "pure":
             return "", "Called {tool}"
+        case "rebuild" if facts["reason"] != "start":
+            return "", "Context rebuilt ({reason})"
         case "woken" if "seconds" in facts:
             return "", "VM woke from {tier} in {seconds} s"
         case "observation" | "recheck" if facts.get("changed"):
@@ -90,7 +91,9 @@ def _moment(entry: Entry) -> Moment:
             detail = said.get("why") or said.get("arguments")
         case "ended" | "refused":
             detail = said.get("message") or said.get("reason")
-        case "verdict" | "rollback" | "fork" | "resumed" | "cancel":
+        case "completion" if "tokens" in entry.facts:
+            detail = said.get("content")
+        case "created" | "verdict" | "rollback" | "fork" | "resumed" | "cancel":
             detail = None
         case _:
             detail = entry.payload

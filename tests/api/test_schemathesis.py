@@ -1,0 +1,48 @@
+"""Generated requests, valid and not, against the published description."""
+
+import os
+import sys
+
+from perdure.testing.harness import run_command
+from tests.api.pipelines import ALL, INVOICE, direct, doubtful, gated, patient
+from tests.waiting import open_request
+
+# Real names for part of the requests, so that they get past "not found".
+CONFIG = """
+[generation]
+max-examples = 12
+database = "none"
+
+[[operations]]
+include-path-regex = "^/v1/inbox/"
+parameters = {{ "path.id" = "{request}", "query.wait" = 0 }}
+
+[[operations]]
+include-path-regex = "/(ledger|state|why|context|events)$"
+parameters = {{ "path.id" = "waiting", "query.wait" = 0 }}
+
+[[operations]]
+include-path-regex = "/stream$"
+parameters = {{ "path.id" = "ended" }}
+"""
+
+
+async def test_no_request_gets_a_server_error(harness, us, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with harness.serve(*ALL):
+        await (await us.client.start(direct, INVOICE, id="ended")).result()
+        await us.client.start(patient, INVOICE, id="waiting")
+        await open_request(await us.client.start(gated, INVOICE))
+        request = await open_request(await us.client.start(doubtful, INVOICE))
+    (tmp_path / "schemathesis.toml").write_text(CONFIG.format(request=request.id))
+    command = [
+        *(sys.executable, "-m", "schemathesis.cli", "run", f"{us.url}/openapi.json"),
+        *("--header", f"Authorization: Bearer {await us.token('*')}"),
+        *("--checks", "not_a_server_error,status_code_conformance,response_schema_conformance"),
+        *("--phases", "coverage,fuzzing", "--seed", "1", "--no-color"),
+        *("--suppress-health-check", "all"),
+    ]
+    finished = await run_command(command, os.environ, timeout=600)
+    print(finished.stdout[-400:])
+    assert finished.code == 0, finished.stdout + finished.stderr
+    assert " generated" in finished.stdout
