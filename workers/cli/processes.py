@@ -1,5 +1,7 @@
 """The production processes: `worker`, `vmhost` and `migrate`."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 from urllib.parse import unquote, urlsplit
 
@@ -12,12 +14,18 @@ from perdure.workers.cli.terminal import say
 
 commands = typer.Typer()
 
+ReadyFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="For health checks: touched every 5 seconds while the process serves."),
+]
+_TOUCH_SECONDS = 5
+
 
 @commands.command()
-def worker(app: AppName, task_queue: TaskQueue = None, log_level: LogLevel = Level.info) -> None:
+def worker(
+    app: AppName, task_queue: TaskQueue = None, ready_file: ReadyFile = None, log_level: LogLevel = Level.info
+) -> None:
     """Serve an app's pipelines. SIGTERM drains it."""
-    import asyncio
-
     from perdure.definitions import load_app
 
     settings = load_settings(task_queue)
@@ -27,27 +35,48 @@ def worker(app: AppName, task_queue: TaskQueue = None, log_level: LogLevel = Lev
         from perdure.workers.agent import agent_worker
 
         async with agent_worker(loaded, settings):
-            say(f"Ready: serving {', '.join(loaded.pipelines)} on the task queue {settings.task_queue}.")
-            await asyncio.Event().wait()
+            names = ", ".join(loaded.pipelines)
+            await _stay_ready(f"serving {names} on the task queue {settings.task_queue}", ready_file)
 
     until_signalled(serve(), log_level)
 
 
 @commands.command()
-def vmhost(log_level: LogLevel = Level.info) -> None:
+def vmhost(ready_file: ReadyFile = None, log_level: LogLevel = Level.info) -> None:
     """Run agents' VMs on this machine. SIGTERM drains it."""
-    import asyncio
-
     from perdure.workers.vm import vm_worker
 
     settings = load_settings()
 
     async def serve() -> None:
         async with vm_worker(settings):
-            say(f"Ready: running VMs for the task queue {settings.vm_task_queue}.")
-            await asyncio.Event().wait()
+            await _stay_ready(f"running VMs for the task queue {settings.vm_task_queue}", ready_file)
 
     until_signalled(serve(), log_level)
+
+
+async def _stay_ready(doing: str, ready_file: Path | None) -> None:
+    """Until cancelled. The event loop touches the file, so one that is blocked lets it grow old."""
+    import asyncio
+
+    if ready_file is None:
+        say(f"Ready: {doing}.")
+        await asyncio.Event().wait()
+        return
+    try:
+        ready_file.touch()
+    except OSError as error:
+        raise SetupError(f"Can't write {ready_file}: {error.strerror}.") from error
+    say(f"Ready: {doing}.")
+    try:
+        while True:
+            await asyncio.sleep(_TOUCH_SECONDS)
+            # A probe will tell of a file that can't be touched. It is no reason to drop calls.
+            with suppress(OSError):
+                ready_file.touch()
+    finally:
+        with suppress(OSError):
+            ready_file.unlink()
 
 
 @commands.command()

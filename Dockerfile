@@ -1,0 +1,23 @@
+# The default target runs `perdure worker`, `serve` and `migrate`. The target `vmhost` adds QEMU.
+FROM python:3.11-slim-bookworm AS build
+COPY . /source
+RUN python -m venv /opt/perdure \
+ && /opt/perdure/bin/pip install --no-cache-dir --constraint /source/requirements.txt "/source[mcp,otlp]"
+
+FROM python:3.11-slim-bookworm AS base
+COPY --from=build /opt/perdure /opt/perdure
+RUN useradd --uid 10001 --create-home perdure && install -d -o perdure -g perdure /data /app
+ENV PATH=/opt/perdure/bin:$PATH PERDURE_HOME=/data PERDURE_CACHE=/data/cache PYTHONUNBUFFERED=1
+WORKDIR /app
+ENTRYPOINT ["perdure"]
+
+FROM base AS vmhost
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends qemu-system-x86 mmdebstrap fakeroot e2fsprogs cpio lz4 \
+ && rm -rf /var/lib/apt/lists/*
+USER perdure
+CMD ["vmhost"]
+
+FROM base AS perdure
+USER perdure
+CMD ["--help"]
