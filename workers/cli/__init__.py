@@ -6,6 +6,8 @@ command that needs it, so that all the others start fast.
 
 import io
 import sys
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
@@ -17,6 +19,7 @@ from perdure.workers.cli import (
     dev,
     doctor,
     erasure,
+    init,
     inspect,
     mcp,
     memory,
@@ -41,6 +44,7 @@ app = typer.Typer(
 )
 for module in (
     dev,
+    init,
     runs,
     inspect,
     decide,
@@ -56,6 +60,21 @@ for module in (
     doctor,
 ):
     app.add_typer(module.commands)
+
+
+@app.callback()
+def read_settings(
+    env_file: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="PERDURE_ENV_FILE", metavar="FILE", help="Read NAME=VALUE lines. The environment wins."
+        ),
+    ] = None,
+) -> None:
+    if env_file:
+        from perdure.workers.cli.env_file import load_env_file
+
+        load_env_file(env_file)
 
 
 def main() -> None:

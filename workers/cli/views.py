@@ -70,6 +70,7 @@ def print_request(request: Request, tenant: str) -> None:
             "Their values": values if values and values != request.arguments else None,
             "Workspaces": _pairs(request.workspaces),
             "Observed": _lines(request.observations),
+            "Remembered": _lines([memory["text"] for memory in request.memories.values()]),
             "Changed since": _lines(request.changes),
             "Repeats": request.repeats,
             "Warning": "Some of this came from a compressed context." if request.compressed else None,
