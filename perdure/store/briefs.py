@@ -10,12 +10,12 @@ from perdure.store.ledger import Ledger
 
 async def of_calls(ledger: Ledger, path: str, turns: Iterable[int]) -> list[Entry]:
     """The live entries of an agent's tool calls in these turns, without their payloads."""
-    # OFFSET 0 keeps each turn a look-up of its own in the position index.
-    where = """seq = ANY(ARRAY(
-        SELECT found.seq FROM unnest($2::text[]) AS turn, LATERAL (
-            SELECT seq FROM ledger WHERE run = $1 AND position > turn AND position < turn || '/' OFFSET 0
-        ) AS found))"""
-    found = await ledger.select(where, [position_of(path, turn) for turn in turns], bodies=False, tail="")
+    # The ORDER BY holds each turn's look-up to the position index, whatever the table's statistics.
+    source = """unnest($2::text[]) AS turn, LATERAL (
+        SELECT * FROM ledger WHERE run = $1 AND position > turn AND position < turn || '/'
+        ORDER BY position)"""
+    positions = [position_of(path, turn) for turn in turns]
+    found = await ledger.select("true", positions, bodies=False, tail="", source=source)
     return sorted(found, key=lambda entry: entry.seq)
 
 
