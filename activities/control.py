@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from perdure.activities import board, calling, teams
-from perdure.activities.site import Site
+from perdure.activities.site import Answer, Site
 from perdure.definitions import Choose, Each, Repeat
 from perdure.definitions.actions import DEFAULT_TIMEOUT
 from perdure.definitions.control import MAX_ITEMS, case_label
@@ -58,6 +58,9 @@ async def _give_up(site: Site, stream: Stream) -> None:
     """Mark an item as failed. The run goes on, so what the item's other branches waited for is withdrawn."""
     why = [site.ref.text or ""]
     for entry in await site.ledger.numbered([site.ref.index]) if site.ref.index else ():
+        if entry.kind == "failure" and entry.agent and await _budget_is_spent(site):
+            # That is the run's failure, not the item's: skipping would drop every item that is left.
+            raise Answer(Outcome(state="failed", message=why[0], entry=entry.seq))
         if entry.kind == "decision":
             why.append(f"By {entry.payload['by']}. {entry.payload['reason']}".strip())
         elif entry.payload:
@@ -77,6 +80,12 @@ async def _give_up(site: Site, stream: Stream) -> None:
         drafts += [entry.follow("continued") for entry in await runs.waits(ledger) if inside(entry)]
         done = site.draft("done", {"failed": True}, " ".join(why), topic="done", position=site.path)
         await site.commit([*drafts, done], stream, ledger)
+
+
+async def _budget_is_spent(site: Site) -> bool:
+    run, pipeline = await runs.current(site.ledger), site.pipeline
+    budgets = ((run.turns, pipeline.max_turns), (run.tokens, pipeline.max_tokens))
+    return any(budget and spent >= budget for spent, budget in budgets)
 
 
 async def _select(site: Site, function: Function, reads: dict[str, Entry]) -> Any:

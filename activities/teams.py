@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from perdure.activities import basis, recall
+from perdure.activities import basis, groups, recall
 from perdure.activities.asked_call import AskedCall
 from perdure.activities.builtin_tool import BuiltinTool, builtin
 from perdure.activities.site import Site
@@ -16,20 +16,14 @@ from perdure.definitions.teams import handoff_tool
 from perdure.definitions.values import Contract
 from perdure.errors import ToolError
 from perdure.messages.calls import Outcome
-from perdure.messages.positions import frames, partition_in, position_of
+from perdure.messages.positions import partition_in, position_of
 from perdure.store import partitions
 from perdure.store.entries import Entry, Stream
 
 _LONGEST_SUMMARY = 2000
 _MOST_HITS = 5
 
-
-def _group(site: Site, kind: str) -> Site | None:
-    """The team that this agent leads, or the swarm that it is in."""
-    name = site.plan.groups.get(site.name)
-    if name is None or site.plan.steps[name].kind != kind:
-        return None
-    return site.at(name + "".join(frames(site.scope)[: len(site.plan.steps[name].within)]))
+results = groups.results
 
 
 def _introduction(worker: Agent) -> str:
@@ -38,13 +32,13 @@ def _introduction(worker: Agent) -> str:
 
 
 def tools(site: Site) -> list[BuiltinTool]:
-    if team := _group(site, "team"):
+    if team := groups.group_of(site, "team"):
         listed = "; ".join(_introduction(worker) for worker in team.code(Team).workers.values())
         return [
             replace(delegate, description=f"{delegate.description} Workers: {listed}", alone=True),
             open_result,
         ]
-    if swarm := _group(site, "swarm"):
+    if swarm := groups.group_of(site, "swarm"):
         return [
             BuiltinTool(
                 handoff_tool(target),
@@ -63,17 +57,10 @@ class Task(BaseModel):
     task: Annotated[str, Field(min_length=1)]
 
 
-async def _listed(group: Site, suffix: str) -> tuple[list[dict[str, Any]], list[Entry]]:
-    """A team's plan or a swarm's handoffs so far, and the write that holds them."""
-    name = group.partition(f"{group.name}.{suffix}")
-    writes = list((await partitions.current(group.ledger, [name])).values())
-    return (writes[0].payload if writes else []), writes
-
-
 async def begin(group: Site) -> None:
     """In a Repeat, each pass starts with an empty plan, or with no handoffs."""
     suffix = "plan" if group.node.kind == "team" else "handoffs"
-    listed, writes = await _listed(group, suffix)
+    listed, writes = await groups.listed(group, suffix)
     if listed and writes[0].step != group.path:
         stream = await group.ledger.stream(f"{group.path}:start")
         empty = await group.write([], [], f"{group.name}.{suffix}")
@@ -83,7 +70,7 @@ async def begin(group: Site) -> None:
 @builtin
 async def delegate(call: AskedCall, tasks: Annotated[list[Task], Field(min_length=1)]) -> Outcome:
     """Hand tasks to workers, who run at once, and get a summary of each. Call again to revise the plan."""
-    site, team = call.site, _group(call.site, "team")
+    site, team = call.site, groups.group_of(call.site, "team")
     assert team
     stream = await site.ledger.stream(f"{site.position}:start")
     start = stream.last("start") or await _plan(call, team, stream, tasks)
@@ -91,7 +78,7 @@ async def delegate(call: AskedCall, tasks: Annotated[list[Task], Field(min_lengt
     marks = {mark.position: mark for mark in await site.ledger.at([f"{team.path}[{n}]" for n, _ in numbered])}
     if len(marks) < len(numbered):
         return Outcome(state="spawn", tasks=numbered)
-    written = await _results(team, numbered)
+    written = await groups.task_results(team, numbered)
     base = await site.ledger.stream(position_of(site.path, call.frame.facts["base"]))
     room = min(
         max(base.all("rebuild")[-1].facts["room"] * 2 // 5 // len(numbered) - 50, 40), _LONGEST_SUMMARY
@@ -114,7 +101,7 @@ async def delegate(call: AskedCall, tasks: Annotated[list[Task], Field(min_lengt
 async def _plan(call: AskedCall, team: Site, stream: Stream, tasks: list[Task]) -> Entry:
     site = call.site
     workers = [child.name for child in team.node.children[1:]]
-    plan, _ = await _listed(team, "plan")
+    plan, _ = await groups.listed(team, "plan")
     if unknown := {task.worker for task in tasks} - set(workers):
         raise ToolError(f"There is no worker {min(unknown)!r}. You have: {', '.join(workers)}.")
     if len(plan) + len(tasks) > team.node.limit:
@@ -140,35 +127,19 @@ async def _plan(call: AskedCall, team: Site, stream: Stream, tasks: list[Task]) 
     return (await site.commit([start, *writes], stream))[0]
 
 
-async def _results(team: Site, tasks: list[tuple[int, str]], bodies: bool = True) -> dict[int, Entry]:
-    names = {number: partition_in(team.plan, worker, f"{team.scope}[{number}]") for number, worker in tasks}
-    found = await partitions.current(team.ledger, list(names.values()), bodies=bodies)
-    # A task that failed in this pass of a Repeat may have a result from the pass before.
-    own = {f"{worker}{team.scope}[{number}]" for number, worker in tasks}
-    return {
-        number: found[name] for number, name in names.items() if name in found and found[name].step in own
-    }
-
-
-async def results(site: Site) -> list[Entry]:
-    """For a lead, its workers' writes: they are part of the lineage of what it does next."""
-    if not (team := _group(site, "team")):
-        return []
-    plan, _ = await _listed(team, "plan")
-    return list((await _results(team, [(each["number"], each["worker"]) for each in plan], False)).values())
-
-
 @builtin
 async def open_result(
     call: AskedCall, task: int = 0, offset: recall.Offset = 0, search: recall.Search = ""
 ) -> Outcome:
     """Read a task's whole result from a character offset, or search it. With no task, search them all."""
-    team = _group(call.site, "team")
+    team = groups.group_of(call.site, "team")
     assert team
-    plan, _ = await _listed(team, "plan")
+    plan, _ = await groups.listed(team, "plan")
     if not task and not search:
         raise ToolError("Give a task to read, a text to search for, or both.")
-    found = await _results(team, [(e["number"], e["worker"]) for e in plan if task in (0, e["number"])])
+    found = await groups.task_results(
+        team, [(e["number"], e["worker"]) for e in plan if task in (0, e["number"])]
+    )
     if not task:
         holding = [e for e in found.values() if search.lower() in parts.text_of(e.payload).lower()]
         return await recall.read(call, holding[:_MOST_HITS], 0, search)
@@ -179,7 +150,7 @@ async def open_result(
 
 async def _hand_over(swarm: Site, target: str, contract: Contract, call: AskedCall, message: Any) -> Outcome:
     site = call.site
-    handoffs, _ = await _listed(swarm, "handoffs")
+    handoffs, _ = await groups.listed(swarm, "handoffs")
     if len(handoffs) >= swarm.node.limit:
         raise ToolError(
             f"The limit of {swarm.node.limit} handoffs is reached. Give the final answer yourself."
@@ -200,7 +171,7 @@ async def _hand_over(swarm: Site, target: str, contract: Contract, call: AskedCa
 
 async def hops(swarm: Site) -> list[str]:
     """The agents that have had control, in order."""
-    handoffs, _ = await _listed(swarm, "handoffs")
+    handoffs, _ = await groups.listed(swarm, "handoffs")
     return [swarm.node.children[0].name, *(each["to"] for each in handoffs)]
 
 

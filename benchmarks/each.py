@@ -5,26 +5,19 @@ python -m benchmarks.each [--items 5000] [--body step|agent] [--local] [--json]
 
 import argparse
 import asyncio
-import json
-import os
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from temporalio.api.common.v1 import Payload
 from temporalio.client import Client, WorkflowHistory
 
-from perdure import Agent, Each, Pipeline, connect, step
+from benchmarks.rig import new_stack, show
+from perdure import Agent, Each, Pipeline, step
 from perdure.client import RunHandle
 from perdure.client.temporal import connect_temporal
-from perdure.definitions import App
-from perdure.settings import Settings
-from perdure.testing import ModelRequest, ScriptedModel
-from perdure.workers.agent import agent_worker
-from perdure.workers.devstack import Stack
+from perdure.testing import ModelRequest
 
 LIMITS = {
     "longest_history_events": 51_200,
@@ -81,13 +74,14 @@ async def measure(options: argparse.Namespace) -> dict[str, Any]:
     body = work if options.body == "step" else Agent("work", writes=int)
     each = Each("all", over="input", steps=[body], concurrency=options.concurrency)
     pipeline = Pipeline("each", input=list[int], steps=[each], local_activities=options.local)
-    settings, items = Settings(), list(range(options.items))
-    async with agent_worker(App([pipeline]), settings), await connect(settings=settings) as client:
+    items = list(range(options.items))
+    async with new_stack(double) as harness, harness.serve(pipeline):
+        client = await harness.connect()
         began = time.monotonic()
         run = await client.start(pipeline, items)
         result = await run.result()
         seconds = time.monotonic() - began
-        found = await histories(await connect_temporal(settings), run.id)
+        found = await histories(await connect_temporal(harness.settings), run.id)
         fifths = await milliseconds_an_item(run)
     figures = {
         "longest_history_events": max(len(history.events) for history in found),
@@ -102,42 +96,28 @@ async def measure(options: argparse.Namespace) -> dict[str, Any]:
         "inside_limits": all(figures[name] < limit for name, limit in LIMITS.items()),
         **figures,
         "executions": len(found),
+        # No item fails, so these are timeouts: a sign that the machine was overloaded.
+        "activities_retried": sum(
+            event.activity_task_started_event_attributes.attempt > 1 for h in found for event in h.events
+        ),
         "seconds": round(seconds, 1),
         "ms_an_item_by_fifth": fifths,
         "last_fifth_over_first": round(fifths[-1] / fifths[0], 2),
     }
 
 
-async def on_a_new_stack(options: argparse.Namespace) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory(prefix="perdure-") as home, ScriptedModel(double, record=False) as model:
-        stack = Stack(Path(home), Settings().cache, usual_ports=False)
-        await stack.start()
-        try:
-            # The shell may point at a real deployment.
-            for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
-                del os.environ[name]
-            os.environ.update(stack.env | model.env | {"PERDURE_HOME": home})
-            return await measure(options)
-        finally:
-            await stack.stop()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--items", type=int, default=5000)
-    parser.add_argument("--concurrency", type=int, default=50)
+    parser.add_argument("--concurrency", type=int, default=16)
     parser.add_argument("--body", choices=["step", "agent"], default="step")
     parser.add_argument("--local", action="store_true", help="use local activities")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     if options.items < 10:
         parser.error("--items must be at least 10")
-    report = asyncio.run(on_a_new_stack(options))
-    print(
-        json.dumps(report)
-        if options.json
-        else "\n".join(f"{name:24}{value}" for name, value in report.items())
-    )
+    report = asyncio.run(measure(options))
+    show(report, options.json)
     sys.exit(not (report["correct"] and report["inside_limits"]))
 
 

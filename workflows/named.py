@@ -16,7 +16,7 @@ class _Named(PipelineWorkflow):
 
 @functools.cache
 def named_workflow(name: str) -> type:
-    async def run(self: _Named, *args: Any) -> Any:
+    async def run(self, *args: Any) -> Any:  # type: ignore[no-untyped-def]
         return await self.main()
 
     # The SDK takes a run method only from the class itself, and no local class.

@@ -200,7 +200,7 @@ async def test_the_claim_of_an_agent_that_fails_is_released(harness, client, mod
     assert first is None and second == "You hold task 1: Dig\nEarlier: miner[0] ended without finishing it."
 
 
-async def test_the_board_follows_rollback_and_fork(harness, client, model):
+async def test_the_board_follows_rollback_fork_and_erasure(harness, client, model):
     colours = iter(["red", "blue", "green"])
     model.script = {
         "planner": expecting([(tasks("Look"), "Added")]),
@@ -236,6 +236,9 @@ async def test_the_board_follows_rollback_and_fork(harness, client, model):
         assert [(task.status, task.by) for task in (await run.board()).tasks] == [("open", None)]
         await client.approve(request.id)
         assert colour(await run.result()) == ["green"]
+        await client.erase(run.id)
+    with pytest.raises(NotFound, match="erased"):
+        await run.board()
     assert colour(await fork.board()) == ["blue"]
 
 

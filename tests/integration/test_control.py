@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 from pydantic import BaseModel
 
+from benchmarks.each import histories
 from perdure import (
     Agent,
     Approval,
@@ -32,19 +33,6 @@ from tests.waiting import entries, has_status, open_request, open_requests
 async def start(harness, pipeline, input=None):
     client = await harness.connect()
     return await client.start(pipeline, input, id=harness.unique(pipeline.name))
-
-
-async def histories(harness, run):
-    """Every execution of the run's workflow, following continue-as-new."""
-    temporal = await connect_temporal(harness.settings)
-    described = await temporal.get_workflow_handle(run.id).describe()
-    run_id, found = described.raw_info.first_run_id, []
-    while run_id:
-        found.append(await temporal.get_workflow_handle(run.id, run_id=run_id).fetch_history())
-        run_id = (
-            found[-1].events[-1].workflow_execution_continued_as_new_event_attributes.new_execution_run_id
-        )
-    return found
 
 
 @step
@@ -166,6 +154,19 @@ async def test_a_skipped_item_gives_none_and_leaves_nothing_waiting(harness, cli
         assert await run.result() == [7, None, None]
     why = {entry.step: entry.payload for entry in await entries(run, "done") if entry.facts.get("failed")}
     assert "negative" in why["all[1]"] and "By finance. Too dear." in why["all[2]"]
+
+
+async def test_a_spent_budget_fails_the_run_and_skips_no_item(harness, model):
+    model.script = ["Done."]
+    each = Each("all", over=lambda: [0, 1, 2], steps=[Agent("a")], concurrency=1, on_error="skip")
+    pipeline = Pipeline("thrifty", steps=[each], max_turns=1)
+    async with harness.serve(pipeline):
+        run = await start(harness, pipeline)
+        with pytest.raises(RunFailed, match="its max_turns is 1"):
+            await run.result()
+        pipeline.max_turns = 3
+        await run.retry()
+        assert await run.result() == ["Done."] * 3
 
 
 async def test_a_function_that_steers_wrongly_fails_the_run_with_the_cause(harness):
@@ -294,7 +295,7 @@ async def test_fifty_signals_across_continue_as_new_are_each_handled_once(harnes
     assert len(await entries(run, "event")) == 50
     signalled = [
         history
-        for history in await histories(harness, run)
+        for history in await histories(await connect_temporal(harness.settings), run.id)
         if any(event.HasField("workflow_execution_signaled_event_attributes") for event in history.events)
     ]
     assert len(signalled) > 1
@@ -315,7 +316,7 @@ async def test_a_loop_that_passes_the_history_limit_rolls_over(harness, monkeypa
         run = await start(harness, pipeline)
         assert await run.result() == passes
     assert len(keys) == len(set(keys)) == passes
-    assert len(await histories(harness, run)) > 1
+    assert len(await histories(await connect_temporal(harness.settings), run.id)) > 1
 
 
 async def test_rollback_into_the_middle_redoes_only_what_came_after(harness):

@@ -5,7 +5,9 @@ import re
 import pytest
 from pydantic import BaseModel
 
+from benchmarks.each import histories
 from perdure import Agent, Each, Model, Pipeline, Repeat, Swarm, Team, tool
+from perdure.client.temporal import connect_temporal
 from perdure.testing import reply
 from tests.waiting import entries, open_request
 
@@ -123,6 +125,25 @@ async def test_a_worker_that_waits_for_approval_holds_no_other_up(harness, clien
                 break
         await client.approve(request.id)
         assert re.findall(r": (\w+)\.", await run.result()) == ["Paid", "Filed", "Filed"]
+
+
+async def test_a_team_and_a_swarm_go_on_through_continue_as_new(harness, client, model, monkeypatch):
+    monkeypatch.setenv("PERDURE_HISTORY_EVENTS", "20")
+    model.script = {
+        "lead": [delegate(*"abcdefgh"), last_result],
+        "worker": task_of,
+        "triage": lambda request: (
+            "Settled." if request.step == "triage#6" else reply.call("handoff_to_billing", cents=1)
+        ),
+        "billing": [reply.call("handoff_to_triage", note="Yours.")],
+    }
+    pipeline = Pipeline("long", steps=[team(concurrency=1), desk()])
+    async with harness.serve(pipeline):
+        run = await client.start(pipeline)
+        assert await run.result() == "Settled."
+    assert re.findall(r": (\w)", (await run.state())["team"].value) == list("abcdefgh")
+    assert len(model.requests) == 2 + 8 + 7
+    assert len(await histories(await connect_temporal(harness.settings), run.id)) > 2
 
 
 class Refund(BaseModel):
