@@ -62,7 +62,7 @@ async def of(runtime: Runtime, tenant: str) -> Granted:
     if last and now - last.copy_read_at < _COPY_SECONDS:
         copy, copy_read_at = last.copy, last.copy_read_at
     else:
-        copy, copy_read_at = await _copy(runtime, tenant), now
+        copy, copy_read_at = await _copy(runtime, tenant, last), now
     stored = await tenants.grants(runtime.database, tenant)
     secrets = last.secrets if last and last.stored.sealed == stored.sealed else None
     return known.put(tenant, Granted(stored, now, copy, copy_read_at, secrets))
@@ -83,12 +83,15 @@ def forget(runtime: Runtime, tenant: str) -> None:
         known.drop(tenant)
 
 
-async def _copy(runtime: Runtime, tenant: str) -> int:
+async def _copy(runtime: Runtime, tenant: str, last: Granted | None) -> int:
     handle = runtime.temporal.get_workflow_handle(revision_id(tenant))
     try:
         described = await handle.describe(rpc_timeout=timedelta(seconds=3))
     except RPCError as error:
         if error.status == RPCStatusCode.NOT_FOUND:
             return 0
+        # An outage of Temporal must not fail a call between its intent and its start.
+        if last:
+            return last.copy
         raise Unavailable(f"Can't ask Temporal what has been revoked: {error.status.name}.") from None
     return int(await described.memo_value(REVISION_MEMO, 0))

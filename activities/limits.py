@@ -5,10 +5,10 @@ from fnmatch import fnmatchcase
 
 from temporalio import activity
 
-from perdure.activities import grants
+from perdure.activities import grants, secrets
 from perdure.activities.serving import try_again
 from perdure.activities.site import Answer, Site
-from perdure.definitions import Step
+from perdure.definitions import Agent, Step
 from perdure.messages.calls import Outcome
 from perdure.store import quotas
 from perdure.store.database import Erased
@@ -22,6 +22,9 @@ _LONGEST_VM_PAUSE = 15
 async def before_model_call(site: Site) -> None:
     """Called before each attempt at a model call."""
     tenant, limits = site.ref.tenant, await _limits(site)
+    if limits.own_model_key:
+        # Asked ahead of the intent, so that waiting for a key uses up no attempts.
+        await secrets.model_key(site.runtime, tenant, site.code(Agent).model.api_key_env)
     if limits.tokens_per_day is not None and (wait := await quotas.token_wait(site.runtime.database, tenant)):
         raise grants.held(
             f"The tenant {tenant!r} has spent its {limits.tokens_per_day} tokens for today. "
@@ -58,7 +61,8 @@ async def tool_refusal(site: Site, tool: str) -> str | None:
     if limits.allow_tools is None and not limits.deny_tools:
         return None
     # A step that touches nothing outside is the app's own arithmetic, which no tenant is granted.
-    if site.node.kind == "step" and site.code(Step).effect == "pure":
+    node = site.plan.steps.get(site.name)
+    if node and node.kind == "step" and site.code(Step).effect == "pure":
         return None
     allowed = limits.allow_tools is None or _matches(tool, limits.allow_tools)
     if allowed and not _matches(tool, limits.deny_tools):
@@ -68,6 +72,9 @@ async def tool_refusal(site: Site, tool: str) -> str | None:
 
 async def retry_refusal(site: Site, tool: str, changes_world: bool) -> str | None:
     """As `tool_refusal`, for a further attempt. An effect may have happened, so it is held, not refused."""
+    # Forbidding a tool must not keep what it has already done from being undone.
+    if tool.startswith("undo "):
+        return None
     refusal = await tool_refusal(site, tool)
     if refusal and changes_world:
         raise grants.held(
@@ -89,6 +96,8 @@ async def _limits(site: Site) -> Limits:
         await _hold_vm(site, grants.restore_notice(site.ref.tenant))
     if granted.restored:
         raise grants.held(grants.restore_notice(site.ref.tenant))
+    # A wrong master key must show before an intent, or it would leave the call in doubt.
+    await grants.secrets(site.runtime, site.ref.tenant)
     return granted.limits
 
 

@@ -15,7 +15,8 @@ from typing import Any
 from benchmarks import rig
 from perdure import Agent, Pipeline, tool
 from perdure.client import Client
-from perdure.testing import eventually, reply
+from perdure.client.link import ticks
+from perdure.testing import reply
 
 _STARTERS = 4
 _WARM_UP = 5
@@ -43,11 +44,10 @@ async def flood(client: Client, runs: int) -> None:
         async with room:
             await client.start(PIPELINE)
 
-    async def drained() -> bool:
-        return (await client.usage()).open_runs == 0
-
     await asyncio.gather(*(start() for _ in range(runs)))
-    await eventually(drained, timeout=3600, interval=0.5)
+    async for _ in ticks(3600, longest=0.5):
+        if (await client.usage()).open_runs == 0:
+            return
 
 
 async def measure(options: argparse.Namespace) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Deleting histories from Temporal, which does it in the background and lists them with some delay."""
 
 import contextlib
+import re
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
@@ -12,14 +13,18 @@ from perdure.client.temporal import reaching
 _PATIENCE = 120
 
 
-def _quoted(text: str) -> str:
-    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+def _query(workflow_id: str) -> str:
+    """Temporal's queries match no text with an escaped character, so such an id is sought by its start."""
+    start = re.split(r"""[\\'"]""", workflow_id)[0]
+    if start == workflow_id:
+        return f"WorkflowId = '{workflow_id}'"
+    return f"WorkflowId STARTS_WITH '{start}'" if start else ""
 
 
 async def ids_under(temporal: Client, prefix: str) -> set[str]:
     async with reaching(temporal, 10 * _PATIENCE):
-        listed = temporal.list_workflows(f"WorkflowId STARTS_WITH {_quoted(prefix)}")
-        # Some of Temporal's databases take "_" for a wildcard, and ignore case.
+        listed = temporal.list_workflows(f"WorkflowId STARTS_WITH '{prefix}'")
+        # Some of Temporal's databases ignore case.
         return {each.id async for each in listed if each.id.startswith(prefix)}
 
 
@@ -34,7 +39,7 @@ async def stop(temporal: Client, workflow_id: str) -> None:
 async def executions(temporal: Client, workflow_id: str) -> list[str]:
     """Every execution under an id, oldest first: its chain, and earlier chains and resets."""
     async with reaching(temporal, _PATIENCE):
-        listed = temporal.list_workflows(f"WorkflowId = {_quoted(workflow_id)}")
+        listed = temporal.list_workflows(_query(workflow_id))
         found = sorted([(each.start_time, each.run_id) async for each in listed if each.id == workflow_id])
     known = [run_id for _, run_id in found]
     # The newest may not be listed yet, so the chain is followed back until it meets one that is.

@@ -11,6 +11,7 @@ from mcp.server import MCPServer
 from mcp.server.auth.middleware.auth_context import get_access_token
 from mcp.server.auth.provider import AccessToken, AuthorizationCode, RefreshToken, construct_redirect_uri
 from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions, RevocationOptions
+from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.shared.auth import OAuthToken
 from starlette.responses import RedirectResponse
@@ -21,7 +22,7 @@ class Shop:
 
     def __init__(self):
         self.clients, self.asked, self.codes, self.access, self.refresh = {}, {}, {}, {}, {}
-        self.issued, self.orders, self.refreshes = [], [], 0
+        self.issued, self.orders, self.keys, self.refreshes = [], [], [], 0
 
     @asynccontextmanager
     async def serving(self):
@@ -48,9 +49,10 @@ class Shop:
         server = MCPServer("shop", auth=settings, auth_server_provider=self, log_level="WARNING")
 
         @server.tool()
-        def order(item: str) -> str:
+        def order(item: str, context: Context) -> str:
             """Order an item."""
             token = get_access_token()
+            self.keys.append(context.request_context.meta["perdure/idempotency-key"])
             self.orders.append((token.subject, item))
             return f"Ordered {item} for {token.subject} with {token.token}"
 

@@ -5,9 +5,10 @@ import sys
 
 import httpx2
 import pytest
+from mcp.client.oauth import issuer_hash
+from mcp.shared.auth import OAuthClientInformationFull
 
-from perdure import Agent, DefinitionError, Forbidden, InvalidInput, NotFound, Pipeline
-from perdure.definitions.mcp import Mcp
+from perdure import Agent, DefinitionError, Forbidden, InvalidInput, Mcp, NotFound, Pipeline
 from perdure.testing import eventually, reply
 from tests.holds import held_for
 from tests.integration import mcp_server
@@ -140,11 +141,29 @@ async def test_consent_refresh_and_revocation_for_each_tenant(harness, acme, mod
 async def test_a_bearer_token_comes_from_the_tenants_secrets(harness, acme, model, shop):
     model.script = ORDER
     await acme.set_secret("SHOP", "not a real token")
-    async with harness.serve(using(Mcp("shop", url=shop.url, token="SHOP"))):
+    async with harness.serve(using(Mcp("shop", url=shop.url, token="SHOP", effect="idempotent"))):
         run = await acme.start("p")
         await held_for(run, "refuses the secret SHOP")
         await acme.set_secret("SHOP", shop.issue("a client", "eve").access_token)
         assert await run.result(60) == "Ordered tea for eve with [secret SHOP]"
+    assert shop.keys == [
+        entry.facts["key"] for entry in await entries(run, "intent") if "tool" in entry.facts
+    ]
+
+
+async def test_a_client_that_was_registered_by_hand_is_used_for_refresh_too(harness, acme, model, shop):
+    model.script = ORDER
+    back = BACK.format(issuer_hash=issuer_hash(shop.origin))
+    known = {"client_id": "ours", "client_secret": "between the two of us"}
+    shop.clients["ours"] = OAuthClientInformationFull(
+        **known, redirect_uris=[back], scope="shop", token_endpoint_auth_method="client_secret_post"
+    )
+    address = await acme.begin_consent(shop.url, redirect_uri=BACK, session="s", issuer=shop.origin, **known)
+    await acme.finish_consent(await answer_consent(address, "ada"), session="s")
+    shop.access.clear()
+    async with harness.serve(using(Mcp("shop", url=shop.url))):
+        assert "for ada" in await (await acme.start("p")).result(60)
+    assert (list(shop.clients), shop.refreshes) == (["ours"], 1)
 
 
 async def test_a_server_that_is_missing_or_lacks_a_named_tool_holds_the_run(harness, acme, shop, tmp_path):
