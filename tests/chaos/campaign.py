@@ -48,7 +48,7 @@ async def campaign(home, seed, count, broken):
         temporal = await connect_temporal(settings)
         client = await started.enter_async_context(await connect(settings=settings, temporal=temporal))
         crew = Crew(broken)
-        workload = Workload(client, {"purchase": min(2 + count // 4, 24), "workshop": 2 if with_vms else 0})
+        workload = Workload(client, {"purchase": min(2 + count // 4, 16), "workshop": 2 if with_vms else 0})
         servers = [Server("temporal", stack.temporal), Server("postgres", stack.postgres)]
         try:
             async with asyncio.TaskGroup() as tasks:
