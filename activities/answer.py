@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from perdure.activities import basis, teams, workspace
+from perdure.activities import basis, groups, workspace
 from perdure.activities.site import Site
 from perdure.context.conversation import frame_of
 from perdure.definitions import Agent, File
@@ -45,7 +45,7 @@ async def conclude(site: Site, agent: Agent, stream: Stream, reply: Entry) -> Ou
         return await _send_back(site, stream, str(problem))
     write = await site.write(
         agent.writes.dump(value),
-        reads + await teams.results(site),
+        reads + await groups.results(site),
         compressed=frame.facts.get("compressed"),
         footprint=frame.facts["footprint"],
         workspaces=await basis.workspaces(site.ledger, [site.sandbox] if site.sandbox else []),

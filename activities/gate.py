@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from perdure.activities import asking, basis, faults, observations
 from perdure.activities.asking import Asked
-from perdure.activities.observations import Recheck
+from perdure.activities.observations import Recheck, Seen
 from perdure.activities.site import Site
 from perdure.store import payloads, requests
 from perdure.store.database import Moved
@@ -86,12 +86,7 @@ async def _ask(site: Site, stream: Stream, question: Question, changes: list[dic
     asking.park_first(site)
     grounds = await basis.gather(site)
     seen = await basis.observed(site, grounds)
-    # What the run itself has changed since a read is taken in now, and shown. Left to the recheck,
-    # it would void every approval that follows an effect.
-    own = await site.ledger.latest("effect", bodies=False)
-    settled = await site.ledger.at([own[0].position], bodies=False) if own else []
-    outdated = [each for each in seen if settled and each.intent.seq < settled[-1].seq]
-    refreshed = await observations.recheck(site, outdated)
+    refreshed = await observations.recheck(site, await _known_outdated(site, seen))
     if refreshed:
         await site.commit(_recorded(site, refreshed), stream)
         changes = changes + [each.change() for each in refreshed if each.changed]
@@ -107,6 +102,21 @@ async def _ask(site: Site, stream: Stream, question: Question, changes: list[dic
         **question.facts,
     )
     await asking.open_request(site, stream, site.draft("request", facts, shown, position=stream.position))
+
+
+async def _known_outdated(site: Site, seen: list[Seen]) -> list[Seen]:
+    """Reads from before the run's own last effect, or that another step has found changed.
+
+    They are made again before asking, and any change is shown. Left to the recheck, they would void
+    an approval for what was known beforehand.
+    """
+    if not seen:
+        return []
+    own = await site.ledger.latest("effect", bodies=False)
+    last_effect = (await site.ledger.at([own[0].position], bodies=False))[-1].seq if own else 0
+    later = await site.ledger.about("read", after=seen[0].entry.seq, bodies=False)
+    changed = {entry.facts["intent"]: entry.seq for entry in later if entry.facts.get("changed")}
+    return [each for each in seen if each.entry.seq < max(last_effect, changed.get(each.intent.seq, 0))]
 
 
 def _recorded(site: Site, rechecks: list[Recheck]) -> list[Draft]:

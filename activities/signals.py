@@ -92,18 +92,15 @@ async def _decide(runtime: Runtime, pinned: Pinned, ref: Ref, decision: Decision
         raise Forbidden("This pipeline takes decisions only through the HTTP API.")
     async with pinned.ledger.locked() as ledger:
         request = await requests.decide(ledger, decision, mark)
-        if (
-            request.kind == "conflict"
-            and decision.decision == "reject"
-            and not (await runs.current(ledger)).ended
-        ):
+        ends = request.kind == "conflict" and decision.decision == "reject"
+        if ends and not (await runs.current(ledger)).ended:
             outcome = {
                 "message": "A conflict was rejected.",
                 "detail": f"By {decision.by}. {decision.reason}".strip(),
             }
             await runs.end(ledger, "rejected", outcome, None)
     faults.reach("after_decision", ref, request.entry.facts.get("tool", ""))
-    return Receipt(wake=RELOAD if request.kind == "conflict" else request.id, request=True)
+    return Receipt(wake=RELOAD if ends else request.id, request=True)
 
 
 async def _event(runtime: Runtime, pinned: Pinned, event: Event, mark: str) -> Receipt:

@@ -109,7 +109,8 @@ class PipelineWorkflow:
             try:
                 await workflow.wait_condition(driving.done)
             except asyncio.CancelledError:
-                if driving.done():
+                # Both are cancelled only when the worker drops the workflow from its cache.
+                if driving.cancelled():
                     raise
                 self._cancelled = True
                 continue

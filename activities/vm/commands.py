@@ -40,7 +40,11 @@ async def command(machine: Machine) -> Outcome:
         await limits.before_vm(site, machine.vm.id)
         await machine.follow_rollback()
         facts |= {"tool": asked.name, "effect": "vm", "key": site.key()}
-        [intent] = await site.commit([site.draft("intent", facts, arguments)], stream)
+        # So that an execution which takes over mid-command knows that there is a process to end.
+        asleep = machine.last is None or machine.last.kind in ("parked", "released")
+        waking = [machine.draft("in_use", user=site.path)] if asleep else []
+        await machine.commit([*waking, site.draft("intent", facts, arguments)], stream, fenced=False)
+        intent = stream.entries[-1]
     elif verdict := await _resume(machine, asked, intent, facts):
         return await asked.complete(verdict, outcome="error", intent=intent.seq)
 
@@ -63,10 +67,7 @@ async def command(machine: Machine) -> Outcome:
     done = {"tool": asked.name, "intent": intent.seq, "outcome": "ok", "exit_code": result.exit_code}
     done |= {"seconds": round(result.seconds, 3)} | ({"truncated": True} if result.truncated else {})
     if asked.name == "read_file":
-        # It changes no file, but it has woken the VM, and a later execution must know to park it.
-        await machine.commit(
-            [machine.draft("woken", user=site.path), site.draft("completion", done, text)], stream
-        )
+        await site.commit([site.draft("completion", done, text)], stream)
         return machine.outcome()
     before = machine.facts().get("workspace")
     done = machine.facts(command=intent.facts["key"], user=site.path, before=before, workspace=None) | done
@@ -174,4 +175,4 @@ async def _copy_out(machine: Machine, stream: Stream, wanted: Entry) -> None:
                 "size": len(result.output),
             }
     done = site.draft("completion", {"files": len(found)}, found, position=stream.position)
-    await machine.commit([machine.draft("woken", user=site.path), done], stream)
+    await machine.commit([machine.draft("in_use", user=site.path), done], stream)

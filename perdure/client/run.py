@@ -18,7 +18,7 @@ from perdure.context import registry
 from perdure.definitions.values import problems
 from perdure.errors import Conflict, InvalidInput, NotFound, RunFailed, Unavailable
 from perdure.messages.positions import split_path, workflow_id
-from perdure.messages.signals import RELOAD, Event
+from perdure.messages.signals import RELOAD, WAKE, Event
 from perdure.store import catalog, effects, rewind, runs
 from perdure.store.entries import RUN, Draft
 
@@ -85,8 +85,9 @@ class RunHandle(RunReader):
         """Resume a failed run where it stopped. A run whose workflow was lost gets a new one."""
         await self._link.temporal()
         run, ledger = await self._open()
-        await runs.resume(ledger, by or getpass.getuser())
-        await self._link.drive(run, signal=RELOAD)
+        resumed = await runs.resume(ledger, by or getpass.getuser())
+        # A reload would cut short the calls of a run that is under way.
+        await self._link.drive(run, signal=RELOAD if resumed else WAKE)
 
     async def rollback(self, to: int | str, *, undo: bool = False, by: str | None = None) -> list[Effect]:
         """Go back to just after entry `to`, or to the start of the step of that name, and run on from there.

@@ -96,10 +96,13 @@ class Ledger:
     ) -> list[Entry]:
         """The entries whose `column` is among `values`, an SQL array. Given `= ANY` or an ORDER BY instead,
         a prepared statement's plan tends to walk the whole run."""
-        source = (
-            f"unnest({values}) AS wanted, LATERAL"
-            f" (SELECT * FROM ledger WHERE run = $1 AND {column} = wanted AND {also} OFFSET 0)"
+        # With no statistics, only the ORDER BY holds a look-up by number to the primary key.
+        match = (
+            "seq >= wanted AND seq <= wanted ORDER BY seq"
+            if column == "seq"
+            else f"{column} = wanted OFFSET 0"
         )
+        source = f"unnest({values}) AS wanted, LATERAL (SELECT * FROM ledger WHERE run = $1 AND {also} AND {match})"
         found = await self.select("true", *arguments, bodies=bodies, undone=undone, tail="", source=source)
         return [entry for _, entry in sorted({entry.seq: entry for entry in found}.items())]
 
@@ -139,7 +142,8 @@ class Ledger:
         """All that a turn needs in one round trip: itself, the turn before with its calls, and notices."""
         seqs = """ARRAY(
             SELECT seq FROM ledger WHERE run = $1 AND position = $2
-            UNION ALL SELECT seq FROM ledger WHERE run = $1 AND position >= $3 AND position < $3 || '/'
+            UNION ALL SELECT seq FROM (SELECT seq FROM ledger
+                WHERE run = $1 AND position >= $3 AND position < $3 || '/' ORDER BY position) AS turn
             UNION ALL SELECT seq FROM unnest($4::text[]) AS one, LATERAL (
                 SELECT seq FROM ledger WHERE run = $1 AND topic = one AND seq > $5 OFFSET 0) AS notices)"""
         return await self.look_up("seq", seqs, position, previous, list(topics), after)

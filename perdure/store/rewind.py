@@ -25,6 +25,7 @@ _SETTLING = (
     "checkpoint",
     "parked",
     "woken",
+    "in_use",
     "released",
     "egress",
 )

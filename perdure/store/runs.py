@@ -150,12 +150,12 @@ async def end(ledger: Ledger, status: str, outcome: dict[str, Any], epoch: int |
         await ledger.append([*drafts, Draft("ended", RUN, {"status": status}, outcome)], epoch=epoch)
 
 
-async def resume(ledger: Ledger, by: str) -> None:
-    """Let a failed run go on from where it stopped. For a run under way, nothing needs recording."""
+async def resume(ledger: Ledger, by: str) -> bool:
+    """Let a failed run go on from where it stopped. False for one that is under way already."""
     async with ledger.locked() as ledger:
         run = await current(ledger)
         if not run.ended:
-            return
+            return False
         if run.status != "failed":
             raise Conflict(f"The run {run.id!r} is {run.status}. Only a failed run can be retried.")
         for effect in await effects.of_run(ledger):
@@ -165,6 +165,7 @@ async def resume(ledger: Ledger, by: str) -> None:
                     "Roll the run back to before it."
                 )
         await ledger.append([Draft("resumed", RUN, payload={"by": by})])
+    return True
 
 
 async def cancel(ledger: Ledger, by: str, undo: bool) -> None:

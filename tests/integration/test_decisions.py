@@ -208,6 +208,27 @@ async def test_an_approval_step_rechecks_the_reads_in_its_lineage_and_no_others(
         assert await run.result(60) == 200
 
 
+async def test_a_change_that_one_approver_has_seen_is_shown_to_the_next_and_voids_nothing(harness, client):
+    world = {"price": 100}
+
+    @step(effect="read")
+    def price() -> int:
+        return world["price"]
+
+    steps = [price, Approval("buyer", over=["price"]), Approval("finance", over=["price"])]
+    async with harness.serve(Pipeline("buy", steps=steps)):
+        run = await client.start("buy")
+        first = await open_request(run)
+        world["price"] = 150
+        await client.approve(first.id)
+        second = await open_request(run, first)
+        await client.approve(second.id)
+        third = await open_request(run, first, second)
+        assert (third.step, [change["now"] for change in third.changes]) == ("finance", [150])
+        await client.approve(third.id)
+        await run.result(60)
+
+
 async def test_own_writes_and_noise_void_nothing(harness, client, model):
     bank, clock = Bank(), itertools.count()
 

@@ -11,7 +11,20 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from pydantic import BaseModel
 
-from perdure import Agent, Allow, Approval, Call, File, Pipeline, RunFailed, Sandbox, step, tool
+from perdure import (
+    Agent,
+    Allow,
+    Approval,
+    Call,
+    File,
+    Parallel,
+    Pipeline,
+    RunFailed,
+    Sandbox,
+    Wait,
+    step,
+    tool,
+)
 from perdure.activities import faults
 from perdure.activities.vm.collecting import collect
 from perdure.store import Database
@@ -231,3 +244,26 @@ async def test_a_guests_requests_are_in_the_ledger_and_a_post_is_not_repeated(
         assert "still stands" in await run.result(LONG)
     assert received == [("GET", "/prices", "Bearer token-123456"), ("POST", "/orders", "Bearer token-123456")]
     assert "token-123456" not in json.dumps([entry.payload for entry in await run.ledger()])
+
+
+async def test_an_approval_is_void_once_the_workspace_has_changed(harness, client, model):
+    box = Sandbox("repo")
+    model.script = {"build": turns(shell("echo v1 > app")), "patch": turns(shell("echo v2 > app"))}
+    later = [Wait("go", event=str), Agent("patch", sandbox=box)]
+    pipeline = Pipeline(
+        "p", steps=[Agent("build", sandbox=box), Parallel(Approval("ship", over=["build"]), later)]
+    )
+    async with hosting(harness, pipeline):
+        run = await client.start("p")
+        first = await open_request(run, timeout=LONG)
+        await run.send("go", "now")
+
+        async def parked_again():
+            return len(await entries(run, "parked")) > 1
+
+        await eventually(parked_again, timeout=LONG)
+        await client.approve(first.id)
+        second = await open_request(run, first, timeout=LONG)
+        assert [(change["kind"], change["name"]) for change in second.changes] == [("workspace", "repo")]
+        await client.approve(second.id)
+        await run.result(LONG)
