@@ -102,7 +102,8 @@ class Ledger:
             if column == "seq"
             else f"{column} = wanted OFFSET 0"
         )
-        source = f"unnest({values}) AS wanted, LATERAL (SELECT * FROM ledger WHERE run = $1 AND {also} AND {match})"
+        each = f"SELECT * FROM ledger WHERE run = $1 AND {also} AND {match}"
+        source = f"unnest({values}) AS wanted, LATERAL ({each})"
         found = await self.select("true", *arguments, bodies=bodies, undone=undone, tail="", source=source)
         return [entry for _, entry in sorted({entry.seq: entry for entry in found}.items())]
 
