@@ -7,7 +7,9 @@ Turns take in turn a computation, a read and an effect, each with a result that 
 """
 
 import asyncio
+import contextlib
 import json
+import os
 import random
 import statistics
 import time
@@ -29,6 +31,7 @@ from perdure.testing.reply import Reply
 from perdure.testing.request import ModelRequest
 from perdure.workers.devstack import Process
 from perdure.workers.devstack.postgres import ADMIN
+from perdure.workers.devstack.process import process_tree
 
 WINDOW = 8192
 RULE = "Never skip a record."
@@ -105,6 +108,15 @@ def _resident_mib(worker: Process) -> float:
     return round(int(status.partition("VmRSS:")[2].split()[0]) / 1024, 1)
 
 
+def _cpu_seconds(process: Process) -> float:
+    """Of a process and its children, ended or not. Unlike elapsed time, it holds on a busy machine."""
+    ticks = 0
+    for pid in process_tree(process.pid):
+        with contextlib.suppress(OSError):
+            ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
 async def _reach(script: Script, turn: int, ended: "asyncio.Task[Any]") -> None:
     while len(script.began) <= turn:
         if ended.done():
@@ -118,9 +130,11 @@ async def _measure(harness: Harness, script: Script, kills: int, local: bool) ->
     span = max(turns // 2 - 2 * STRETCH, 1)
     kill_at = {2 * STRETCH + 1 + span * number // kills for number in range(kills)}
     tenths = [turns * number // 10 for number in range(1, 11)]
-    settings = harness.settings
+    edges = (STRETCH, 2 * STRETCH, turns - STRETCH, turns)
+    cpu: dict[int, dict[str, float]] = {}
+    settings, stack = harness.settings, harness.stack
     worker = await harness.worker("benchmarks.long_run")
-    admin = await asyncpg.connect(harness.stack.postgres.url(ADMIN))
+    admin = await asyncpg.connect(stack.postgres.url(ADMIN))
     empty, samples = await admin.fetchval(_STORED), []
     async with await connect(settings=settings) as client:
         run = await client.start("local" if local else "ordinary", "Begin.")
@@ -128,8 +142,11 @@ async def _measure(harness: Harness, script: Script, kills: int, local: bool) ->
         # As autovacuum would within a minute. Plans made with no statistics would slow the early turns only.
         await _reach(script, STRETCH // 2, ended)
         await admin.execute("ANALYZE")
-        for turn in sorted({*kill_at, *tenths}):
+        for turn in sorted({*kill_at, *tenths, *edges}):
             await _reach(script, turn, ended)
+            if turn in edges:
+                watched = {"worker": worker, "postgres": stack.postgres, "temporal": stack.temporal}
+                cpu[turn] = {name: _cpu_seconds(process) for name, process in watched.items()}
             if turn in tenths:
                 stored = await admin.fetchval(_STORED) - empty
                 samples.append({"turn": turn, "stored_bytes": stored, "worker_mib": _resident_mib(worker)})
@@ -141,7 +158,13 @@ async def _measure(harness: Harness, script: Script, kills: int, local: bool) ->
         effects = await run.effects()
     await admin.close()
     executions = (await connect_temporal(settings)).list_workflows(f"WorkflowId = '{run.id}'")
-    half, later, whole = samples[4], samples[6], samples[9]
+    half, whole = samples[4], samples[9]
+    # Peaks, since memory rises and falls with Python's garbage collection.
+    memory = [sample["worker_mib"] for sample in samples]
+    used = [
+        {name: round((cpu[end][name] - began) / STRETCH * 1000, 1) for name, began in cpu[start].items()}
+        for start, end in (edges[:2], edges[2:])
+    ]
     early, late = script.milliseconds(STRETCH), script.milliseconds(turns - STRETCH)
     each_turn = [(after - before) * 1000 for before, after in pairwise(script.began)]
     return {
@@ -156,10 +179,12 @@ async def _measure(harness: Harness, script: Script, kills: int, local: bool) ->
         "ms_a_turn_100_to_200": early,
         "ms_a_turn_last_100": late,
         "late_over_early": round(late / early, 3),
+        "cpu_ms_a_turn_100_to_200": used[0],
+        "cpu_ms_a_turn_last_100": used[1],
         "median_ms_by_tenth": [round(statistics.median(each_turn[t - turns // 10 : t]), 1) for t in tenths],
         "stored_bytes_a_turn": whole["stored_bytes"] // turns,
         "storage_second_half_over_first": round(whole["stored_bytes"] / half["stored_bytes"] - 1, 3),
-        "memory_end_over_70_percent": round(whole["worker_mib"] / later["worker_mib"], 3),
+        "memory_last_30_percent_over_prior": round(max(memory[7:]) / max(memory[4:7]), 3),
         "samples": samples,
     }
 
@@ -184,7 +209,7 @@ def main(
         "it crosses continue-as-new": found["executions"] > 1,
         "late turns take at most 1.2 times as long": found["late_over_early"] <= 1.2,
         "the second half stores at most 1.1 times the first": found["storage_second_half_over_first"] <= 1.1,
-        "memory grows at most 5% over the last 30%": found["memory_end_over_70_percent"] <= 1.05,
+        "peak memory grows at most 5%": found["memory_last_30_percent_over_prior"] <= 1.05,
     }
     show(found, as_json)
     raise typer.Exit(0 if all(found["targets"].values()) else 1)

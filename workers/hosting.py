@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
+from importlib.metadata import version
 from typing import Any
 
 from temporalio.client import Client
@@ -25,6 +26,8 @@ RECOVERY_OPTIONS: dict[str, Any] = {
 
 def worker_options(settings: Settings) -> dict[str, Any]:
     return RECOVERY_OPTIONS | {
+        # Without one, the SDK hashes every loaded module each time a worker starts.
+        "build_id": f"perdure-{version('perdure')}",
         "graceful_shutdown_timeout": timedelta(seconds=settings.drain_seconds),
         "max_concurrent_activities": settings.concurrent_calls,
         "max_concurrent_local_activities": settings.concurrent_calls,
