@@ -23,8 +23,6 @@ from perdure.store.entries import Entry, Stream
 _LONGEST_SUMMARY = 2000
 _MOST_HITS = 5
 
-results = groups.results
-
 
 def _introduction(worker: Agent) -> str:
     first_line = worker.instructions.strip().partition("\n")[0]

@@ -236,7 +236,7 @@ async def test_the_board_follows_rollback_fork_and_erasure(harness, client, mode
         assert [(task.status, task.by) for task in (await run.board()).tasks] == [("open", None)]
         await client.approve(request.id)
         assert colour(await run.result()) == ["green"]
-        await client.erase(run.id)
+        await client.erase(run.id, wait=0)
     with pytest.raises(NotFound, match="erased"):
         await run.board()
     assert colour(await fork.board()) == ["blue"]
