@@ -40,8 +40,9 @@ def field_label(name: str, value: Any) -> str:
 
 def _foremost(value: Any) -> Any:
     """A step's arguments are its partitions, and the first is usually what matters."""
-    first = next(iter(value.values()), None) if isinstance(value, dict) else None
-    return first if isinstance(first, dict) else value
+    if value and isinstance(value, dict) and all(isinstance(each, dict) for each in value.values()):
+        return next(iter(value.values()))
+    return value
 
 
 def gist(value: Any, width: int = 110, amounts: bool = True) -> str:

@@ -7,6 +7,7 @@ from starlette.responses import RedirectResponse, Response
 
 from perdure.client import Request
 from perdure.errors import Conflict, InvalidInput
+from perdure.messages.signals import Verdict
 from perdure.store import Database, requests, runs
 from perdure.store.entries import Entry
 from perdure.workers.api.access import DECISION_WAIT, deciding_roles
@@ -21,6 +22,7 @@ from perdure.workers.strict_json import parse_json
 routes = fastapi.APIRouter()
 
 PAGE = 50
+_VERDICTS: dict[str, Verdict] = {"approve": "approve", "reject": "reject"}
 
 
 @routes.get("/")
@@ -42,10 +44,10 @@ async def one_request(
 
 @routes.post(REQUEST)
 async def decide(request: fastapi.Request, visitor: SignedIn, id: str, form: Form) -> Response:
-    caller, choice, reason = visitor.caller, form.get("choice"), form.get("reason", "")
+    caller, choice, reason = visitor.caller, form.get("choice", ""), form.get("reason", "")
     try:
-        if choice == "approve" or choice == "reject":
-            sent = await caller.decide(id, choice, DECISION_WAIT, reason=reason)
+        if choice in _VERDICTS:
+            sent = await caller.decide(id, _VERDICTS[choice], DECISION_WAIT, reason=reason)
         else:
             sent = await caller.decide(id, "resolve", DECISION_WAIT, reason=reason, **_resolution(form))
     except (Conflict, InvalidInput) as error:
@@ -73,7 +75,7 @@ async def _page(
     client = visitor.caller.client
     listed = await client.inbox(after=after, limit=PAGE)
     shown = await client.request(id) if id else next(iter(listed), None)
-    values = {"held": False, "problem": None, "typed": {}} | notes
+    values: dict[str, Any] = {"held": False, "problem": None, "typed": {}} | notes
     if shown:
         values["roles"] = deciding_roles(shown)
         values["history"] = await _history(service_of(request).database, client.tenant, shown)
