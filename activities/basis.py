@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.activities import observations, recollection
+from perdure.activities import groups, observations, recollection
 from perdure.activities.observations import Seen
 from perdure.activities.site import Site
 from perdure.store import memories, partitions, payloads
@@ -42,7 +42,7 @@ class Basis:
 
 async def gather(site: Site) -> Basis:
     reads = await site.reads()
-    ancestry = await partitions.ancestry(site.ledger, reads.values())
+    ancestry = await partitions.ancestry(site.ledger, [*reads.values(), *await groups.results(site)])
     steps = {site.path} | {write.facts.get("by") or write.step or "" for write in ancestry}
     names = {name for write in ancestry for name in write.facts.get("workspaces", ())}
     names |= {site.sandbox} if site.sandbox else set()

@@ -138,9 +138,12 @@ async def remember(
         raise ToolError("`until` is in the past.")
     if site.run.dry:
         return await call.complete(REHEARSAL, outcome="simulated")
-    # Outside text could have chosen the subject, even for the user's own words.
-    standing = rank(new.authority) if not witness.exposed else min(rank(new.authority), rank("agent"))
     async with editing(site) as (ledger, editor):
+        rivals = await memories.held(editor.connection, new.scope, new.subject or "")
+        standing = rank(new.authority)
+        # Outside text could have chosen the subject, even for the user's own words.
+        if not await witness.speaks_for_user(editor.connection, rivals):
+            standing = min(standing, rank("agent"))
         verdict = await memory_revision.propose(editor, new, replace_held, standing)
         record, held = verdict.record, verdict.held
         answers = {
@@ -171,7 +174,8 @@ async def withdraw(call: AskedCall, witness: Witness, id: str, answer: str) -> O
             raise ToolError(f"You keep no record {id[:40]!r}.")
         if record.status not in ("active", "stale"):
             raise ToolError(f"{id} is {record.status} already.")
-        if rank(record.authority) > rank(witness.authority) and not witness.speaks_for_user:
+        outranked = rank(record.authority) > rank(witness.authority)
+        if outranked and not await witness.speaks_for_user(editor.connection, [record]):
             raise ToolError(f"{id} outranks what you have read. Only the user can withdraw it.")
         if site.run.dry:
             return await call.complete(REHEARSAL, outcome="simulated", ledger=ledger)

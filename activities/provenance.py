@@ -15,6 +15,7 @@ from perdure.definitions.memory import Memory
 from perdure.errors import ToolError
 from perdure.messages.residents import scope_of
 from perdure.store import memories, memory_revision, payloads
+from perdure.store.database import Connection
 from perdure.store.entries import RUN
 from perdure.store.memories import Authority, Proposal, Record, Tier, rank
 from perdure.store.residents import Home
@@ -117,9 +118,15 @@ class Witness:
         """That of anything which it says in its own words."""
         return weakest(["tool" if self.exposed else "agent", *(each.authority for each in self.seen)])
 
-    @property
-    def speaks_for_user(self) -> bool:
-        return bool(self.setting.words) and not self.exposed
+    async def speaks_for_user(self, connection: Connection, records: list[Record]) -> bool:
+        """Whether a wish to overrule these records can be put down to the user's message."""
+        if self.exposed or not self.setting.words:
+            return False
+        if self.authority != "tool":
+            return True
+        # Outside text that was remembered is in sight, so the user must have brought the matter up.
+        own = {each.id for each in records if each.authority == "user"}
+        return own == await memories.mentioned(connection, own, self.setting.words)
 
     async def propose(self, tier: Tier, text: str, subject: str | None, based_on: list[str]) -> Proposal:
         run = self.site.ledger.run

@@ -56,7 +56,7 @@ class Residence:
                 await self._finish(task, run)
             else:
                 try:
-                    async with self.home.connection.transaction():
+                    async with self.home.attempt(self.database):
                         await self._begin(task)
                 except Forbidden:
                     return task, None

@@ -25,7 +25,7 @@ from perdure.store.memories import Editor, Proposal
 
 TENANT, SCOPE = "default", "/assistant"
 MOST_RATIO = 3
-_PROSE = re.compile(r"^[ \t]*#? *((?:[A-Za-z][A-Za-z'-]*[,.]? ){6,}[A-Za-z]+[,.]?)$", re.MULTILINE)
+_PROSE = re.compile(r"^[ \t#]*+((?:[A-Za-z][A-Za-z'-]*+[,.]? ){6,}+[A-Za-z]++[,.]?)$", re.MULTILINE)
 
 
 def sentences(count: int, chance: random.Random) -> list[str]:

@@ -54,9 +54,9 @@ async def run_agent_worker(app: App, settings: Settings) -> None:
 async def announce(runtime: Runtime) -> None:
     """Publish the app's pipelines, and wake the runs that this code may change something for."""
     pipelines, queue = runtime.app.pipelines.values(), runtime.settings.task_queue
-    described = {pipeline.name: pipeline.describe() | {"residents": []} for pipeline in pipelines}
+    described = {pipeline.name: pipeline.describe() for pipeline in pipelines}
     for resident in runtime.app.residents.values():
-        described[resident.pipeline.name]["residents"].append(resident.name)
+        described[resident.pipeline.name].setdefault("residents", []).append(resident.name)
     await catalog.publish(runtime.database, queue, list(described.values()))
     runtime.searchable = await _searchable(runtime.temporal)
 

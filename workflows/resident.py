@@ -19,7 +19,7 @@ from perdure.workflows.execution import wait_for
 from perdure.workflows.pipeline import PipelineWorkflow
 
 _REFUSALS_KEPT = 20
-_RETRY = RetryPolicy(initial_interval=timedelta(seconds=0.25), maximum_interval=timedelta(seconds=10))
+_RETRY = RetryPolicy(initial_interval=timedelta(seconds=0.25), maximum_interval=timedelta(seconds=30))
 # A task is waited for as a child. One that somebody else started can only be asked after.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 300.0
 # A longer sleep is taken in parts, since Temporal bounds a timer.
@@ -143,7 +143,12 @@ class ResidentWorkflow:
 
 async def _ask(activity: ResidentActivity, message: Message) -> Any:
     return await workflow.execute_local_activity(
-        activity.value, message.pack(), start_to_close_timeout=timedelta(minutes=10), retry_policy=_RETRY
+        activity.value,
+        message.pack(),
+        start_to_close_timeout=timedelta(minutes=10),
+        retry_policy=_RETRY,
+        # Longer pauses become timers, so that an outage does not keep a worker from stopping.
+        local_retry_threshold=timedelta(seconds=2),
     )
 
 

@@ -261,11 +261,8 @@ class MemoryHandle:
 async def _public(connection: Connection, records: list[Record]) -> list[MemoryRecord]:
     sources = await memories.sources_of(connection, [each.id for each in records])
     names = await memories.run_ids(connection, [each.run for each in records if each.run])
-    return [
-        MemoryRecord(
-            **vars(each) | {"run": each.run and names.get(each.run)},
-            by=each.author,
-            sources=sources.get(each.id, []),
-        )
-        for each in records
-    ]
+    found = []
+    for each in records:
+        links = {"run": each.run and names.get(each.run), "sources": sources.get(each.id, [])}
+        found.append(MemoryRecord.model_validate(vars(each) | links | {"by": each.author}))
+    return found

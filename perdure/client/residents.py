@@ -139,7 +139,9 @@ class ResidentHandle:
     async def _shown(self, connection: Connection, task: Queued) -> ResidentTask:
         given = task.id if task.id.isprintable() else None
         shown = ResidentTask(number=task.number, id=given, kind=task.kind, status="queued", at=task.at)
-        run = task.run and await runs.current(Ledger(self._database, self.tenant, task.run, b"", connection))
+        # Only for reading, which needs no key.
+        ledger = Ledger(self._database, self.tenant, task.run, b"", connection) if task.run else None
+        run = await runs.current(ledger) if ledger else None
         shown.run = run.id if run else None
         if task.body is None or (run and run.key is None):
             shown.status = "erased"
@@ -147,14 +149,13 @@ class ResidentHandle:
         shown.name, shown.text = task.body.get("name", ""), task.body.get("text", "")
         for promise in await memories.by_ids(connection, [task.memory] if task.memory else []):
             shown.text = promise.text
-        if run is None:
+        if ledger is None or run is None:
             shown.status = "cancelled" if task.finished else "queued"
         elif not task.finished:
             # It counts as under way until its episode is written and its VMs are handed back.
             shown.status = "waiting" if run.waiting else "running"
         else:
             shown.status = "waiting" if run.waiting else run.status
-            ledger = Ledger(self._database, self.tenant, run.uid, run.key or b"", connection)
             ended = (await ledger.stream(RUN)).last("ended")
             outcome = (ended.payload or {}) if ended and run.ended else {}
             shown.result = outcome.get("result")

@@ -107,7 +107,7 @@ class Proposal:
 
 
 def _record(row: asyncpg.Record) -> Record:
-    values = dict(row) | {"text": payloads.decode(row["body"]) if row["body"] else ""}
+    values: dict[str, Any] = dict(row) | {"text": payloads.decode(row["body"]) if row["body"] else ""}
     if row["status"] == "active" and row["lapsed"]:
         values["status"] = "expired"
     return Record(**{each.name: values[each.name] for each in fields(Record)})
@@ -205,9 +205,21 @@ async def echoed(connection: Connection, ids: Collection[str], text: str, given:
 
 def prose(value: Any) -> str:
     """The texts and numbers in JSON data, without its keys and punctuation."""
-    if isinstance(value, dict | list):
-        return " ".join(map(prose, value.values() if isinstance(value, dict) else value))
-    return "" if value is None or isinstance(value, bool) else str(value)
+    # No recursion, since a model can nest its arguments to any depth.
+    texts, left = [], [value]
+    while left:
+        item = left.pop()
+        if isinstance(item, dict | list):
+            left += reversed(item.values() if isinstance(item, dict) else item)
+        elif item is not None and not isinstance(item, bool):
+            texts.append(str(item))
+    return " ".join(texts)
+
+
+async def mentioned(connection: Connection, ids: Collection[str], text: str) -> set[str]:
+    """The records whose subject or text shares a word with `text`."""
+    query = "SELECT id FROM memories WHERE id = ANY($1) AND terms && ARRAY(SELECT all_memory_words($2))"
+    return {row["id"] for row in await connection.fetch(query, list(ids), searchable(text))}
 
 
 async def results_in(ledger: Ledger, step: str | None = None, before: int | None = None) -> list[Entry]:

@@ -1,5 +1,6 @@
 """The way back: writes checked against what is held, revisions, rollback and consolidation."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import nullcontext, suppress
@@ -8,7 +9,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from perdure.store import effects, memories, runs
-from perdure.store.database import Connection, Database, Erased
+from perdure.store.database import Connection, Database, Erased, wrapped
 from perdure.store.entries import Draft
 from perdure.store.ledger import Ledger
 from perdure.store.memories import FALLEN, Editor, Proposal, Record, rank
@@ -61,7 +62,7 @@ async def supersede(editor: Editor, old: Collection[Record], new: Proposal) -> R
         await editor.mark(confirmed, "merged", "confirmed")
     gone = {*editor.fallen, *confirmed}
     sources = [each for each in new.sources if each.id not in gone]
-    record = await editor.insert(Proposal(**vars(new) | {"sources": sources}))
+    record = await editor.insert(dataclasses.replace(new, sources=sources))
     if old:
         await editor.connection.execute(
             "UPDATE memories SET successor = $2 WHERE id = ANY($1)", [each.id for each in old], record.id
@@ -121,6 +122,14 @@ async def consolidate(editor: Editor, scope: str) -> None:
         f"SELECT id FROM memories WHERE {mine} AND valid_until <= $2", scope, editor.now
     )
     await editor.fell([row["id"] for row in lapsed], "expired", "its time ran out")
+    # One episode that falls takes its summary along. The others are then summarised anew.
+    orphans = await editor.connection.fetch(
+        """SELECT m.id FROM memories m JOIN memories summary ON summary.id = m.successor
+        WHERE m.tenant = current_tenant() AND m.scope = $1 AND m.status = 'summarised'
+            AND summary.status = ANY($2)""",
+        *(scope, FALLEN),
+    )
+    await editor.mark([row["id"] for row in orphans], "active", "its summary no longer stands")
     alike = await editor.connection.fetch(
         f"""SELECT array_agg(id ORDER BY array_position($2::text[], authority) DESC, number) FROM memories
         WHERE {mine} AND tier IN ('semantic', 'procedural') AND valid_from <= $3
@@ -161,7 +170,7 @@ async def alert(
         found = []
         for uid, key in rows:
             ledger = Ledger(database, tenant, uid, key, session)
-            with suppress(Erased):
+            with suppress(Erased), wrapped(database.url):
                 await ledger.append([Draft("rebuild_request", "!rebuild", {"target": None}, topic="notice")])
                 found.append(await runs.current(ledger))
     return found

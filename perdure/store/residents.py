@@ -1,7 +1,8 @@
 """Residents: each one's queue of tasks, its triggers, and where its VMs stand."""
 
 import itertools
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import Any, Self
@@ -12,7 +13,7 @@ import asyncpg
 from perdure.errors import Conflict
 from perdure.messages.residents import resident_workflow_id, task_run_id
 from perdure.store import memory_revision, payloads, runs
-from perdure.store.database import Connection, Database
+from perdure.store.database import Connection, Database, wrapped
 from perdure.store.entries import RUN, Draft
 from perdure.store.ledger import Ledger
 from perdure.store.memories import Editor
@@ -97,6 +98,13 @@ class Home:
     @classmethod
     async def of_run(cls, connection: Connection, run: UUID) -> Self | None:
         return await cls._one(connection, "uid = (SELECT resident FROM resident_tasks WHERE run = $1)", run)
+
+    @asynccontextmanager
+    async def attempt(self, database: Database) -> AsyncIterator[None]:
+        """Work that the database may refuse, without undoing the rest of the transaction."""
+        with wrapped(database.url):
+            async with self.connection.transaction():
+                yield
 
     async def save(self) -> None:
         await self.connection.execute(

@@ -188,6 +188,23 @@ async def test_commitments_fire_at_a_time_or_on_an_event_unless_cancelled(harnes
     assert await aide.commitments() == []
 
 
+async def test_a_message_waits_while_the_tenant_is_at_its_quota(harness, client):
+    handled, aide = [], client.resident("aide")
+    await client.set_limits(open_runs=0)
+    async with harness.serve(recorder(handled)):
+        await aide.send("first")
+        workflow = await workflow_of(harness, client)
+
+        async def asleep():
+            return (await workflow.fetch_history()).events[-1].HasField("timer_started_event_attributes")
+
+        await eventually(asleep)
+        assert (await aide.task(1)).status == "queued"
+        await client.set_limits(open_runs=1)
+        await ask(aide, "second")
+    assert handled == ["first", "second"]
+
+
 async def test_a_redeploy_changes_the_schedules_of_a_sleeping_resident(harness, client):
     handled, aide = [], client.resident("aide")
     async with harness.serve(recorder(handled, schedules={"yearly": "0 0 29 2 *"})):
