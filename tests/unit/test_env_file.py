@@ -18,7 +18,7 @@ CLEAN = "PERDURE_MODEL=modèle\nPASSWORD=a${b}c#d\n"
 @pytest.fixture
 def environment(monkeypatch):
     empty = {}
-    monkeypatch.setattr(env_file, "os", SimpleNamespace(environ=empty, path=os.path))
+    monkeypatch.setattr(env_file, "os", SimpleNamespace(environ=empty, path=os.path, fsdecode=os.fsdecode))
     return empty
 
 

@@ -26,7 +26,8 @@ def load_env_file(path: Path) -> None:
         variables[line.key] = line.value
     for name, value in variables.items():
         if not os.environ.get(name):
-            os.environ[name] = value
+            # The same bytes under any locale.
+            os.environ[name] = os.fsdecode(value.encode())
 
 
 def _is_name(name: str) -> bool:
