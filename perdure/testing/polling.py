@@ -4,11 +4,17 @@ import asyncio
 import inspect
 import time
 from collections.abc import Awaitable, Callable
-from typing import TypeVar, cast
+from typing import TypeVar, cast, overload
 
 T = TypeVar("T")
 
 
+@overload
+async def eventually(
+    probe: Callable[[], Awaitable[T | None]], *, timeout: float = ..., interval: float = ...
+) -> T: ...
+@overload
+async def eventually(probe: Callable[[], T | None], *, timeout: float = ..., interval: float = ...) -> T: ...
 async def eventually(
     probe: Callable[[], Awaitable[T | None] | T | None], *, timeout: float = 60, interval: float = 0.05
 ) -> T:
