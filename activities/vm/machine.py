@@ -5,7 +5,7 @@ command that has no checkpoint yet. The host is told that on every call, and dis
 """
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from perdure.activities import faults, workspace
@@ -23,6 +23,7 @@ from perdure.vmhost import Checkpoint, Spec, Vm, VmHost, VmLost
 
 # Settings of a sandbox that bear on each command, not on the machine.
 _PER_COMMAND = ("timeout", "output_limit")
+_CONSOLE_MARK = 4096
 
 
 @dataclass
@@ -30,6 +31,8 @@ class Hosting:
     host: VmHost
     # For each VM, the position that last used it. The proxy's requests are recorded there.
     users: Recent[Site]
+    # For each VM, the end of its console as last recorded.
+    consoles: Recent[str] = field(default_factory=lambda: Recent(1024))
 
 
 @dataclass
@@ -40,6 +43,7 @@ class Machine:
     vm: Vm
     settings: dict[str, Any]
     last: Entry | None
+    consoles: Recent[str]
 
     @classmethod
     async def open(cls, hosting: Hosting, site: Site) -> "Machine":
@@ -53,7 +57,7 @@ class Machine:
         vm = Vm(site.ref.tenant, lent or f"{site.ref.run}/{name}", spec)
         if site.path:
             hosting.users.put(vm.id, site)
-        return cls(hosting.host, site, name, vm, settings, last[0] if last else None)
+        return cls(hosting.host, site, name, vm, settings, last[0] if last else None, hosting.consoles)
 
     @property
     def base(self) -> str | None:
@@ -106,6 +110,18 @@ class Machine:
         """A live VM may have run on from the very snapshot that the run went back to, so it is dropped."""
         if self.last and self.last.epoch != self.site.ref.epoch:
             await self.host.release(self.vm)
+
+    async def record_console(self) -> None:
+        """Put what the guest has logged since the last time in the ledger, where it outlasts the host."""
+        text = await self.host.logs(self.vm)
+        known = self.consoles.get(self.vm.id) or ""
+        news = text.partition(known)[2] if known and known in text else text
+        if news.strip():
+            draft = self.site.draft(
+                "console", {"sandbox": self.name}, news, topic="console", position="!console"
+            )
+            await self.site.ledger.append([draft])
+            self.consoles.put(self.vm.id, text[-_CONSOLE_MARK:])
 
     async def save(self) -> None:
         """Checkpoint the last command. If the VM is gone, record that the command is undone."""

@@ -10,6 +10,7 @@ from perdure.store.database import Superseded
 
 
 async def checkpoint(machine: Machine) -> Outcome:
+    await machine.record_console()
     await machine.save()
     return machine.outcome()
 
@@ -25,6 +26,7 @@ async def park(machine: Machine) -> Outcome:
     ):
         return machine.outcome()
     await machine.follow_rollback()
+    await machine.record_console()
     began = time.monotonic()
     saved = await machine.host.park(machine.vm, machine.base)
     faults.reach("after_snapshot", machine.site.ref, machine.name)
@@ -43,6 +45,7 @@ async def wake(machine: Machine) -> Outcome:
 
 async def release(machine: Machine) -> Outcome:
     """A run that has ended takes no checkpoint. If it is retried, a lost command is found out then."""
+    await machine.record_console()
     with contextlib.suppress(Superseded):
         await machine.save()
     if machine.lasting:

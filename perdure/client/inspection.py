@@ -236,6 +236,14 @@ class RunReader:
     async def _rules(self, ledger: Ledger) -> dict[str, registry.Rule]:
         return await registry.load(ledger, (await self._started(ledger))["constraints"])
 
+    async def logs(self) -> dict[str, str]:
+        """For each VM, what its guest has written to the console. The text is the guest's: escape it."""
+        _, ledger = await self._open()
+        found: dict[str, str] = {}
+        for entry in await ledger.about("console"):
+            found[entry.facts["sandbox"]] = found.get(entry.facts["sandbox"], "") + entry.payload
+        return found
+
     async def board(self, name: str = "board") -> BoardState:
         """A shared board as it stands."""
         _, ledger = await self._open()

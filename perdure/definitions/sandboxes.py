@@ -31,6 +31,7 @@ class Sandbox:
     _: KW_ONLY
     memory_mib: int = 256
     disk_mib: int = 1024
+    cpus: int = 1
     packages: Sequence[str] = ()
     pip: Sequence[str] = ()
     warmup: str | None = None
@@ -48,6 +49,7 @@ class Sandbox:
         return {
             "memory_mib": at_least(self.memory_mib, 128, "Sandbox: memory_mib"),
             "disk_mib": at_least(self.disk_mib, 256, "Sandbox: disk_mib"),
+            "cpus": at_least(self.cpus, 1, "Sandbox: cpus"),
             "packages": names(self.packages, "Sandbox: packages"),
             "pip": names(self.pip, "Sandbox: pip"),
             "warmup": self.warmup,

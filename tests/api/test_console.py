@@ -4,7 +4,7 @@ import html
 import re
 from urllib.parse import quote
 
-from perdure import Agent, Approval, Each, Parallel, Pipeline, check, step, tool
+from perdure import Agent, Approval, Each, Model, Parallel, Pipeline, check, step, tool
 from perdure.testing import reply
 from tests.api.pipelines import ALL, INVOICE, doubtful, gated, guarded
 from tests.waiting import entries, has_status, open_request
@@ -106,6 +106,31 @@ async def test_a_request_shows_what_changed(harness, model, us):
     assert "Changed since" in words(renewed) and "No changes or warnings" not in words(renewed)
     for page in (void, renewed):
         assert re.search(r"<del>[^<]*100</del><ins>[^<]*250</ins>", page.text)
+
+
+async def test_a_request_is_flagged_as_compressed_stale_or_a_repeat(harness, model, us, monkeypatch):
+    @tool(effect="read")
+    def terms() -> str:
+        return "clause " * 20_000
+
+    @tool(effect="once", approval=True)
+    def sign() -> None: ...
+
+    model.script = [reply.call("terms"), reply.call("sign"), reply.text("Signed.")]
+    pipeline = Pipeline("sign", steps=[Agent("signer", tools=[terms, sign], model=Model(window=8192))])
+    http = await us.signed_in("approver")
+    async with harness.serve(pipeline):
+        run = await us.client.start(pipeline)
+        first = await open_request(run)
+        page = words(await http.get(f"/inbox/{first.id}"))
+        assert "Worked out from compressed input" in page and "May be stale" not in page
+        await us.client.approve(first.id)
+        await run.result(60)
+        await run.rollback("signer")
+        second = await open_request(run, first)
+    assert "This would repeat an earlier call" in words(await http.get(f"/inbox/{second.id}"))
+    monkeypatch.setattr("perdure.workers.console.formats._STALE_SECONDS", 0)
+    assert "May be stale" in words(await http.get(f"/inbox/{second.id}"))
 
 
 async def test_markup_stays_text_on_every_page(harness, model, us):

@@ -82,7 +82,10 @@ async def test_a_lost_vm_goes_back_to_its_checkpoint_and_everyone_is_told(
         shipped.append(1)
 
     model.script = turns(
-        shell("echo one >> log"), shell("echo two >> log"), reply.call("ship"), shell("cat log")
+        shell("echo one >> log; echo hello > /dev/console"),
+        shell("echo two >> log"),
+        reply.call("ship"),
+        shell("cat log"),
     )
     lose_vm_after(turn=1)
     async with hosting(harness, Pipeline("p", steps=[Agent("agent", tools=[ship], sandbox=Sandbox())])):
@@ -91,6 +94,7 @@ async def test_a_lost_vm_goes_back_to_its_checkpoint_and_everyone_is_told(
     # The model asked to ship believing that "two" was written.
     assert shipped == []
     assert 'This was undone: shell({"command":"echo two >> log"})' in model.requests[-1].text
+    assert (await harness.cli("logs", run.id, "--json")).json()["agent"].count("hello") == 1
     [rewound] = await entries(run, "rewound")
     [undone] = [entry for entry in await run.ledger() if entry.seq in rewound.facts["commands"]]
     assert undone.payload == {"command": "echo two >> log"}
