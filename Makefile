@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help setup system-packages demo test test-firecracker chaos lint format
+.PHONY: help setup system-packages demo test test-live test-firecracker chaos lint format
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -13,7 +13,10 @@ demo: setup ## Run the procurement example; ARGS=--yes approves for you
 
 test: setup ## Run the tests on real Temporal, PostgreSQL and VMs; ARGS go to pytest
 	@sh scripts/system-packages.sh for-tests
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+
+test-live: setup ## Run pipelines on the real model PERDURE_MODEL at OPENAI_BASE_URL; ARGS go to pytest
+	$(BIN)/pytest -rsP --show-capture=stdout tests/live/real_model.py $(ARGS)
 
 test-firecracker: setup ## Run the VM tests on the firecracker and jailer on PATH; ARGS go to pytest
 	$(BIN)/python -m tests.firecracker $(ARGS)
