@@ -1,4 +1,4 @@
-# Temporal's dynamic configuration. Perdure works without either setting.
+# Temporal's dynamic configuration. Perdure works without these settings.
 
 # A worker takes a run's next call with no trip through the task queue.
 system.enableActivityEagerExecution:
@@ -6,3 +6,6 @@ system.enableActivityEagerExecution:
 # Tenants take turns on a task queue.
 matching.enableFairness:
   - value: true
+# A history can be deleted only this long after it closed, and an erasure waits for that.
+history.transferProcessorUpdateAckInterval:
+  - value: 1s

@@ -58,7 +58,9 @@ def test_each_command_in_the_text_exists_with_its_options(page):
     for span in spans(page, "code_inline"):
         if span.content.startswith("perdure "):
             command, words = find_command(span.content.translate(str.maketrans("[]|", "   ")).split()[1:])
-            known = {"--help", "--OPTION", *(name for each in command.params for name in each.opts)}
+            # A group, as in `perdure memory ... --scope`, stands for any of its commands.
+            meant = getattr(command, "commands", {"": command}).values()
+            known = {"--help", "--OPTION", *(name for c in meant for each in c.params for name in each.opts)}
             assert {word for word in words if word.startswith("--")} <= known, span.content
 
 

@@ -13,6 +13,8 @@ SEARCH_ATTRIBUTES = ("PerdureStatus", "PerdureTenant")
 _DYNAMIC_CONFIG = (
     "system.enableActivityEagerExecution=true",
     "matching.enableFairness=true",
+    # Temporal deletes a history only this long after it closed, and an erasure waits for that.
+    'history.transferProcessorUpdateAckInterval="1s"',
 )
 
 
