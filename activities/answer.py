@@ -59,7 +59,9 @@ def _parse(agent: Agent, reply: dict[str, Any]) -> Any:
     text = reply["content"] or ""
     if "finish" in reply:
         raise _Invalid(
-            "it was cut off" if reply["finish"] == "length" else "the server's content filter stopped it"
+            "it was cut off at the limit on a reply's tokens (max_tokens)"
+            if reply["finish"] == "length"
+            else "the server's content filter stopped it"
         )
     if agent.writes.is_text:
         return text
@@ -81,7 +83,7 @@ async def _send_back(site: Site, stream: Stream, problem: str) -> Outcome:
     earlier = before.last("invalid", after=site.ref.since)
     count = earlier.facts["count"] + 1 if earlier else 1
     if count > _MOST_CORRECTIONS:
-        await site.fail(f"{site.path} gave {count} answers in a row that do not fit its type.", problem)
+        await site.fail(f"{site.path} gave {count} answers in a row that could not be accepted:", problem)
     text = f"Your answer was not accepted: {problem}. Reply again, with the whole answer."
     await site.commit([site.draft("invalid", {"count": count}, text)], stream)
     return _ANOTHER_TURN

@@ -4,7 +4,6 @@ ALTER TABLE tenants
     ADD erased_at timestamptz,
     -- Counts withdrawals of what was granted. Temporal holds a copy, which shows up a restored database.
     ADD revision bigint NOT NULL DEFAULT 0;
-CREATE INDEX runs_unfinished ON runs (tenant) WHERE status = 'running';
 
 -- Null is no limit.
 CREATE TABLE tenant_limits (
