@@ -31,7 +31,12 @@ def load_settings(task_queue: str | None = None) -> Settings:
 def with_client(work: Callable[[Client], Awaitable[T]], tenant: str, task_queue: str | None = None) -> T:
     import asyncio
 
+    from temporalio.runtime import Runtime, TelemetryConfig
+
     from perdure.client import connect
+
+    # Temporal's core logs to standard output, where it would corrupt --json. Errors are raised anyway.
+    Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)), error_if_already_set=False)
 
     async def connected() -> T:
         client = await connect(settings=load_settings(task_queue), tenant=tenant)
