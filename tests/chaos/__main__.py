@@ -13,6 +13,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from temporalio.runtime import Runtime, TelemetryConfig
+
 from tests.chaos.campaign import campaign
 
 
@@ -30,6 +32,8 @@ def main():
 
     # Each kill of PostgreSQL would fill the terminal with the tracebacks of our own pool.
     logging.getLogger("asyncpg.pool").setLevel(logging.CRITICAL)
+    # Temporal's client warns of each retry on standard output, where the report goes.
+    Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)))
     home = Path(tempfile.mkdtemp(prefix="perdure-chaos-"))
     print(f"Logs are in {home}/dev/logs, and are kept if anything fails.", file=sys.stderr)
     report = asyncio.run(campaign(home, options.seed, options.faults, options.break_deduplication))

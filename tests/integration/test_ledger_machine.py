@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     precondition,
     rule,
@@ -77,6 +78,30 @@ class LedgerMachine(RuleBasedStateMachine):
         # What attempts have read, and may try to write on much later.
         self.views = []
         self.first_seen = {}
+
+    @initialize(order=st.permutations(range(6)))
+    def begin_with_a_past(self, order):
+        """Short sequences from an empty run seldom reach the states in which rollback is hard."""
+
+        def retried_call():
+            self.call("a", None)
+            self.try_again(0)
+            self.hear_late(0, 0, "refused")
+
+        def used_approval():
+            self.ask_for_approval("b", None, True)
+            self.spend(0)
+
+        episodes = [
+            retried_call,
+            used_approval,
+            lambda: self.ask_for_approval("a", 3600, True),
+            lambda: self.ask_for_approval("b", 0, False),
+            lambda: self.call("b", "ok"),
+            lambda: self.write("a", None, 0, "first"),
+        ]
+        for index in order:
+            episodes[index]()
 
     # Calls and writes
 
@@ -363,7 +388,7 @@ class LedgerMachine(RuleBasedStateMachine):
 
 def test_the_store_agrees_with_its_model(stack):
     effort = settings(
-        max_examples=25, stateful_step_count=50, deadline=None, suppress_health_check=list(HealthCheck)
+        max_examples=30, stateful_step_count=30, deadline=None, suppress_health_check=list(HealthCheck)
     )
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         database = runner.run(Database.connect(stack.env["PERDURE_DATABASE_URL"]))
