@@ -8,7 +8,7 @@ from email.utils import formatdate
 import pytest
 from pydantic import BaseModel
 
-from perdure import Agent, Call, Conflict, Model, Pipeline, RunFailed, ToolError, step, tool
+from perdure import Agent, Call, Conflict, Later, Model, Pipeline, RunFailed, ToolError, step, tool
 from perdure.messages.calls import HEARTBEAT_TIMEOUT
 from perdure.testing import eventually, reply
 from tests.waiting import entries, has_status, open_request
@@ -291,3 +291,16 @@ async def test_cancelling_lets_an_effect_under_way_finish_and_starts_no_other(ha
     assert done == ["first"]
     assert ([effect.status for effect in shown.not_undone], shown.requests) == (["happened"], [])
     assert len(await entries(run, "intent")) == 1
+
+
+async def test_a_callback_that_comes_too_late_still_settles_the_doubt(harness, client):
+    @step(effect="once")
+    def transfer(call: Call) -> str | Later:
+        return Later(timeout=0.1)
+
+    async with harness.serve(Pipeline("steps", steps=[transfer])):
+        run = await client.start("steps")
+        doubt = await open_request(run)
+        await run.send(doubt.key, "arrived")
+        assert await run.result(60) == "arrived"
+    assert (await client.request(doubt.id)).status == "void"

@@ -8,6 +8,7 @@ from perdure import (
     Agent,
     Approval,
     Call,
+    Choose,
     Conflict,
     InvalidInput,
     NotFound,
@@ -18,6 +19,7 @@ from perdure import (
     step,
     tool,
 )
+from perdure.client.temporal import connect_temporal
 from perdure.testing import eventually, reply
 from tests.waiting import entries, has_status, open_request
 
@@ -289,3 +291,27 @@ async def test_a_call_under_way_at_a_rollback_is_in_doubt_until_its_result_comes
         await client.reject(consent.id)
         assert await run.result(60) == "paid"
     assert calls == [1]
+
+
+async def test_a_run_that_is_undoing_its_failure_cannot_be_nudged_forward(harness, client):
+    tries = []
+
+    def refund():
+        raise ConnectionError
+
+    @step(effect="once", undo=refund)
+    def pay() -> None: ...
+
+    def choose():
+        tries.append(1)
+        return "ship" if len(tries) > 1 else "unknown"
+
+    steps = [pay, Choose("route", by=choose, cases={"ship": step(name="ship")(lambda: None)})]
+    async with harness.serve(Pipeline("buy", steps=steps, undo_on_failure=True)):
+        run = await client.start("buy")
+        doubt = await open_request(run)
+        await (await connect_temporal(harness.settings)).get_workflow_handle(run.id).terminate()
+        await run.retry()
+        await client.resolve(doubt.id, happened=None, wait=60)
+        assert "none of its cases" in (await has_status(run, "failed")).error
+    assert (tries, [effect.undo for effect in await run.effects()]) == ([1], ["done"])
