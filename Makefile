@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help setup system-packages demo test test-live test-firecracker chaos lint format
+.PHONY: help setup system-packages demo test test-live test-firecracker chaos bench lint format
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -24,6 +24,9 @@ test-firecracker: setup ## Run the VM tests on the firecracker and jailer on PAT
 chaos: setup ## Kill and freeze every process, and count the effects; ARGS go to the runner
 	$(BIN)/python -m tests.chaos $(ARGS)
 
+bench: .venv-bench/.installed ## Measure Perdure beside LangGraph, DBOS and Temporal's plugin; ARGS go to the runner
+	@.venv-bench/bin/python -m benchmarks.peers $(ARGS)
+
 lint: .venv/.installed ## Check style, types and the direction of imports
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -42,4 +45,11 @@ system-packages:
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements.txt
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable .
+	@touch $@
+
+# The peers have a virtualenv of their own, so that nothing else comes to need them.
+.venv-bench/.installed: benchmarks/requirements.txt pyproject.toml | .venv/.installed
+	test -x .venv-bench/bin/pip || $(BIN)/python -m venv .venv-bench
+	.venv-bench/bin/pip install --quiet --disable-pip-version-check --requirement benchmarks/requirements.txt
+	.venv-bench/bin/pip install --quiet --disable-pip-version-check --no-deps --editable .
 	@touch $@

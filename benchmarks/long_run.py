@@ -7,21 +7,18 @@ Turns take in turn a computation, a read and an effect, each with a result that 
 """
 
 import asyncio
-import contextlib
 import json
-import os
 import random
 import statistics
 import time
 from dataclasses import dataclass, field
 from itertools import pairwise
-from pathlib import Path
 from typing import Annotated, Any
 
 import asyncpg
 import typer
 
-from benchmarks.rig import new_stack, show
+from benchmarks.rig import cpu_seconds, new_stack, resident_mib, show
 from perdure import Agent, Model, Pipeline, tool
 from perdure.client import connect
 from perdure.client.temporal import connect_temporal
@@ -29,9 +26,7 @@ from perdure.testing import reply
 from perdure.testing.harness import Harness
 from perdure.testing.reply import Reply
 from perdure.testing.request import ModelRequest
-from perdure.workers.devstack import Process
 from perdure.workers.devstack.postgres import ADMIN
-from perdure.workers.devstack.process import process_tree
 
 WINDOW = 8192
 RULE = "Never skip a record."
@@ -103,20 +98,6 @@ class Script:
         return round((self.began[first + STRETCH] - self.began[first]) / STRETCH * 1000, 2)
 
 
-def _resident_mib(worker: Process) -> float:
-    status = Path(f"/proc/{worker.pid}/status").read_text()
-    return round(int(status.partition("VmRSS:")[2].split()[0]) / 1024, 1)
-
-
-def _cpu_seconds(process: Process) -> float:
-    """Of a process and its children, ended or not. Unlike elapsed time, it holds on a busy machine."""
-    ticks = 0
-    for pid in process_tree(process.pid):
-        with contextlib.suppress(OSError):
-            ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]))
-    return ticks / os.sysconf("SC_CLK_TCK")
-
-
 async def _reach(script: Script, turn: int, ended: "asyncio.Task[Any]") -> None:
     while len(script.began) <= turn:
         if ended.done():
@@ -146,10 +127,10 @@ async def _measure(harness: Harness, script: Script, kills: int, local: bool) ->
             await _reach(script, turn, ended)
             if turn in edges:
                 watched = {"worker": worker, "postgres": stack.postgres, "temporal": stack.temporal}
-                cpu[turn] = {name: _cpu_seconds(process) for name, process in watched.items()}
+                cpu[turn] = {name: cpu_seconds(process) for name, process in watched.items()}
             if turn in tenths:
                 stored = await admin.fetchval(_STORED) - empty
-                samples.append({"turn": turn, "stored_bytes": stored, "worker_mib": _resident_mib(worker)})
+                samples.append({"turn": turn, "stored_bytes": stored, "worker_mib": resident_mib(worker)})
             if turn in kill_at:
                 worker.kill()
                 worker = await harness.worker("benchmarks.long_run")

@@ -1,5 +1,6 @@
 """What every benchmark stands on: a stack of its own, and one way to print figures."""
 
+import contextlib
 import json
 import os
 import statistics
@@ -13,7 +14,8 @@ from perdure.client import Request, RunHandle
 from perdure.settings import Settings
 from perdure.testing import ScriptedModel, eventually
 from perdure.testing.harness import Harness
-from perdure.workers.devstack import Stack
+from perdure.workers.devstack import Process, Stack
+from perdure.workers.devstack.process import process_tree
 
 
 @asynccontextmanager
@@ -42,6 +44,20 @@ async def next_request(run: RunHandle, after: str | None = None, interval: float
         return next((request for request in shown.requests if request.id != after), None)
 
     return await eventually(opened, timeout=1800, interval=interval)
+
+
+def resident_mib(process: Process) -> float:
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return round(int(status.partition("VmRSS:")[2].split()[0]) / 1024, 1)
+
+
+def cpu_seconds(process: Process) -> float:
+    """Of a process and its children, ended or not. Unlike elapsed time, it holds on a busy machine."""
+    ticks = 0
+    for pid in process_tree(process.pid):
+        with contextlib.suppress(OSError):
+            ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def spread(seconds: Sequence[float]) -> dict[str, int]:

@@ -1,0 +1,1 @@
+"""Perdure beside its peers, on one machine, one model and one set of servers: `make bench`."""
