@@ -52,6 +52,7 @@ if TYPE_CHECKING:
         step,
         tool,
     )
+    from perdure.settings import Settings
     from perdure.workers.plugin import PerdurePlugin
     from perdure.workflows.child import execute_pipeline
 
@@ -88,6 +89,7 @@ __all__ = [
     "RunFailed",
     "RunHandle",
     "Sandbox",
+    "Settings",
     "SetupError",
     "Swarm",
     "Team",
@@ -106,6 +108,7 @@ _ELSEWHERE = {
     "Client": "client",
     "RunHandle": "client",
     "connect": "client",
+    "Settings": "settings",
     "PerdurePlugin": "workers.plugin",
     "execute_pipeline": "workflows.child",
 }

@@ -1,6 +1,5 @@
 """The VM worker: runs the VMs of one machine, for every app."""
 
-import asyncio
 import secrets
 import socket
 from collections.abc import AsyncIterator
@@ -93,8 +92,3 @@ async def vm_worker(settings: Settings) -> AsyncIterator[VmHost]:
         stack.callback(runtime.detach(erase_vms(runtime.database, host)).cancel)
         stack.callback(runtime.detach(keep_collecting(runtime.database, host.store)).cancel)
         yield host
-
-
-async def run_vm_worker(settings: Settings) -> None:
-    async with vm_worker(settings):
-        await asyncio.Event().wait()

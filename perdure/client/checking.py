@@ -10,8 +10,16 @@ from perdure.errors import InvalidInput
 from perdure.messages.depth import check_depth
 from perdure.store import payloads
 
+MAX_PAGE = 1000
 # A worker has the last word, with the app's own validators. These are the faults that none can mend.
 _CERTAIN = ("required", "type", "enum", "const", "additionalProperties")
+
+
+def check_page(limit: int, start: int | None = None, most: int = MAX_PAGE) -> None:
+    if not 1 <= limit <= most:
+        raise InvalidInput(f"A page holds 1 to {most} items, not {limit}.")
+    if not 0 <= (start or 0) < 2**63:
+        raise InvalidInput(f"{start} is no item's number.")
 
 
 def json_data(value: Any, what: str) -> Any:

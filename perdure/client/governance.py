@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel, ValidationError
 
 from perdure.client import erasing, withdrawals
+from perdure.client.checking import MAX_PAGE, check_page
 from perdure.client.erasing import ERASURE_WAIT, Erasure
 from perdure.client.link import Link
 from perdure.definitions.mcp import check_url, require_sdk
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 MIN_SECRET_LENGTH = 8
 MAX_SECRET_LENGTH = 65_536
 _SECRET_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,127}")
-_MAX_PAGE = 1000
 
 
 class Tenant(BaseModel):
@@ -49,9 +49,10 @@ class Governance:
     _link: Link
     tenant: str
 
-    async def tenants(self, *, after: str = "", limit: int = _MAX_PAGE) -> list[Tenant]:
+    async def tenants(self, *, after: str = "", limit: int = MAX_PAGE) -> list[Tenant]:
         """All tenants, by name. For the next page, pass the last one's `name` as `after`."""
-        return [Tenant(**row) for row in await tenants.page(self._link.database, after, _page(limit))]
+        check_page(limit)
+        return [Tenant(**row) for row in await tenants.page(self._link.database, after, limit)]
 
     async def limits(self) -> Limits:
         return (await tenants.grants(self._link.database, self.tenant)).limits
@@ -164,7 +165,8 @@ class Governance:
 
     async def erasures(self, *, after: int = 0, limit: int = 100) -> list[Erasure]:
         """Receipts, oldest first. For the next page, pass the last one's `number` as `after`."""
-        rows = await erasures.receipts(self._link.database, self.tenant, after, _page(limit))
+        check_page(limit, after)
+        rows = await erasures.receipts(self._link.database, self.tenant, after, limit)
         return [Erasure(**row) for row in rows]
 
     async def _vault(self) -> Vault:
@@ -175,12 +177,6 @@ class Governance:
         from perdure.store.oauth import Consents
 
         return Consents(self._link.database, await self._vault(), self.tenant)
-
-
-def _page(limit: int) -> int:
-    if not 1 <= limit <= _MAX_PAGE:
-        raise InvalidInput(f"A page holds 1 to {_MAX_PAGE} items, not {limit}.")
-    return limit
 
 
 def _check_secret_name(name: str) -> None:

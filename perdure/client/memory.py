@@ -9,6 +9,7 @@ from typing import Literal, get_args
 from temporalio.service import RPCError
 
 from perdure.client import erasing
+from perdure.client.checking import check_page
 from perdure.client.link import Link
 from perdure.client.memory_records import (
     MemoryAudit,
@@ -28,15 +29,6 @@ from perdure.messages.signals import WAKE
 from perdure.store import erasures, forgetting, memories, memory_revision, memory_search, requests, residents
 from perdure.store.database import Connection, Erased
 from perdure.store.memories import Authority, Editor, Proposal, Record, Tier, rank
-
-_MAX_PAGE = 1000
-
-
-def check_page(limit: int, start: int | None = None, most: int = _MAX_PAGE) -> None:
-    if not 1 <= limit <= most:
-        raise InvalidInput(f"A page holds 1 to {most} items, not {limit}.")
-    if not 0 <= (start or 0) < 2**63:
-        raise InvalidInput(f"{start} is no item's number.")
 
 
 def _check_text(text: str, what: str, most: int) -> str:
@@ -112,7 +104,7 @@ class MemoryHandle:
         It goes stale when a record in `based_on` falls, or when `source` is reported as `changed`.
         """
         _check_text(text, "A record", memories.MAX_TEXT)
-        _check_choice(tier, ("semantic", "procedural"), "tier to add to named")
+        _check_choice(tier, ("semantic", "procedural"), "writable tier")
         _check_choice(authority, memories.AUTHORITIES, "authority")
         _check_times(valid_from, valid_until)
         if subject is not None:

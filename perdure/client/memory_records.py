@@ -84,7 +84,7 @@ class MemoryErasure(BaseModel):
 class ResidentSummary(BaseModel):
     name: str
     tasks: int
-    waiting: int
+    unfinished: int
     created_at: datetime
 
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from perdure.client import checking
 from perdure.client.link import Link, ticks
-from perdure.client.memory import MemoryHandle, check_page
+from perdure.client.memory import MemoryHandle
 from perdure.client.memory_records import Commitment, ResidentSummary, ResidentTask
 from perdure.client.temporal import reaching
 from perdure.definitions.values import problems
@@ -33,7 +33,7 @@ from perdure.store.residents import Home, Queued
 
 
 async def page(link: Link, tenant: str, after: str, limit: int) -> list[ResidentSummary]:
-    check_page(limit)
+    checking.check_page(limit)
     async with link.database.session(tenant) as connection:
         found = await residents.page(connection, after and check_resident(after), limit)
     return [ResidentSummary(**row) for row in found]
@@ -108,7 +108,7 @@ class ResidentHandle:
 
     async def tasks(self, *, after: int = 0, limit: int = 100) -> list[ResidentTask]:
         """Oldest first. For the next page, pass the last one's `number` as `after`."""
-        check_page(limit, after)
+        checking.check_page(limit, after)
         async with self._database.session(self.tenant) as connection:
             home = await Home.find(connection, self.name)
             found = await home.tasks(after, limit) if home else []

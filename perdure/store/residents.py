@@ -122,9 +122,6 @@ class Home:
     async def unfinished(self, limit: int | None = None) -> list[Queued]:
         return await self._tasks("NOT finished ORDER BY number LIMIT $2", limit)
 
-    async def task_of(self, run: UUID) -> Queued:
-        return (await self._tasks("run = $2", run))[0]
-
     async def post(
         self, id: str, kind: str, body: dict[str, Any], memory: str | None = None
     ) -> tuple[Queued, bool]:
@@ -206,7 +203,7 @@ class Home:
 async def page(connection: Connection, after: str, limit: int) -> list[dict[str, Any]]:
     rows = await connection.fetch(
         """SELECT name, tasks, created_at,
-            (SELECT count(*) FROM resident_tasks WHERE resident = uid AND NOT finished) AS waiting
+            (SELECT count(*) FROM resident_tasks WHERE resident = uid AND NOT finished) AS unfinished
         FROM residents WHERE tenant = current_tenant() AND name > $1 ORDER BY name LIMIT $2""",
         *(after, limit),
     )

@@ -6,7 +6,6 @@ import asyncio
 import json
 import os
 import subprocess
-import sys
 import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -16,13 +15,12 @@ from typing import TYPE_CHECKING, Any
 
 from perdure.testing.model import ScriptedModel
 from perdure.workers.devstack import Process, Stack
+from perdure.workers.devstack.process import PERDURE
 
 if TYPE_CHECKING:
     from perdure.client import Client
     from perdure.definitions import App, Pipeline, Resident
     from perdure.settings import Settings
-
-PERDURE = (sys.executable, "-m", "perdure.workers.cli")
 
 
 @dataclass(frozen=True)

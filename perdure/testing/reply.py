@@ -7,6 +7,8 @@ from typing import Any, Self
 
 from pydantic_core import to_jsonable_python
 
+__all__ = ["Raw", "Reply", "ToolCall", "call", "calls", "error", "json", "text"]
+
 
 @dataclass(frozen=True)
 class ToolCall:

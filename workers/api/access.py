@@ -11,7 +11,6 @@ from perdure.settings import Settings
 from perdure.store import Database, keys, tokens
 from perdure.store.tokens import Token
 
-VIEWER = "viewer"
 STARTER = "starter"
 APPROVER = "approver"
 ADMIN = "admin"

@@ -21,14 +21,14 @@ from perdure.workers.cli import (
     erasure,
     init,
     inspect,
-    logs,
     mcp,
     memory,
     processes,
     residents,
     runs,
-    serve,
     tenants,
+    tokens,
+    webhooks,
 )
 from perdure.workers.cli.terminal import complain
 
@@ -48,7 +48,6 @@ for module in (
     init,
     runs,
     inspect,
-    logs,
     decide,
     agents,
     contracts,
@@ -57,7 +56,8 @@ for module in (
     erasure,
     tenants,
     processes,
-    serve,
+    tokens,
+    webhooks,
     mcp,
     doctor,
 ):

@@ -37,7 +37,8 @@ TaskQueue = Annotated[
 ]
 By = Annotated[str | None, typer.Option(help="Who is acting, for the ledger.  [default: your login name]")]
 Wait = Annotated[bool, typer.Option("--wait", help="Wait for the end. Exit 0 if the run completed, else 1.")]
-
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask.")]
+Limit = Annotated[int, typer.Option(min=1, help="At most this many.")]
 Reason = Annotated[str, typer.Option(help="Why, for the ledger and the agent.")]
 
 DEFAULT_TENANT = "default"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,7 +10,6 @@ from perdure.errors import InvalidInput
 from perdure.workers.cli import views
 from perdure.workers.cli.arguments import (
     DEFAULT_TENANT,
-    PAGE,
     AsJson,
     By,
     Reason,
@@ -18,11 +17,8 @@ from perdure.workers.cli.arguments import (
     Tenant,
     read_json,
 )
-from perdure.workers.cli.running import with_client
+from perdure.workers.cli.running import every_page, with_client
 from perdure.workers.cli.terminal import one_line, print_json, print_table, say
-
-if TYPE_CHECKING:
-    from perdure.client import Client, Request
 
 commands = typer.Typer()
 
@@ -41,7 +37,7 @@ def inbox(
         else:
             views.print_request(found, tenant)
         return
-    requests = with_client(_all_open, tenant)
+    requests = with_client(lambda client: every_page(client.inbox, "number"), tenant)
     if as_json:
         print_json(requests)
         return
@@ -109,10 +105,3 @@ def resolve(
         lambda client: client.resolve(request, happened=value, retry=retry, by=by, reason=reason), tenant
     )
     views.print_sent(sent, f"Resolved {request}", as_json)
-
-
-async def _all_open(client: Client) -> list[Request]:
-    requests: list[Request] = []
-    while page := await client.inbox(after=requests[-1].number if requests else 0, limit=PAGE):
-        requests += page
-    return requests

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perdure.errors import InvalidInput
-from perdure.workers.cli.arguments import DEFAULT_TENANT, PAGE, AsJson, Tenant
-from perdure.workers.cli.running import with_client
+from perdure.workers.cli.arguments import DEFAULT_TENANT, AsJson, Tenant, Yes
+from perdure.workers.cli.running import every_page, with_client
 from perdure.workers.cli.terminal import note, print_fields, print_json, print_table, printable
 
 if TYPE_CHECKING:
-    from perdure.client import Client
     from perdure.client.erasing import Erasure
 
 commands = typer.Typer()
@@ -30,7 +29,7 @@ Patience = Annotated[
 @commands.command()
 def erase(
     run_id: Annotated[str | None, typer.Argument(metavar="ID", help="The run's id.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Don't ask.")] = False,
+    yes: Yes = False,
     patience: Patience = 300,
     as_json: AsJson = False,
     tenant: Annotated[str, typer.Option(help="The tenant that the run belongs to.")] = DEFAULT_TENANT,
@@ -49,14 +48,7 @@ def erase(
 @commands.command()
 def erasures(as_json: AsJson = False, tenant: Tenant = DEFAULT_TENANT) -> None:
     """List the receipts of erasures."""
-
-    async def work(client: Client) -> list[Erasure]:
-        found: list[Erasure] = []
-        while page := await client.erasures(after=found[-1].number if found else 0, limit=PAGE):
-            found += page
-        return found
-
-    found = with_client(work, tenant)
+    found = with_client(lambda client: every_page(client.erasures, "number"), tenant)
     if as_json:
         print_json(found)
         return

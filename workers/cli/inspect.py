@@ -13,12 +13,21 @@ from rich.filesize import decimal
 
 from perdure.errors import InvalidInput, NotFound
 from perdure.workers.cli import views
-from perdure.workers.cli.arguments import DEFAULT_TENANT, MAX_NUMBER, PAGE, AsJson, RunId, TaskQueue, Tenant
-from perdure.workers.cli.running import with_client
-from perdure.workers.cli.terminal import as_text, print_json, print_table, say, status
+from perdure.workers.cli.arguments import (
+    DEFAULT_TENANT,
+    MAX_NUMBER,
+    PAGE,
+    AsJson,
+    Limit,
+    RunId,
+    TaskQueue,
+    Tenant,
+)
+from perdure.workers.cli.running import every_page, with_client
+from perdure.workers.cli.terminal import as_text, note, print_json, print_table, say, status
 
 if TYPE_CHECKING:
-    from perdure.client import Client, Explanation, Machine, RunSummary
+    from perdure.client import Client, Explanation, RunSummary
 
 commands = typer.Typer()
 
@@ -27,7 +36,7 @@ commands = typer.Typer()
 def runs(
     wanted: Annotated[str | None, typer.Option("--status", help="Only runs with this status.")] = None,
     pipeline: Annotated[str | None, typer.Option(help="Only runs of this pipeline.")] = None,
-    limit: Annotated[int, typer.Option(min=1, help="At most this many.")] = 100,
+    limit: Limit = 100,
     as_json: AsJson = False,
     tenant: Tenant = DEFAULT_TENANT,
 ) -> None:
@@ -186,6 +195,20 @@ def file(
 
 
 @commands.command()
+def logs(run_id: RunId, as_json: AsJson = False, tenant: Tenant = DEFAULT_TENANT) -> None:
+    """Print the guest logs of a run's VMs, up to their last checkpoints."""
+    found = with_client(lambda client: client.run(run_id).logs(), tenant)
+    if as_json:
+        print_json(found)
+        return
+    if not found:
+        note("No VM of this run has written to its console.")
+    for sandbox, text in found.items():
+        say((f"VM {sandbox}", "bold"))
+        say(text.replace("\r\n", "\n"))
+
+
+@commands.command()
 def pipelines(as_json: AsJson = False, task_queue: TaskQueue = None) -> None:
     """List the pipelines that workers have served."""
     served = with_client(lambda client: client.pipelines(), DEFAULT_TENANT, task_queue)
@@ -199,14 +222,7 @@ def pipelines(as_json: AsJson = False, task_queue: TaskQueue = None) -> None:
 @commands.command()
 def vm(as_json: AsJson = False, tenant: Tenant = DEFAULT_TENANT) -> None:
     """List VMs, with their tier and what they use."""
-
-    async def work(client: Client) -> list[Machine]:
-        machines: list[Machine] = []
-        while page := await client.vms(after=machines[-1].id if machines else "", limit=PAGE):
-            machines += page
-        return machines
-
-    machines = with_client(work, tenant)
+    machines = with_client(lambda client: every_page(client.vms, "id"), tenant)
     if as_json:
         print_json(machines)
         return

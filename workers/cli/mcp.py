@@ -101,9 +101,9 @@ def list_consents(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> N
     """List the servers that the tenant has been asked to consent to."""
     found = with_client(lambda client: client.consents(), tenant)
     if as_json:
-        print_json([{"url": url, "state": state} for url, state in found.items()])
+        print_json([{"url": url, "status": status} for url, status in found.items()])
     else:
-        print_table(("server", "state"), found.items(), empty="The tenant has given no consent.")
+        print_table(("server", "status"), found.items(), empty="The tenant has given no consent.")
 
 
 @group.command()

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import sys
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 import typer
 
 from perdure.errors import InvalidInput
-from perdure.workers.cli.arguments import DEFAULT_TENANT, AsJson, By, Tenant
+from perdure.workers.cli.arguments import DEFAULT_TENANT, AsJson, By, Limit, Tenant, Yes
 from perdure.workers.cli.running import with_client
 from perdure.workers.cli.terminal import note, one_line, print_fields, print_json, print_table, say
 
@@ -31,7 +31,7 @@ def list_records(
     tier: Annotated[str | None, typer.Option(help="episodic, semantic, procedural or commitment.")] = None,
     status: Annotated[str, typer.Option(help="Such as disputed or stale, or all.")] = "active",
     before: Annotated[int | None, typer.Option(help="Go on from this record's number.")] = None,
-    limit: int = 100,
+    limit: Limit = 100,
     as_json: AsJson = False,
     tenant: Tenant = DEFAULT_TENANT,
 ) -> None:
@@ -57,17 +57,18 @@ def add(
     text: Text,
     scope: Scope,
     subject: Annotated[str | None, typer.Option(help="What it is about. One record is held on each.")] = None,
-    procedural: Annotated[bool, typer.Option("--procedural", help="An instruction, not a fact.")] = False,
+    tier: Annotated[
+        str, typer.Option(help="semantic for a fact, procedural for an instruction.")
+    ] = "semantic",
     by: By = None,
     as_json: AsJson = False,
     tenant: Tenant = DEFAULT_TENANT,
 ) -> None:
     """Write a record, with the user's authority."""
+    # The client refuses any other tier, and names these two.
+    wanted = cast(Literal["semantic", "procedural"], tier)
     record = with_client(
-        lambda client: client.memory(scope).add(
-            text, subject=subject, tier="procedural" if procedural else "semantic", by=by
-        ),
-        tenant,
+        lambda client: client.memory(scope).add(text, subject=subject, tier=wanted, by=by), tenant
     )
     if as_json:
         print_json(record)
@@ -130,7 +131,7 @@ def rollback(
 @group.command()
 def erase(
     record: RecordId,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Don't ask.")] = False,
+    yes: Yes = False,
     by: By = None,
     as_json: AsJson = False,
     tenant: Tenant = DEFAULT_TENANT,

@@ -1,4 +1,4 @@
-"""The production processes: `worker`, `vmhost` and `migrate`."""
+"""The production processes: `worker`, `vmhost`, `serve` and `migrate`."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -31,14 +31,14 @@ def worker(
     settings = load_settings(task_queue)
     loaded = load_app(app)
 
-    async def serve() -> None:
+    async def work() -> None:
         from perdure.workers.agent import agent_worker
 
         async with agent_worker(loaded, settings):
             names = ", ".join(loaded.pipelines)
             await _stay_ready(f"serving {names} on the task queue {settings.task_queue}", ready_file)
 
-    until_signalled(serve(), log_level)
+    until_signalled(work(), log_level)
 
 
 @commands.command()
@@ -48,11 +48,33 @@ def vmhost(ready_file: ReadyFile = None, log_level: LogLevel = Level.info) -> No
 
     settings = load_settings()
 
-    async def serve() -> None:
+    async def work() -> None:
         async with vm_worker(settings):
             await _stay_ready(f"running VMs for the task queue {settings.vm_task_queue}", ready_file)
 
-    until_signalled(serve(), log_level)
+    until_signalled(work(), log_level)
+
+
+@commands.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8700,
+    task_queue: TaskQueue = None,
+    log_level: LogLevel = Level.info,
+) -> None:
+    """Serve the HTTP API and the console, and send webhooks. SIGTERM drains it."""
+    import asyncio
+
+    from perdure.workers.api.server import api_server
+
+    settings = load_settings(task_queue)
+
+    async def listen() -> None:
+        async with api_server(settings, host, port) as url:
+            say(f"Ready: the API and the console are at {url}")
+            await asyncio.Event().wait()
+
+    until_signalled(listen(), log_level)
 
 
 async def _stay_ready(doing: str, ready_file: Path | None) -> None:

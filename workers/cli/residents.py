@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perdure.errors import InvalidInput
-from perdure.workers.cli.arguments import DEFAULT_TENANT, PAGE, AsJson, TaskQueue, Tenant
-from perdure.workers.cli.running import with_client
+from perdure.workers.cli.arguments import DEFAULT_TENANT, AsJson, TaskQueue, Tenant
+from perdure.workers.cli.running import every_page, with_client
 from perdure.workers.cli.terminal import as_text, note, one_line, print_json, print_table, say, status
 
 if TYPE_CHECKING:
     import asyncio
 
     from perdure.client import Client
-    from perdure.client.memory_records import ResidentSummary, ResidentTask
+    from perdure.client.memory_records import ResidentTask
     from perdure.client.residents import ResidentHandle
 
 commands = typer.Typer()
@@ -81,8 +81,9 @@ class _Conversation:
                 sent = (await self.resident.send(line.strip())).number
 
     async def _latest(self) -> int:
-        found = [each for each in await _all_residents(self.client) if each.name == self.resident.name]
-        return found[0].tasks - found[0].waiting if found else 0
+        residents = await every_page(self.client.residents, "name")
+        found = [each for each in residents if each.name == self.resident.name]
+        return found[0].tasks - found[0].unfinished if found else 0
 
     async def see_through(self, number: int) -> ResidentTask:
         """Print a task's answer, and meanwhile whatever it waits for."""
@@ -152,21 +153,14 @@ def residents(
 ) -> None:
     """List the residents, or one resident's tasks."""
     if name is None:
-        found = with_client(_all_residents, tenant)
+        found = with_client(lambda client: every_page(client.residents, "name"), tenant)
         if as_json:
             print_json(found)
             return
-        rows = [(each.name, each.tasks, each.waiting, each.created_at) for each in found]
+        rows = [(each.name, each.tasks, each.unfinished, each.created_at) for each in found]
         print_table(("resident", "tasks", "unfinished", "since"), rows, empty="There is no resident yet.")
         return
-
-    async def read(client: Client) -> list[ResidentTask]:
-        tasks: list[ResidentTask] = []
-        while page := await client.resident(name).tasks(after=len(tasks), limit=PAGE):
-            tasks += page
-        return tasks
-
-    tasks = with_client(read, tenant)
+    tasks = with_client(lambda client: every_page(client.resident(name).tasks, "number"), tenant)
     if as_json:
         print_json(tasks)
         return
@@ -175,10 +169,3 @@ def residents(
         for t in tasks
     ]
     print_table(("task", "kind", "status", "run", "about", "answer"), lines, empty="It has had no task.")
-
-
-async def _all_residents(client: Client) -> list[ResidentSummary]:
-    found: list[ResidentSummary] = []
-    while page := await client.residents(after=found[-1].name if found else "", limit=PAGE):
-        found += page
-    return found

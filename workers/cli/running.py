@@ -9,11 +9,13 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from perdure.errors import InvalidInput
+from perdure.workers.cli.arguments import PAGE
 from perdure.workers.cli.terminal import printable
 
 if TYPE_CHECKING:
     from perdure.client import Client
     from perdure.settings import Settings
+    from perdure.store import Database
 
 T = TypeVar("T")
 
@@ -46,6 +48,33 @@ def with_client(work: Callable[[Client], Awaitable[T]], tenant: str, task_queue:
             await client.close()
 
     return asyncio.run(connected())
+
+
+def with_database(tenant: str, work: Callable[[Database], Awaitable[T]]) -> T:
+    import asyncio
+
+    from perdure.messages.positions import check_tenant
+    from perdure.store import Database
+    from perdure.store.schema import check_schema
+
+    async def connected() -> T:
+        database = await Database.connect(load_settings().require_database_url())
+        try:
+            await check_schema(database)
+            return await work(database)
+        finally:
+            await database.close()
+
+    check_tenant(tenant)
+    return asyncio.run(connected())
+
+
+async def every_page(page: Callable[..., Awaitable[list[T]]], cursor: str) -> list[T]:
+    """All that a client's listing method gives. `cursor` names the field that its `after` takes."""
+    found = await page(limit=PAGE)
+    while found and (more := await page(after=getattr(found[-1], cursor), limit=PAGE)):
+        found += more
+    return found
 
 
 def until_signalled(service: Coroutine[Any, Any, T], log_level: str = "warning") -> T | None:

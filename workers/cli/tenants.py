@@ -10,12 +10,11 @@ import typer
 from perdure.errors import InvalidInput, NotFound
 from perdure.workers.cli import erasure
 from perdure.workers.cli.arguments import DEFAULT_TENANT, AsJson
-from perdure.workers.cli.running import with_client
+from perdure.workers.cli.running import every_page, with_client
 from perdure.workers.cli.terminal import print_fields, print_json, print_table, say
 
 if TYPE_CHECKING:
     from perdure.client import Client
-    from perdure.client.governance import Tenant
 
 commands = typer.Typer()
 group = typer.Typer(help="Set tenants' limits and secrets, and erase tenants.", no_args_is_help=True)
@@ -33,7 +32,7 @@ def _quota(help: str) -> Any:
 @group.command("list")
 def list_tenants(as_json: AsJson = False) -> None:
     """List the tenants. One exists from its first run, limit or secret."""
-    found = with_client(_all, DEFAULT_TENANT)
+    found = with_client(lambda client: every_page(client.tenants, "name"), DEFAULT_TENANT)
     if as_json:
         print_json(found)
     else:
@@ -160,15 +159,9 @@ def _count(name: str, text: str) -> int | None:
         ) from None
 
 
-async def _all(client: Client) -> list[Tenant]:
-    found: list[Tenant] = []
-    while page := await client.tenants(after=found[-1].name if found else ""):
-        found += page
-    return found
-
-
 async def _describe(client: Client) -> dict[str, Any]:
-    tenant = next((each for each in await _all(client) if each.name == client.tenant), None)
+    known = await every_page(client.tenants, "name")
+    tenant = next((each for each in known if each.name == client.tenant), None)
     if tenant is None:
         raise NotFound(f"There is no tenant {client.tenant!r}. `perdure tenant list` lists them.")
     return tenant.model_dump() | {

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -11,10 +10,9 @@ from perdure.definitions import App
 from perdure.settings import Settings
 from perdure.workers.api.access import dev_token
 from perdure.workers.devstack.claims import LOOPBACK
-from perdure.workers.devstack.process import Process
+from perdure.workers.devstack.process import PERDURE, Process
 from perdure.workers.devstack.stack import Stack
 
-PERDURE = (sys.executable, "-m", "perdure.workers.cli")
 READY = "Ready"
 
 

@@ -5,12 +5,15 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from perdure.errors import SetupError
+
+PERDURE = (sys.executable, "-m", "perdure.workers.cli")
 
 # Leads the child's process group, and reads a pipe that only we hold. However we end, even by SIGKILL, the
 # pipe closes and the group is killed. So are the pids on the last line: frozen children in other groups.
