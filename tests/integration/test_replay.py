@@ -7,6 +7,7 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
 from perdure.workflows.pipeline import AnyPipeline
+from perdure.workflows.resident import RESIDENT_WORKFLOWS
 
 HISTORIES = sorted((Path(__file__).parents[1] / "released/histories").glob("*.json"))
 
@@ -14,7 +15,8 @@ HISTORIES = sorted((Path(__file__).parents[1] / "released/histories").glob("*.js
 @pytest.mark.parametrize("path", HISTORIES, ids=lambda path: path.stem)
 async def test_a_recorded_history_replays(path):
     history = WorkflowHistory.from_json(path.stem.rpartition(".")[2], path.read_text())
-    result = await Replayer(workflows=[AnyPipeline]).replay_workflow(history, raise_on_replay_failure=False)
+    replayer = Replayer(workflows=[AnyPipeline, *RESIDENT_WORKFLOWS])
+    result = await replayer.replay_workflow(history, raise_on_replay_failure=False)
     assert result.replay_failure is None
 
 
