@@ -10,7 +10,7 @@ from temporalio.converter import PayloadCodec
 from temporalio.worker import Replayer, Worker
 
 import perdure
-from perdure import Agent, Approval, PerdurePlugin, Pipeline, SetupError, step
+from perdure import Agent, Approval, PerdurePlugin, Pipeline, Resident, SetupError, Wakeup, step
 from perdure.testing import eventually
 from tests.integration.own_workflows import Fulfil, Label, Order, reserve
 from tests.waiting import has_status, open_request
@@ -85,6 +85,25 @@ async def test_it_serves_pipelines_beside_sandboxed_workflows_and_their_converte
     replayer = Replayer(workflows=[Fulfil], data_converter=CONVERTER, plugins=[plugin])
     for workflow_id in (parent.id, run.id):
         await replayer.replay_workflow(await temporal.get_workflow_handle(workflow_id).fetch_history())
+
+
+async def test_it_serves_a_resident_whose_task_waits_out_a_change_of_worker(harness):
+    @step
+    def echo(input: Wakeup) -> str:
+        return input.text.upper()
+
+    aide = Resident("aide", Pipeline("assist", input=Wakeup, steps=[Approval("ok"), echo]))
+    temporal = await Client.connect(harness.settings.temporal_address, data_converter=CONVERTER)
+    client = await harness.connect(tenant=harness.unique("t"), temporal=temporal)
+    resident = client.resident("aide")
+    async with own_worker(temporal, harness.task_queue, PerdurePlugin(aide)):
+        tasks = [await resident.send(text) for text in ("first", "second")]
+        await eventually(client.inbox)
+    async with own_worker(temporal, harness.task_queue, PerdurePlugin(aide)):
+        for task in tasks:
+            [request] = await eventually(client.inbox)
+            await client.approve(request.id, wait=60)
+            assert (await resident.wait(task.number, 60)).result == task.text.upper()
 
 
 async def test_a_child_on_a_perdure_worker_returns_a_large_result_or_says_why_not(harness):

@@ -115,6 +115,35 @@ async def test_cancelling_undoes_only_when_asked(harness, client):
             await run.rollback("car")
 
 
+async def test_a_rollback_lifts_a_cancellation_that_is_still_winding_down(harness, client):
+    undoing, rolled_back = asyncio.Event(), asyncio.Event()
+
+    async def refund():
+        undoing.set()
+        await rolled_back.wait()
+
+    @step(effect="idempotent", undo=refund)
+    def deposit() -> str:
+        return "paid"
+
+    async with harness.serve(Pipeline("buy", steps=[Approval("first"), deposit, Approval("last")])):
+        run = await client.start("buy")
+        first = await open_request(run)
+        await client.approve(first.id)
+        last = await open_request(run, first)
+        workflow = (await connect_temporal(harness.settings)).get_workflow_handle(run.id)
+        execution = (await workflow.describe()).run_id
+        await run.cancel(undo=True)
+        # The hook keeps open the execution that Temporal has cancelled, which can't be uncancelled.
+        await eventually(undoing.is_set)
+        await run.rollback("first")
+        rolled_back.set()
+        again = await open_request(run, first, last)
+        assert (again.step, (await workflow.describe()).run_id) == ("first", execution)
+        await client.reject(again.id)
+        await has_status(run, "rejected")
+
+
 @pytest.mark.parametrize("opted_in", [False, True])
 async def test_a_failure_undoes_only_if_the_pipeline_opts_in(harness, client, opted_in):
     log = []
