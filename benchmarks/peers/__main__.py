@@ -13,11 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.peers import report, targets
+from benchmarks import waiting
+from benchmarks.peers import plot, report, targets
 from benchmarks.peers.contenders import CONTENDERS
 from benchmarks.peers.measures import duplicates, long, sequence, throughput, turn
-from benchmarks.peers.measures.rounds import Figures
 from benchmarks.peers.targets import LOCAL, ORDINARY, PLUGIN
+from benchmarks.rounds import Figures
 
 _PEERS = ("langgraph", "dbos", PLUGIN)
 _RACE = (LOCAL, "langgraph", "langgraph-tuned", "dbos", "dbos-tuned", PLUGIN)
@@ -64,6 +65,13 @@ MEASURES = {
         5,
         (LOCAL, ORDINARY, "temporal-1", "temporal-4", "temporal-4-model"),
     ),
+    "waiting": Measure(
+        "{} waiting runs, against 100",
+        lambda names, *sizes: waiting.measure(*sizes),
+        ("waiting_runs", "quiet_seconds"),
+        5,
+        (LOCAL,),
+    ),
     "duplicates": Measure(
         "Duplicate payments after a kill",
         duplicates.measure,
@@ -80,6 +88,8 @@ _SIZES = {
     "runs": (20, "throughput: runs at once"),
     "turns_each": (20, "throughput: the length of each run"),
     "repeats": (10, "sequence: runs in a round"),
+    "waiting_runs": (10_000, "waiting: how many runs wait"),
+    "quiet_seconds": (60, "waiting: how long they are watched"),
 }
 
 
@@ -139,15 +149,28 @@ def main() -> None:
     parser.add_argument(
         "--from", dest="saved", type=Path, nargs="+", action="extend", metavar="FILE", help="merge saved JSON"
     )
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the figures, as .svg or .png")
     options = parser.parse_args()
+    # Said now, and not after a quarter of an hour.
+    if options.plot and options.plot.suffix not in (".svg", ".png"):
+        parser.error("--plot takes a .svg or .png file")
+    if options.waiting_runs < waiting.FEW:
+        parser.error(f"--waiting-runs is at least {waiting.FEW}")
+    for file in filter(None, (options.plot, options.save)):
+        if not file.parent.is_dir():
+            parser.error(f"there is no folder {file.parent}")
+    for file in options.saved or ():
+        if not file.is_file():
+            parser.error(f"there is no file {file}")
     found = merge(options.saved) if options.saved else asyncio.run(measure(options))
     if not found["measures"]:
         parser.error("none of those contenders takes part in those measures")
     found["targets"] = targets.verdicts(found["measures"])
-    print(json.dumps(found) if options.json else "\n".join(report.lines(found)))
     if options.save:
         options.save.write_text(json.dumps(found, indent=1))
-    sys.exit(0 if all(verdict["met"] for verdict in found["targets"]) else 1)
+    if options.plot:
+        plot.draw(found, options.plot)
+    report.conclude(found, options.json)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """A report: where it was measured, and its figures as text."""
 
+import json
 import os
 import platform
+import sys
 from collections.abc import Iterator, Mapping
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 _PACKAGES = (
     "perdure",
@@ -18,22 +20,29 @@ _PACKAGES = (
     "temporalio-openai-agents",
     "openai-agents",
 )
-_WITH_SPREAD = ("ms", "turns_a_second", "times_payloads", "duplicates")
+_WITH_SPREAD = ("ms", "turns_a_second", "times_payloads", "duplicates", "inbox_ms", "approve_ms", "resume_ms")
 
 
 def machine() -> dict[str, Any]:
     model = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0]
+    installed = {each.name: each.version for each in distributions()}
     return {
         "cpu": model.strip("\t :") or platform.machine(),
         "cores": len(os.sched_getaffinity(0)),
         "memory_gib": round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30, 1),
         "load_at_start": round(os.getloadavg()[0], 2),
         "python": platform.python_version(),
-        **{package: version(package) for package in _PACKAGES},
+        **{package: installed[package] for package in _PACKAGES if package in installed},
     }
 
 
-def lines(report: Mapping[str, Any]) -> Iterator[str]:
+def conclude(report: Mapping[str, Any], as_json: bool) -> NoReturn:
+    """Print the report, and exit with 1 if a target is missed."""
+    print(json.dumps(report) if as_json else "\n".join(_lines(report)))
+    sys.exit(0 if all(verdict["met"] for verdict in report["targets"]) else 1)
+
+
+def _lines(report: Mapping[str, Any]) -> Iterator[str]:
     yield ", ".join(f"{name} {value}" for name, value in report["machine"].items())
     yield "Figures are medians (min..max). cpu_* is milliseconds of CPU a turn (a run, for four agents)."
     for measure in report["measures"].values():
@@ -67,5 +76,5 @@ def _table(figures: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
 def _cell(column: str, value: Any) -> str:
     if not isinstance(value, dict):
         return "" if value is None else str(value)
-    median, least, most = (f"{round(value[name], 2):.4g}" for name in ("median", "min", "max"))
+    median, least, most = (f"{round(value[name], 2):g}" for name in ("median", "min", "max"))
     return f"{median} ({least}..{most})" if column in _WITH_SPREAD and value["rounds"] > 1 else median

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from benchmarks.peers.measures.rounds import Figures
+from benchmarks.rounds import Figures
 
 LOCAL, ORDINARY, PLUGIN = "perdure-local", "perdure-ordinary", "temporal-plugin"
 _PEERS = ("langgraph", "dbos", PLUGIN)
@@ -45,7 +45,8 @@ class Target:
         if not (present := [name for name in others if name in medians]):
             return None
         best = (max if self.at_least else min)(present, key=medians.__getitem__)
-        return {"ratio": round(medians[self.subject] / medians[best], 3), "of": best}
+        # A count may be 0.
+        return {"ratio": round(medians[self.subject] / (medians[best] or 1), 3), "of": best}
 
 
 TARGETS = (
@@ -56,6 +57,12 @@ TARGETS = (
     Target("Four agents, local activities", "sequence", "ms", LOCAL, 3, ("temporal-1",)),
     Target("Four agents, ordinary", "sequence", "ms", ORDINARY, 1.2, ("temporal-4",), ("temporal-4-model",)),
     Target("Bytes stored over payloads", "long", "times_payloads", LOCAL, 2),
+    Target("Waiting, history events added", "waiting", "history_events", "many", 0),
+    Target("Waiting, transactions while quiet", "waiting", "transactions", "many", 1.5, ("few",)),
+    Target("Waiting, worker memory, second half over first", "waiting", "memory_growth", "many", 1.1),
+    Target("Waiting, inbox", "waiting", "inbox_ms", "many", 1.5, ("few",)),
+    Target("Waiting, approval until recorded", "waiting", "approve_ms", "many", 1.5, ("few",)),
+    Target("Waiting, approval until the result", "waiting", "resume_ms", "many", 1.5, ("few",)),
     Target("Duplicate effects, local activities", "duplicates", "duplicates", LOCAL, 0),
     Target("Duplicate effects, ordinary activities", "duplicates", "duplicates", ORDINARY, 0),
 )

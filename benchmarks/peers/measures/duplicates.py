@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from benchmarks.peers.arena import Arena, new_arena
 from benchmarks.peers.control import CallFailed
-from benchmarks.peers.measures.rounds import Figures, Sample, summarize
 from benchmarks.peers.workload import Job
+from benchmarks.rounds import Figures, Sample, summarize
 
 _PATIENCE = 180
 

@@ -10,8 +10,8 @@ from functools import partial
 
 from benchmarks.peers.arena import Arena, new_arena
 from benchmarks.peers.control import CallFailed
-from benchmarks.peers.measures.rounds import Figures, Sample, interleave
 from benchmarks.peers.workload import RESULT_BYTES, Job
+from benchmarks.rounds import Figures, Sample, interleave
 
 # Long enough to hold several trims or rebuilds.
 STRETCH = 100

@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Sequence
 
 from benchmarks.peers.arena import new_arena
-from benchmarks.peers.measures.rounds import Figures, Sample, interleave
 from benchmarks.peers.workload import Job
+from benchmarks.rounds import Figures, Sample, interleave
 
 
 async def measure(names: Sequence[str], rounds: int, turns: int) -> Figures:
