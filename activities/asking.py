@@ -100,7 +100,11 @@ async def clock_conflict(site: Site, what: str) -> Outcome:
         "restored from a backup, or a second workflow may be driving this run. Calls that the ledger lacks "
         "could be made again. Approve to go on from the ledger, or reject to end the run."
     )
-    await ask(site, await site.ledger.stream(position), "conflict", {"why": why})
+    try:
+        await ask(site, await site.ledger.stream(position), "conflict", {"why": why})
+    finally:
+        # The workflow must come back with the same clock, or it would be asked about a second conflict.
+        site.clock = 0
     return Outcome(state="restart")
 
 

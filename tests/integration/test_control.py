@@ -1,6 +1,7 @@
 """Parallel, Each, Choose, Repeat, Wait and Later, alone and nested."""
 
 import asyncio
+import time
 from collections import Counter
 
 import pytest
@@ -309,6 +310,8 @@ async def test_a_loop_that_passes_the_history_limit_rolls_over(harness, monkeypa
     @step(effect="idempotent")
     def count(call: Call, count: int = 0) -> int:
         keys.append(call.key)
+        # Local activities enter the history only when their workflow task ends, after 4 seconds.
+        time.sleep(0.08 * local)
         return count + 1
 
     pipeline = Pipeline("long", steps=[Repeat("loop", steps=[count], limit=passes)], local_activities=local)

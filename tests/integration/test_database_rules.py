@@ -94,7 +94,8 @@ async def test_every_table_of_tenants_data_is_under_forced_row_level_security(da
             "SELECT relname FROM pg_class WHERE relnamespace = 'perdure'::regnamespace AND relkind = 'r'"
             " AND NOT (relrowsecurity AND relforcerowsecurity)"
         )
-    assert {row["relname"] for row in unguarded} == {"grants", "migrations", "pipelines", "tenants"}
+    shared = {"erasure_exemptions", "grants", "migrations", "pipelines", "tenants"}
+    assert {row["relname"] for row in unguarded} == shared
 
 
 async def test_a_worker_refuses_to_run_as_the_owner(stack, database):

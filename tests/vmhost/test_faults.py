@@ -90,12 +90,11 @@ async def test_a_full_host_disk_fails_the_call_and_leaves_the_previous_snapshot(
         sandbox = Sandbox(await open_host("a"), Vm(tenant, "vm"))
         await sandbox.sh("echo one >file")
         filler = fill(tmp_path / "a")
-        with pytest.raises((VmLost, StorageFailed), match=r"(?i)space|disk"):
-            await sandbox.perform(shell("echo two >file; head -c 20M /dev/urandom >big; sync"))
-        # A VMM that has ended may have freed its files.
-        fill(tmp_path / "a")
+        # This comes first, because the host frees a VM's files once its VMM has ended.
         with pytest.raises(StorageFailed, match="No space left"):
             await sandbox.fork("another").wake()
+        with pytest.raises((VmLost, StorageFailed), match=r"(?i)space|disk"):
+            await sandbox.perform(shell("echo two >file; head -c 20M /dev/urandom >big; sync"))
         filler.unlink()
         assert await sandbox.sh("cat file") == "one"
         await sandbox.host.release(sandbox.vm)
