@@ -2,15 +2,35 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from perdure.errors import SetupError
 
 STACK_FILE = "stack.json"
+
+
+def _expanded(folder: str | Path) -> Path:
+    """No shell has expanded a tilde that comes from a settings file."""
+    return Path(os.path.expanduser(folder))
+
+
+Folder = Annotated[Path, AfterValidator(_expanded)]
+
+
+@contextmanager
+def naming_variable(prefix: str = "PERDURE_") -> Iterator[None]:
+    """Turns a malformed setting into an error that names its variable."""
+    try:
+        yield
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise SetupError(f"{prefix}{str(problem['loc'][0]).upper()}: {problem['msg']}.") from None
 
 
 def _user_folder(variable: str, default: str) -> Path:
@@ -26,8 +46,8 @@ class Settings(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix="PERDURE_", env_ignore_empty=True, populate_by_name=True)
 
-    home: Path = Field(default_factory=_default_home)
-    cache: Path = Field(default_factory=lambda: _user_folder("XDG_CACHE_HOME", ".cache"))
+    home: Folder = Field(default_factory=_default_home)
+    cache: Folder = Field(default_factory=lambda: _user_folder("XDG_CACHE_HOME", ".cache"))
     temporal_address: str | None = Field(default=None, validation_alias="TEMPORAL_ADDRESS")
     temporal_ui_url: str | None = None
     database_url: str | None = Field(default=None, repr=False)
@@ -47,7 +67,7 @@ class Settings(BaseSettings):
     @classmethod
     def _fill_from_dev_stack(cls, given: dict[str, Any]) -> dict[str, Any]:
         # Whoever names a database has chosen a deployment, and must not get the dev stack's keys.
-        stack = _read_stack(Path(given.get("home") or _default_home()) / STACK_FILE)
+        stack = _read_stack(_expanded(given.get("home") or _default_home()) / STACK_FILE)
         if given.get("database_url") not in (None, stack.get("database_url")):
             return given
         if "TEMPORAL_ADDRESS" in given:
@@ -57,11 +77,8 @@ class Settings(BaseSettings):
     @classmethod
     def load(cls) -> "Settings":
         """Read the settings, and name the variable if one is malformed."""
-        try:
+        with naming_variable():
             return cls()
-        except ValidationError as error:
-            problem = error.errors()[0]
-            raise SetupError(f"PERDURE_{str(problem['loc'][0]).upper()}: {problem['msg']}.") from None
 
     def require_database_url(self) -> str:
         if not self.database_url:

@@ -7,7 +7,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from temporalio.worker import Worker
 
@@ -20,8 +19,7 @@ from perdure.activities.vm.erasing import erase_vms
 from perdure.activities.vm.machine import Hosting
 from perdure.activities.vm.serving import vm_activities
 from perdure.definitions import App
-from perdure.errors import SetupError
-from perdure.settings import Settings
+from perdure.settings import Folder, Settings, naming_variable
 from perdure.store.keys import master_key
 from perdure.vmhost import HostConfig, VmHost
 from perdure.vmhost.egress import Egress
@@ -37,7 +35,7 @@ class VmSettings(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix="PERDURE_VM_", env_ignore_empty=True)
 
-    folder: Path | None = None
+    folder: Folder | None = None
     store_url: str | None = None
     name: str | None = None
     memory_mib: int | None = None
@@ -50,15 +48,12 @@ class VmSettings(BaseSettings):
 
 
 def host_config(settings: Settings) -> HostConfig:
-    try:
+    with naming_variable("PERDURE_VM_"):
         given: dict[str, Any] = VmSettings().model_dump(exclude_none=True)
         folder = given.setdefault("folder", settings.home / "vmhost")
         given.setdefault("store_url", str(settings.home / "snapshots"))
         given["name"] = given.get("name") or _name(folder)
         return HostConfig(cache=settings.cache / "vm", **given)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise SetupError(f"PERDURE_VM_{str(problem['loc'][0]).upper()}: {problem['msg']}.") from None
 
 
 def _name(folder: Path) -> str:

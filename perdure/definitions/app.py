@@ -72,7 +72,7 @@ def _import_file(path: Path) -> ModuleType:
     name = f"perdure_app_{path.stem}" if path.stem in sys.modules or "." in path.stem else path.stem
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
-        raise ImportError("it is not a Python file")
+        raise ImportError("its name must end in .py")
     sys.path.append(str(path.parent))
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
@@ -82,6 +82,9 @@ def _import_file(path: Path) -> ModuleType:
 def _describe(error: BaseException) -> str:
     """The error, and the line of the app that led to it."""
     if isinstance(error, SyntaxError):
+        if error.lineno is None:
+            # Python names no place for NUL bytes, which is how UTF-16 looks to it.
+            return f": {error.msg}. Save it as UTF-8."
         return f" ({error.filename}, line {error.lineno}): SyntaxError: {error.msg}"
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
     place = f" ({own[0].filename}, line {own[0].lineno})" if own else ""

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import pytest
 from typer.testing import CliRunner
 
-from perdure import InvalidInput
+from perdure import InvalidInput, Settings
 from perdure.workers import cli
 from perdure.workers.cli import env_file
 from perdure.workers.cli.env_file import MAX_BYTES, load_env_file
@@ -75,3 +75,15 @@ def test_the_file_reaches_a_commands_settings_and_options(tmp_path):
     assert "Both URLs connect as 'twin'" in str(done.exception)
     missing = CliRunner().invoke(cli.app, ["--env-file", str(tmp_path / "absent"), "migrate"])
     assert "No such file" in str(missing.exception)
+
+
+@patch.dict(os.environ, clear=True)
+def test_a_tilde_in_a_folder_means_the_home_folder(tmp_path):
+    os.environ["HOME"] = str(tmp_path)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/stack.json").write_text('{"PERDURE_TASK_QUEUE": "found"}')
+    (tmp_path / ".env").write_text("PERDURE_HOME=~/data\nPERDURE_CACHE=~/cache")
+    load_env_file(tmp_path / ".env")
+    settings = Settings.load()
+    assert (settings.home, settings.cache) == (tmp_path / "data", tmp_path / "cache")
+    assert settings.task_queue == "found"

@@ -2,10 +2,10 @@
 
 from typing import Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from perdure.errors import SetupError
+from perdure.settings import naming_variable
 
 
 class ServerSettings(BaseSettings):
@@ -21,8 +21,5 @@ class ServerSettings(BaseSettings):
 
     @classmethod
     def load(cls) -> Self:
-        try:
+        with naming_variable():
             return cls()
-        except ValidationError as error:
-            problem = error.errors()[0]
-            raise SetupError(f"PERDURE_{str(problem['loc'][0]).upper()}: {problem['msg']}.") from None
