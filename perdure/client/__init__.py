@@ -1,4 +1,4 @@
-"""The Python client. It does all that the CLI does."""
+"""The Python client, and the records that it returns."""
 
 from perdure.client.core import Client, connect
 from perdure.client.erasing import Erasure
