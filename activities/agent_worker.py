@@ -5,11 +5,11 @@ from perdure.activities import (
     control,
     events,
     lifecycle,
-    model,
     residents,
     results,
     signals,
     step,
+    stride,
     tool,
     undo,
 )
@@ -18,7 +18,6 @@ from perdure.activities.serving import ActivityFunction, Settle, run_activity, s
 from perdure.messages.calls import Activity
 
 _AT_A_SITE: dict[Activity, Settle] = {
-    Activity.MODEL: model.model,
     Activity.TOOL: tool.tool,
     Activity.STEP: step.step,
     Activity.APPROVAL: step.approval,
@@ -41,4 +40,4 @@ _FOR_A_RUN = {
 def agent_activities(runtime: Runtime) -> list[ActivityFunction]:
     found = [site_activity(runtime, name, settle) for name, settle in _AT_A_SITE.items()]
     found += [run_activity(runtime, name, work) for name, work in _FOR_A_RUN.items()]
-    return found + residents.activities(runtime)
+    return [stride.model_activity(runtime), *found, *residents.activities(runtime)]

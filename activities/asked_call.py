@@ -28,7 +28,7 @@ class AskedCall:
 
     @classmethod
     async def read(cls, site: Site) -> "AskedCall":
-        turn, own = await site.ledger.streams(position_of(site.path, site.ref.turn), site.position)
+        turn, own = await site.tail.streams(site.ledger, position_of(site.path, site.ref.turn), site.position)
         reply, frame = turn.last("completion"), frame_of(turn)
         if reply is None or frame is None or (site.ref.index or 0) >= len(reply.payload["calls"]):
             raise Behind(f"the ledger has no call {site.position}")

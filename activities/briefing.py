@@ -56,7 +56,8 @@ async def gather(
 ) -> Brief:
     """`room` bounds what is fetched."""
     reads = await site.reads()
-    rules = await registry.active(site.ledger, site.run.constraints, site.name, site.path)
+    known = registry.fold(site.run.constraints, await site.tail.about(site.ledger, registry.TOPIC))
+    rules = registry.active(known, site.name, site.path)
     material = Material(
         system_text(agent, site.pipeline.description),
         sources=[_source(site, alias, write) for alias, write in reads.items()],

@@ -35,7 +35,7 @@ async def guard(site: Site, own: Stream) -> None:
 
 
 async def _guard(site: Site) -> None:
-    if await site.ledger.latest("conflict", bodies=False):
+    if await site.tail.about(site.ledger, "conflict"):
         await asking.hold_for_conflicts(site)
     paths = [path for name in site.node.guards if (path := await _last_run_of(site, name))]
     for stream in await site.ledger.streams(*paths) if paths else ():

@@ -33,7 +33,7 @@ async def missed(site: Site, turn: Stream) -> bool:
     """Whether a person has given the agent a constraint since the prompt of this turn was made."""
     frame = frame_of(turn)
     assert frame
-    for entry in await site.ledger.about(registry.TOPIC, after=frame.facts["upto"]):
+    for entry in await site.tail.about(site.ledger, registry.TOPIC, frame.facts["upto"]):
         if entry.facts.get("source") == "person" and registry.rule_from(entry).applies(site.name, site.path):
             return True
     return False
@@ -41,9 +41,7 @@ async def missed(site: Site, turn: Stream) -> bool:
 
 async def _behind(site: Site) -> bool:
     """A call that has been put to a person is that person's to decide."""
-    if not await site.ledger.at(["!constraint"], bodies=False):
-        return False
-    turn, own = await site.ledger.streams(position_of(site.path, site.ref.turn), site.position)
+    turn, own = await site.tail.streams(site.ledger, position_of(site.path, site.ref.turn), site.position)
     return not own.last("request") and await missed(site, turn)
 
 
@@ -74,7 +72,7 @@ async def screen_command(site: Site, index: int, tool: Tool) -> None:
     """Settle a VM call that a predicate forbids. It is done here because the VM worker has no app code."""
     if not any(rule.covers(tool, site.name) for rule in site.pipeline.constraints.values()):
         return
-    command = Site(site.runtime, site.run, site.ref.but(index=index))
+    command = Site(site.runtime, site.run, site.ref.but(index=index), site.tail)
     command.committed = site.committed
     turn, own = await site.ledger.streams(site.position, command.position)
     if own.entries:

@@ -23,18 +23,11 @@ async def open_run(runtime: Runtime, message: Any) -> Opened:
     settings = runtime.settings
     try:
         tenant, run_id = split_workflow_id(request.workflow_id)
-        if request.resume:
-            run = await runs.find(runtime.database, tenant, run_id)
-        else:
-            given = payloads.checked(request.input, "The input")
-            run = await runs.create(
-                runtime.database, tenant, run_id, request.pipeline, settings.task_queue, given
-            )
+        run, story = await _find_or_create(runtime, request, tenant, run_id)
         ledger = run.ledger(runtime.database)
     except (InvalidInput, NotFound, Conflict, Forbidden) as error:
         return Opened(closed=Closed(status="failed", message=str(error), code=error.code))
     ref = Ref(tenant=tenant, run=str(run.uid), epoch=run.epoch, since=run.since)
-    story = await ledger.stream(RUN)
     fresh = not run.opened and not run.ended
     if fresh and not await _start(runtime, run, ledger, story, request.chain):
         return Opened(ref=ref, closed=await _recorded(ledger), searchable=runtime.searchable)
@@ -62,6 +55,28 @@ async def open_run(runtime: Runtime, message: Any) -> Opened:
     if not fresh or run.head > 1:
         opened.progress = await progress.load(ledger, pinned.plan)
     return opened
+
+
+async def _find_or_create(
+    runtime: Runtime, request: Open, tenant: str, run_id: str
+) -> tuple[runs.Run, Stream]:
+    """The run and its `!run` entries. Perdure's own client has created it already; Temporal's has not."""
+    database = runtime.database
+    given = None if request.resume else payloads.checked(request.input, "The input")
+    try:
+        run = await runs.find(database, tenant, run_id)
+        story = await run.ledger(database).stream(RUN)
+        if request.resume or (
+            [entry.kind for entry in story] == ["created"]
+            and run.pipeline == request.pipeline
+            and payloads.same(given, story.entries[0].payload)
+        ):
+            return run, story
+    except NotFound:
+        if request.resume:
+            raise
+    run = await runs.create(database, tenant, run_id, request.pipeline, runtime.settings.task_queue, given)
+    return run, await run.ledger(database).stream(RUN)
 
 
 async def _start(runtime: Runtime, run: runs.Run, ledger: Ledger, story: Stream, chain: str) -> bool:
@@ -94,7 +109,8 @@ async def _start(runtime: Runtime, run: runs.Run, ledger: Ledger, story: Stream,
     pinned = Pinned(run.id, ledger, pipeline.plan, rules, inherited=0, dry=False)
     site = Site(runtime, pinned, Ref(run=str(run.uid), path="input"))
     write = site.write_to({"partition": "input", "version": 1, "prior": None}, value, [], False, "!input")
-    await ledger.append([started, write], onto=story)
+    *_, last = await ledger.append([started, write], onto=story)
+    runtime.heads.put(str(run.uid), last.seq)
     runtime.pin(pinned)
     return True
 

@@ -63,8 +63,8 @@ async def _read(site: Site) -> tuple[Stream, News]:
         if turn:
             previous = await _load(site, turn - 1)
     before = position_of(site.path, turn - 1)
-    entries = await site.ledger.news(
-        site.position, before, prompting.NOTICES, previous.frame.facts["upto"] if previous else 0
+    entries = await site.tail.news(
+        site.ledger, site.position, before, prompting.NOTICES, previous.frame.facts["upto"] if previous else 0
     )
     last_turn = [e for e in entries if e.position == before or e.position.startswith(f"{before}.")]
     frame = frame_of(Stream(before, [entry for entry in last_turn if entry.position == before]))
@@ -97,6 +97,9 @@ async def _ask(site: Site, agent: Agent, stream: Stream, news: News) -> Entry:
     tokens = reply.prompt_tokens + reply.completion_tokens or sent.frame.facts["footprint"]
     facts = {"tokens": tokens, "prompt_tokens": reply.prompt_tokens}
     [entry] = await site.commit([site.draft("completion", facts, reply.recorded)], stream)
+    turn = site.ref.turn or 0
+    calls = [position_of(site.path, turn, index) for index in range(len(reply.recorded["calls"]))]
+    site.tail.replied(stream, calls, position_of(site.path, turn + 1))
     return entry
 
 

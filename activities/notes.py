@@ -43,7 +43,7 @@ async def note(
     """Record a rule, a decision or a ruled-out option. It stays in context however long the run grows."""
     site = call.site
     target = {"run": None, "agent": site.name, "task": site.path}[scope]
-    rules = await registry.active(site.ledger, site.run.constraints, site.name, site.path)
+    rules = registry.active(await registry.load(site.ledger, site.run.constraints), site.name, site.path)
     for rule in rules:
         if (rule.kind, rule.text, rule.scope) == (kind, text, scope):
             return await call.complete(f"Noted as {rule.id} already.")

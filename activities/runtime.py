@@ -11,11 +11,13 @@ from uuid import UUID
 from temporalio.client import Client
 
 from perdure.definitions import App
+from perdure.messages.calls import Ref
 from perdure.messages.plan import Plan
 from perdure.settings import Settings
 from perdure.store import Database, runs
 from perdure.store.entries import RUN
 from perdure.store.ledger import Ledger
+from perdure.store.tail import Tail
 
 logger = logging.getLogger("perdure")
 T = TypeVar("T")
@@ -77,6 +79,8 @@ class Runtime:
     keys_in_use: set[str] = field(default_factory=set)
     # Each board as last folded.
     boards: Recent[Any] = field(default_factory=lambda: Recent(64))
+    # For each run, the last entry that this process has appended.
+    heads: Recent[int] = field(default_factory=lambda: Recent(1024))
     # A Telemetry, or None while OpenTelemetry is off.
     telemetry: Any = None
     _runs: Recent[Pinned] = field(default_factory=lambda: Recent(1024))
@@ -93,6 +97,9 @@ class Runtime:
         plan = Plan.model_validate(started.payload["plan"])
         dry = bool(fork and not fork.facts["effects"])
         return self.pin(Pinned(run.id, ledger, plan, started.payload["constraints"], run.inherited, dry))
+
+    def tail(self, ref: Ref) -> Tail:
+        return Tail(max(ref.clock, self.heads.get(ref.run) or 0))
 
     def pin(self, pinned: Pinned) -> Pinned:
         return self._runs.put((pinned.ledger.tenant, str(pinned.ledger.run)), pinned)

@@ -15,6 +15,7 @@ from perdure.activities.site import Answer, Site
 from perdure.errors import PerdureError, Unavailable
 from perdure.messages.calls import Activity, Outcome, Ref
 from perdure.store.database import Behind, Erased, Moved, Superseded
+from perdure.store.tail import Tail
 
 Settle = Callable[[Site], Awaitable[Outcome]]
 ActivityFunction = Callable[[Any], Awaitable[Any]]
@@ -60,19 +61,28 @@ def run_activity(
 
 def site_activity(runtime: Runtime, name: Activity, settle: Settle) -> ActivityFunction:
     async def work(message: Any) -> Outcome:
-        ref = Ref.model_validate(message)
+        return await settle_at(runtime, name, settle, Ref.model_validate(message))
+
+    return plain_activity(name, work)
+
+
+async def settle_at(
+    runtime: Runtime, name: Activity, settle: Settle, ref: Ref, tail: Tail | None = None
+) -> Outcome:
+    while True:
         try:
-            site = Site(runtime, await runtime.pinned(ref.tenant, ref.run), ref)
+            site = Site(runtime, await runtime.pinned(ref.tenant, ref.run), ref, tail)
             try:
                 async with runtime.telemetry.around(site, name) if runtime.telemetry else nullcontext():
                     outcome = await _guarded(site, settle)
             except Answer as answer:
                 outcome = answer.outcome
+        except Moved:
+            site.tail.forget()
+            continue
         except (Superseded, Erased):
             return Outcome(state="restart")
         return outcome.but(clock=site.clock) if site.clock else outcome
-
-    return plain_activity(name, work)
 
 
 async def _guarded(site: Site, settle: Settle) -> Outcome:

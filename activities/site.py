@@ -15,6 +15,7 @@ from perdure.messages.positions import partition_in, sandbox_in, split_path
 from perdure.store import partitions
 from perdure.store.entries import Draft, Entry, Stream
 from perdure.store.ledger import Ledger
+from perdure.store.tail import Tail
 
 T = TypeVar("T")
 
@@ -33,18 +34,19 @@ def blocked(reason: str) -> Answer:
 
 
 class Site:
-    def __init__(self, runtime: Runtime, run: Pinned, ref: Ref) -> None:
+    def __init__(self, runtime: Runtime, run: Pinned, ref: Ref, tail: Tail | None = None) -> None:
         self.runtime, self.run, self.ref = runtime, run, ref
         self.ledger, self.plan = run.ledger, run.plan
         self.path, self.position = ref.path, ref.position
         self.name, self.scope = split_path(ref.path)
         self.clock = 0
+        self.tail = tail or runtime.tail(ref)
         # What this activity has appended, at this position or another.
         self.committed: list[Entry] = []
 
     def at(self, path: str) -> "Site":
         """Another step of the same run."""
-        other = Site(self.runtime, self.run, self.ref.but(path=path, turn=None, index=None))
+        other = Site(self.runtime, self.run, self.ref.but(path=path, turn=None, index=None), self.tail)
         other.committed = self.committed
         return other
 
@@ -101,6 +103,12 @@ class Site:
         )
         self.clock = entries[-1].seq
         self.committed += entries
+        # A transaction may yet be rolled back.
+        if ledger and ledger.connection:
+            self.tail.forget()
+        else:
+            self.tail.follow(entries)
+            self.runtime.heads.put(self.ref.run, self.clock)
         return entries
 
     async def fail(self, message: str, detail: Any = None) -> NoReturn:

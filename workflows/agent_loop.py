@@ -28,6 +28,7 @@ class AgentLoop:
         async with self._settler.machines.hold(self._sandbox, self._path) as self._machine:
             turn = self._execution.opened.progress.turns.get(self._path, 0)
             while (reply := await self._ask_model(turn)).state == "calls":
+                turn = reply.turn or turn
                 if await self._run_calls(turn, reply.calls):
                     return
                 turn += 1
@@ -43,7 +44,8 @@ class AgentLoop:
         """The last command's checkpoint is made meanwhile, and is durable before the reply is acted on."""
         machine = self._machine
         while True:
-            ref = self._execution.at(self._path, turn).but(hold=bool(machine and machine.unsaved))
+            ref = self._execution.at(self._path, turn)
+            ref = ref.but(hold=bool(machine and machine.unsaved), onward=self._local and not machine)
             summary = f"{self._path}: turn {turn}"
             reply = await self._settler.settle(Activity.MODEL, ref, summary, local=self._local)
             if machine:

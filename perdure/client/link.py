@@ -74,6 +74,7 @@ class Link:
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
                 start_signal=signal,
                 start_signal_args=[] if body is ... else [body],
+                request_eager_start=signal is None,
                 priority=Priority(fairness_key=run.tenant),
             )
 

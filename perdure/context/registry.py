@@ -47,6 +47,10 @@ def rule_from(entry: Entry) -> Rule:
 
 async def load(ledger: Ledger, pinned: list[dict[str, Any]]) -> dict[str, Rule]:
     """Every rule, starting with `pinned`: the pipeline's, as they stood when the run began."""
+    return fold(pinned, await ledger.about(TOPIC))
+
+
+def fold(pinned: list[dict[str, Any]], entries: list[Entry]) -> dict[str, Rule]:
     rules = {
         each["id"]: Rule(
             each["id"],
@@ -57,7 +61,7 @@ async def load(ledger: Ledger, pinned: list[dict[str, Any]]) -> dict[str, Rule]:
         )
         for each in pinned
     }
-    for entry in await ledger.about(TOPIC):
+    for entry in entries:
         if entry.kind == "constraint":
             rules.setdefault(entry.facts["id"], rule_from(entry))
         elif entry.facts["id"] in rules:
@@ -85,8 +89,7 @@ def adding(
     return Draft("constraint", position, facts, {"text": text, "why": why, "by": by}, topic=TOPIC)
 
 
-async def active(ledger: Ledger, pinned: list[dict[str, Any]], agent: str, path: str) -> list[Rule]:
-    rules = await load(ledger, pinned)
+def active(rules: dict[str, Rule], agent: str, path: str) -> list[Rule]:
     return [rule for rule in rules.values() if rule.status == "active" and rule.applies(agent, path)]
 
 

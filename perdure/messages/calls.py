@@ -64,6 +64,8 @@ class Ref(Message):
     awake: bool = False
     # The last command's checkpoint is not durable yet, so an agent's answer is not final.
     hold: bool = False
+    # A model call's activity may go on to the calls and turns that follow it.
+    onward: bool = False
     sandbox: str | None = None
     # Why a run is blocked, why an item failed, or how a run is ending.
     text: str | None = None
@@ -102,6 +104,8 @@ class Outcome(Message):
     ] = "done"  # fmt: skip
     clock: int = 0
     calls: list[Pending] = []
+    # The turn that this is the outcome of, if the activity went on past the one it was asked about.
+    turn: int | None = None
     on: str | None = None
     # For `wait`: the kind of request, if `on` is one.
     request: str | None = None

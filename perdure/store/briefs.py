@@ -11,7 +11,7 @@ from perdure.store.ledger import Ledger
 async def of_calls(ledger: Ledger, path: str, turns: Iterable[int]) -> list[Entry]:
     """The live entries of an agent's tool calls in these turns, without their payloads."""
     # The ORDER BY holds each turn's look-up to the position index, whatever the table's statistics.
-    source = """unnest($2::text[]) AS turn, LATERAL (
+    source = """unnest((SELECT $2::text[])) AS turn, LATERAL (
         SELECT * FROM ledger WHERE run = $1 AND position > turn AND position < turn || '/'
         ORDER BY position)"""
     positions = [position_of(path, turn) for turn in turns]

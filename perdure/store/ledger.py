@@ -103,7 +103,8 @@ class Ledger:
             else f"{column} = wanted OFFSET 0"
         )
         each = f"SELECT * FROM ledger WHERE run = $1 AND {also} AND {match}"
-        source = f"unnest({values}) AS wanted, LATERAL ({each})"
+        # The subquery hides the array's length. Knowing it, PostgreSQL would plan each execution afresh.
+        source = f"unnest((SELECT {values})) AS wanted, LATERAL ({each})"
         found = await self.select("true", *arguments, bodies=bodies, undone=undone, tail="", source=source)
         return [entry for _, entry in sorted({entry.seq: entry for entry in found}.items())]
 
@@ -145,7 +146,7 @@ class Ledger:
             SELECT seq FROM ledger WHERE run = $1 AND position = $2
             UNION ALL SELECT seq FROM (SELECT seq FROM ledger
                 WHERE run = $1 AND position >= $3 AND position < $3 || '/' ORDER BY position) AS turn
-            UNION ALL SELECT seq FROM unnest($4::text[]) AS one, LATERAL (
+            UNION ALL SELECT seq FROM unnest((SELECT $4::text[])) AS one, LATERAL (
                 SELECT seq FROM ledger WHERE run = $1 AND topic = one AND seq > $5 OFFSET 0) AS notices)"""
         return await self.look_up("seq", seqs, position, previous, list(topics), after)
 

@@ -13,7 +13,7 @@ async def current(ledger: Ledger, names: Collection[str], *, bodies: bool = True
     """The live version of each of these partitions that has one."""
     seqs = f"""ARRAY(SELECT (
         SELECT seq FROM partition_versions v WHERE v.run = $1 AND v.name = one AND {_LIVE}
-        ORDER BY version DESC LIMIT 1) FROM unnest($2::text[]) AS one)"""
+        ORDER BY version DESC LIMIT 1) FROM unnest((SELECT $2::text[])) AS one)"""
     return _by_name(await ledger.look_up("seq", seqs, list(names), bodies=bodies, undone=True))
 
 

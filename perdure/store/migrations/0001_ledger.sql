@@ -78,6 +78,8 @@ CREATE TABLE payloads (
     body bytea NOT NULL,
     PRIMARY KEY (run, hash)
 );
+-- A body that fits a page stays in its row, compressed if that helps, and needs no second table and index.
+ALTER TABLE payloads ALTER body SET STORAGE MAIN;
 
 CREATE TABLE ledger (
     run uuid NOT NULL,
@@ -239,9 +241,9 @@ BEGIN
         RAISE EXCEPTION 'the position has moved on' USING ERRCODE = 'PD002';
     END IF;
 
-    IF cardinality(p_hashes) > 0 THEN
-        INSERT INTO payloads SELECT p_run, r.tenant, * FROM unnest(p_hashes, p_bodies) ON CONFLICT DO NOTHING;
-    END IF;
+    FOR i IN 1..cardinality(p_hashes) LOOP
+        INSERT INTO payloads VALUES (p_run, r.tenant, p_hashes[i], p_bodies[i]) ON CONFLICT DO NOTHING;
+    END LOOP;
     o_head := r.head;
     o_at := clock_timestamp();
     o_epoch := r.epoch;

@@ -1,0 +1,48 @@
+"""Lets a local activity settle an agent's next calls too, while they are quick and need no workflow.
+
+Temporal records local activities only when the workflow task ends, so a crash repeats a batch of them
+anyway. Each call still commits its own intent and completion, which is what makes that safe.
+"""
+
+import time
+from functools import partial
+
+from temporalio import activity
+
+from perdure.activities import model, tool
+from perdure.activities.runtime import Runtime
+from perdure.activities.serving import ActivityFunction, plain_activity, settle_at
+from perdure.messages.calls import Activity, Outcome, Ref
+
+# No call is begun later than this, so that the workflow can soon roll over or be cancelled.
+SECONDS = 0.25
+_ENDS = ("failed", "rejected", "restart")
+
+
+def model_activity(runtime: Runtime) -> ActivityFunction:
+    return plain_activity(Activity.MODEL, partial(_stride, runtime))
+
+
+async def _stride(runtime: Runtime, message: object) -> Outcome:
+    """The outcome of the last model call that it reached, with the calls that are left to the workflow."""
+    ref = Ref.model_validate(message)
+    deadline = time.monotonic() + SECONDS
+    tail = runtime.tail(ref)
+    reply = await settle_at(runtime, Activity.MODEL, model.model, ref, tail)
+    while ref.onward and _straight(reply) and time.monotonic() < deadline:
+        call = ref.but(index=0, clock=max(ref.clock, reply.clock))
+        called = await settle_at(runtime, Activity.TOOL, tool.tool, call, tail)
+        if called.state != "done":
+            return called if called.state in _ENDS else reply
+        clock = max(call.clock, called.clock)
+        if time.monotonic() >= deadline or activity.is_cancelled():
+            return reply.but(calls=[], clock=clock)
+        ref = ref.but(turn=(ref.turn or 0) + 1, clock=clock)
+        reply = await settle_at(runtime, Activity.MODEL, model.model, ref, tail)
+        reply = reply.but(turn=ref.turn, clock=max(clock, reply.clock))
+    return reply
+
+
+def _straight(reply: Outcome) -> bool:
+    """Calls that run side by side, in a VM or as ordinary activities are the workflow's to start."""
+    return reply.state == "calls" and [call.via for call in reply.calls] == ["any"]
