@@ -2,7 +2,7 @@
 
 import statistics
 import sys
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from typing import Any
 
 Sample = Mapping[str, float | str]
@@ -10,12 +10,19 @@ Sample = Mapping[str, float | str]
 Figures = dict[str, dict[str, Any]]
 
 
-async def interleave(names: Sequence[str], rounds: int, take: Callable[[str], Awaitable[Sample]]) -> Figures:
-    """Each round starts one contender further on, so that none always goes first."""
+async def interleave(
+    names: Sequence[str], rounds: int, take: Callable[[str], Awaitable[Sample]], once: Collection[str] = ()
+) -> Figures:
+    """Each round starts one contender further on, so that none always goes first.
+
+    Those in `once` take part in the first round only.
+    """
     samples: dict[str, list[Sample]] = {name: [] for name in names}
     for number in range(rounds):
         for place in range(len(names)):
             name = names[(number + place) % len(names)]
+            if number and name in once:
+                continue
             samples[name].append(sample := await take(name))
             figure, value = next(iter(sample.items()))
             print(f"  round {number + 1}/{rounds}  {name}: {figure} {value:.5g}", file=sys.stderr)

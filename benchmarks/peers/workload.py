@@ -19,10 +19,10 @@ WINDOW = 32_000
 AGENTS = 4
 MAX_TURNS = 1_000_000
 
-# Perdure lets a prompt grow to three quarters of the window, and then rebuilds it at about half that.
+# Perdure lets a prompt grow to three quarters of the window, and then rebuilds it at under half that.
 # These give the peers requests of the same sizes; each report has the mean size, to show that they do.
 MOST_TURNS_KEPT = 40
-FEWEST_TURNS_KEPT = 20
+FEWEST_TURNS_KEPT = 15
 
 # How often this process has run each tool.
 calls: Counter[str] = Counter()

@@ -37,3 +37,5 @@ CONTENDERS = {
     "temporal-4": Entry("bare_temporal", {"four": True, "asking": False}, on_temporal=True),
     "temporal-4-model": Entry("bare_temporal", {"four": True, "asking": True}, on_temporal=True),
 }
+# Several times as slow as the contenders that decide the long measures, where they get one round.
+SLOW = ("temporal-plugin", "perdure-ordinary")

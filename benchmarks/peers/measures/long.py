@@ -9,20 +9,17 @@ from collections.abc import Sequence
 from functools import partial
 
 from benchmarks.peers.arena import Arena, new_arena
+from benchmarks.peers.contenders import SLOW
 from benchmarks.peers.control import CallFailed
 from benchmarks.peers.workload import RESULT_BYTES, Job
 from benchmarks.rounds import Figures, Sample, interleave
 
 # Long enough to hold several trims or rebuilds.
 STRETCH = 100
-# Ten times as slow as the rest, and in no race that is close: these get one round.
-_SLOW = ("temporal-plugin", "perdure-ordinary")
 
 
 async def trimmed(names: Sequence[str], rounds: int, turns: int) -> Figures:
-    take = partial(_take, turns=turns, trim=True, budget=None)
-    quick = await interleave([name for name in names if name not in _SLOW], rounds, take)
-    return quick | await interleave([name for name in names if name in _SLOW], 1, take)
+    return await interleave(names, rounds, partial(_take, turns=turns, trim=True, budget=None), once=SLOW)
 
 
 async def untrimmed(names: Sequence[str], rounds: int, turns: int, budget: float) -> Figures:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from benchmarks.peers.arena import new_arena
+from benchmarks.peers.contenders import SLOW
 from benchmarks.peers.workload import Job
 from benchmarks.rounds import Figures, Sample, interleave
 
@@ -18,4 +19,4 @@ async def measure(names: Sequence[str], rounds: int, runs: int, turns: int) -> F
         # As many at once, so that the pools are full.
         for name in names:
             await arena.run(name, *(Job(2) for _ in range(runs)))
-        return await interleave(names, rounds, take)
+        return await interleave(names, rounds, take, once=SLOW)
