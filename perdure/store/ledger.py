@@ -215,7 +215,8 @@ class Ledger:
             )
         entries = []
         for seq, (draft, row) in enumerate(zip(drafts, rows, strict=True), head - len(drafts) + 1):
-            payload = None if draft.payload is ... else draft.payload
+            # As a read would give it, which is not always the value that was given: NaN becomes text.
+            payload = row["payload"] and payloads.decode(bodies[bytes.fromhex(row["payload"])])
             place = (draft.position, draft.step, draft.agent, draft.topic)
             entries.append(
                 Entry(seq, at, written_in, draft.kind, *place, draft.facts, payload, row["payload"])
