@@ -14,8 +14,8 @@ from perdure.activities.runtime import Runtime
 from perdure.activities.serving import ActivityFunction, plain_activity, settle_at
 from perdure.messages.calls import Activity, Outcome, Ref
 
-# No call is begun later than this, so that the workflow can soon roll over or be cancelled.
-SECONDS = 0.25
+# No call is begun later than this, so that the workflow can soon roll over, and the worker drain.
+SECONDS = 2.0
 _ENDS = ("failed", "rejected", "restart")
 
 

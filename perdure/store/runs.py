@@ -17,6 +17,12 @@ from perdure.store.ledger import Ledger
 _WAITING = """(status = 'running' AND (
     EXISTS (SELECT FROM requests q WHERE q.run = r.uid AND q.status = 'open')
     OR EXISTS (SELECT FROM waits w WHERE w.run = r.uid)))"""
+# A request about a call that was rolled back holds no step up.
+_SLEEPS = """(NOT cancelling AND (
+    EXISTS (SELECT FROM waits w WHERE w.run = r.uid OFFSET 0) OR EXISTS (
+        SELECT FROM requests q WHERE q.run = r.uid AND q.status = 'open' AND (
+            SELECT q.kind = 'conflict' OR position !~ '^![0-9]' FROM ledger e
+            WHERE e.run = q.run AND e.seq = q.seq) OFFSET 0)))"""
 _SELECT = f"SELECT r.*, {_WAITING} AS waiting FROM runs r"
 
 
@@ -192,12 +198,16 @@ async def stalled(database: Database, task_queue: str, policies: dict[str, str])
 
 async def quiet(database: Database, task_queue: str, seconds: float) -> list[Run]:
     """Runs that have been still for a while, though no step of theirs waits for anything."""
-    where = """updated_at < now() - make_interval(secs => $3) AND (cancelling OR NOT (
-        EXISTS (SELECT FROM waits w WHERE w.run = r.uid) OR EXISTS (
-            SELECT FROM requests q WHERE q.run = r.uid AND q.status = 'open' AND (
-                SELECT q.kind = 'conflict' OR position !~ '^![0-9]' FROM ledger e
-                WHERE e.run = q.run AND e.seq = q.seq))))"""
-    return await _under_way(database, task_queue, where, seconds)
+    still = "asleep = false AND updated_at < now() - make_interval(secs => $3)"
+    # Marked, so that a run which waits is read once and not at every sweep.
+    mark = f"""UPDATE runs SET asleep = true WHERE uid = ANY(ARRAY(
+        SELECT uid FROM runs r WHERE tenant = $1 AND status = 'running' AND task_queue = $2
+            AND {still} AND {_SLEEPS}
+        LIMIT 10000 FOR NO KEY UPDATE SKIP LOCKED))"""
+    for tenant in await database.tenants():
+        async with database.session(tenant) as connection:
+            await connection.execute(mark, tenant, task_queue, seconds)
+    return await _under_way(database, task_queue, f"{still} AND NOT {_SLEEPS}", seconds)
 
 
 async def _under_way(database: Database, task_queue: str, where: str, argument: Any) -> list[Run]:

@@ -170,6 +170,11 @@ async def test_a_change_that_never_reached_temporal_is_found(harness, client):
         waiting, rolled_back = await client.start("p"), await client.start("p")
         await open_request(waiting)
         request = await open_request(rolled_back)
+        # A sweep reads a waiting run once, and must still find it after its next entry.
+        assert await janitor.sweep(runtime, quiet_seconds=0) == []
+        async with database.session("default") as connection:
+            query = "SELECT id FROM runs WHERE task_queue = $1 AND asleep"
+            assert len(await connection.fetch(query, harness.task_queue)) == 2
         found = await runs.find(database, "default", rolled_back.id)
         await rewind.rollback(found.ledger(database), 0, False, "ops")
         unsent = await runs.create(

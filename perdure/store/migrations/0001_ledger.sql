@@ -53,6 +53,8 @@ CREATE TABLE runs (
         CHECK (status IN ('running', 'completed', 'rejected', 'failed', 'cancelled')),
     opened boolean NOT NULL DEFAULT false,
     cancelling boolean NOT NULL DEFAULT false,
+    -- A worker's sweep has seen that the run waits, and skips it until its next entry.
+    asleep boolean NOT NULL DEFAULT false,
     epoch integer NOT NULL DEFAULT 0,
     head bigint NOT NULL DEFAULT 0,
     -- The entry at which the run was last retried.
@@ -68,7 +70,7 @@ CREATE TABLE runs (
     UNIQUE (tenant, id),
     UNIQUE (tenant, number)
 ) WITH (fillfactor = 70);
-CREATE INDEX runs_under_way ON runs (tenant, task_queue) WHERE status = 'running';
+CREATE INDEX runs_under_way ON runs (tenant, task_queue, asleep) WHERE status = 'running';
 
 -- Bytes, not jsonb: jsonb refuses NUL and half surrogates, and reorders keys.
 CREATE TABLE payloads (
@@ -184,7 +186,7 @@ INSERT INTO grants VALUES
     ('tenants', 'INSERT'),
     ('tenant_salts', 'INSERT'),
     ('pipelines', 'INSERT, UPDATE'),
-    ('runs', 'INSERT (tenant, id, pipeline, task_queue, key)'),
+    ('runs', 'INSERT (tenant, id, pipeline, task_queue, key), UPDATE (asleep)'),
     ('payloads', 'INSERT'),
     ('vms', 'INSERT, UPDATE');
 
@@ -261,7 +263,8 @@ BEGIN
             e->>'topic', e->'facts', decode(e->>'payload', 'hex')
         );
     END LOOP;
-    UPDATE runs SET head = o_head, updated_at = o_at, turns = r.turns, tokens = r.tokens WHERE uid = p_run;
+    UPDATE runs SET head = o_head, updated_at = o_at, turns = r.turns, tokens = r.tokens, asleep = false
+    WHERE uid = p_run;
 END $$;
 
 -- A fork's copied entries happened in its parent, so they set off none of the triggers below.
