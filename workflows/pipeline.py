@@ -12,7 +12,7 @@ from temporalio.exceptions import ApplicationError
 from perdure.errors import InvalidInput
 from perdure.messages.calls import WORKFLOW_TASK_TIMEOUT, Activity, Carry, Close, Closed, Open, Opened
 from perdure.messages.depth import check_depth
-from perdure.messages.signals import RELOAD, WAKE
+from perdure.messages.signals import CANCELLED_IN, RELOAD, WAKE
 from perdure.workflows import display
 from perdure.workflows.compensation import compensate
 from perdure.workflows.execution import Execution, Halt, Reload, bookkeep, stop, wait_for
@@ -113,6 +113,10 @@ class PipelineWorkflow:
                 if driving.cancelled():
                     raise
                 self._cancelled = True
+                # The run may have been rolled back before any worker saw this.
+                _, ours, epoch = (workflow.cancellation_reason() or "").partition(CANCELLED_IN)
+                if ours and epoch.isdecimal():
+                    self._cancelled_in = int(epoch)
                 continue
             closed = driving.result()
             # No await may come between this test and the end, or a signal could be lost there.

@@ -18,7 +18,7 @@ from perdure.context import registry
 from perdure.definitions.values import problems
 from perdure.errors import Conflict, InvalidInput, NotFound, RunFailed, Unavailable
 from perdure.messages.positions import split_path, workflow_id
-from perdure.messages.signals import RELOAD, WAKE, Event
+from perdure.messages.signals import CANCELLED_IN, RELOAD, WAKE, Event
 from perdure.store import catalog, effects, rewind, runs
 from perdure.store.entries import RUN, Draft
 
@@ -75,11 +75,11 @@ class RunHandle(RunReader):
         run, ledger = await self._open()
         await runs.cancel(ledger, by or getpass.getuser(), undo)
         if not (await self._run()).ended:
-            # The signal is for a workflow that is just ending, which a cancellation would not reach.
-            await self._link.drive(run, signal=RELOAD if run.ended else None)
+            # A cancellation reaches no workflow that is just ending, or was cancelled before a rollback.
+            await self._link.drive(run, signal=RELOAD if run.ended or run.epoch else None)
             with contextlib.suppress(RPCError):
                 async with reaching(temporal):
-                    await (await self._link.handle(run)).cancel()
+                    await (await self._link.handle(run)).cancel(reason=f"{CANCELLED_IN}{run.epoch}")
 
     async def retry(self, *, by: str | None = None) -> None:
         """Resume a failed run where it stopped. A run whose workflow was lost gets a new one."""

@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 WAKE = "perdure.wake"
 RELOAD = "perdure.reload"
+# A client's reason for cancelling a workflow. The run's epoch follows it.
+CANCELLED_IN = "perdure.epoch="
 
 Verdict = Literal["approve", "reject", "resolve"]
 _Name = Annotated[str, Field(min_length=1, max_length=300)]

@@ -144,6 +144,19 @@ async def test_a_rollback_lifts_a_cancellation_that_is_still_winding_down(harnes
         await has_status(run, "rejected")
 
 
+async def test_a_rollback_lifts_a_cancellation_that_no_worker_has_seen(harness, client):
+    pipeline = Pipeline("buy", steps=[Approval("ok")])
+    async with harness.serve(pipeline):
+        run = await client.start("buy")
+        sign_off = await open_request(run)
+    await run.cancel()
+    await run.rollback("ok")
+    async with harness.serve(pipeline):
+        await open_request(run, sign_off)
+        await run.cancel()
+        await has_status(run, "cancelled")
+
+
 @pytest.mark.parametrize("opted_in", [False, True])
 async def test_a_failure_undoes_only_if_the_pipeline_opts_in(harness, client, opted_in):
     log = []
