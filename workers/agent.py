@@ -1,6 +1,5 @@
 """The agent worker: runs an app's workflows, model calls and tools."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -44,11 +43,6 @@ async def agent_worker(app: App, settings: Settings) -> AsyncIterator[Runtime]:
             **worker_options(settings),
         ):
             yield runtime
-
-
-async def run_agent_worker(app: App, settings: Settings) -> None:
-    async with agent_worker(app, settings):
-        await asyncio.Event().wait()
 
 
 async def announce(runtime: Runtime) -> None:

@@ -15,17 +15,17 @@ from perdure.client.memory_records import (
 )
 from perdure.client.records import (
     Checkpoint,
-    Constraint,
+    ConstraintRecord,
     Effect,
     Explanation,
     LedgerEntry,
-    Machine,
     Prompt,
     Request,
     RunDetails,
     RunSummary,
     Sent,
     Version,
+    Vm,
 )
 from perdure.client.residents import ResidentHandle
 from perdure.client.run import RunHandle
@@ -35,13 +35,12 @@ __all__ = [
     "Checkpoint",
     "Client",
     "Commitment",
-    "Constraint",
+    "ConstraintRecord",
     "Effect",
     "Erasure",
     "Explanation",
     "LedgerEntry",
     "Limits",
-    "Machine",
     "MemoryAudit",
     "MemoryErasure",
     "MemoryHandle",
@@ -59,5 +58,6 @@ __all__ = [
     "Tenant",
     "Usage",
     "Version",
+    "Vm",
     "connect",
 ]

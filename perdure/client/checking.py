@@ -15,11 +15,12 @@ MAX_PAGE = 1000
 _CERTAIN = ("required", "type", "enum", "const", "additionalProperties")
 
 
-def check_page(limit: int, start: int | None = None, most: int = MAX_PAGE) -> None:
+def check_page(limit: int, start: int | None = None, most: int = MAX_PAGE) -> int:
     if not 1 <= limit <= most:
         raise InvalidInput(f"A page holds 1 to {most} items, not {limit}.")
     if not 0 <= (start or 0) < 2**63:
         raise InvalidInput(f"{start} is no item's number.")
+    return limit
 
 
 def json_data(value: Any, what: str) -> Any:

@@ -14,7 +14,7 @@ from perdure.client.governance import Governance
 from perdure.client.link import Link, new_nonce
 from perdure.client.memory import MemoryHandle
 from perdure.client.memory_records import ResidentSummary
-from perdure.client.records import Machine, Request, RunSummary, Sent
+from perdure.client.records import Request, RunSummary, Sent, Vm
 from perdure.client.run import RunHandle
 from perdure.definitions import Pipeline
 from perdure.definitions.functions import is_name
@@ -26,7 +26,6 @@ from perdure.settings import Settings
 from perdure.store import Database, catalog, requests, runs, vms
 from perdure.store.schema import check_schema
 
-MAX_PAGE = 1000
 STATUSES = ("running", "waiting", "completed", "rejected", "failed", "cancelled")
 DECISION_WAIT = 10.0
 
@@ -48,12 +47,6 @@ async def connect(
         await database.close()
         raise
     return Client(Link(settings, database, temporal), tenant, task_queue or settings.task_queue)
-
-
-def _page_size(limit: int) -> int:
-    if not 1 <= limit <= MAX_PAGE:
-        raise InvalidInput(f"A page holds 1 to {MAX_PAGE} items, not {limit}.")
-    return limit
 
 
 class Client(Governance):
@@ -126,7 +119,7 @@ class Client(Governance):
 
     async def residents(self, *, after: str = "", limit: int = 100) -> list[ResidentSummary]:
         """By name. For the next page, pass the last one's `name` as `after`."""
-        return await housing.page(self._link, self.tenant, after, _page_size(limit))
+        return await housing.page(self._link, self.tenant, after, checking.check_page(limit))
 
     def memory(self, scope: str = "/") -> MemoryHandle:
         """A handle on the memory of a scope, and of those below it."""
@@ -145,22 +138,25 @@ class Client(Governance):
             raise InvalidInput(f"There is no status {status[:50]!r}. Use one of: {', '.join(STATUSES)}.")
         if pipeline is not None and not is_name(pipeline):
             return []
-        found = await runs.page(self._database, self.tenant, status, pipeline, before, _page_size(limit))
+        found = await runs.page(
+            self._database, self.tenant, status, pipeline, before, checking.check_page(limit)
+        )
         return [RunSummary.of(run) for run in found]
 
     async def inbox(self, *, after: int = 0, limit: int = 100) -> list[Request]:
         """Open requests, oldest first. For the next page, pass the last one's `number` as `after`."""
-        found = await requests.inbox(self._database, self.tenant, after, _page_size(limit))
+        found = await requests.inbox(self._database, self.tenant, after, checking.check_page(limit))
         return [Request.of(request) for request in found]
 
     async def request(self, id: str) -> Request:
         """One request, open or not."""
         return Request.of(await requests.find(self._database, self.tenant, id))
 
-    async def vms(self, *, after: str = "", limit: int = MAX_PAGE) -> list[Machine]:
+    async def vms(self, *, after: str = "", limit: int = checking.MAX_PAGE) -> list[Vm]:
         """The tenant's VMs. For the next page, pass the last one's `id` as `after`."""
         return [
-            Machine(**row) for row in await vms.page(self._database, self.tenant, after, _page_size(limit))
+            Vm(**row)
+            for row in await vms.page(self._database, self.tenant, after, checking.check_page(limit))
         ]
 
     async def approve(

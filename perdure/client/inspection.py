@@ -12,7 +12,7 @@ from perdure.client import explaining
 from perdure.client.link import Link, ticks
 from perdure.client.records import (
     Checkpoint,
-    Constraint,
+    ConstraintRecord,
     Effect,
     Explanation,
     LedgerEntry,
@@ -228,10 +228,10 @@ class RunReader:
         if name not in agents or "".join(frames(scope)) != scope:
             raise NotFound(f"The run has no agent {path[:100]!r}. It has: {', '.join(agents) or 'none'}.")
 
-    async def constraints(self) -> list[Constraint]:
+    async def constraints(self) -> list[ConstraintRecord]:
         """The registry: constraints from the pipeline, people and agents, and agents' decisions."""
         _, ledger = await self._open()
-        return [Constraint(**vars(rule)) for rule in (await self._rules(ledger)).values()]
+        return [ConstraintRecord(**vars(rule)) for rule in (await self._rules(ledger)).values()]
 
     async def _rules(self, ledger: Ledger) -> dict[str, registry.Rule]:
         return await registry.load(ledger, (await self._started(ledger))["constraints"])

@@ -214,7 +214,7 @@ class Prompt(BaseModel):
     compressed: bool
 
 
-class Constraint(BaseModel):
+class ConstraintRecord(BaseModel):
     id: str
     text: str
     kind: str
@@ -227,7 +227,7 @@ class Constraint(BaseModel):
     seq: int | None
 
 
-class Machine(BaseModel):
+class Vm(BaseModel):
     """A VM. `tier` is hot, warm or cold."""
 
     id: str

@@ -12,7 +12,7 @@ from temporalio.service import RPCError
 from perdure.client import checking
 from perdure.client.inspection import RunReader
 from perdure.client.link import new_nonce, require_open
-from perdure.client.records import Constraint, Effect, Sent
+from perdure.client.records import ConstraintRecord, Effect, Sent
 from perdure.client.temporal import reaching
 from perdure.context import registry
 from perdure.definitions.values import problems
@@ -134,7 +134,9 @@ class RunHandle(RunReader):
         await self._link.drive(child)
         return RunHandle(self._link, self.tenant, id, self._pipeline)
 
-    async def constrain(self, text: str, *, agent: str | None = None, by: str | None = None) -> Constraint:
+    async def constrain(
+        self, text: str, *, agent: str | None = None, by: str | None = None
+    ) -> ConstraintRecord:
         """Add a constraint for every agent, for one by name, or for one task by its path (`draft[3]`)."""
         run, ledger = await self._open()
         require_open(run)
@@ -148,7 +150,7 @@ class RunHandle(RunReader):
             "!constraint", "person", by or getpass.getuser(), "constraint", text, "", scope, agent
         )
         [entry] = await ledger.append([draft])
-        return Constraint(**vars(registry.rule_from(entry)))
+        return ConstraintRecord(**vars(registry.rule_from(entry)))
 
     async def waive(
         self,

@@ -1,4 +1,4 @@
-"""One local activity settles many turns. Whatever happens in the middle of it counts as it would between two."""
+"""One local activity settles many turns. What happens in its middle counts as it would between two."""
 
 import asyncio
 import json

@@ -6,7 +6,7 @@ from fastapi import Query
 from pydantic import BaseModel, ConfigDict
 
 from perdure.client import Sent
-from perdure.client.core import MAX_PAGE
+from perdure.client.checking import MAX_PAGE
 
 PAGE = 100
 MAX_NUMBER = 2**63 - 1

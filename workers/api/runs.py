@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request
 from pydantic import Field
 
-from perdure.client import Explanation, LedgerEntry, Machine, Prompt, RunDetails, RunSummary, Version
+from perdure.client import Explanation, LedgerEntry, Prompt, RunDetails, RunSummary, Version, Vm
 from perdure.errors import InvalidInput
 from perdure.messages.positions import MAX_ID_LENGTH
 from perdure.store import overview
@@ -132,7 +132,7 @@ async def list_pipelines(
     return page(request, found[:limit], limit, "after", lambda pipeline: pipeline["name"])
 
 
-@routes.get("/vms", response_model=list[Machine], responses=PAGED)
+@routes.get("/vms", response_model=list[Vm], responses=PAGED)
 async def list_vms(request: Request, caller: Anyone, after: AfterName = "", limit: Limit = PAGE) -> Json:
     """The tenant's VMs, each with its tier and what it has used."""
     return page(request, await caller.client.vms(after=after, limit=limit), limit, "after", lambda vm: vm.id)

@@ -43,9 +43,9 @@ BEGIN
         RAISE EXCEPTION 'the position has moved on' USING ERRCODE = 'PD002';
     END IF;
 
-    IF cardinality(p_hashes) > 0 THEN
-        INSERT INTO payloads SELECT p_run, r.tenant, * FROM unnest(p_hashes, p_bodies) ON CONFLICT DO NOTHING;
-    END IF;
+    FOR i IN 1..cardinality(p_hashes) LOOP
+        INSERT INTO payloads VALUES (p_run, r.tenant, p_hashes[i], p_bodies[i]) ON CONFLICT DO NOTHING;
+    END LOOP;
     o_head := r.head;
     o_at := clock_timestamp();
     o_epoch := r.epoch;
@@ -63,7 +63,8 @@ BEGIN
             e->>'topic', e->'facts', decode(e->>'payload', 'hex')
         );
     END LOOP;
-    UPDATE runs SET head = o_head, updated_at = o_at, turns = r.turns, tokens = r.tokens WHERE uid = p_run;
+    UPDATE runs SET head = o_head, updated_at = o_at, turns = r.turns, tokens = r.tokens, asleep = false
+    WHERE uid = p_run;
 END $$;
 
 ALTER FUNCTION perdure.append(p_run uuid, p_epoch integer, p_position text, p_after bigint, p_clock bigint, p_entries jsonb, p_hashes bytea[], p_bodies bytea[], OUT o_head bigint, OUT o_at timestamp with time zone, OUT o_epoch integer) OWNER TO perdure_owner;
@@ -436,6 +437,7 @@ CREATE TABLE perdure.runs (
     status text DEFAULT 'running'::text NOT NULL,
     opened boolean DEFAULT false NOT NULL,
     cancelling boolean DEFAULT false NOT NULL,
+    asleep boolean DEFAULT false NOT NULL,
     epoch integer DEFAULT 0 NOT NULL,
     head bigint DEFAULT 0 NOT NULL,
     since bigint DEFAULT 0 NOT NULL,
@@ -932,6 +934,7 @@ CREATE TABLE perdure.payloads (
     hash bytea NOT NULL,
     body bytea NOT NULL
 );
+ALTER TABLE ONLY perdure.payloads ALTER COLUMN body SET STORAGE MAIN;
 
 ALTER TABLE ONLY perdure.payloads FORCE ROW LEVEL SECURITY;
 
@@ -1159,7 +1162,7 @@ ALTER TABLE ONLY perdure.webhooks FORCE ROW LEVEL SECURITY;
 ALTER TABLE perdure.webhooks OWNER TO perdure_owner;
 
 COPY perdure.api_tokens (id, tenant, hash, name, roles, created_at, expires_at) FROM stdin;
-tok_207a648f29309215	acme	j\\200*\\327\\001>\\270\\300\\333c\\346=\\246(Z\\250\\326\\010&\\317\\272\\341\\347{U@TX\\303\\236<V	cfo	{approver}	2026-12-25 13:51:32.034484+00	\N
+tok_ce662d3a2f922fbf	acme	j\\200*\\327\\001>\\270\\300\\333c\\346=\\246(Z\\250\\326\\010&\\317\\272\\341\\347{U@TX\\303\\236<V	cfo	{approver}	2026-12-25 14:17:01.092053+00	\N
 \.
 
 COPY perdure.console_sessions (hash, tenant, token, expires_at) FROM stdin;
@@ -1198,7 +1201,7 @@ COPY perdure.grants (relation, privileges) FROM stdin;
 tenants	INSERT
 tenant_salts	INSERT
 pipelines	INSERT, UPDATE
-runs	INSERT (tenant, id, pipeline, task_queue, key)
+runs	INSERT (tenant, id, pipeline, task_queue, key), UPDATE (asleep)
 payloads	INSERT
 vms	INSERT, UPDATE
 api_tokens	INSERT, DELETE
@@ -1224,149 +1227,149 @@ oauth_values	INSERT, UPDATE, DELETE
 \.
 
 COPY perdure.ledger (run, seq, at, epoch, tenant, kind, "position", step, agent, topic, facts, payload) FROM stdin;
-cd240074-2bf1-476b-afed-f0c02ca8863d	1	2026-12-25 13:51:28.480946+00	0	acme	created	!run	\N	\N	\N	{"pipeline": "purchase", "task_queue": "released"}	B\\016\\213l\\363\\247Ne\\357\\370T3\\367\\302F\\231
-cd240074-2bf1-476b-afed-f0c02ca8863d	2	2026-12-25 13:51:28.611824+00	0	acme	started	!run	\N	\N	\N	{"chain": "01a2ad78-8ced-714e-994c-39b90595c806", "owners": {"input": "input", "order": "order", "payment": "payment", "receipt": "receipt"}, "policy": "1", "version": "1"}	b\\251\\\\R\\234\\363\\302\\201\\357\\254\\223\\022\\353\\027|9
-cd240074-2bf1-476b-afed-f0c02ca8863d	3	2026-12-25 13:51:28.611824+00	0	acme	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "d21c2a072951a5d36ae4918f9548a188", "agent_version": "1"}	B\\016\\213l\\363\\247Ne\\357\\370T3\\367\\302F\\231
-cd240074-2bf1-476b-afed-f0c02ca8863d	4	2026-12-25 13:51:28.6934+00	0	acme	rebuild	order:0	order	order	agent	{"rate": 3.0, "room": 286697, "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
-cd240074-2bf1-476b-afed-f0c02ca8863d	5	2026-12-25 13:51:28.6934+00	0	acme	setup	order:0	order	order	\N	{}	r\\320\\214\\246\\026\\352\\304\\344\\224,\\031\\254Ow!3
-cd240074-2bf1-476b-afed-f0c02ca8863d	6	2026-12-25 13:51:28.6934+00	0	acme	intent	order:0	order	order	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 223, "scheduled": 1798206688.638}	a;Y?q\\216SZ\\272\\036gq\\012+\\241j
-cd240074-2bf1-476b-afed-f0c02ca8863d	7	2026-12-25 13:51:28.791518+00	0	acme	completion	order:0	order	order	\N	{"tokens": 208, "prompt_tokens": 167}	\\031,/\\270\\215\\335,0(yS\\002\\233d\\222\\343
-cd240074-2bf1-476b-afed-f0c02ca8863d	8	2026-12-25 13:51:28.873892+00	0	acme	intent	order:0.0	order	order	\N	{"tool": "price", "effect": "read", "scheduled": 1798206688.854}	\\257\\3674T{\\004\\210\\026J\\317\\276\\240\\274\\013\\225?
-cd240074-2bf1-476b-afed-f0c02ca8863d	9	2026-12-25 13:51:28.879194+00	0	acme	completion	order:0.0	order	order	read	{"tool": "price", "intent": 8, "attempt": 8, "outcome": "ok"}	^\\215\\250\\013\\006z\\224\\022\\015\\303\\2706\\301m\\006\\025
-cd240074-2bf1-476b-afed-f0c02ca8863d	10	2026-12-25 13:51:28.957238+00	0	acme	intent	order:1	order	order	\N	{"add": [7, 9], "base": 0, "turn": 1, "upto": 0, "footprint": 238, "scheduled": 1798206688.934}	\N
-cd240074-2bf1-476b-afed-f0c02ca8863d	11	2026-12-25 13:51:28.97289+00	0	acme	completion	order:1	order	order	\N	{"tokens": 244, "prompt_tokens": 225}	}\\354\\3169Z\\034L\\275;P\\277\\320\\312\\352/\\027
-cd240074-2bf1-476b-afed-f0c02ca8863d	12	2026-12-25 13:51:28.988554+00	0	acme	write	order:1	order	order	done	{"prior": null, "reads": {"input": 3}, "policy": "1", "version": 1, "footprint": 238, "partition": "order", "input_hash": "91939c4a744c5b46a3679bb6310daf9c", "agent_version": "1"}	\\271[\\335\\024\\002i\\022\\362\\270\\351\\201\\0258\\311\\357y
-cd240074-2bf1-476b-afed-f0c02ca8863d	13	2026-12-25 13:51:29.066618+00	0	acme	verdict	affordable	affordable	\N	verdict	{"passed": true, "policy": "1"}	\\230-\\025\\373\\343\\016b\\307\\003q\\306<y\\032\\227\\246
-cd240074-2bf1-476b-afed-f0c02ca8863d	14	2026-12-25 13:51:29.069236+00	0	acme	done	affordable	affordable	\N	done	{}	\N
-cd240074-2bf1-476b-afed-f0c02ca8863d	15	2026-12-25 13:51:29.125131+00	0	acme	rebuild	payment:0	payment	payment	agent	{"rate": 3.0, "room": 286829, "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
-cd240074-2bf1-476b-afed-f0c02ca8863d	16	2026-12-25 13:51:29.125131+00	0	acme	setup	payment:0	payment	payment	\N	{}	\\346\\253\\235VRhMb\\2772\\345\\237\\307\\\\h*
-cd240074-2bf1-476b-afed-f0c02ca8863d	17	2026-12-25 13:51:29.125131+00	0	acme	intent	payment:0	payment	payment	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 179, "scheduled": 1798206689.11}	\\214\\267\\242\\002\\242\\244\\354\\276\\231zj=\\3113\\303b
-cd240074-2bf1-476b-afed-f0c02ca8863d	18	2026-12-25 13:51:29.135313+00	0	acme	completion	payment:0	payment	payment	\N	{"tokens": 173, "prompt_tokens": 134}	\\007\\376=Z\\367Y\\266\\334W\\000\\031\\025A\\312\\315\\177
-cd240074-2bf1-476b-afed-f0c02ca8863d	19	2026-12-25 13:51:29.197357+00	0	acme	request	payment:0.0	payment	payment	\N	{"kind": "approval", "tool": "pay", "policy": "1", "request": "req_73589b6e589b6f6e"}	\\232\\372\\030\\212XW\\177j\\006\\213\\367\\226X\\263\\257\\234
-cd240074-2bf1-476b-afed-f0c02ca8863d	20	2026-12-25 13:51:29.320995+00	0	acme	decision	payment:0.0	payment	payment	\N	{"signal": "c4cf9d8c66141c755fe1e7a9c27fef17", "status": "approved", "request": "req_73589b6e589b6f6e"}	\\341\\337-S\\200\\215\\215\\206R\\015^,W/\\316T
-cd240074-2bf1-476b-afed-f0c02ca8863d	21	2026-12-25 13:51:29.370217+00	0	acme	observation	payment:0.0	payment	payment	read	{"tool": "price", "intent": 8, "outcome": "ok"}	^\\215\\250\\013\\006z\\224\\022\\015\\303\\2706\\301m\\006\\025
-cd240074-2bf1-476b-afed-f0c02ca8863d	22	2026-12-25 13:51:29.370217+00	0	acme	used	payment:0.0	payment	payment	\N	{"request": "req_73589b6e589b6f6e"}	\N
-cd240074-2bf1-476b-afed-f0c02ca8863d	23	2026-12-25 13:51:29.370217+00	0	acme	intent	payment:0.0	payment	payment	effect	{"key": "b8b52e81-e176-58a2-ae22-5cab300fcb10", "tool": "pay", "effect": "idempotent", "scheduled": 1798206689.338}	_\\333X\\311Y&\\226\\242*et\\222\\317\\021\\241_
-cd240074-2bf1-476b-afed-f0c02ca8863d	24	2026-12-25 13:51:29.378194+00	0	acme	completion	payment:0.0	payment	payment	\N	{"tool": "pay", "intent": 23, "attempt": 23, "outcome": "ok"}	q\\240\\251\\204F\\256\\357\\250\\320\\313\\3603\\177\\002)[
-cd240074-2bf1-476b-afed-f0c02ca8863d	25	2026-12-25 13:51:29.429035+00	0	acme	intent	payment:1	payment	payment	\N	{"add": [18, 24], "base": 0, "turn": 1, "upto": 0, "footprint": 205, "scheduled": 1798206689.411}	\N
-cd240074-2bf1-476b-afed-f0c02ca8863d	26	2026-12-25 13:51:29.436386+00	0	acme	completion	payment:1	payment	payment	\N	{"tokens": 203, "prompt_tokens": 192}	\\235\\035M\\032\\001\\015\\325\\015R\\307W\\371=NA\\002
-cd240074-2bf1-476b-afed-f0c02ca8863d	27	2026-12-25 13:51:29.443789+00	0	acme	write	payment:1	payment	payment	done	{"prior": null, "reads": {"input": 3, "order": 12}, "policy": "1", "version": 1, "footprint": 205, "partition": "payment", "input_hash": "71fa08e875517eaa4dd1e3742ec09485", "agent_version": "1"}	q\\240\\251\\204F\\256\\357\\250\\320\\313\\3603\\177\\002)[
-cd240074-2bf1-476b-afed-f0c02ca8863d	28	2026-12-25 13:51:29.504145+00	0	acme	intent	receipt	receipt	\N	\N	{"key": "91c92378-288a-50e4-acf5-d81980672adf", "tool": "receipt", "effect": "pure", "scheduled": 1798206689.489}	\N
-cd240074-2bf1-476b-afed-f0c02ca8863d	29	2026-12-25 13:51:29.510652+00	0	acme	file	!file:08c5ca8adb4e15caea677c650e2c60aa	\N	\N	file	{"bytes": 11}	\\210\\020\\363#Q%\\011wR\\014\\243ix\\351\\033L
-cd240074-2bf1-476b-afed-f0c02ca8863d	30	2026-12-25 13:51:29.513918+00	0	acme	completion	receipt	receipt	\N	\N	{"tool": "receipt", "intent": 28, "attempt": 28, "outcome": "ok"}	\\246\\273\\016\\257\\365\\375\\011=\\305\\362\\364\\030s\\240\\355\\251
-cd240074-2bf1-476b-afed-f0c02ca8863d	31	2026-12-25 13:51:29.513918+00	0	acme	write	receipt	receipt	\N	done	{"prior": null, "reads": {"payment": 27}, "policy": "1", "version": 1, "partition": "receipt", "input_hash": "3bc6236d3cb66798d387cf34e0809d68", "agent_version": "1"}	\\246\\273\\016\\257\\365\\375\\011=\\305\\362\\364\\030s\\240\\355\\251
-cd240074-2bf1-476b-afed-f0c02ca8863d	32	2026-12-25 13:51:29.546701+00	0	acme	ended	!run	\N	\N	\N	{"status": "completed"}	\\3222\\363^\\3245\\2517\\005\\214^\\253\\276\\030\\257\\277
-2933b68b-2e32-4cd5-8285-6c69534da256	1	2026-12-25 13:51:29.588644+00	0	acme	created	!run	\N	\N	\N	{"pipeline": "purchase", "task_queue": "released"}	>\\376C\\216rPG\\264\\360#r\\371\\230\\034\\365^
-2933b68b-2e32-4cd5-8285-6c69534da256	2	2026-12-25 13:51:29.635136+00	0	acme	started	!run	\N	\N	\N	{"chain": "01a2ad78-913f-7850-9583-0c164de9e74d", "owners": {"input": "input", "order": "order", "payment": "payment", "receipt": "receipt"}, "policy": "1", "version": "1"}	\\235\\\\OZF\\227\\374]E\\234C\\241\\335\\272\\265\\377
-2933b68b-2e32-4cd5-8285-6c69534da256	3	2026-12-25 13:51:29.635136+00	0	acme	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "6186e0fda51b246c8d141c5ca824a951", "agent_version": "1"}	>\\376C\\216rPG\\264\\360#r\\371\\230\\034\\365^
-2933b68b-2e32-4cd5-8285-6c69534da256	33	2026-12-25 13:51:30.357918+00	0	acme	rollback	!run	\N	\N	notice	{"to": 14, "undo": false, "undone": "{[15,29),[30,32)}"}	O\\355z\\267Z&\\312\\220Uc\\323\\342\\017~\\230\\317
-2933b68b-2e32-4cd5-8285-6c69534da256	4	2026-12-25 13:51:29.666676+00	0	acme	rebuild	order:0	order	order	agent	{"rate": 3.0, "room": 286697, "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
-2933b68b-2e32-4cd5-8285-6c69534da256	5	2026-12-25 13:51:29.666676+00	0	acme	setup	order:0	order	order	\N	{}	\\277s\\001\\353\\220E>\\201\\3752\\\\l\\271rI\\314
-2933b68b-2e32-4cd5-8285-6c69534da256	6	2026-12-25 13:51:29.666676+00	0	acme	intent	order:0	order	order	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 223, "scheduled": 1798206689.647}	c\\207\\315Z\\001xE\\242\\2477\\017\\271\\353\\351\\036f
-2933b68b-2e32-4cd5-8285-6c69534da256	7	2026-12-25 13:51:29.676469+00	0	acme	completion	order:0	order	order	\N	{"tokens": 208, "prompt_tokens": 167}	\\343\\027\\373M\\366\\346/[\\342EfE\\006\\330\\275\\361
-2933b68b-2e32-4cd5-8285-6c69534da256	8	2026-12-25 13:51:29.724825+00	0	acme	intent	order:0.0	order	order	\N	{"tool": "price", "effect": "read", "scheduled": 1798206689.712}	\\011\\212\\006\\271\\031\\002\\3221\\300\\365\\347\\360w\\0243\\341
-2933b68b-2e32-4cd5-8285-6c69534da256	9	2026-12-25 13:51:29.728634+00	0	acme	completion	order:0.0	order	order	read	{"tool": "price", "intent": 8, "attempt": 8, "outcome": "ok"}	\\006\\256VH\\252\\210IH:\\262\\337\\324\\270\\246U\\246
-2933b68b-2e32-4cd5-8285-6c69534da256	10	2026-12-25 13:51:29.773127+00	0	acme	intent	order:1	order	order	\N	{"add": [7, 9], "base": 0, "turn": 1, "upto": 0, "footprint": 238, "scheduled": 1798206689.759}	\N
-2933b68b-2e32-4cd5-8285-6c69534da256	11	2026-12-25 13:51:29.783087+00	0	acme	completion	order:1	order	order	\N	{"tokens": 244, "prompt_tokens": 225}	\\370z\\214\\365\\240\\320pc\\032|\\203}]\\007\\0268
-2933b68b-2e32-4cd5-8285-6c69534da256	12	2026-12-25 13:51:29.790583+00	0	acme	write	order:1	order	order	done	{"prior": null, "reads": {"input": 3}, "policy": "1", "version": 1, "footprint": 238, "partition": "order", "input_hash": "5f611580df0dbcb335756438a4c92d09", "agent_version": "1"}	c\\376\\254>\\357\\377,\\016/|\\337\\337k\\035X3
-2933b68b-2e32-4cd5-8285-6c69534da256	13	2026-12-25 13:51:29.837706+00	0	acme	verdict	affordable	affordable	\N	verdict	{"passed": true, "policy": "1"}	RF\\213\\376\\323\\317\\324O\\347\\0267\\022#\\201'F
-2933b68b-2e32-4cd5-8285-6c69534da256	14	2026-12-25 13:51:29.83894+00	0	acme	done	affordable	affordable	\N	done	{}	\N
-2933b68b-2e32-4cd5-8285-6c69534da256	15	2026-12-25 13:51:29.888003+00	0	acme	rebuild	payment:0	payment	payment	agent	{"rate": 3.0, "room": 286829, "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
-2933b68b-2e32-4cd5-8285-6c69534da256	16	2026-12-25 13:51:29.888003+00	0	acme	setup	payment:0	payment	payment	\N	{}	{L\\022\\276m,\\013\\360y\\301\\262\\260\\266\\212\\211L
-2933b68b-2e32-4cd5-8285-6c69534da256	17	2026-12-25 13:51:29.888003+00	0	acme	intent	payment:0	payment	payment	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 179, "scheduled": 1798206689.872}	\\245Y\\343\\206\\375\\261!\\037\\010~\\231\\372g\\357\\012\\006
-2933b68b-2e32-4cd5-8285-6c69534da256	18	2026-12-25 13:51:29.898904+00	0	acme	completion	payment:0	payment	payment	\N	{"tokens": 173, "prompt_tokens": 134}	\\245\\225f\\021\\303\\230Of\\247B\\257\\204\\303`#,
-2933b68b-2e32-4cd5-8285-6c69534da256	19	2026-12-25 13:51:29.956565+00	0	acme	request	payment:0.0	payment	payment	\N	{"kind": "approval", "tool": "pay", "policy": "1", "request": "req_64183476b10d803f"}	\\257X\\332z\\362m\\305\\211+j\\340\\230\\222\\363p{
-2933b68b-2e32-4cd5-8285-6c69534da256	20	2026-12-25 13:51:30.038784+00	0	acme	decision	payment:0.0	payment	payment	\N	{"signal": "b369c7652afd7eabdc6f60c42bf2bff1", "status": "approved", "request": "req_64183476b10d803f"}	\\316\\352M\\370\\230\\020\\005t\\262\\221\\036\\301l\\272I\\203
-2933b68b-2e32-4cd5-8285-6c69534da256	21	2026-12-25 13:51:30.07813+00	0	acme	observation	payment:0.0	payment	payment	read	{"tool": "price", "intent": 8, "outcome": "ok"}	\\006\\256VH\\252\\210IH:\\262\\337\\324\\270\\246U\\246
-2933b68b-2e32-4cd5-8285-6c69534da256	22	2026-12-25 13:51:30.07813+00	0	acme	used	payment:0.0	payment	payment	\N	{"request": "req_64183476b10d803f"}	\N
-2933b68b-2e32-4cd5-8285-6c69534da256	23	2026-12-25 13:51:30.07813+00	0	acme	intent	payment:0.0	payment	payment	effect	{"key": "d79cfe9f-ea6d-577b-894b-b63b1d8c3f42", "tool": "pay", "effect": "idempotent", "scheduled": 1798206690.048}	\\243b\\000M\\305J\\020c\\220\\022\\261\\371"92\\032
-2933b68b-2e32-4cd5-8285-6c69534da256	24	2026-12-25 13:51:30.082086+00	0	acme	completion	payment:0.0	payment	payment	\N	{"tool": "pay", "intent": 23, "attempt": 23, "outcome": "ok"}	YHe\\216\\34331\\003@\\321\\327\\323\\031\\274\\211\\204
-2933b68b-2e32-4cd5-8285-6c69534da256	25	2026-12-25 13:51:30.140025+00	0	acme	intent	payment:1	payment	payment	\N	{"add": [18, 24], "base": 0, "turn": 1, "upto": 0, "footprint": 205, "scheduled": 1798206690.109}	\N
-2933b68b-2e32-4cd5-8285-6c69534da256	26	2026-12-25 13:51:30.175513+00	0	acme	completion	payment:1	payment	payment	\N	{"tokens": 203, "prompt_tokens": 192}	aN\\205%\\2544@@\\270\\236\\304A\\360-\\262\\202
-2933b68b-2e32-4cd5-8285-6c69534da256	27	2026-12-25 13:51:30.189842+00	0	acme	write	payment:1	payment	payment	done	{"prior": null, "reads": {"input": 3, "order": 12}, "policy": "1", "version": 1, "footprint": 205, "partition": "payment", "input_hash": "f190d64091af7238536a1f1a117a3bd5", "agent_version": "1"}	YHe\\216\\34331\\003@\\321\\327\\323\\031\\274\\211\\204
-2933b68b-2e32-4cd5-8285-6c69534da256	28	2026-12-25 13:51:30.259515+00	0	acme	intent	receipt	receipt	\N	\N	{"key": "8d617f69-5035-5c76-b528-2fd56a15a913", "tool": "receipt", "effect": "pure", "scheduled": 1798206690.239}	\N
-2933b68b-2e32-4cd5-8285-6c69534da256	29	2026-12-25 13:51:30.265158+00	0	acme	file	!file:4124909bd56414f3c3ff5898a42eb337	\N	\N	file	{"bytes": 11}	\\262u\\367\\365\\203\\357N\\223\\002/AWd\\201#%
-2933b68b-2e32-4cd5-8285-6c69534da256	30	2026-12-25 13:51:30.27014+00	0	acme	completion	receipt	receipt	\N	\N	{"tool": "receipt", "intent": 28, "attempt": 28, "outcome": "ok"}	y\\246\\305:\\025\\206(K\\223\\353b!\\310\\263T%
-2933b68b-2e32-4cd5-8285-6c69534da256	31	2026-12-25 13:51:30.27014+00	0	acme	write	receipt	receipt	\N	done	{"prior": null, "reads": {"payment": 27}, "policy": "1", "version": 1, "partition": "receipt", "input_hash": "164cbb749538803bffd147a60f0dee67", "agent_version": "1"}	y\\246\\305:\\025\\206(K\\223\\353b!\\310\\263T%
-2933b68b-2e32-4cd5-8285-6c69534da256	32	2026-12-25 13:51:30.301874+00	0	acme	ended	!run	\N	\N	\N	{"status": "completed"}	\\321"\\312\\365b\\374/\\340,\\255\\010V\\312<[\\221
-2933b68b-2e32-4cd5-8285-6c69534da256	34	2026-12-25 13:51:30.419249+00	1	acme	attached	!run	\N	\N	\N	{"chain": "984a7c8c-854f-42c8-b991-2b4ddb16e4d8"}	\N
-2933b68b-2e32-4cd5-8285-6c69534da256	35	2026-12-25 13:51:30.470707+00	1	acme	rebuild	payment:0	payment	payment	agent	{"rate": 3.0, "room": 286776, "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
-2933b68b-2e32-4cd5-8285-6c69534da256	36	2026-12-25 13:51:30.470707+00	1	acme	setup	payment:0	payment	payment	\N	{}	{L\\022\\276m,\\013\\360y\\301\\262\\260\\266\\212\\211L
-2933b68b-2e32-4cd5-8285-6c69534da256	37	2026-12-25 13:51:30.470707+00	1	acme	intent	payment:0	payment	payment	\N	{"base": 0, "turn": 0, "upto": 33, "footprint": 227, "scheduled": 1798206690.435}	\\361\\030\\221\\257\\350\\257\\315\\274\\306\\357\\030\\231q\\252\\303\\221
-2933b68b-2e32-4cd5-8285-6c69534da256	38	2026-12-25 13:51:30.478097+00	1	acme	completion	payment:0	payment	payment	\N	{"tokens": 209, "prompt_tokens": 170}	\\245\\225f\\021\\303\\230Of\\247B\\257\\204\\303`#,
-2933b68b-2e32-4cd5-8285-6c69534da256	39	2026-12-25 13:51:30.5367+00	1	acme	request	payment:0.0	payment	payment	\N	{"kind": "approval", "tool": "pay", "policy": "1", "repeats": 23, "request": "req_7ff45bf1954661bc"}	\\240\\316\\370\\350\\014c\\252\\263\\001\\200\\260\\226\\307\\330\\363 
-5267134e-153a-40c9-bacf-bf5d8fc58784	2	2026-12-25 13:51:30.690338+00	0	acme	started	!run	\N	\N	\N	{"chain": "01a2ad78-9555-726e-a28c-b0769a48edff", "owners": {"input": "input", "order": "order", "payment": "payment", "receipt": "receipt"}, "policy": "1", "version": "1"}	\\257C\\241\\364\\3545.\\332\\267\\361R\\005s@\\267c
-5267134e-153a-40c9-bacf-bf5d8fc58784	1	2026-12-25 13:51:30.639873+00	0	acme	created	!run	\N	\N	\N	{"pipeline": "purchase", "task_queue": "released"}	\\015\\305\\2671w6\\260\\217\\366\\014t4\\321D]\\302
-37e5719d-aa94-4761-8e9d-48571f065159	1	2026-12-25 13:51:31.141807+00	0	acme	created	!run	\N	\N	\N	{"pipeline": "post", "task_queue": "released"}	v\\241\\342\\305\\376\\012\\316\\301\\247MYZ\\313\\335\\011\\367
-5267134e-153a-40c9-bacf-bf5d8fc58784	3	2026-12-25 13:51:30.690338+00	0	acme	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "cc88255a8ceb2f41e9abd1f636dbc9cd", "agent_version": "1"}	\\015\\305\\2671w6\\260\\217\\366\\014t4\\321D]\\302
-5267134e-153a-40c9-bacf-bf5d8fc58784	4	2026-12-25 13:51:30.731652+00	0	acme	rebuild	order:0	order	order	agent	{"rate": 3.0, "room": 286723, "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
-5267134e-153a-40c9-bacf-bf5d8fc58784	5	2026-12-25 13:51:30.731652+00	0	acme	setup	order:0	order	order	\N	{}	I-Udi\\375)\\370\\250\\216\\331\\312\\236\\302H\\361
-5267134e-153a-40c9-bacf-bf5d8fc58784	6	2026-12-25 13:51:30.731652+00	0	acme	intent	order:0	order	order	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 214, "scheduled": 1798206690.706}	\\227\\230t\\2723v\\236\\274\\212\\376\\320\\033\\2220K[
-5267134e-153a-40c9-bacf-bf5d8fc58784	7	2026-12-25 13:51:30.743629+00	0	acme	completion	order:0	order	order	\N	{"tokens": 201, "prompt_tokens": 160}	\\374\\353\\324\\313\\274\\276\\022\\231\\224\\202\\006pg\\370E\\004
-5267134e-153a-40c9-bacf-bf5d8fc58784	8	2026-12-25 13:51:30.809486+00	0	acme	intent	order:0.0	order	order	\N	{"tool": "price", "effect": "read", "scheduled": 1798206690.796}	loPb\\200\\352\\213v\\376ZPQ\\334;L\\362
-5267134e-153a-40c9-bacf-bf5d8fc58784	9	2026-12-25 13:51:30.818285+00	0	acme	completion	order:0.0	order	order	read	{"tool": "price", "intent": 8, "attempt": 8, "outcome": "ok"}	\\226\\230\\266\\177\\230\\213\\3657F\\362\\257.\\022m\\356\\250
-5267134e-153a-40c9-bacf-bf5d8fc58784	10	2026-12-25 13:51:30.865723+00	0	acme	intent	order:1	order	order	\N	{"add": [7, 9], "base": 0, "turn": 1, "upto": 0, "footprint": 231, "scheduled": 1798206690.855}	\N
-5267134e-153a-40c9-bacf-bf5d8fc58784	11	2026-12-25 13:51:30.872965+00	0	acme	completion	order:1	order	order	\N	{"tokens": 238, "prompt_tokens": 219}	}\\326=\\200\\002\\004\\364\\007\\3115\\262\\204X\\221\\354w
-5267134e-153a-40c9-bacf-bf5d8fc58784	12	2026-12-25 13:51:30.876787+00	0	acme	write	order:1	order	order	done	{"prior": null, "reads": {"input": 3}, "policy": "1", "version": 1, "footprint": 231, "partition": "order", "input_hash": "05342ee7f1e8ebb79615e333fe4be0d3", "agent_version": "1"}	\\367\\177\\\\*\\2630\\261\\357\\204-\\320\\367\\242\\337+\\237
-5267134e-153a-40c9-bacf-bf5d8fc58784	13	2026-12-25 13:51:30.922989+00	0	acme	verdict	affordable	affordable	\N	verdict	{"passed": true, "policy": "1"}	\\274HkN<\\224\\203\\0376\\034\\012>\\233\\341\\012@
-5267134e-153a-40c9-bacf-bf5d8fc58784	14	2026-12-25 13:51:30.926928+00	0	acme	done	affordable	affordable	\N	done	{}	\N
-5267134e-153a-40c9-bacf-bf5d8fc58784	15	2026-12-25 13:51:30.970136+00	0	acme	rebuild	payment:0	payment	payment	agent	{"rate": 3.0, "room": 286855, "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
-5267134e-153a-40c9-bacf-bf5d8fc58784	16	2026-12-25 13:51:30.970136+00	0	acme	setup	payment:0	payment	payment	\N	{}	\\335\\031\\241\\026\\277\\006\\220\\353\\212\\232\\233\\032\\341\\374hY
-5267134e-153a-40c9-bacf-bf5d8fc58784	17	2026-12-25 13:51:30.970136+00	0	acme	intent	payment:0	payment	payment	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 170, "scheduled": 1798206690.956}	Y\\007\\200\\303\\225H\\250X\\037\\265i\\026\\257S\\247\\211
-5267134e-153a-40c9-bacf-bf5d8fc58784	18	2026-12-25 13:51:30.981527+00	0	acme	completion	payment:0	payment	payment	\N	{"tokens": 166, "prompt_tokens": 127}	E\\3031\\344-\\371\\212\\216Ls\\370\\321\\311\\017&\\230
-5267134e-153a-40c9-bacf-bf5d8fc58784	19	2026-12-25 13:51:31.046386+00	0	acme	request	payment:0.0	payment	payment	\N	{"kind": "approval", "tool": "pay", "policy": "1", "request": "req_c44251b94ac65292"}	\\330\\212\\2651\\006\\314\\016\\245\\351\\277X\\306P\\032\\330:
-37e5719d-aa94-4761-8e9d-48571f065159	2	2026-12-25 13:51:31.211896+00	0	acme	started	!run	\N	\N	\N	{"chain": "01a2ad78-974f-7bc0-bca8-d4032dc81278", "owners": {"input": "input", "letter": "letter"}, "policy": "1", "version": "1"}	\\356\\021\\260\\177\\264\\021bE\\334\\232\\204\\204\\323\\221$\\230
-37e5719d-aa94-4761-8e9d-48571f065159	3	2026-12-25 13:51:31.211896+00	0	acme	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "be57cb23377c67adf9b4be529be3f23f", "agent_version": "1"}	v\\241\\342\\305\\376\\012\\316\\301\\247MYZ\\313\\335\\011\\367
-37e5719d-aa94-4761-8e9d-48571f065159	4	2026-12-25 13:51:31.252075+00	0	acme	intent	letter	letter	\N	effect	{"key": "3ed64862-e838-5ca7-be7d-638a287d59de", "tool": "letter", "effect": "once", "scheduled": 1798206691.229}	\\2374\\272\\0343D\\036\\365\\220{;\\301\\253\\370\\217p
-37e5719d-aa94-4761-8e9d-48571f065159	5	2026-12-25 13:51:31.259031+00	0	acme	error	letter	letter	\N	\N	{"tool": "letter", "intent": 4, "attempt": 4, "outcome": "error"}	\\252w\\376\\020]\\2179\\262\\220E\\352\\335\\224\\010i7
-37e5719d-aa94-4761-8e9d-48571f065159	6	2026-12-25 13:51:31.265287+00	0	acme	doubt	letter	letter	\N	\N	{"intent": 4}	\\252w\\376\\020]\\2179\\262\\220E\\352\\335\\224\\010i7
-37e5719d-aa94-4761-8e9d-48571f065159	7	2026-12-25 13:51:31.267635+00	0	acme	request	letter	letter	\N	\N	{"kind": "in_doubt", "tool": "letter", "intent": 4, "request": "req_46db7dfffcf4950c"}	\\260TW\\315ctU\\343\\215\\214\\342\\246\\271\\354\\010\\201
-1b41411a-27ca-4562-b2dc-a99631030ee8	1	2026-12-25 13:51:31.40189+00	0	acme	created	!run	\N	\N	\N	{"pipeline": "assist", "task_queue": "released"}	\\030E.\\314\\032w\\357\\373$\\326\\314\\232?\\210o*
-1b41411a-27ca-4562-b2dc-a99631030ee8	2	2026-12-25 13:51:31.519946+00	0	acme	started	!run	\N	\N	\N	{"chain": "01a2ad78-986f-7152-80f5-defa5153fd2a", "owners": {"aide": "aide", "input": "input"}, "policy": "1", "version": "1"}	L\\314I\\034\\005\\003)\\300=h\\207\\260\\036\\226\\345g
-1b41411a-27ca-4562-b2dc-a99631030ee8	3	2026-12-25 13:51:31.519946+00	0	acme	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "89ae52cbb5c8800f4fded672c878e85a", "agent_version": "1"}	]\\203\\366T\\304\\305!V:\\234\\301\\341\\032G\\012\\256
-1b41411a-27ca-4562-b2dc-a99631030ee8	4	2026-12-25 13:51:31.606352+00	0	acme	rebuild	aide:0	aide	aide	agent	{"rate": 3.0, "room": 284721, "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
-1b41411a-27ca-4562-b2dc-a99631030ee8	5	2026-12-25 13:51:31.606352+00	0	acme	setup	aide:0	aide	aide	\N	{}	\\362\\377!\\033\\336\\261\\252F\\212~i\\221^?9]
-1b41411a-27ca-4562-b2dc-a99631030ee8	6	2026-12-25 13:51:31.606352+00	0	acme	intent	aide:0	aide	aide	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 871, "scheduled": 1798206691.529}	\\034\\004\\025\\326\\027\\363\\226\\320\\177\\233b\\212f\\204\\003\\275
-1b41411a-27ca-4562-b2dc-a99631030ee8	7	2026-12-25 13:51:31.621883+00	0	acme	completion	aide:0	aide	aide	\N	{"tokens": 780, "prompt_tokens": 691}	\\015\\237R\\355\\177K\\0168\\254\\346\\354>\\235we\\313
-1b41411a-27ca-4562-b2dc-a99631030ee8	8	2026-12-25 13:51:31.736231+00	0	acme	remembered	aide:0.1	aide	aide	\N	{"memory": "m_53c4305df0913d", "verdict": "written"}	\N
-1b41411a-27ca-4562-b2dc-a99631030ee8	9	2026-12-25 13:51:31.736231+00	0	acme	completion	aide:0.1	aide	aide	\N	{"tool": "remind", "outcome": "ok"}	\\027\\007T\\016\\204\\016\\364\\305\\0021\\267\\316s\\207,\\356
-1b41411a-27ca-4562-b2dc-a99631030ee8	10	2026-12-25 13:51:31.780388+00	0	acme	remembered	aide:0.0	aide	aide	\N	{"memory": "m_945f63a4c23011", "verdict": "written", "authority": "agent"}	\N
-1b41411a-27ca-4562-b2dc-a99631030ee8	11	2026-12-25 13:51:31.780388+00	0	acme	completion	aide:0.0	aide	aide	\N	{"tool": "remember", "outcome": "ok"}	n{\\337_\\373\\200\\374\\344\\271ax\\270u\\215Z^
-1b41411a-27ca-4562-b2dc-a99631030ee8	12	2026-12-25 13:51:31.821901+00	0	acme	intent	aide:1	aide	aide	\N	{"add": [7, 11, 9], "base": 0, "turn": 1, "upto": 0, "footprint": 870, "scheduled": 1798206691.814}	\N
-1b41411a-27ca-4562-b2dc-a99631030ee8	13	2026-12-25 13:51:31.828071+00	0	acme	completion	aide:1	aide	aide	\N	{"tokens": 845, "prompt_tokens": 835}	\\005\\207\\333\\033]4R\\243\\007`Q\\3244U\\210\\374
-1b41411a-27ca-4562-b2dc-a99631030ee8	14	2026-12-25 13:51:31.835998+00	0	acme	write	aide:1	aide	aide	done	{"prior": null, "reads": {"input": 3}, "policy": "1", "version": 1, "footprint": 870, "partition": "aide", "input_hash": "469cbc573360c2a8ec93a314f1442c80", "agent_version": "1"}	\\225<\\015\\340\\000#\\361\\247Iu-#N2\\351/
-1b41411a-27ca-4562-b2dc-a99631030ee8	15	2026-12-25 13:51:31.870891+00	0	acme	ended	!run	\N	\N	\N	{"status": "completed"}	6e\\264\\2048\\265\\326'\\364\\375\\325\\360\\225S/\\235
+43130e96-6ce5-44d2-8bd1-62617590ef5a	1	2026-12-25 14:16:59.548753+00	0	acme	created	!run	\N	\N	\N	{"pipeline": "purchase", "task_queue": "released"}	>\\224r\\235\\027\\370`\\202\\023'\\265\\251.n\\037\\253
+43130e96-6ce5-44d2-8bd1-62617590ef5a	2	2026-12-25 14:16:59.597766+00	0	acme	started	!run	\N	\N	\N	{"chain": "01a2ad8f-e9a2-7aba-890b-2be282deeaa6", "owners": {"input": "input", "order": "order", "payment": "payment", "receipt": "receipt"}, "policy": "1", "version": "1"}	\\241\\0261\\346i\\350\\323\\010\\320\\011\\242/R\\364\\270b
+43130e96-6ce5-44d2-8bd1-62617590ef5a	3	2026-12-25 14:16:59.597766+00	0	acme	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "7ac9c9fee38e1af7f211f741b0424fcf", "agent_version": "1"}	>\\224r\\235\\027\\370`\\202\\023'\\265\\251.n\\037\\253
+43130e96-6ce5-44d2-8bd1-62617590ef5a	4	2026-12-25 14:16:59.632136+00	0	acme	rebuild	order:0	order	order	agent	{"rate": 3.0, "room": 286697, "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
+43130e96-6ce5-44d2-8bd1-62617590ef5a	5	2026-12-25 14:16:59.632136+00	0	acme	setup	order:0	order	order	\N	{}	\\227\\250-|D\\317-!\\355YP\\375\\252\\376\\316R
+43130e96-6ce5-44d2-8bd1-62617590ef5a	6	2026-12-25 14:16:59.632136+00	0	acme	intent	order:0	order	order	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 223, "scheduled": 1798208219.611}	\\323\\374\\277)\\364\\345G\\036\\361%Mln\\004\\223[
+43130e96-6ce5-44d2-8bd1-62617590ef5a	7	2026-12-25 14:16:59.700793+00	0	acme	completion	order:0	order	order	\N	{"tokens": 208, "prompt_tokens": 167}	=\\035\\247\\240k\\026y5Y\\024\\375\\364(\\331\\252\\242
+43130e96-6ce5-44d2-8bd1-62617590ef5a	8	2026-12-25 14:16:59.721867+00	0	acme	intent	order:0.0	order	order	\N	{"tool": "price", "effect": "read", "scheduled": 1798208219.716}	\\301\\022 \\256:\\256\\255\\215\\276\\3320\\352*`\\315\\253
+43130e96-6ce5-44d2-8bd1-62617590ef5a	9	2026-12-25 14:16:59.724018+00	0	acme	completion	order:0.0	order	order	read	{"tool": "price", "intent": 8, "attempt": 8, "outcome": "ok"}	\\341\\370\\3501\\034\\310\\037u\\235^\\250\\311\\335\\251\\202\\333
+43130e96-6ce5-44d2-8bd1-62617590ef5a	10	2026-12-25 14:16:59.744118+00	0	acme	intent	order:1	order	order	\N	{"add": [7, 9], "base": 0, "turn": 1, "upto": 0, "footprint": 238, "scheduled": 1798208219.738}	\N
+43130e96-6ce5-44d2-8bd1-62617590ef5a	11	2026-12-25 14:16:59.749987+00	0	acme	completion	order:1	order	order	\N	{"tokens": 244, "prompt_tokens": 225}	a\\206\\002e\\375!G+%\\320\\251\\012\\264\\211\\252\\003
+43130e96-6ce5-44d2-8bd1-62617590ef5a	12	2026-12-25 14:16:59.753588+00	0	acme	write	order:1	order	order	done	{"prior": null, "reads": {"input": 3}, "policy": "1", "version": 1, "footprint": 238, "partition": "order", "input_hash": "376d578ad1d87ae9610f3b85c4c4c7c2", "agent_version": "1"}	\\373\\341\\361\\307\\276\\260\\274\\227_\\2355v\\000o\\000c
+43130e96-6ce5-44d2-8bd1-62617590ef5a	13	2026-12-25 14:16:59.777835+00	0	acme	verdict	affordable	affordable	\N	verdict	{"passed": true, "policy": "1"}	'\\005h\\353\\2652g]k\\015R\\335\\212q'i
+43130e96-6ce5-44d2-8bd1-62617590ef5a	14	2026-12-25 14:16:59.779043+00	0	acme	done	affordable	affordable	\N	done	{}	\N
+43130e96-6ce5-44d2-8bd1-62617590ef5a	15	2026-12-25 14:16:59.798789+00	0	acme	rebuild	payment:0	payment	payment	agent	{"rate": 3.0, "room": 286829, "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
+43130e96-6ce5-44d2-8bd1-62617590ef5a	16	2026-12-25 14:16:59.798789+00	0	acme	setup	payment:0	payment	payment	\N	{}	\\316o\\260jt\\324\\361\\372$\\322G\\247\\033~\\325\\000
+43130e96-6ce5-44d2-8bd1-62617590ef5a	17	2026-12-25 14:16:59.798789+00	0	acme	intent	payment:0	payment	payment	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 179, "scheduled": 1798208219.791}	=\\346\\033\\027\\205\\232\\007\\007\\360@\\371$Nc\\016\\022
+43130e96-6ce5-44d2-8bd1-62617590ef5a	18	2026-12-25 14:16:59.804431+00	0	acme	completion	payment:0	payment	payment	\N	{"tokens": 173, "prompt_tokens": 134}	Q\\321\\251\\376\\367\\301\\352w\\3349\\232\\036\\323\\015\\212;
+43130e96-6ce5-44d2-8bd1-62617590ef5a	19	2026-12-25 14:16:59.828966+00	0	acme	request	payment:0.0	payment	payment	\N	{"kind": "approval", "tool": "pay", "policy": "1", "request": "req_89967aead7bf5bde"}	\\302t\\011n\\326K\\260\\373\\236\\340\\335l\\0004\\351\\271
+43130e96-6ce5-44d2-8bd1-62617590ef5a	20	2026-12-25 14:16:59.932865+00	0	acme	decision	payment:0.0	payment	payment	\N	{"signal": "e3ce8851ea54fdaaa50dff91cd1a454d", "status": "approved", "request": "req_89967aead7bf5bde"}	#$\\305\\023P\\023\\204\\002\\332>A\\332x\\357\\230\\315
+43130e96-6ce5-44d2-8bd1-62617590ef5a	21	2026-12-25 14:16:59.948743+00	0	acme	observation	payment:0.0	payment	payment	read	{"tool": "price", "intent": 8, "outcome": "ok"}	\\341\\370\\3501\\034\\310\\037u\\235^\\250\\311\\335\\251\\202\\333
+43130e96-6ce5-44d2-8bd1-62617590ef5a	22	2026-12-25 14:16:59.948743+00	0	acme	used	payment:0.0	payment	payment	\N	{"request": "req_89967aead7bf5bde"}	\N
+43130e96-6ce5-44d2-8bd1-62617590ef5a	23	2026-12-25 14:16:59.948743+00	0	acme	intent	payment:0.0	payment	payment	effect	{"key": "f13be749-8aca-5820-9510-6a4488343de9", "tool": "pay", "effect": "idempotent", "scheduled": 1798208219.938}	\\316\\003\\213\\237\\311\\367\\353!u\\326\\201^\\211x+\\316
+43130e96-6ce5-44d2-8bd1-62617590ef5a	24	2026-12-25 14:16:59.951547+00	0	acme	completion	payment:0.0	payment	payment	\N	{"tool": "pay", "intent": 23, "attempt": 23, "outcome": "ok"}	\\350\\3404\\372\\242$\\317\\343\\363)\\220u#\\037\\013\\354
+43130e96-6ce5-44d2-8bd1-62617590ef5a	25	2026-12-25 14:16:59.967542+00	0	acme	intent	payment:1	payment	payment	\N	{"add": [18, 24], "base": 0, "turn": 1, "upto": 0, "footprint": 205, "scheduled": 1798208219.962}	\N
+43130e96-6ce5-44d2-8bd1-62617590ef5a	26	2026-12-25 14:16:59.971928+00	0	acme	completion	payment:1	payment	payment	\N	{"tokens": 203, "prompt_tokens": 192}	A\\262]\\307q\\325k\\206ph\\255\\276=\\364\\324`
+43130e96-6ce5-44d2-8bd1-62617590ef5a	27	2026-12-25 14:16:59.97425+00	0	acme	write	payment:1	payment	payment	done	{"prior": null, "reads": {"input": 3, "order": 12}, "policy": "1", "version": 1, "footprint": 205, "partition": "payment", "input_hash": "1d530c7c9d8d4dfd186443748a52add0", "agent_version": "1"}	\\350\\3404\\372\\242$\\317\\343\\363)\\220u#\\037\\013\\354
+43130e96-6ce5-44d2-8bd1-62617590ef5a	28	2026-12-25 14:16:59.98951+00	0	acme	intent	receipt	receipt	\N	\N	{"key": "b81550be-d8a7-5511-a43d-af277e765eb6", "tool": "receipt", "effect": "pure", "scheduled": 1798208219.985}	\N
+43130e96-6ce5-44d2-8bd1-62617590ef5a	29	2026-12-25 14:16:59.992288+00	0	acme	file	!file:a8eb437404142df08bdbce7c217c3632	\N	\N	file	{"bytes": 11}	L2\\273\\354i\\020\\220\\276\\315\\314\\256-\\357\\322rz
+43130e96-6ce5-44d2-8bd1-62617590ef5a	30	2026-12-25 14:16:59.994957+00	0	acme	completion	receipt	receipt	\N	\N	{"tool": "receipt", "intent": 28, "attempt": 28, "outcome": "ok"}	\\234g\\005J\\354\\212\\224<p\\237\\207g0\\224\\235\\253
+43130e96-6ce5-44d2-8bd1-62617590ef5a	31	2026-12-25 14:16:59.994957+00	0	acme	write	receipt	receipt	\N	done	{"prior": null, "reads": {"payment": 27}, "policy": "1", "version": 1, "partition": "receipt", "input_hash": "2af2e23b11e79f66438aba6f75c6731b", "agent_version": "1"}	\\234g\\005J\\354\\212\\224<p\\237\\207g0\\224\\235\\253
+43130e96-6ce5-44d2-8bd1-62617590ef5a	32	2026-12-25 14:17:00.0139+00	0	acme	ended	!run	\N	\N	\N	{"status": "completed"}	\\305\\371\\315\\206LOV\\314\\235\\033\\234\\341\\310\\022|\\362
+143fa73c-525f-4e72-afe5-6abd598a7bdc	1	2026-12-25 14:17:00.032588+00	0	acme	created	!run	\N	\N	\N	{"pipeline": "purchase", "task_queue": "released"}	\\012N\\317I\\340\\2357Gx\\2415,]3\\271F
+143fa73c-525f-4e72-afe5-6abd598a7bdc	2	2026-12-25 14:17:00.051141+00	0	acme	started	!run	\N	\N	\N	{"chain": "01a2ad8f-eb84-77f9-85ab-697e57f3d459", "owners": {"input": "input", "order": "order", "payment": "payment", "receipt": "receipt"}, "policy": "1", "version": "1"}	S\\365h:l}\\211\\266\\234\\370\\321\\213\\350\\245CX
+143fa73c-525f-4e72-afe5-6abd598a7bdc	3	2026-12-25 14:17:00.051141+00	0	acme	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "75e8ae06c421b991d6b807607613daeb", "agent_version": "1"}	\\012N\\317I\\340\\2357Gx\\2415,]3\\271F
+143fa73c-525f-4e72-afe5-6abd598a7bdc	33	2026-12-25 14:17:00.349595+00	0	acme	rollback	!run	\N	\N	notice	{"to": 14, "undo": false, "undone": "{[15,29),[30,32)}"}	\\006\\210\\325=T\\216\\321IJ\\352>\\313\\365\\373l<
+143fa73c-525f-4e72-afe5-6abd598a7bdc	4	2026-12-25 14:17:00.068167+00	0	acme	rebuild	order:0	order	order	agent	{"rate": 3.0, "room": 286697, "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
+143fa73c-525f-4e72-afe5-6abd598a7bdc	5	2026-12-25 14:17:00.068167+00	0	acme	setup	order:0	order	order	\N	{}	\\301=\\252\\232\\372\\230\\276\\350\\205\\241L\\313URSy
+143fa73c-525f-4e72-afe5-6abd598a7bdc	6	2026-12-25 14:17:00.068167+00	0	acme	intent	order:0	order	order	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 223, "scheduled": 1798208220.059}	\\374\\230\\217\\320\\305\\322\\332\\370i\\303\\005s\\357\\351\\3011
+143fa73c-525f-4e72-afe5-6abd598a7bdc	7	2026-12-25 14:17:00.074227+00	0	acme	completion	order:0	order	order	\N	{"tokens": 208, "prompt_tokens": 167}	\\007\\367V\\\\\\276\\322f\\314d\\224\\371\\347\\234O\\256\\220
+143fa73c-525f-4e72-afe5-6abd598a7bdc	8	2026-12-25 14:17:00.091924+00	0	acme	intent	order:0.0	order	order	\N	{"tool": "price", "effect": "read", "scheduled": 1798208220.086}	&\\356\\0337\\255\\026\\310\\243\\362\\211 \\265&3\\026\\233
+143fa73c-525f-4e72-afe5-6abd598a7bdc	9	2026-12-25 14:17:00.093814+00	0	acme	completion	order:0.0	order	order	read	{"tool": "price", "intent": 8, "attempt": 8, "outcome": "ok"}	\\317\\352\\212\\000\\233 \\270\\371'\\3322Xd(\\220\\022
+143fa73c-525f-4e72-afe5-6abd598a7bdc	10	2026-12-25 14:17:00.109974+00	0	acme	intent	order:1	order	order	\N	{"add": [7, 9], "base": 0, "turn": 1, "upto": 0, "footprint": 238, "scheduled": 1798208220.105}	\N
+143fa73c-525f-4e72-afe5-6abd598a7bdc	11	2026-12-25 14:17:00.114243+00	0	acme	completion	order:1	order	order	\N	{"tokens": 244, "prompt_tokens": 225}	\\234~\\377c\\2047\\220\\212\\215\\263s\\2042\\375\\005d
+143fa73c-525f-4e72-afe5-6abd598a7bdc	12	2026-12-25 14:17:00.116712+00	0	acme	write	order:1	order	order	done	{"prior": null, "reads": {"input": 3}, "policy": "1", "version": 1, "footprint": 238, "partition": "order", "input_hash": "6cd06bbfa072b26f1a1778707546fe6e", "agent_version": "1"}	\\325\\256\\316\\302\\363^\\374\\240\\242u\\213 .\\3264\\200
+143fa73c-525f-4e72-afe5-6abd598a7bdc	13	2026-12-25 14:17:00.135142+00	0	acme	verdict	affordable	affordable	\N	verdict	{"passed": true, "policy": "1"}	:j\\2007\\365W\\321\\270\\2519\\357m\\257\\337\\216\\206
+143fa73c-525f-4e72-afe5-6abd598a7bdc	14	2026-12-25 14:17:00.136165+00	0	acme	done	affordable	affordable	\N	done	{}	\N
+143fa73c-525f-4e72-afe5-6abd598a7bdc	15	2026-12-25 14:17:00.152243+00	0	acme	rebuild	payment:0	payment	payment	agent	{"rate": 3.0, "room": 286829, "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
+143fa73c-525f-4e72-afe5-6abd598a7bdc	16	2026-12-25 14:17:00.152243+00	0	acme	setup	payment:0	payment	payment	\N	{}	\\377\\006R{\\235\\\\\\226o\\265\\254\\017\\010\\032\\256\\031(
+143fa73c-525f-4e72-afe5-6abd598a7bdc	17	2026-12-25 14:17:00.152243+00	0	acme	intent	payment:0	payment	payment	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 179, "scheduled": 1798208220.146}	tx\\362E\\210\\2076=\\233)N@\\354\\005\\330\\022
+143fa73c-525f-4e72-afe5-6abd598a7bdc	18	2026-12-25 14:17:00.157393+00	0	acme	completion	payment:0	payment	payment	\N	{"tokens": 173, "prompt_tokens": 134}	bL-\\353\\325\\022Q\\306\\236\\273y\\210r\\355\\034v
+143fa73c-525f-4e72-afe5-6abd598a7bdc	19	2026-12-25 14:17:00.176148+00	0	acme	request	payment:0.0	payment	payment	\N	{"kind": "approval", "tool": "pay", "policy": "1", "request": "req_7404e3ffc9896028"}	\\027\\266\\033U&\\350\\011\\237\\030sT\\035gi\\200\\270
+143fa73c-525f-4e72-afe5-6abd598a7bdc	20	2026-12-25 14:17:00.272263+00	0	acme	decision	payment:0.0	payment	payment	\N	{"signal": "47472beef0afb4d73dcfaccfc54c0970", "status": "approved", "request": "req_7404e3ffc9896028"}	_\\005+K\\336V\\273y\\011\\\\]\\371\\3723E-
+143fa73c-525f-4e72-afe5-6abd598a7bdc	21	2026-12-25 14:17:00.287864+00	0	acme	observation	payment:0.0	payment	payment	read	{"tool": "price", "intent": 8, "outcome": "ok"}	\\317\\352\\212\\000\\233 \\270\\371'\\3322Xd(\\220\\022
+143fa73c-525f-4e72-afe5-6abd598a7bdc	22	2026-12-25 14:17:00.287864+00	0	acme	used	payment:0.0	payment	payment	\N	{"request": "req_7404e3ffc9896028"}	\N
+143fa73c-525f-4e72-afe5-6abd598a7bdc	23	2026-12-25 14:17:00.287864+00	0	acme	intent	payment:0.0	payment	payment	effect	{"key": "0bf7a22f-4694-5e6f-b19d-ff0f86e5b117", "tool": "pay", "effect": "idempotent", "scheduled": 1798208220.277}	\\326u\\256i\\203\\003u\\2054\\177\\354\\033\\357\\015p\\353
+143fa73c-525f-4e72-afe5-6abd598a7bdc	24	2026-12-25 14:17:00.289867+00	0	acme	completion	payment:0.0	payment	payment	\N	{"tool": "pay", "intent": 23, "attempt": 23, "outcome": "ok"}	\\204\\274\\034\\357\\3218\\332\\272\\001\\013|f\\332*@\\232
+143fa73c-525f-4e72-afe5-6abd598a7bdc	25	2026-12-25 14:17:00.302942+00	0	acme	intent	payment:1	payment	payment	\N	{"add": [18, 24], "base": 0, "turn": 1, "upto": 0, "footprint": 205, "scheduled": 1798208220.299}	\N
+143fa73c-525f-4e72-afe5-6abd598a7bdc	26	2026-12-25 14:17:00.306271+00	0	acme	completion	payment:1	payment	payment	\N	{"tokens": 203, "prompt_tokens": 192}	\\312\\356\\334t\\3047Qe\\\\soN>\\347\\022\\250
+143fa73c-525f-4e72-afe5-6abd598a7bdc	27	2026-12-25 14:17:00.308301+00	0	acme	write	payment:1	payment	payment	done	{"prior": null, "reads": {"input": 3, "order": 12}, "policy": "1", "version": 1, "footprint": 205, "partition": "payment", "input_hash": "2583f5bbc42ba8c68f6f255e3267358a", "agent_version": "1"}	\\204\\274\\034\\357\\3218\\332\\272\\001\\013|f\\332*@\\232
+143fa73c-525f-4e72-afe5-6abd598a7bdc	28	2026-12-25 14:17:00.321571+00	0	acme	intent	receipt	receipt	\N	\N	{"key": "40539e37-9113-527a-9790-efdb2044c238", "tool": "receipt", "effect": "pure", "scheduled": 1798208220.317}	\N
+143fa73c-525f-4e72-afe5-6abd598a7bdc	29	2026-12-25 14:17:00.323354+00	0	acme	file	!file:ac0781b79281dd222bb34547eeab0e55	\N	\N	file	{"bytes": 11}	'S.\\003h\\002\\246\\257\\253\\223G\\226\\006\\231t9
+143fa73c-525f-4e72-afe5-6abd598a7bdc	30	2026-12-25 14:17:00.324968+00	0	acme	completion	receipt	receipt	\N	\N	{"tool": "receipt", "intent": 28, "attempt": 28, "outcome": "ok"}	\\010\\243$\\232\\213\\006%.\\031\\355\\347t\\006\\312g\\032
+143fa73c-525f-4e72-afe5-6abd598a7bdc	31	2026-12-25 14:17:00.324968+00	0	acme	write	receipt	receipt	\N	done	{"prior": null, "reads": {"payment": 27}, "policy": "1", "version": 1, "partition": "receipt", "input_hash": "56a6d32d04cc2fd4061fb862ce7726d2", "agent_version": "1"}	\\010\\243$\\232\\213\\006%.\\031\\355\\347t\\006\\312g\\032
+143fa73c-525f-4e72-afe5-6abd598a7bdc	32	2026-12-25 14:17:00.335961+00	0	acme	ended	!run	\N	\N	\N	{"status": "completed"}	\\340\\200\\012\\000\\204\\227:+zb\\202:\\2255\\224i
+143fa73c-525f-4e72-afe5-6abd598a7bdc	34	2026-12-25 14:17:00.368131+00	1	acme	attached	!run	\N	\N	\N	{"chain": "23f0800a-3779-43dd-ae0f-b362fba50aa1"}	\N
+143fa73c-525f-4e72-afe5-6abd598a7bdc	35	2026-12-25 14:17:00.383671+00	1	acme	rebuild	payment:0	payment	payment	agent	{"rate": 3.0, "room": 286776, "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
+143fa73c-525f-4e72-afe5-6abd598a7bdc	36	2026-12-25 14:17:00.383671+00	1	acme	setup	payment:0	payment	payment	\N	{}	\\377\\006R{\\235\\\\\\226o\\265\\254\\017\\010\\032\\256\\031(
+143fa73c-525f-4e72-afe5-6abd598a7bdc	37	2026-12-25 14:17:00.383671+00	1	acme	intent	payment:0	payment	payment	\N	{"base": 0, "turn": 0, "upto": 33, "footprint": 227, "scheduled": 1798208220.376}	\\324\\312\\360\\035uq\\211\\301\\347-\\376\\214DbgM
+143fa73c-525f-4e72-afe5-6abd598a7bdc	38	2026-12-25 14:17:00.387517+00	1	acme	completion	payment:0	payment	payment	\N	{"tokens": 209, "prompt_tokens": 170}	bL-\\353\\325\\022Q\\306\\236\\273y\\210r\\355\\034v
+143fa73c-525f-4e72-afe5-6abd598a7bdc	39	2026-12-25 14:17:00.405132+00	1	acme	request	payment:0.0	payment	payment	\N	{"kind": "approval", "tool": "pay", "policy": "1", "repeats": 23, "request": "req_7ae3ab62ef5a56bd"}	\\202\\002\\222A\\340\\215\\004s\\330i\\27497\\250\\225\\031
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	2	2026-12-25 14:17:00.48581+00	0	acme	started	!run	\N	\N	\N	{"chain": "01a2ad8f-ed39-7f33-8766-6da4f04367c7", "owners": {"input": "input", "order": "order", "payment": "payment", "receipt": "receipt"}, "policy": "1", "version": "1"}	T\\020\\231\\224\\212/\\005kB\\323^P\\227a-5
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	1	2026-12-25 14:17:00.470578+00	0	acme	created	!run	\N	\N	\N	{"pipeline": "purchase", "task_queue": "released"}	\\301a\\214xj\\004\\373\\313\\231e\\211b\\022\\203@\\320
+84caf012-2a8b-4dde-9645-3e8f6eb08c9c	1	2026-12-25 14:17:00.695222+00	0	acme	created	!run	\N	\N	\N	{"pipeline": "post", "task_queue": "released"}	\\271\\3173P\\001\\362\\231b\\0268[\\232\\004\\306\\322\\252
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	3	2026-12-25 14:17:00.48581+00	0	acme	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "ea6108a5724575abf4ea88b5f5e33a5c", "agent_version": "1"}	\\301a\\214xj\\004\\373\\313\\231e\\211b\\022\\203@\\320
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	4	2026-12-25 14:17:00.497526+00	0	acme	rebuild	order:0	order	order	agent	{"rate": 3.0, "room": 286723, "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	5	2026-12-25 14:17:00.497526+00	0	acme	setup	order:0	order	order	\N	{}	\\343\\334T\\2443`\\013>\\303t\\334\\206\\364B\\020\\270
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	6	2026-12-25 14:17:00.497526+00	0	acme	intent	order:0	order	order	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 214, "scheduled": 1798208220.491}	pw/\\200\\223\\262*\\031\\321\\363\\220L\\301\\036\\002j
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	7	2026-12-25 14:17:00.501338+00	0	acme	completion	order:0	order	order	\N	{"tokens": 201, "prompt_tokens": 160}	\\314US\\274i\\210\\215`\\037 \\257\\007Z\\321D1
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	8	2026-12-25 14:17:00.515671+00	0	acme	intent	order:0.0	order	order	\N	{"tool": "price", "effect": "read", "scheduled": 1798208220.511}	W,(\\243\\2445\\000\\347\\261A\\362R\\253%\\376K
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	9	2026-12-25 14:17:00.517048+00	0	acme	completion	order:0.0	order	order	read	{"tool": "price", "intent": 8, "attempt": 8, "outcome": "ok"}	\\027\\033\\305\\301\\005L?\\356l\\032\\324B\\370\\264\\364\\253
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	10	2026-12-25 14:17:00.529916+00	0	acme	intent	order:1	order	order	\N	{"add": [7, 9], "base": 0, "turn": 1, "upto": 0, "footprint": 231, "scheduled": 1798208220.526}	\N
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	11	2026-12-25 14:17:00.533743+00	0	acme	completion	order:1	order	order	\N	{"tokens": 238, "prompt_tokens": 219}	s\\313\\203B\\365q7c\\346\\037A\\222\\205\\241uN
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	12	2026-12-25 14:17:00.535694+00	0	acme	write	order:1	order	order	done	{"prior": null, "reads": {"input": 3}, "policy": "1", "version": 1, "footprint": 231, "partition": "order", "input_hash": "d7839d89e518da532255aebc950904f0", "agent_version": "1"}	\\231\\203\\274\\355\\307\\033\\263\\267\\323\\237\\264\\232\\226\\306@\\012
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	13	2026-12-25 14:17:00.550732+00	0	acme	verdict	affordable	affordable	\N	verdict	{"passed": true, "policy": "1"}	\\037\\342\\242m\\025\\204\\253\\375y\\266'\\353Meh\\273
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	14	2026-12-25 14:17:00.551617+00	0	acme	done	affordable	affordable	\N	done	{}	\N
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	15	2026-12-25 14:17:00.58035+00	0	acme	rebuild	payment:0	payment	payment	agent	{"rate": 3.0, "room": 286855, "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	16	2026-12-25 14:17:00.58035+00	0	acme	setup	payment:0	payment	payment	\N	{}	\\030J\\\\\\177{\\277\\366!\\300\\226\\361w\\317\\\\\\317\\\\
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	17	2026-12-25 14:17:00.58035+00	0	acme	intent	payment:0	payment	payment	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 170, "scheduled": 1798208220.571}	\\020a\\023W:\\252J\\237R\\236`eT\\022k\\020
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	18	2026-12-25 14:17:00.58791+00	0	acme	completion	payment:0	payment	payment	\N	{"tokens": 166, "prompt_tokens": 127}	\\002[A[\\207\\264g\\332@01\\314H~C\\357
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	19	2026-12-25 14:17:00.604494+00	0	acme	request	payment:0.0	payment	payment	\N	{"kind": "approval", "tool": "pay", "policy": "1", "request": "req_76021ed40dad4018"}	\\213%\\201,\\317W\\002\\344\\230w\\321\\022\\307X.t
+84caf012-2a8b-4dde-9645-3e8f6eb08c9c	2	2026-12-25 14:17:00.711136+00	0	acme	started	!run	\N	\N	\N	{"chain": "01a2ad8f-ee1a-78bd-b361-083b492924c3", "owners": {"input": "input", "letter": "letter"}, "policy": "1", "version": "1"}	\\012\\347<\\256\\210\\366\\222C\\220M\\347\\300w\\252\\267\\226
+84caf012-2a8b-4dde-9645-3e8f6eb08c9c	3	2026-12-25 14:17:00.711136+00	0	acme	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "217dcd24b4f19fb725e8bed85f7a1991", "agent_version": "1"}	\\271\\3173P\\001\\362\\231b\\0268[\\232\\004\\306\\322\\252
+84caf012-2a8b-4dde-9645-3e8f6eb08c9c	4	2026-12-25 14:17:00.721801+00	0	acme	intent	letter	letter	\N	effect	{"key": "caf34aef-50cf-59ae-9317-802904de209b", "tool": "letter", "effect": "once", "scheduled": 1798208220.717}	\\255\\321\\272a\\322\\036\\021\\007\\030E\\223;a\\304\\026V
+84caf012-2a8b-4dde-9645-3e8f6eb08c9c	5	2026-12-25 14:17:00.723287+00	0	acme	error	letter	letter	\N	\N	{"tool": "letter", "intent": 4, "attempt": 4, "outcome": "error"}	\\2344E\\266\\370\\262\\310\\245C\\221M)\\211R\\315\\336
+84caf012-2a8b-4dde-9645-3e8f6eb08c9c	6	2026-12-25 14:17:00.725121+00	0	acme	doubt	letter	letter	\N	\N	{"intent": 4}	\\2344E\\266\\370\\262\\310\\245C\\221M)\\211R\\315\\336
+84caf012-2a8b-4dde-9645-3e8f6eb08c9c	7	2026-12-25 14:17:00.725836+00	0	acme	request	letter	letter	\N	\N	{"kind": "in_doubt", "tool": "letter", "intent": 4, "request": "req_ab48598ee947865b"}	1gn:z\\377%|\\\\YD)\\364\\362\\360\\017
+c7a94294-b026-47bd-99b4-267f8d136892	1	2026-12-25 14:17:00.833913+00	0	acme	created	!run	\N	\N	\N	{"pipeline": "assist", "task_queue": "released"}	Lg_\\276\\317\\272]\\371\\210J\\215sl\\361\\355\\254
+c7a94294-b026-47bd-99b4-267f8d136892	2	2026-12-25 14:17:00.863612+00	0	acme	started	!run	\N	\N	\N	{"chain": "01a2ad8f-eeac-7615-9d0b-890c18a6c5bf", "owners": {"aide": "aide", "input": "input"}, "policy": "1", "version": "1"}	1j\\004V\\037\\366\\270\\325x\\022\\200\\031\\345\\036\\3621
+c7a94294-b026-47bd-99b4-267f8d136892	3	2026-12-25 14:17:00.863612+00	0	acme	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "d54eb0edce69e0b2d9b60cdaa4cba79e", "agent_version": "1"}	\\356\\212b$\\213Q\\002H\\241\\222HK\\343\\246\\313\\251
+c7a94294-b026-47bd-99b4-267f8d136892	4	2026-12-25 14:17:00.901654+00	0	acme	rebuild	aide:0	aide	aide	agent	{"rate": 3.0, "room": 284721, "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
+c7a94294-b026-47bd-99b4-267f8d136892	5	2026-12-25 14:17:00.901654+00	0	acme	setup	aide:0	aide	aide	\N	{}	\\256c\\025\\363~\\347>\\354S\\276kd\\317v\\326"
+c7a94294-b026-47bd-99b4-267f8d136892	6	2026-12-25 14:17:00.901654+00	0	acme	intent	aide:0	aide	aide	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 871, "scheduled": 1798208220.869}	\\320\\015v\\312\\015g\\241\\322[\\233\\002\\305\\313\\246lQ
+c7a94294-b026-47bd-99b4-267f8d136892	7	2026-12-25 14:17:00.906713+00	0	acme	completion	aide:0	aide	aide	\N	{"tokens": 780, "prompt_tokens": 691}	\\211\\331%\\234\\366_\\345&\\\\\\003J\\323\\322\\225\\267\\354
+c7a94294-b026-47bd-99b4-267f8d136892	8	2026-12-25 14:17:00.933333+00	0	acme	remembered	aide:0.0	aide	aide	\N	{"memory": "m_347249a2c2f548", "verdict": "written", "authority": "agent"}	\N
+c7a94294-b026-47bd-99b4-267f8d136892	9	2026-12-25 14:17:00.933333+00	0	acme	completion	aide:0.0	aide	aide	\N	{"tool": "remember", "outcome": "ok"}	\\033\\370{\\325"l-X\\273v\\374|\\231\\274\\264A
+c7a94294-b026-47bd-99b4-267f8d136892	10	2026-12-25 14:17:00.956883+00	0	acme	remembered	aide:0.1	aide	aide	\N	{"memory": "m_8900dd69ade5e4", "verdict": "written"}	\N
+c7a94294-b026-47bd-99b4-267f8d136892	11	2026-12-25 14:17:00.956883+00	0	acme	completion	aide:0.1	aide	aide	\N	{"tool": "remind", "outcome": "ok"}	\\266<L\\016D\\264\\243\\274\\316\\264\\037ck\\361\\327\\260
+c7a94294-b026-47bd-99b4-267f8d136892	12	2026-12-25 14:17:00.973839+00	0	acme	intent	aide:1	aide	aide	\N	{"add": [7, 9, 11], "base": 0, "turn": 1, "upto": 0, "footprint": 870, "scheduled": 1798208220.968}	\N
+c7a94294-b026-47bd-99b4-267f8d136892	13	2026-12-25 14:17:00.978461+00	0	acme	completion	aide:1	aide	aide	\N	{"tokens": 845, "prompt_tokens": 835}	\\340\\031\\013C<\\035\\334\\336\\022\\215\\264S5h\\347F
+c7a94294-b026-47bd-99b4-267f8d136892	14	2026-12-25 14:17:00.982518+00	0	acme	write	aide:1	aide	aide	done	{"prior": null, "reads": {"input": 3}, "policy": "1", "version": 1, "footprint": 870, "partition": "aide", "input_hash": "e5eb603ddda7c7506d82df520254831a", "agent_version": "1"}	3\\251\\300\\236K_\\216\\372\\2345\\242\\314\\273\\354\\273\\207
+c7a94294-b026-47bd-99b4-267f8d136892	15	2026-12-25 14:17:00.996584+00	0	acme	ended	!run	\N	\N	\N	{"status": "completed"}	\\325\\277F\\034\\327C:LQ\\0257\\202\\231\\221\\306\\323
 \.
 
 COPY perdure.memories (id, tenant, number, scope, tier, authority, status, subject, body, terms, clues, run, author, watches, valid_from, valid_until, at, successor, embedded, spared) FROM stdin;
-m_53c4305df0913d	acme	1	/aide	commitment	agent	active	on the event tea_is_low	"Order more tea."	{event,low,order,tea}	{tea,order}	1b41411a-27ca-4562-b2dc-a99631030ee8	aide	{}	2026-12-25 13:51:31.705713+00	\N	2026-12-25 13:51:31.705713+00	\N		f
-m_945f63a4c23011	acme	2	/aide	semantic	agent	active	drink	"The user drinks green tea."	{drink,green,tea,user}	{drink,tea,user,green}	1b41411a-27ca-4562-b2dc-a99631030ee8	aide	{"code/released/assist/policy": "1"}	2026-12-25 13:51:31.747098+00	\N	2026-12-25 13:51:31.747098+00	\N		f
-m_0441ae7d9e958a	acme	3	/aide	episodic	agent	active	\N	"Message: I drink green tea. | Answer: Noted."	{answer,drink,green,messag,note,tea}	{drink,tea,green}	1b41411a-27ca-4562-b2dc-a99631030ee8	aide	{}	2026-12-25 13:51:31.94121+00	\N	2026-12-25 13:51:31.94121+00	\N		f
+m_347249a2c2f548	acme	1	/aide	semantic	agent	active	drink	"The user drinks green tea."	{drink,green,tea,user}	{drink,tea,user,green}	c7a94294-b026-47bd-99b4-267f8d136892	aide	{"code/released/assist/policy": "1"}	2026-12-25 14:17:00.928133+00	\N	2026-12-25 14:17:00.928133+00	\N		f
+m_8900dd69ade5e4	acme	2	/aide	commitment	agent	active	on the event tea_is_low	"Order more tea."	{event,low,order,tea}	{tea,order}	c7a94294-b026-47bd-99b4-267f8d136892	aide	{}	2026-12-25 14:17:00.941091+00	\N	2026-12-25 14:17:00.941091+00	\N		f
+m_b624c7b6090495	acme	3	/aide	episodic	agent	active	\N	"Message: I drink green tea. | Answer: Noted."	{answer,drink,green,messag,note,tea}	{drink,tea,green}	c7a94294-b026-47bd-99b4-267f8d136892	aide	{}	2026-12-25 14:17:01.01563+00	\N	2026-12-25 14:17:01.01563+00	\N		f
 \.
 
 COPY perdure.memory_changes (tenant, memory, number, at, status, author, why) FROM stdin;
-acme	m_53c4305df0913d	1	2026-12-25 13:51:31.705713+00	active	aide	written
-acme	m_945f63a4c23011	2	2026-12-25 13:51:31.747098+00	active	aide	written
-acme	m_0441ae7d9e958a	3	2026-12-25 13:51:31.94121+00	active	aide	written
+acme	m_347249a2c2f548	1	2026-12-25 14:17:00.928133+00	active	aide	written
+acme	m_8900dd69ade5e4	2	2026-12-25 14:17:00.941091+00	active	aide	written
+acme	m_b624c7b6090495	3	2026-12-25 14:17:01.01563+00	active	aide	written
 \.
 
 COPY perdure.memory_embeddings (tenant, memory, scope, model, dimensions, embedding) FROM stdin;
 \.
 
 COPY perdure.memory_sources (tenant, memory, source) FROM stdin;
-acme	m_0441ae7d9e958a	m_53c4305df0913d
-acme	m_0441ae7d9e958a	m_945f63a4c23011
+acme	m_b624c7b6090495	m_347249a2c2f548
+acme	m_b624c7b6090495	m_8900dd69ade5e4
 \.
 
 COPY perdure.memory_terms (tenant, scope, term, number) FROM stdin;
-acme	/aide	event	1
-acme	/aide	low	1
-acme	/aide	order	1
+acme	/aide	drink	1
+acme	/aide	green	1
 acme	/aide	tea	1
-acme	/aide	drink	2
-acme	/aide	green	2
+acme	/aide	user	1
+acme	/aide	event	2
+acme	/aide	low	2
+acme	/aide	order	2
 acme	/aide	tea	2
-acme	/aide	user	2
 acme	/aide	answer	3
 acme	/aide	drink	3
 acme	/aide	green	3
@@ -1379,134 +1382,134 @@ COPY perdure.memory_uses (tenant, memory, run, seq) FROM stdin;
 \.
 
 COPY perdure.migrations (number, applied_at) FROM stdin;
-1	2026-12-25 13:51:26.560432+00
-2	2026-12-25 13:51:26.560432+00
-3	2026-12-25 13:51:26.560432+00
-4	2026-12-25 13:51:26.560432+00
-5	2026-12-25 13:51:26.560432+00
+1	2026-12-25 14:16:57.881983+00
+2	2026-12-25 14:16:57.881983+00
+3	2026-12-25 14:16:57.881983+00
+4	2026-12-25 14:16:57.881983+00
+5	2026-12-25 14:16:57.881983+00
 \.
 
 COPY perdure.oauth_values (tenant, key, sealed, expires_at) FROM stdin;
 \.
 
 COPY perdure.partition_versions (run, tenant, name, version, seq, base, writer, agent, agent_version, written_at, input_hash, prior_version, policy_version) FROM stdin;
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	input	1	3	input	input	\N	1	2026-12-25 13:51:28.611824+00	d21c2a072951a5d36ae4918f9548a188	\N	1
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	order	1	12	order	order	order	1	2026-12-25 13:51:28.988554+00	91939c4a744c5b46a3679bb6310daf9c	\N	1
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	payment	1	27	payment	payment	payment	1	2026-12-25 13:51:29.443789+00	71fa08e875517eaa4dd1e3742ec09485	\N	1
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	receipt	1	31	receipt	receipt	\N	1	2026-12-25 13:51:29.513918+00	3bc6236d3cb66798d387cf34e0809d68	\N	1
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	input	1	3	input	input	\N	1	2026-12-25 13:51:29.635136+00	6186e0fda51b246c8d141c5ca824a951	\N	1
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	order	1	12	order	order	order	1	2026-12-25 13:51:29.790583+00	5f611580df0dbcb335756438a4c92d09	\N	1
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	payment	1	27	payment	payment	payment	1	2026-12-25 13:51:30.189842+00	f190d64091af7238536a1f1a117a3bd5	\N	1
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	receipt	1	31	receipt	receipt	\N	1	2026-12-25 13:51:30.27014+00	164cbb749538803bffd147a60f0dee67	\N	1
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	input	1	3	input	input	\N	1	2026-12-25 13:51:30.690338+00	cc88255a8ceb2f41e9abd1f636dbc9cd	\N	1
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	order	1	12	order	order	order	1	2026-12-25 13:51:30.876787+00	05342ee7f1e8ebb79615e333fe4be0d3	\N	1
-37e5719d-aa94-4761-8e9d-48571f065159	acme	input	1	3	input	input	\N	1	2026-12-25 13:51:31.211896+00	be57cb23377c67adf9b4be529be3f23f	\N	1
-1b41411a-27ca-4562-b2dc-a99631030ee8	acme	input	1	3	input	input	\N	1	2026-12-25 13:51:31.519946+00	89ae52cbb5c8800f4fded672c878e85a	\N	1
-1b41411a-27ca-4562-b2dc-a99631030ee8	acme	aide	1	14	aide	aide	aide	1	2026-12-25 13:51:31.835998+00	469cbc573360c2a8ec93a314f1442c80	\N	1
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	input	1	3	input	input	\N	1	2026-12-25 14:16:59.597766+00	7ac9c9fee38e1af7f211f741b0424fcf	\N	1
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	order	1	12	order	order	order	1	2026-12-25 14:16:59.753588+00	376d578ad1d87ae9610f3b85c4c4c7c2	\N	1
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	payment	1	27	payment	payment	payment	1	2026-12-25 14:16:59.97425+00	1d530c7c9d8d4dfd186443748a52add0	\N	1
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	receipt	1	31	receipt	receipt	\N	1	2026-12-25 14:16:59.994957+00	2af2e23b11e79f66438aba6f75c6731b	\N	1
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	input	1	3	input	input	\N	1	2026-12-25 14:17:00.051141+00	75e8ae06c421b991d6b807607613daeb	\N	1
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	order	1	12	order	order	order	1	2026-12-25 14:17:00.116712+00	6cd06bbfa072b26f1a1778707546fe6e	\N	1
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	payment	1	27	payment	payment	payment	1	2026-12-25 14:17:00.308301+00	2583f5bbc42ba8c68f6f255e3267358a	\N	1
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	receipt	1	31	receipt	receipt	\N	1	2026-12-25 14:17:00.324968+00	56a6d32d04cc2fd4061fb862ce7726d2	\N	1
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	input	1	3	input	input	\N	1	2026-12-25 14:17:00.48581+00	ea6108a5724575abf4ea88b5f5e33a5c	\N	1
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	order	1	12	order	order	order	1	2026-12-25 14:17:00.535694+00	d7839d89e518da532255aebc950904f0	\N	1
+84caf012-2a8b-4dde-9645-3e8f6eb08c9c	acme	input	1	3	input	input	\N	1	2026-12-25 14:17:00.711136+00	217dcd24b4f19fb725e8bed85f7a1991	\N	1
+c7a94294-b026-47bd-99b4-267f8d136892	acme	input	1	3	input	input	\N	1	2026-12-25 14:17:00.863612+00	d54eb0edce69e0b2d9b60cdaa4cba79e	\N	1
+c7a94294-b026-47bd-99b4-267f8d136892	acme	aide	1	14	aide	aide	aide	1	2026-12-25 14:17:00.982518+00	e5eb603ddda7c7506d82df520254831a	\N	1
 \.
 
 COPY perdure.partitions (run, tenant, name, owner) FROM stdin;
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	input	input
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	order	order
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	payment	payment
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	receipt	receipt
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	input	input
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	order	order
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	payment	payment
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	receipt	receipt
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	input	input
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	order	order
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	payment	payment
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	receipt	receipt
-37e5719d-aa94-4761-8e9d-48571f065159	acme	input	input
-37e5719d-aa94-4761-8e9d-48571f065159	acme	letter	letter
-1b41411a-27ca-4562-b2dc-a99631030ee8	acme	aide	aide
-1b41411a-27ca-4562-b2dc-a99631030ee8	acme	input	input
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	input	input
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	order	order
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	payment	payment
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	receipt	receipt
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	input	input
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	order	order
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	payment	payment
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	receipt	receipt
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	input	input
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	order	order
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	payment	payment
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	receipt	receipt
+84caf012-2a8b-4dde-9645-3e8f6eb08c9c	acme	input	input
+84caf012-2a8b-4dde-9645-3e8f6eb08c9c	acme	letter	letter
+c7a94294-b026-47bd-99b4-267f8d136892	acme	aide	aide
+c7a94294-b026-47bd-99b4-267f8d136892	acme	input	input
 \.
 
 COPY perdure.payloads (run, tenant, hash, body) FROM stdin;
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	B\\016\\213l\\363\\247Ne\\357\\370T3\\367\\302F\\231	"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	b\\251\\\\R\\234\\363\\302\\201\\357\\254\\223\\022\\353\\027|9	{"plan":{"pipeline":"purchase","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"order","reads":{"input":"input"},"gives":"order"},{"kind":"check","name":"affordable","reads":{"order":"order"}},{"kind":"agent","name":"payment","reads":{"input":"input","order":"order"},"guards":["affordable"],"gives":"payment"},{"kind":"step","name":"receipt","reads":{"payment":"payment"},"guards":["affordable"],"gives":"receipt"}],"gives":"receipt"},"output":"payment","partitions":{"input":{"owner":"input"},"order":{"owner":"order"},"payment":{"owner":"payment"},"receipt":{"owner":"receipt"}}},"constraints":[{"id":"c-0e7318","text":"Never spend more than $5,000.","agent":null}]}
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	r\\320\\214\\246\\026\\352\\304\\344\\224,\\031\\254Ow!3	{"model":"scripted","tools":[{"type":"function","function":{"name":"price","description":"Look up a price, in cents.","parameters":{"additionalProperties":false,"properties":{"item":{"type":"string"}},"required":["item"],"type":"object"}}}]}
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	a;Y?q\\216SZ\\272\\036gq\\012+\\241j	[{"role":"system","content":"Price the item.\\\\n\\\\nWhen you are done, reply with nothing but JSON that fits this schema:\\\\n{\\\\"properties\\\\":{\\\\"item\\\\":{\\\\"type\\\\":\\\\"string\\\\"},\\\\"cents\\\\":{\\\\"type\\\\":\\\\"integer\\\\"}},\\\\"required\\\\":[\\\\"item\\\\",\\\\"cents\\\\"],\\\\"title\\\\":\\\\"Order\\\\",\\\\"type\\\\":\\\\"object\\\\"}"},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	\\031,/\\270\\215\\335,0(yS\\002\\233d\\222\\343	{"content":null,"calls":[{"id":"call_0_0","name":"price","arguments":"{\\\\"item\\\\": \\\\"laptops\\\\"}"}]}
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	\\257\\3674T{\\004\\210\\026J\\317\\276\\240\\274\\013\\225?	{"item":"laptops"}
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	^\\215\\250\\013\\006z\\224\\022\\015\\303\\2706\\301m\\006\\025	120000
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	}\\354\\3169Z\\034L\\275;P\\277\\320\\312\\352/\\027	{"content":"{\\\\"item\\\\": \\\\"laptops\\\\", \\\\"cents\\\\": 120000}","calls":[]}
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	\\271[\\335\\024\\002i\\022\\362\\270\\351\\201\\0258\\311\\357y	{"item":"laptops","cents":120000}
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	\\230-\\025\\373\\343\\016b\\307\\003q\\306<y\\032\\227\\246	{"partitions":{"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[],"policy":"1","compressed":false,"arguments":{"order":{"item":"laptops","cents":120000}},"error":null}
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	\\346\\253\\235VRhMb\\2772\\345\\237\\307\\\\h*	{"model":"scripted","tools":[{"type":"function","function":{"name":"pay","description":"Pay.","parameters":{"additionalProperties":false,"properties":{"cents":{"type":"integer"}},"required":["cents"],"type":"object"}}}]}
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	\\214\\267\\242\\002\\242\\244\\354\\276\\231zj=\\3113\\303b	[{"role":"system","content":"Pay for the order."},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n## order (version 1, written by order at 2026-12-25 13:51 UTC, policy 1)\\\\n{\\\\"item\\\\":\\\\"laptops\\\\",\\\\"cents\\\\":120000}\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	\\007\\376=Z\\367Y\\266\\334W\\000\\031\\025A\\312\\315\\177	{"content":null,"calls":[{"id":"call_0_0","name":"pay","arguments":"{\\\\"cents\\\\": 120000}"}]}
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	\\232\\372\\030\\212XW\\177j\\006\\213\\367\\226X\\263\\257\\234	{"partitions":{"input":{"version":1,"seq":3,"value":"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"},"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[{"seq":9,"at":"2026-12-25T13:51:28.879194+00:00","hash":"5e8da80b067a94120dc3b836c16d0615","step":"order","tool":"price","arguments":{"item":"laptops"}}],"policy":"1","compressed":false,"arguments":{"cents":120000},"changes":[],"description":"Pay."}
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	\\341\\337-S\\200\\215\\215\\206R\\015^,W/\\316T	{"by":"cfo","reason":"Within budget.","happened":null}
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	_\\333X\\311Y&\\226\\242*et\\222\\317\\021\\241_	{"cents":120000}
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	q\\240\\251\\204F\\256\\357\\250\\320\\313\\3603\\177\\002)[	"paid 120000"
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	\\235\\035M\\032\\001\\015\\325\\015R\\307W\\371=NA\\002	{"content":"paid 120000","calls":[]}
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	\\210\\020\\363#Q%\\011wR\\014\\243ix\\351\\033L	{"sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","base64":"cGFpZCAxMjAwMDA="}
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	\\246\\273\\016\\257\\365\\375\\011=\\305\\362\\364\\030s\\240\\355\\251	{"path":"receipt.txt","sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","size":11}
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	\\3222\\363^\\3245\\2517\\005\\214^\\253\\276\\030\\257\\277	{"result":"paid 120000"}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	>\\376C\\216rPG\\264\\360#r\\371\\230\\034\\365^	"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	\\235\\\\OZF\\227\\374]E\\234C\\241\\335\\272\\265\\377	{"plan":{"pipeline":"purchase","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"order","reads":{"input":"input"},"gives":"order"},{"kind":"check","name":"affordable","reads":{"order":"order"}},{"kind":"agent","name":"payment","reads":{"input":"input","order":"order"},"guards":["affordable"],"gives":"payment"},{"kind":"step","name":"receipt","reads":{"payment":"payment"},"guards":["affordable"],"gives":"receipt"}],"gives":"receipt"},"output":"payment","partitions":{"input":{"owner":"input"},"order":{"owner":"order"},"payment":{"owner":"payment"},"receipt":{"owner":"receipt"}}},"constraints":[{"id":"c-0e7318","text":"Never spend more than $5,000.","agent":null}]}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	\\277s\\001\\353\\220E>\\201\\3752\\\\l\\271rI\\314	{"model":"scripted","tools":[{"type":"function","function":{"name":"price","description":"Look up a price, in cents.","parameters":{"additionalProperties":false,"properties":{"item":{"type":"string"}},"required":["item"],"type":"object"}}}]}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	c\\207\\315Z\\001xE\\242\\2477\\017\\271\\353\\351\\036f	[{"role":"system","content":"Price the item.\\\\n\\\\nWhen you are done, reply with nothing but JSON that fits this schema:\\\\n{\\\\"properties\\\\":{\\\\"item\\\\":{\\\\"type\\\\":\\\\"string\\\\"},\\\\"cents\\\\":{\\\\"type\\\\":\\\\"integer\\\\"}},\\\\"required\\\\":[\\\\"item\\\\",\\\\"cents\\\\"],\\\\"title\\\\":\\\\"Order\\\\",\\\\"type\\\\":\\\\"object\\\\"}"},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	\\343\\027\\373M\\366\\346/[\\342EfE\\006\\330\\275\\361	{"content":null,"calls":[{"id":"call_0_0","name":"price","arguments":"{\\\\"item\\\\": \\\\"laptops\\\\"}"}]}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	\\011\\212\\006\\271\\031\\002\\3221\\300\\365\\347\\360w\\0243\\341	{"item":"laptops"}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	\\006\\256VH\\252\\210IH:\\262\\337\\324\\270\\246U\\246	120000
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	\\370z\\214\\365\\240\\320pc\\032|\\203}]\\007\\0268	{"content":"{\\\\"item\\\\": \\\\"laptops\\\\", \\\\"cents\\\\": 120000}","calls":[]}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	c\\376\\254>\\357\\377,\\016/|\\337\\337k\\035X3	{"item":"laptops","cents":120000}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	RF\\213\\376\\323\\317\\324O\\347\\0267\\022#\\201'F	{"partitions":{"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[],"policy":"1","compressed":false,"arguments":{"order":{"item":"laptops","cents":120000}},"error":null}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	{L\\022\\276m,\\013\\360y\\301\\262\\260\\266\\212\\211L	{"model":"scripted","tools":[{"type":"function","function":{"name":"pay","description":"Pay.","parameters":{"additionalProperties":false,"properties":{"cents":{"type":"integer"}},"required":["cents"],"type":"object"}}}]}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	\\245Y\\343\\206\\375\\261!\\037\\010~\\231\\372g\\357\\012\\006	[{"role":"system","content":"Pay for the order."},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n## order (version 1, written by order at 2026-12-25 13:51 UTC, policy 1)\\\\n{\\\\"item\\\\":\\\\"laptops\\\\",\\\\"cents\\\\":120000}\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	O\\355z\\267Z&\\312\\220Uc\\323\\342\\017~\\230\\317	{"by":"operator"}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	\\245\\225f\\021\\303\\230Of\\247B\\257\\204\\303`#,	{"content":null,"calls":[{"id":"call_0_0","name":"pay","arguments":"{\\\\"cents\\\\": 120000}"}]}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	\\257X\\332z\\362m\\305\\211+j\\340\\230\\222\\363p{	{"partitions":{"input":{"version":1,"seq":3,"value":"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"},"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[{"seq":9,"at":"2026-12-25T13:51:29.728634+00:00","hash":"06ae5648aa8849483ab2dfd4b8a655a6","step":"order","tool":"price","arguments":{"item":"laptops"}}],"policy":"1","compressed":false,"arguments":{"cents":120000},"changes":[],"description":"Pay."}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	\\316\\352M\\370\\230\\020\\005t\\262\\221\\036\\301l\\272I\\203	{"by":"cfo","reason":"Within budget.","happened":null}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	\\243b\\000M\\305J\\020c\\220\\022\\261\\371"92\\032	{"cents":120000}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	YHe\\216\\34331\\003@\\321\\327\\323\\031\\274\\211\\204	"paid 120000"
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	aN\\205%\\2544@@\\270\\236\\304A\\360-\\262\\202	{"content":"paid 120000","calls":[]}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	\\262u\\367\\365\\203\\357N\\223\\002/AWd\\201#%	{"sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","base64":"cGFpZCAxMjAwMDA="}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	y\\246\\305:\\025\\206(K\\223\\353b!\\310\\263T%	{"path":"receipt.txt","sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","size":11}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	\\321"\\312\\365b\\374/\\340,\\255\\010V\\312<[\\221	{"result":"paid 120000"}
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	\\361\\030\\221\\257\\350\\257\\315\\274\\306\\357\\030\\231q\\252\\303\\221	[{"role":"system","content":"Pay for the order."},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n## order (version 1, written by order at 2026-12-25 13:51 UTC, policy 1)\\\\n{\\\\"item\\\\":\\\\"laptops\\\\",\\\\"cents\\\\":120000}\\\\n\\\\n# Completed steps\\\\n- DONE: pay({\\\\"cents\\\\":120000}) -> \\\\"paid 120000\\\\" (entry 23). The run was rolled back to before it, but it still stands.\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	\\240\\316\\370\\350\\014c\\252\\263\\001\\200\\260\\226\\307\\330\\363 	{"partitions":{"input":{"version":1,"seq":3,"value":"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"},"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[{"seq":9,"at":"2026-12-25T13:51:29.728634+00:00","hash":"06ae5648aa8849483ab2dfd4b8a655a6","step":"order","tool":"price","arguments":{"item":"laptops"}}],"policy":"1","compressed":false,"arguments":{"cents":120000},"changes":[],"description":"Pay.","repeats":{"seq":23,"at":"2026-12-25T13:51:30.078130+00:00","step":"payment","tool":"pay","key":"d79cfe9f-ea6d-577b-894b-b63b1d8c3f42","arguments":{"cents":120000},"status":"happened","result":"paid 120000","rolled_back":true,"undo":null,"undo_note":""},"why":"An earlier call of this tool was rolled back, but its effect still stands."}
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	\\257C\\241\\364\\3545.\\332\\267\\361R\\005s@\\267c	{"plan":{"pipeline":"purchase","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"order","reads":{"input":"input"},"gives":"order"},{"kind":"check","name":"affordable","reads":{"order":"order"}},{"kind":"agent","name":"payment","reads":{"input":"input","order":"order"},"guards":["affordable"],"gives":"payment"},{"kind":"step","name":"receipt","reads":{"payment":"payment"},"guards":["affordable"],"gives":"receipt"}],"gives":"receipt"},"output":"payment","partitions":{"input":{"owner":"input"},"order":{"owner":"order"},"payment":{"owner":"payment"},"receipt":{"owner":"receipt"}}},"constraints":[{"id":"c-0e7318","text":"Never spend more than $5,000.","agent":null}]}
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	I-Udi\\375)\\370\\250\\216\\331\\312\\236\\302H\\361	{"model":"scripted","tools":[{"type":"function","function":{"name":"price","description":"Look up a price, in cents.","parameters":{"additionalProperties":false,"properties":{"item":{"type":"string"}},"required":["item"],"type":"object"}}}]}
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	\\227\\230t\\2723v\\236\\274\\212\\376\\320\\033\\2220K[	[{"role":"system","content":"Price the item.\\\\n\\\\nWhen you are done, reply with nothing but JSON that fits this schema:\\\\n{\\\\"properties\\\\":{\\\\"item\\\\":{\\\\"type\\\\":\\\\"string\\\\"},\\\\"cents\\\\":{\\\\"type\\\\":\\\\"integer\\\\"}},\\\\"required\\\\":[\\\\"item\\\\",\\\\"cents\\\\"],\\\\"title\\\\":\\\\"Order\\\\",\\\\"type\\\\":\\\\"object\\\\"}"},{"role":"user","content":"# Mission\\\\n## input\\\\nlaptops\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	\\374\\353\\324\\313\\274\\276\\022\\231\\224\\202\\006pg\\370E\\004	{"content":null,"calls":[{"id":"call_0_0","name":"price","arguments":"{\\\\"item\\\\": \\\\"laptops\\\\"}"}]}
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	loPb\\200\\352\\213v\\376ZPQ\\334;L\\362	{"item":"laptops"}
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	\\226\\230\\266\\177\\230\\213\\3657F\\362\\257.\\022m\\356\\250	120000
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	}\\326=\\200\\002\\004\\364\\007\\3115\\262\\204X\\221\\354w	{"content":"{\\\\"item\\\\": \\\\"laptops\\\\", \\\\"cents\\\\": 120000}","calls":[]}
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	\\367\\177\\\\*\\2630\\261\\357\\204-\\320\\367\\242\\337+\\237	{"item":"laptops","cents":120000}
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	\\274HkN<\\224\\203\\0376\\034\\012>\\233\\341\\012@	{"partitions":{"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[],"policy":"1","compressed":false,"arguments":{"order":{"item":"laptops","cents":120000}},"error":null}
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	\\335\\031\\241\\026\\277\\006\\220\\353\\212\\232\\233\\032\\341\\374hY	{"model":"scripted","tools":[{"type":"function","function":{"name":"pay","description":"Pay.","parameters":{"additionalProperties":false,"properties":{"cents":{"type":"integer"}},"required":["cents"],"type":"object"}}}]}
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	Y\\007\\200\\303\\225H\\250X\\037\\265i\\026\\257S\\247\\211	[{"role":"system","content":"Pay for the order."},{"role":"user","content":"# Mission\\\\n## input\\\\nlaptops\\\\n\\\\n## order (version 1, written by order at 2026-12-25 13:51 UTC, policy 1)\\\\n{\\\\"item\\\\":\\\\"laptops\\\\",\\\\"cents\\\\":120000}\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	E\\3031\\344-\\371\\212\\216Ls\\370\\321\\311\\017&\\230	{"content":null,"calls":[{"id":"call_0_0","name":"pay","arguments":"{\\\\"cents\\\\": 120000}"}]}
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	\\330\\212\\2651\\006\\314\\016\\245\\351\\277X\\306P\\032\\330:	{"partitions":{"input":{"version":1,"seq":3,"value":"laptops"},"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[{"seq":9,"at":"2026-12-25T13:51:30.818285+00:00","hash":"9698b67f988bf53746f2af2e126deea8","step":"order","tool":"price","arguments":{"item":"laptops"}}],"policy":"1","compressed":false,"arguments":{"cents":120000},"changes":[],"description":"Pay."}
-37e5719d-aa94-4761-8e9d-48571f065159	acme	\\356\\021\\260\\177\\264\\021bE\\334\\232\\204\\204\\323\\221$\\230	{"plan":{"pipeline":"post","version":"1","root":{"kind":"sequence","children":[{"kind":"step","name":"letter","gives":"letter","effect":"once"}],"gives":"letter"},"output":"letter","partitions":{"input":{"owner":"input"},"letter":{"owner":"letter"}}},"constraints":[]}
-37e5719d-aa94-4761-8e9d-48571f065159	acme	\\2374\\272\\0343D\\036\\365\\220{;\\301\\253\\370\\217p	{}
-37e5719d-aa94-4761-8e9d-48571f065159	acme	\\252w\\376\\020]\\2179\\262\\220E\\352\\335\\224\\010i7	"ConnectionError: The line went dead."
-37e5719d-aa94-4761-8e9d-48571f065159	acme	\\260TW\\315ctU\\343\\215\\214\\342\\246\\271\\354\\010\\201	{"arguments":{},"key":"3ed64862-e838-5ca7-be7d-638a287d59de","why":"ConnectionError: The line went dead."}
-1b41411a-27ca-4562-b2dc-a99631030ee8	acme	\\030E.\\314\\032w\\357\\373$\\326\\314\\232?\\210o*	{"kind":"message","text":"I drink green tea.","at":"2026-12-25T13:51:31+00:00"}
-1b41411a-27ca-4562-b2dc-a99631030ee8	acme	L\\314I\\034\\005\\003)\\300=h\\207\\260\\036\\226\\345g	{"plan":{"pipeline":"assist","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"aide","reads":{"input":"input"},"gives":"aide"}],"gives":"aide"},"output":"aide","partitions":{"input":{"owner":"input"},"aide":{"owner":"aide"}}},"constraints":[]}
-1b41411a-27ca-4562-b2dc-a99631030ee8	acme	]\\203\\366T\\304\\305!V:\\234\\301\\341\\032G\\012\\256	{"kind":"message","text":"I drink green tea.","name":"","value":null,"at":"2026-12-25T13:51:31Z"}
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	\\015\\305\\2671w6\\260\\217\\366\\014t4\\321D]\\302	"laptops"
-37e5719d-aa94-4761-8e9d-48571f065159	acme	v\\241\\342\\305\\376\\012\\316\\301\\247MYZ\\313\\335\\011\\367	null
-1b41411a-27ca-4562-b2dc-a99631030ee8	acme	\\362\\377!\\033\\336\\261\\252F\\212~i\\221^?9]	{"model":"scripted","tools":[{"type":"function","function":{"name":"remember","description":"Keep a fact or preference (semantic), or a way of working (procedural), for later tasks.\\\\n\\\\n`subject` says what it is about, such as \\\\"home city\\\\": one record is held on each. For something that\\\\nthe user has just told you, give their exact words as `text`. For an inference, list the ids of the\\\\nrecords that it rests on in `based_on`.","parameters":{"additionalProperties":false,"properties":{"subject":{"maxLength":100,"minLength":1,"pattern":"[^\\\\\\\\s_\\\\\\\\x00]","type":"string"},"text":{"maxLength":2000,"minLength":1,"pattern":"\\\\\\\\S","type":"string"},"tier":{"default":"semantic","enum":["semantic","procedural"],"type":"string"},"based_on":{"default":[],"items":{"type":"string"},"maxItems":50,"type":"array"},"until":{"anyOf":[{"format":"date-time","type":"string"},{"type":"null"}],"default":null},"replace_held":{"default":false,"type":"boolean"}},"required":["subject","text"],"type":"object"}}},{"type":"function","function":{"name":"search_memory","description":"Search your lasting memory: facts, preferences, instructions and past tasks.","parameters":{"additionalProperties":false,"properties":{"query":{"maxLength":2000,"minLength":1,"pattern":"\\\\\\\\S","type":"string"}},"required":["query"],"type":"object"}}},{"type":"function","function":{"name":"forget","description":"Take a record out of use, because it is wrong or the user asks you to.","parameters":{"additionalProperties":false,"properties":{"id":{"type":"string"}},"required":["id"],"type":"object"}}},{"type":"function","function":{"name":"remind","description":"Commit to something: you will be woken with `text` as your task, at a time or on the next such event.\\\\n\\\\nGive either `at` or `event`. A time with no offset is the user's local time.","parameters":{"additionalProperties":false,"properties":{"text":{"maxLength":2000,"minLength":1,"pattern":"\\\\\\\\S","type":"string"},"at":{"anyOf":[{"format":"date-time","type":"string"},{"type":"null"}],"default":null},"event":{"anyOf":[{"pattern":"^[A-Za-z0-9_.:-]{1,100}$","type":"string"},{"type":"null"}],"default":null}},"required":["text"],"type":"object"}}},{"type":"function","function":{"name":"cancel_reminder","description":"Drop one of your open commitments.","parameters":{"additionalProperties":false,"properties":{"id":{"type":"string"}},"required":["id"],"type":"object"}}}]}
-1b41411a-27ca-4562-b2dc-a99631030ee8	acme	\\034\\004\\025\\326\\027\\363\\226\\320\\177\\233b\\212f\\204\\003\\275	[{"role":"system","content":"Carry out the mission."},{"role":"user","content":"# Mission\\\\n## input\\\\n{\\\\"kind\\\\":\\\\"message\\\\",\\\\"text\\\\":\\\\"I drink green tea.\\\\",\\\\"name\\\\":\\\\"\\\\",\\\\"value\\\\":null,\\\\"at\\\\":\\\\"2026-12-25T13:51:31Z\\\\"}"}]
-1b41411a-27ca-4562-b2dc-a99631030ee8	acme	\\015\\237R\\355\\177K\\0168\\254\\346\\354>\\235we\\313	{"content":null,"calls":[{"id":"call_0_0","name":"remember","arguments":"{\\\\"subject\\\\": \\\\"drink\\\\", \\\\"text\\\\": \\\\"The user drinks green tea.\\\\"}"},{"id":"call_0_1","name":"remind","arguments":"{\\\\"text\\\\": \\\\"Order more tea.\\\\", \\\\"event\\\\": \\\\"tea_is_low\\\\"}"}]}
-1b41411a-27ca-4562-b2dc-a99631030ee8	acme	\\027\\007T\\016\\204\\016\\364\\305\\0021\\267\\316s\\207,\\356	"You will be woken on the event tea_is_low (m_53c4305df0913d)."
-1b41411a-27ca-4562-b2dc-a99631030ee8	acme	n{\\337_\\373\\200\\374\\344\\271ax\\270u\\215Z^	"Remembered as m_945f63a4c23011."
-1b41411a-27ca-4562-b2dc-a99631030ee8	acme	\\005\\207\\333\\033]4R\\243\\007`Q\\3244U\\210\\374	{"content":"Noted.","calls":[]}
-1b41411a-27ca-4562-b2dc-a99631030ee8	acme	\\225<\\015\\340\\000#\\361\\247Iu-#N2\\351/	"Noted."
-1b41411a-27ca-4562-b2dc-a99631030ee8	acme	6e\\264\\2048\\265\\326'\\364\\375\\325\\360\\225S/\\235	{"result":"Noted."}
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	>\\224r\\235\\027\\370`\\202\\023'\\265\\251.n\\037\\253	"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	\\241\\0261\\346i\\350\\323\\010\\320\\011\\242/R\\364\\270b	{"plan":{"pipeline":"purchase","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"order","reads":{"input":"input"},"gives":"order"},{"kind":"check","name":"affordable","reads":{"order":"order"}},{"kind":"agent","name":"payment","reads":{"input":"input","order":"order"},"guards":["affordable"],"gives":"payment"},{"kind":"step","name":"receipt","reads":{"payment":"payment"},"guards":["affordable"],"gives":"receipt"}],"gives":"receipt"},"output":"payment","partitions":{"input":{"owner":"input"},"order":{"owner":"order"},"payment":{"owner":"payment"},"receipt":{"owner":"receipt"}}},"constraints":[{"id":"c-0e7318","text":"Never spend more than $5,000.","agent":null}]}
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	\\227\\250-|D\\317-!\\355YP\\375\\252\\376\\316R	{"model":"scripted","tools":[{"type":"function","function":{"name":"price","description":"Look up a price, in cents.","parameters":{"additionalProperties":false,"properties":{"item":{"type":"string"}},"required":["item"],"type":"object"}}}]}
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	\\323\\374\\277)\\364\\345G\\036\\361%Mln\\004\\223[	[{"role":"system","content":"Price the item.\\\\n\\\\nWhen you are done, reply with nothing but JSON that fits this schema:\\\\n{\\\\"properties\\\\":{\\\\"item\\\\":{\\\\"type\\\\":\\\\"string\\\\"},\\\\"cents\\\\":{\\\\"type\\\\":\\\\"integer\\\\"}},\\\\"required\\\\":[\\\\"item\\\\",\\\\"cents\\\\"],\\\\"title\\\\":\\\\"Order\\\\",\\\\"type\\\\":\\\\"object\\\\"}"},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	=\\035\\247\\240k\\026y5Y\\024\\375\\364(\\331\\252\\242	{"content":null,"calls":[{"id":"call_0_0","name":"price","arguments":"{\\\\"item\\\\": \\\\"laptops\\\\"}"}]}
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	\\301\\022 \\256:\\256\\255\\215\\276\\3320\\352*`\\315\\253	{"item":"laptops"}
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	\\341\\370\\3501\\034\\310\\037u\\235^\\250\\311\\335\\251\\202\\333	120000
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	a\\206\\002e\\375!G+%\\320\\251\\012\\264\\211\\252\\003	{"content":"{\\\\"item\\\\": \\\\"laptops\\\\", \\\\"cents\\\\": 120000}","calls":[]}
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	\\373\\341\\361\\307\\276\\260\\274\\227_\\2355v\\000o\\000c	{"item":"laptops","cents":120000}
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	'\\005h\\353\\2652g]k\\015R\\335\\212q'i	{"partitions":{"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[],"policy":"1","compressed":false,"arguments":{"order":{"item":"laptops","cents":120000}},"error":null}
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	\\316o\\260jt\\324\\361\\372$\\322G\\247\\033~\\325\\000	{"model":"scripted","tools":[{"type":"function","function":{"name":"pay","description":"Pay.","parameters":{"additionalProperties":false,"properties":{"cents":{"type":"integer"}},"required":["cents"],"type":"object"}}}]}
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	=\\346\\033\\027\\205\\232\\007\\007\\360@\\371$Nc\\016\\022	[{"role":"system","content":"Pay for the order."},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n## order (version 1, written by order at 2026-12-25 14:16 UTC, policy 1)\\\\n{\\\\"item\\\\":\\\\"laptops\\\\",\\\\"cents\\\\":120000}\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	Q\\321\\251\\376\\367\\301\\352w\\3349\\232\\036\\323\\015\\212;	{"content":null,"calls":[{"id":"call_0_0","name":"pay","arguments":"{\\\\"cents\\\\": 120000}"}]}
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	\\302t\\011n\\326K\\260\\373\\236\\340\\335l\\0004\\351\\271	{"partitions":{"input":{"version":1,"seq":3,"value":"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"},"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[{"seq":9,"at":"2026-12-25T14:16:59.724018+00:00","hash":"e1f8e8311cc81f759d5ea8c9dda982db","step":"order","tool":"price","arguments":{"item":"laptops"}}],"policy":"1","compressed":false,"arguments":{"cents":120000},"changes":[],"description":"Pay."}
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	#$\\305\\023P\\023\\204\\002\\332>A\\332x\\357\\230\\315	{"by":"cfo","reason":"Within budget.","happened":null}
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	\\316\\003\\213\\237\\311\\367\\353!u\\326\\201^\\211x+\\316	{"cents":120000}
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	\\350\\3404\\372\\242$\\317\\343\\363)\\220u#\\037\\013\\354	"paid 120000"
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	A\\262]\\307q\\325k\\206ph\\255\\276=\\364\\324`	{"content":"paid 120000","calls":[]}
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	L2\\273\\354i\\020\\220\\276\\315\\314\\256-\\357\\322rz	{"sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","base64":"cGFpZCAxMjAwMDA="}
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	\\234g\\005J\\354\\212\\224<p\\237\\207g0\\224\\235\\253	{"path":"receipt.txt","sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","size":11}
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	\\305\\371\\315\\206LOV\\314\\235\\033\\234\\341\\310\\022|\\362	{"result":"paid 120000"}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	\\012N\\317I\\340\\2357Gx\\2415,]3\\271F	"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	S\\365h:l}\\211\\266\\234\\370\\321\\213\\350\\245CX	{"plan":{"pipeline":"purchase","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"order","reads":{"input":"input"},"gives":"order"},{"kind":"check","name":"affordable","reads":{"order":"order"}},{"kind":"agent","name":"payment","reads":{"input":"input","order":"order"},"guards":["affordable"],"gives":"payment"},{"kind":"step","name":"receipt","reads":{"payment":"payment"},"guards":["affordable"],"gives":"receipt"}],"gives":"receipt"},"output":"payment","partitions":{"input":{"owner":"input"},"order":{"owner":"order"},"payment":{"owner":"payment"},"receipt":{"owner":"receipt"}}},"constraints":[{"id":"c-0e7318","text":"Never spend more than $5,000.","agent":null}]}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	\\301=\\252\\232\\372\\230\\276\\350\\205\\241L\\313URSy	{"model":"scripted","tools":[{"type":"function","function":{"name":"price","description":"Look up a price, in cents.","parameters":{"additionalProperties":false,"properties":{"item":{"type":"string"}},"required":["item"],"type":"object"}}}]}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	\\374\\230\\217\\320\\305\\322\\332\\370i\\303\\005s\\357\\351\\3011	[{"role":"system","content":"Price the item.\\\\n\\\\nWhen you are done, reply with nothing but JSON that fits this schema:\\\\n{\\\\"properties\\\\":{\\\\"item\\\\":{\\\\"type\\\\":\\\\"string\\\\"},\\\\"cents\\\\":{\\\\"type\\\\":\\\\"integer\\\\"}},\\\\"required\\\\":[\\\\"item\\\\",\\\\"cents\\\\"],\\\\"title\\\\":\\\\"Order\\\\",\\\\"type\\\\":\\\\"object\\\\"}"},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	\\007\\367V\\\\\\276\\322f\\314d\\224\\371\\347\\234O\\256\\220	{"content":null,"calls":[{"id":"call_0_0","name":"price","arguments":"{\\\\"item\\\\": \\\\"laptops\\\\"}"}]}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	&\\356\\0337\\255\\026\\310\\243\\362\\211 \\265&3\\026\\233	{"item":"laptops"}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	\\317\\352\\212\\000\\233 \\270\\371'\\3322Xd(\\220\\022	120000
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	\\234~\\377c\\2047\\220\\212\\215\\263s\\2042\\375\\005d	{"content":"{\\\\"item\\\\": \\\\"laptops\\\\", \\\\"cents\\\\": 120000}","calls":[]}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	\\325\\256\\316\\302\\363^\\374\\240\\242u\\213 .\\3264\\200	{"item":"laptops","cents":120000}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	:j\\2007\\365W\\321\\270\\2519\\357m\\257\\337\\216\\206	{"partitions":{"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[],"policy":"1","compressed":false,"arguments":{"order":{"item":"laptops","cents":120000}},"error":null}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	\\377\\006R{\\235\\\\\\226o\\265\\254\\017\\010\\032\\256\\031(	{"model":"scripted","tools":[{"type":"function","function":{"name":"pay","description":"Pay.","parameters":{"additionalProperties":false,"properties":{"cents":{"type":"integer"}},"required":["cents"],"type":"object"}}}]}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	tx\\362E\\210\\2076=\\233)N@\\354\\005\\330\\022	[{"role":"system","content":"Pay for the order."},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n## order (version 1, written by order at 2026-12-25 14:17 UTC, policy 1)\\\\n{\\\\"item\\\\":\\\\"laptops\\\\",\\\\"cents\\\\":120000}\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	\\006\\210\\325=T\\216\\321IJ\\352>\\313\\365\\373l<	{"by":"operator"}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	bL-\\353\\325\\022Q\\306\\236\\273y\\210r\\355\\034v	{"content":null,"calls":[{"id":"call_0_0","name":"pay","arguments":"{\\\\"cents\\\\": 120000}"}]}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	\\027\\266\\033U&\\350\\011\\237\\030sT\\035gi\\200\\270	{"partitions":{"input":{"version":1,"seq":3,"value":"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"},"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[{"seq":9,"at":"2026-12-25T14:17:00.093814+00:00","hash":"cfea8a009b20b8f927da325864289012","step":"order","tool":"price","arguments":{"item":"laptops"}}],"policy":"1","compressed":false,"arguments":{"cents":120000},"changes":[],"description":"Pay."}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	_\\005+K\\336V\\273y\\011\\\\]\\371\\3723E-	{"by":"cfo","reason":"Within budget.","happened":null}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	\\326u\\256i\\203\\003u\\2054\\177\\354\\033\\357\\015p\\353	{"cents":120000}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	\\204\\274\\034\\357\\3218\\332\\272\\001\\013|f\\332*@\\232	"paid 120000"
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	\\312\\356\\334t\\3047Qe\\\\soN>\\347\\022\\250	{"content":"paid 120000","calls":[]}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	'S.\\003h\\002\\246\\257\\253\\223G\\226\\006\\231t9	{"sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","base64":"cGFpZCAxMjAwMDA="}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	\\010\\243$\\232\\213\\006%.\\031\\355\\347t\\006\\312g\\032	{"path":"receipt.txt","sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","size":11}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	\\340\\200\\012\\000\\204\\227:+zb\\202:\\2255\\224i	{"result":"paid 120000"}
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	\\324\\312\\360\\035uq\\211\\301\\347-\\376\\214DbgM	[{"role":"system","content":"Pay for the order."},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n## order (version 1, written by order at 2026-12-25 14:17 UTC, policy 1)\\\\n{\\\\"item\\\\":\\\\"laptops\\\\",\\\\"cents\\\\":120000}\\\\n\\\\n# Completed steps\\\\n- DONE: pay({\\\\"cents\\\\":120000}) -> \\\\"paid 120000\\\\" (entry 23). The run was rolled back to before it, but it still stands.\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	\\202\\002\\222A\\340\\215\\004s\\330i\\27497\\250\\225\\031	{"partitions":{"input":{"version":1,"seq":3,"value":"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"},"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[{"seq":9,"at":"2026-12-25T14:17:00.093814+00:00","hash":"cfea8a009b20b8f927da325864289012","step":"order","tool":"price","arguments":{"item":"laptops"}}],"policy":"1","compressed":false,"arguments":{"cents":120000},"changes":[],"description":"Pay.","repeats":{"seq":23,"at":"2026-12-25T14:17:00.287864+00:00","step":"payment","tool":"pay","key":"0bf7a22f-4694-5e6f-b19d-ff0f86e5b117","arguments":{"cents":120000},"status":"happened","result":"paid 120000","rolled_back":true,"undo":null,"undo_note":""},"why":"An earlier call of this tool was rolled back, but its effect still stands."}
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	T\\020\\231\\224\\212/\\005kB\\323^P\\227a-5	{"plan":{"pipeline":"purchase","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"order","reads":{"input":"input"},"gives":"order"},{"kind":"check","name":"affordable","reads":{"order":"order"}},{"kind":"agent","name":"payment","reads":{"input":"input","order":"order"},"guards":["affordable"],"gives":"payment"},{"kind":"step","name":"receipt","reads":{"payment":"payment"},"guards":["affordable"],"gives":"receipt"}],"gives":"receipt"},"output":"payment","partitions":{"input":{"owner":"input"},"order":{"owner":"order"},"payment":{"owner":"payment"},"receipt":{"owner":"receipt"}}},"constraints":[{"id":"c-0e7318","text":"Never spend more than $5,000.","agent":null}]}
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	\\343\\334T\\2443`\\013>\\303t\\334\\206\\364B\\020\\270	{"model":"scripted","tools":[{"type":"function","function":{"name":"price","description":"Look up a price, in cents.","parameters":{"additionalProperties":false,"properties":{"item":{"type":"string"}},"required":["item"],"type":"object"}}}]}
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	pw/\\200\\223\\262*\\031\\321\\363\\220L\\301\\036\\002j	[{"role":"system","content":"Price the item.\\\\n\\\\nWhen you are done, reply with nothing but JSON that fits this schema:\\\\n{\\\\"properties\\\\":{\\\\"item\\\\":{\\\\"type\\\\":\\\\"string\\\\"},\\\\"cents\\\\":{\\\\"type\\\\":\\\\"integer\\\\"}},\\\\"required\\\\":[\\\\"item\\\\",\\\\"cents\\\\"],\\\\"title\\\\":\\\\"Order\\\\",\\\\"type\\\\":\\\\"object\\\\"}"},{"role":"user","content":"# Mission\\\\n## input\\\\nlaptops\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	\\314US\\274i\\210\\215`\\037 \\257\\007Z\\321D1	{"content":null,"calls":[{"id":"call_0_0","name":"price","arguments":"{\\\\"item\\\\": \\\\"laptops\\\\"}"}]}
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	W,(\\243\\2445\\000\\347\\261A\\362R\\253%\\376K	{"item":"laptops"}
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	\\027\\033\\305\\301\\005L?\\356l\\032\\324B\\370\\264\\364\\253	120000
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	s\\313\\203B\\365q7c\\346\\037A\\222\\205\\241uN	{"content":"{\\\\"item\\\\": \\\\"laptops\\\\", \\\\"cents\\\\": 120000}","calls":[]}
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	\\231\\203\\274\\355\\307\\033\\263\\267\\323\\237\\264\\232\\226\\306@\\012	{"item":"laptops","cents":120000}
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	\\037\\342\\242m\\025\\204\\253\\375y\\266'\\353Meh\\273	{"partitions":{"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[],"policy":"1","compressed":false,"arguments":{"order":{"item":"laptops","cents":120000}},"error":null}
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	\\030J\\\\\\177{\\277\\366!\\300\\226\\361w\\317\\\\\\317\\\\	{"model":"scripted","tools":[{"type":"function","function":{"name":"pay","description":"Pay.","parameters":{"additionalProperties":false,"properties":{"cents":{"type":"integer"}},"required":["cents"],"type":"object"}}}]}
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	\\020a\\023W:\\252J\\237R\\236`eT\\022k\\020	[{"role":"system","content":"Pay for the order."},{"role":"user","content":"# Mission\\\\n## input\\\\nlaptops\\\\n\\\\n## order (version 1, written by order at 2026-12-25 14:17 UTC, policy 1)\\\\n{\\\\"item\\\\":\\\\"laptops\\\\",\\\\"cents\\\\":120000}\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	\\002[A[\\207\\264g\\332@01\\314H~C\\357	{"content":null,"calls":[{"id":"call_0_0","name":"pay","arguments":"{\\\\"cents\\\\": 120000}"}]}
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	\\213%\\201,\\317W\\002\\344\\230w\\321\\022\\307X.t	{"partitions":{"input":{"version":1,"seq":3,"value":"laptops"},"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[{"seq":9,"at":"2026-12-25T14:17:00.517048+00:00","hash":"171bc5c1054c3fee6c1ad442f8b4f4ab","step":"order","tool":"price","arguments":{"item":"laptops"}}],"policy":"1","compressed":false,"arguments":{"cents":120000},"changes":[],"description":"Pay."}
+84caf012-2a8b-4dde-9645-3e8f6eb08c9c	acme	\\012\\347<\\256\\210\\366\\222C\\220M\\347\\300w\\252\\267\\226	{"plan":{"pipeline":"post","version":"1","root":{"kind":"sequence","children":[{"kind":"step","name":"letter","gives":"letter","effect":"once"}],"gives":"letter"},"output":"letter","partitions":{"input":{"owner":"input"},"letter":{"owner":"letter"}}},"constraints":[]}
+84caf012-2a8b-4dde-9645-3e8f6eb08c9c	acme	\\255\\321\\272a\\322\\036\\021\\007\\030E\\223;a\\304\\026V	{}
+84caf012-2a8b-4dde-9645-3e8f6eb08c9c	acme	\\2344E\\266\\370\\262\\310\\245C\\221M)\\211R\\315\\336	"ConnectionError: The line went dead."
+84caf012-2a8b-4dde-9645-3e8f6eb08c9c	acme	1gn:z\\377%|\\\\YD)\\364\\362\\360\\017	{"arguments":{},"key":"caf34aef-50cf-59ae-9317-802904de209b","why":"ConnectionError: The line went dead."}
+c7a94294-b026-47bd-99b4-267f8d136892	acme	Lg_\\276\\317\\272]\\371\\210J\\215sl\\361\\355\\254	{"kind":"message","text":"I drink green tea.","at":"2026-12-25T14:17:00+00:00"}
+c7a94294-b026-47bd-99b4-267f8d136892	acme	1j\\004V\\037\\366\\270\\325x\\022\\200\\031\\345\\036\\3621	{"plan":{"pipeline":"assist","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"aide","reads":{"input":"input"},"gives":"aide"}],"gives":"aide"},"output":"aide","partitions":{"input":{"owner":"input"},"aide":{"owner":"aide"}}},"constraints":[]}
+c7a94294-b026-47bd-99b4-267f8d136892	acme	\\356\\212b$\\213Q\\002H\\241\\222HK\\343\\246\\313\\251	{"kind":"message","text":"I drink green tea.","name":"","value":null,"at":"2026-12-25T14:17:00Z"}
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	\\301a\\214xj\\004\\373\\313\\231e\\211b\\022\\203@\\320	"laptops"
+84caf012-2a8b-4dde-9645-3e8f6eb08c9c	acme	\\271\\3173P\\001\\362\\231b\\0268[\\232\\004\\306\\322\\252	null
+c7a94294-b026-47bd-99b4-267f8d136892	acme	\\256c\\025\\363~\\347>\\354S\\276kd\\317v\\326"	{"model":"scripted","tools":[{"type":"function","function":{"name":"remember","description":"Keep a fact or preference (semantic), or a way of working (procedural), for later tasks.\\\\n\\\\n`subject` says what it is about, such as \\\\"home city\\\\": one record is held on each. For something that\\\\nthe user has just told you, give their exact words as `text`. For an inference, list the ids of the\\\\nrecords that it rests on in `based_on`.","parameters":{"additionalProperties":false,"properties":{"subject":{"maxLength":100,"minLength":1,"pattern":"[^\\\\\\\\s_\\\\\\\\x00]","type":"string"},"text":{"maxLength":2000,"minLength":1,"pattern":"\\\\\\\\S","type":"string"},"tier":{"default":"semantic","enum":["semantic","procedural"],"type":"string"},"based_on":{"default":[],"items":{"type":"string"},"maxItems":50,"type":"array"},"until":{"anyOf":[{"format":"date-time","type":"string"},{"type":"null"}],"default":null},"replace_held":{"default":false,"type":"boolean"}},"required":["subject","text"],"type":"object"}}},{"type":"function","function":{"name":"search_memory","description":"Search your lasting memory: facts, preferences, instructions and past tasks.","parameters":{"additionalProperties":false,"properties":{"query":{"maxLength":2000,"minLength":1,"pattern":"\\\\\\\\S","type":"string"}},"required":["query"],"type":"object"}}},{"type":"function","function":{"name":"forget","description":"Take a record out of use, because it is wrong or the user asks you to.","parameters":{"additionalProperties":false,"properties":{"id":{"type":"string"}},"required":["id"],"type":"object"}}},{"type":"function","function":{"name":"remind","description":"Commit to something: you will be woken with `text` as your task, at a time or on the next such event.\\\\n\\\\nGive either `at` or `event`. A time with no offset is the user's local time.","parameters":{"additionalProperties":false,"properties":{"text":{"maxLength":2000,"minLength":1,"pattern":"\\\\\\\\S","type":"string"},"at":{"anyOf":[{"format":"date-time","type":"string"},{"type":"null"}],"default":null},"event":{"anyOf":[{"pattern":"^[A-Za-z0-9_.:-]{1,100}$","type":"string"},{"type":"null"}],"default":null}},"required":["text"],"type":"object"}}},{"type":"function","function":{"name":"cancel_reminder","description":"Drop one of your open commitments.","parameters":{"additionalProperties":false,"properties":{"id":{"type":"string"}},"required":["id"],"type":"object"}}}]}
+c7a94294-b026-47bd-99b4-267f8d136892	acme	\\320\\015v\\312\\015g\\241\\322[\\233\\002\\305\\313\\246lQ	[{"role":"system","content":"Carry out the mission."},{"role":"user","content":"# Mission\\\\n## input\\\\n{\\\\"kind\\\\":\\\\"message\\\\",\\\\"text\\\\":\\\\"I drink green tea.\\\\",\\\\"name\\\\":\\\\"\\\\",\\\\"value\\\\":null,\\\\"at\\\\":\\\\"2026-12-25T14:17:00Z\\\\"}"}]
+c7a94294-b026-47bd-99b4-267f8d136892	acme	\\211\\331%\\234\\366_\\345&\\\\\\003J\\323\\322\\225\\267\\354	{"content":null,"calls":[{"id":"call_0_0","name":"remember","arguments":"{\\\\"subject\\\\": \\\\"drink\\\\", \\\\"text\\\\": \\\\"The user drinks green tea.\\\\"}"},{"id":"call_0_1","name":"remind","arguments":"{\\\\"text\\\\": \\\\"Order more tea.\\\\", \\\\"event\\\\": \\\\"tea_is_low\\\\"}"}]}
+c7a94294-b026-47bd-99b4-267f8d136892	acme	\\033\\370{\\325"l-X\\273v\\374|\\231\\274\\264A	"Remembered as m_347249a2c2f548."
+c7a94294-b026-47bd-99b4-267f8d136892	acme	\\266<L\\016D\\264\\243\\274\\316\\264\\037ck\\361\\327\\260	"You will be woken on the event tea_is_low (m_8900dd69ade5e4)."
+c7a94294-b026-47bd-99b4-267f8d136892	acme	\\340\\031\\013C<\\035\\334\\336\\022\\215\\264S5h\\347F	{"content":"Noted.","calls":[]}
+c7a94294-b026-47bd-99b4-267f8d136892	acme	3\\251\\300\\236K_\\216\\372\\2345\\242\\314\\273\\354\\273\\207	"Noted."
+c7a94294-b026-47bd-99b4-267f8d136892	acme	\\325\\277F\\034\\327C:LQ\\0257\\202\\231\\221\\306\\323	{"result":"Noted."}
 \.
 
 COPY perdure.pipelines (task_queue, name, description, deployed_at) FROM stdin;
-released	aide-upkeep	{"name":"aide-upkeep","description":"","version":"1","policy":"1","plan":{"pipeline":"aide-upkeep","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"upkeep","reads":{"input":"input"},"gives":"upkeep"}],"gives":"upkeep"},"output":"upkeep","partitions":{"input":{"owner":"input"},"upkeep":{"owner":"upkeep"}}},"partitions":{"input":{"version":1,"schema":{"type":"string"}},"upkeep":{"version":1,"schema":{"$defs":{"Lesson":{"properties":{"tier":{"enum":["semantic","procedural"],"type":"string"},"subject":{"maxLength":100,"minLength":1,"type":"string"},"text":{"maxLength":1000,"minLength":1,"type":"string"}},"required":["tier","subject","text"],"title":"Lesson","type":"object"}},"properties":{"summary":{"maxLength":1800,"minLength":1,"type":"string"},"lessons":{"default":[],"items":{"$ref":"#/$defs/Lesson"},"maxItems":10,"type":"array"}},"required":["summary"],"title":"Digest","type":"object"}}}}	2026-12-25 13:51:27.078055+00
-released	assist	{"name":"assist","description":"","version":"1","policy":"1","plan":{"pipeline":"assist","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"aide","reads":{"input":"input"},"gives":"aide"}],"gives":"aide"},"output":"aide","partitions":{"input":{"owner":"input"},"aide":{"owner":"aide"}}},"partitions":{"input":{"version":1,"schema":{"description":"What woke a resident: the input of its pipeline.","properties":{"kind":{"enum":["message","event","schedule","commitment"],"type":"string"},"text":{"default":"","type":"string"},"name":{"default":"","type":"string"},"value":{"default":null},"at":{"format":"date-time","type":"string"}},"required":["kind","at"],"title":"Wakeup","type":"object"}},"aide":{"version":1,"schema":{"type":"string"}}},"residents":["aide"]}	2026-12-25 13:51:27.078055+00
-released	post	{"name":"post","description":"","version":"1","policy":"1","plan":{"pipeline":"post","version":"1","root":{"kind":"sequence","children":[{"kind":"step","name":"letter","gives":"letter","effect":"once"}],"gives":"letter"},"output":"letter","partitions":{"input":{"owner":"input"},"letter":{"owner":"letter"}}},"partitions":{"input":{"version":1,"schema":{}},"letter":{"version":1,"schema":{"type":"string"}}}}	2026-12-25 13:51:27.078055+00
-released	purchase	{"name":"purchase","description":"","version":"1","policy":"1","plan":{"pipeline":"purchase","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"order","reads":{"input":"input"},"gives":"order"},{"kind":"check","name":"affordable","reads":{"order":"order"}},{"kind":"agent","name":"payment","reads":{"input":"input","order":"order"},"guards":["affordable"],"gives":"payment"},{"kind":"step","name":"receipt","reads":{"payment":"payment"},"guards":["affordable"],"gives":"receipt"}],"gives":"receipt"},"output":"payment","partitions":{"input":{"owner":"input"},"order":{"owner":"order"},"payment":{"owner":"payment"},"receipt":{"owner":"receipt"}}},"partitions":{"input":{"version":1,"schema":{"type":"string"}},"order":{"version":1,"schema":{"properties":{"item":{"type":"string"},"cents":{"type":"integer"}},"required":["item","cents"],"title":"Order","type":"object"}},"payment":{"version":1,"schema":{"type":"string"}},"receipt":{"version":1,"schema":{"description":"A file in /workspace.","properties":{"path":{"maxLength":1024,"minLength":1,"type":"string"}},"required":["path"],"title":"File","type":"object"}}}}	2026-12-25 13:51:27.078055+00
+released	aide-upkeep	{"name":"aide-upkeep","description":"","version":"1","policy":"1","plan":{"pipeline":"aide-upkeep","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"upkeep","reads":{"input":"input"},"gives":"upkeep"}],"gives":"upkeep"},"output":"upkeep","partitions":{"input":{"owner":"input"},"upkeep":{"owner":"upkeep"}}},"partitions":{"input":{"version":1,"schema":{"type":"string"}},"upkeep":{"version":1,"schema":{"$defs":{"Lesson":{"properties":{"tier":{"enum":["semantic","procedural"],"type":"string"},"subject":{"maxLength":100,"minLength":1,"type":"string"},"text":{"maxLength":1000,"minLength":1,"type":"string"}},"required":["tier","subject","text"],"title":"Lesson","type":"object"}},"properties":{"summary":{"maxLength":1800,"minLength":1,"type":"string"},"lessons":{"default":[],"items":{"$ref":"#/$defs/Lesson"},"maxItems":10,"type":"array"}},"required":["summary"],"title":"Digest","type":"object"}}}}	2026-12-25 14:16:58.430879+00
+released	assist	{"name":"assist","description":"","version":"1","policy":"1","plan":{"pipeline":"assist","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"aide","reads":{"input":"input"},"gives":"aide"}],"gives":"aide"},"output":"aide","partitions":{"input":{"owner":"input"},"aide":{"owner":"aide"}}},"partitions":{"input":{"version":1,"schema":{"description":"What woke a resident: the input of its pipeline.","properties":{"kind":{"enum":["message","event","schedule","commitment"],"type":"string"},"text":{"default":"","type":"string"},"name":{"default":"","type":"string"},"value":{"default":null},"at":{"format":"date-time","type":"string"}},"required":["kind","at"],"title":"Wakeup","type":"object"}},"aide":{"version":1,"schema":{"type":"string"}}},"residents":["aide"]}	2026-12-25 14:16:58.430879+00
+released	post	{"name":"post","description":"","version":"1","policy":"1","plan":{"pipeline":"post","version":"1","root":{"kind":"sequence","children":[{"kind":"step","name":"letter","gives":"letter","effect":"once"}],"gives":"letter"},"output":"letter","partitions":{"input":{"owner":"input"},"letter":{"owner":"letter"}}},"partitions":{"input":{"version":1,"schema":{}},"letter":{"version":1,"schema":{"type":"string"}}}}	2026-12-25 14:16:58.430879+00
+released	purchase	{"name":"purchase","description":"","version":"1","policy":"1","plan":{"pipeline":"purchase","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"order","reads":{"input":"input"},"gives":"order"},{"kind":"check","name":"affordable","reads":{"order":"order"}},{"kind":"agent","name":"payment","reads":{"input":"input","order":"order"},"guards":["affordable"],"gives":"payment"},{"kind":"step","name":"receipt","reads":{"payment":"payment"},"guards":["affordable"],"gives":"receipt"}],"gives":"receipt"},"output":"payment","partitions":{"input":{"owner":"input"},"order":{"owner":"order"},"payment":{"owner":"payment"},"receipt":{"owner":"receipt"}}},"partitions":{"input":{"version":1,"schema":{"type":"string"}},"order":{"version":1,"schema":{"properties":{"item":{"type":"string"},"cents":{"type":"integer"}},"required":["item","cents"],"title":"Order","type":"object"}},"payment":{"version":1,"schema":{"type":"string"}},"receipt":{"version":1,"schema":{"description":"A file in /workspace.","properties":{"path":{"maxLength":1024,"minLength":1,"type":"string"}},"required":["path"],"title":"File","type":"object"}}}}	2026-12-25 14:16:58.430879+00
 \.
 
 COPY perdure.queued_runs (run, tenant, number, admitted_at) FROM stdin;
@@ -1516,35 +1519,35 @@ COPY perdure.request_turns (run, "position", tenant, at) FROM stdin;
 \.
 
 COPY perdure.requests (id, tenant, number, run, seq, kind, status, expires_at) FROM stdin;
-req_73589b6e589b6f6e	acme	1	cd240074-2bf1-476b-afed-f0c02ca8863d	19	approval	used	\N
-req_64183476b10d803f	acme	2	2933b68b-2e32-4cd5-8285-6c69534da256	19	approval	used	\N
-req_7ff45bf1954661bc	acme	3	2933b68b-2e32-4cd5-8285-6c69534da256	39	approval	open	\N
-req_c44251b94ac65292	acme	4	5267134e-153a-40c9-bacf-bf5d8fc58784	19	approval	open	\N
-req_46db7dfffcf4950c	acme	5	37e5719d-aa94-4761-8e9d-48571f065159	7	in_doubt	open	\N
+req_89967aead7bf5bde	acme	1	43130e96-6ce5-44d2-8bd1-62617590ef5a	19	approval	used	\N
+req_7404e3ffc9896028	acme	2	143fa73c-525f-4e72-afe5-6abd598a7bdc	19	approval	used	\N
+req_7ae3ab62ef5a56bd	acme	3	143fa73c-525f-4e72-afe5-6abd598a7bdc	39	approval	open	\N
+req_76021ed40dad4018	acme	4	fe8731f7-799e-4a1c-adf2-2b92d4f4c771	19	approval	open	\N
+req_ab48598ee947865b	acme	5	84caf012-2a8b-4dde-9645-3e8f6eb08c9c	7	in_doubt	open	\N
 \.
 
 COPY perdure.resident_tasks (tenant, resident, number, id, kind, body, memory, run, finished, at) FROM stdin;
-acme	f19bcb1a-2596-45e4-9cdb-f902d4765f4c	1	first	message	{"text":"I drink green tea."}	\N	1b41411a-27ca-4562-b2dc-a99631030ee8	t	2026-12-25 13:51:31.301678+00
+acme	14694a18-1c6a-4fbe-9360-bd21612f9574	1	first	message	{"text":"I drink green tea."}	\N	c7a94294-b026-47bd-99b4-267f8d136892	t	2026-12-25 14:17:00.81434+00
 \.
 
 COPY perdure.resident_triggers (tenant, resident, id, schedule, due_at, event) FROM stdin;
-acme	f19bcb1a-2596-45e4-9cdb-f902d4765f4c	m_53c4305df0913d	\N	\N	tea_is_low
+acme	14694a18-1c6a-4fbe-9360-bd21612f9574	m_8900dd69ade5e4	\N	\N	tea_is_low
 \.
 
 COPY perdure.residents (uid, tenant, name, workflow_id, task_queue, tasks, machines, declared, upkeep_at, created_at) FROM stdin;
-f19bcb1a-2596-45e4-9cdb-f902d4765f4c	acme	aide	tenant:acme:resident:aide	released	1	{}	a189b6fbfc8f396c	2026-12-25 14:01:31.939477+00	2026-12-25 13:51:31.287435+00
+14694a18-1c6a-4fbe-9360-bd21612f9574	acme	aide	tenant:acme:resident:aide	released	1	{}	a189b6fbfc8f396c	2026-12-25 14:27:01.015286+00	2026-12-25 14:17:00.812021+00
 \.
 
-COPY perdure.runs (uid, tenant, number, id, pipeline, task_queue, key, status, opened, cancelling, epoch, head, since, inherited, undone, turns, tokens, created_at, updated_at) FROM stdin;
-cd240074-2bf1-476b-afed-f0c02ca8863d	acme	1	completed	purchase	released	y\\257\\326\\241\\355\\365\\017\\235k\\333ou\\212\\3703 2g\\252\\317\\357\\225s\\244\\3721\\242\\222`\\375\\016\\204	completed	t	f	0	32	0	0	{}	4	828	2026-12-25 13:51:28.458136+00	2026-12-25 13:51:29.546701+00
-1b41411a-27ca-4562-b2dc-a99631030ee8	acme	9	resident:aide:1	assist	released	\\206/\\011\\246\\327\\026W[,\\006\\327s\\232\\344P=\\365\\325\\236\\275\\255+hl\\334\\350\\343\\010ve\\322\\244	completed	t	f	0	15	0	0	{}	2	1625	2026-12-25 13:51:31.366121+00	2026-12-25 13:51:31.870891+00
-5267134e-153a-40c9-bacf-bf5d8fc58784	acme	5	waiting	purchase	released	\\356\\315\\215%\\256\\275\\344\\266\\365\\033\\305\\032\\345\\207\\032\\332[+\\352S6fCH\\224^+\\365\\373\\015\\023>	running	t	f	0	19	0	0	{}	3	605	2026-12-25 13:51:30.637903+00	2026-12-25 13:51:31.046386+00
-2933b68b-2e32-4cd5-8285-6c69534da256	acme	3	rolled_back	purchase	released	\\314\\354d\\301W\\316-Z\\211\\015E\\354P@Up{\\245g\\233\\210\\323\\274z\\222j;\\000\\325\\022\\242\\223	running	t	f	1	39	33	0	{[15,29),[30,32)}	5	1037	2026-12-25 13:51:29.585115+00	2026-12-25 13:51:30.5367+00
-37e5719d-aa94-4761-8e9d-48571f065159	acme	7	in_doubt	post	released	\\007\\372\\351\\325\\351\\347<\\\\\\242\\203$Yz3\\022\\223\\202\\215M1W\\007\\3050\\364\\016\\021c?%sT	running	t	f	0	7	0	0	{}	0	0	2026-12-25 13:51:31.139213+00	2026-12-25 13:51:31.267635+00
+COPY perdure.runs (uid, tenant, number, id, pipeline, task_queue, key, status, opened, cancelling, asleep, epoch, head, since, inherited, undone, turns, tokens, created_at, updated_at) FROM stdin;
+43130e96-6ce5-44d2-8bd1-62617590ef5a	acme	1	completed	purchase	released	y\\215\\013%\\372\\214\\230K\\350\\260dI\\303\\305\\3330\\015ut_\\021\\245\\221\\202\\324\\3144\\012\\027\\304xW	completed	t	f	f	0	32	0	0	{}	4	828	2026-12-25 14:16:59.53821+00	2026-12-25 14:17:00.0139+00
+c7a94294-b026-47bd-99b4-267f8d136892	acme	5	resident:aide:1	assist	released	$\\243W\\220.\\357\\215-\\367\\3361\\231\\367P\\246\\215\\000\\244r\\327\\3762\\335\\224P\\230M\\262\\305\\010\\3267	completed	t	f	f	0	15	0	0	{}	2	1625	2026-12-25 14:17:00.827171+00	2026-12-25 14:17:00.996584+00
+fe8731f7-799e-4a1c-adf2-2b92d4f4c771	acme	3	waiting	purchase	released	\\032w\\3450\\354\\332q6\\341a\\021\\276#\\332O=\\216\\206\\004\\306\\012I\\232\\354V>\\214\\017RHP\\377	running	t	f	f	0	19	0	0	{}	3	605	2026-12-25 14:17:00.469389+00	2026-12-25 14:17:00.604494+00
+143fa73c-525f-4e72-afe5-6abd598a7bdc	acme	2	rolled_back	purchase	released	\\317t\\363\\256\\030\\241\\030w\\356h>\\301\\341\\236\\365N`<y\\224dO\\310\\255\\254\\225\\223+\\375\\321np	running	t	f	f	1	39	33	0	{[15,29),[30,32)}	5	1037	2026-12-25 14:17:00.030938+00	2026-12-25 14:17:00.405132+00
+84caf012-2a8b-4dde-9645-3e8f6eb08c9c	acme	4	in_doubt	post	released	\\325\\015(\\032l|b\\222\\254\\036\\303\\274\\236\\342\\351r\\002\\021\\224\\245Hz\\335L\\210;\\356q\\254\\213\\375\\202	running	t	f	f	0	7	0	0	{}	0	0	2026-12-25 14:17:00.694075+00	2026-12-25 14:17:00.725836+00
 \.
 
 COPY perdure.secrets (tenant, name, sealed, set_at) FROM stdin;
-acme	BANK_KEY	\\001\\012\\223JN&\\201\\262\\024\\021T\\343\\2729\\266\\347h[\\011\\335f\\033.\\006\\016\\331\\202uc\\215#\\033\\206P\\233}\\015\\313\\327\\005\\357\\241\\207\\003 \\345\\366\\017	2026-12-25 13:51:27.398937+00
+acme	BANK_KEY	\\001\\261L\\336\\237\\005\\221\\205I\\363\\002J)$6\\325\\231c\\024o\\034\\307\\034\\270\\341\\336\\344&R\\377\\3375\\2409\\242\\270\\256\\206\\360Y\\236\\265\\316\\270\\213\\370#L	2026-12-25 14:16:58.511917+00
 \.
 
 COPY perdure.tenant_limits (tenant, open_runs, active_runs, tokens_per_day, requests_per_minute, vms, allow_tools, deny_tools, own_model_key, day, tokens, requests_until) FROM stdin;
@@ -1552,11 +1555,11 @@ acme	50	\N	\N	\N	\N	\N	{}	f	\N	0	-infinity
 \.
 
 COPY perdure.tenant_salts (tenant, salt) FROM stdin;
-acme	i\\217\\011J\\331\\225\\315\\213\\334\\366\\256IK\\221Y\\247\\246}Vl>U\\030\\352|\\340\\311QP\\012\\314\\033
+acme	\\332\\343k\\315\\037\\027\\376\\252T\\3278\\376t\\222&\\313`\\267\\270\\037\\367|\\263\\373\\257D\\177\\203\\344\\212\\2555
 \.
 
 COPY perdure.tenants (tenant, created_at, erased_at, revision) FROM stdin;
-acme	2026-12-25 13:51:27.383241+00	\N	0
+acme	2026-12-25 14:16:58.508653+00	\N	0
 \.
 
 COPY perdure.vm_claims (tenant, vm, at) FROM stdin;
@@ -1579,7 +1582,7 @@ SELECT pg_catalog.setval('perdure.memory_changes_number_seq', 3, true);
 
 SELECT pg_catalog.setval('perdure.requests_number_seq', 5, true);
 
-SELECT pg_catalog.setval('perdure.runs_number_seq', 9, true);
+SELECT pg_catalog.setval('perdure.runs_number_seq', 5, true);
 
 ALTER TABLE ONLY perdure.api_tokens
     ADD CONSTRAINT api_tokens_hash_key UNIQUE (hash);
@@ -1760,7 +1763,7 @@ CREATE INDEX requests_run ON perdure.requests USING btree (run, status);
 
 CREATE INDEX resident_queue ON perdure.resident_tasks USING btree (resident, number) WHERE (NOT finished);
 
-CREATE INDEX runs_under_way ON perdure.runs USING btree (tenant, task_queue) WHERE (status = 'running'::text);
+CREATE INDEX runs_under_way ON perdure.runs USING btree (tenant, task_queue, asleep) WHERE (status = 'running'::text);
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON perdure.ledger FOR EACH STATEMENT EXECUTE FUNCTION perdure.refuse_edit();
 
@@ -2026,6 +2029,8 @@ GRANT INSERT(pipeline) ON TABLE perdure.runs TO perdure_worker;
 GRANT INSERT(task_queue) ON TABLE perdure.runs TO perdure_worker;
 
 GRANT INSERT(key) ON TABLE perdure.runs TO perdure_worker;
+
+GRANT UPDATE(asleep) ON TABLE perdure.runs TO perdure_worker;
 
 GRANT SELECT,INSERT,DELETE ON TABLE perdure.api_tokens TO perdure_worker;
 
