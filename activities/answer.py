@@ -51,7 +51,8 @@ async def conclude(site: Site, agent: Agent, stream: Stream, reply: Entry) -> Ou
         workspaces=await basis.workspaces(site.ledger, [site.sandbox] if site.sandbox else []),
     )
     await site.commit([write], stream)
-    site.runtime.conversations.drop((site.ref.run, site.ref.epoch, site.path))
+    for cache in (site.runtime.conversations, site.runtime.argument_hashes):
+        cache.drop((site.ref.run, site.ref.epoch, site.path))
     return Outcome()
 
 

@@ -15,6 +15,7 @@ from perdure.messages.calls import Ref
 from perdure.messages.plan import Plan
 from perdure.settings import Settings
 from perdure.store import Database, runs
+from perdure.store.effects import ArgumentHashes
 from perdure.store.entries import RUN
 from perdure.store.ledger import Ledger
 from perdure.store.tail import Tail
@@ -79,6 +80,8 @@ class Runtime:
     keys_in_use: set[str] = field(default_factory=set)
     # Each board as last folded.
     boards: Recent[Any] = field(default_factory=lambda: Recent(64))
+    # For each agent, the arguments of the effects that may have left its context.
+    argument_hashes: Recent[ArgumentHashes] = field(default_factory=lambda: Recent(256))
     # For each run, the last entry that this process has appended.
     heads: Recent[int] = field(default_factory=lambda: Recent(1024))
     # A Telemetry, or None while OpenTelemetry is off.
@@ -106,7 +109,7 @@ class Runtime:
 
     def forget_runs(self) -> None:
         """After an erasure, so that no key or content stays in memory."""
-        for cache in (self._runs, self.conversations, self.boards):
+        for cache in (self._runs, self.conversations, self.boards, self.argument_hashes):
             cache.clear()
 
     def detach(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":

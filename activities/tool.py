@@ -85,12 +85,23 @@ def _as_recorded(code: Tool, recorded: Any, given: Any) -> Any:
     return readings[0]
 
 
+async def _may_repeat(site: Site, frame: Entry, arguments: Any) -> bool:
+    """False if no effect before the frame's rebuild had these arguments. Only the prompt's maker can tell."""
+    key, caches = (site.ref.run, site.ref.epoch, site.path), site.runtime.argument_hashes
+    sent = site.runtime.conversations.get(key)
+    if sent is None or sent.frame.seq != frame.seq:
+        return True
+    known = caches.get(key) or caches.put(key, effects.ArgumentHashes())
+    await known.extend(site.ledger, site.path, sent.rebuild.seq)
+    return known.has(site.ledger, arguments)
+
+
 async def _forgotten(asked: AskedCall, call: Invocation) -> str | None:
     """An agent that repeats an effect which has left its context is told first, once. It may then insist."""
     site, base = asked.site, asked.frame.facts["base"]
-    if not base or not (
-        earlier := await effects.last_alike(site.ledger, site.path, call.tool, call.arguments)
-    ):
+    if not base or not await _may_repeat(site, asked.frame, call.arguments):
+        return None
+    if not (earlier := await effects.last_alike(site.ledger, site.path, call.tool, call.arguments)):
         return None
     limits = (await site.ledger.stream(position_of(site.path, base))).all("rebuild")[-1]
     visible_from = limits.facts["visible_from"] or limits.seq

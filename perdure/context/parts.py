@@ -27,9 +27,11 @@ def size(text: str) -> int:
 def fitting(text: str, room: int) -> int:
     """How many of a text's first characters fit in `room` bytes."""
     head = text[: max(room, 0)]
-    if size(head) <= room:
+    if (excess := size(head) - room) <= 0:
         return len(head)
-    return max(bisect.bisect_right(range(len(head) + 1), room, key=lambda count: size(head[:count])) - 1, 0)
+    # Every character takes a byte or more, so that many fewer are sure to fit.
+    sure = max(len(head) - excess, 0)
+    return bisect.bisect_right(range(len(head)), room, sure + 1, key=lambda count: size(head[:count])) - 1
 
 
 def clip(text: str, room: int) -> str:

@@ -97,6 +97,27 @@ async def recent(ledger: Ledger, paths: Collection[str], most: int) -> tuple[lis
     return await _with_fates(ledger, intents[-most:]), len(intents)
 
 
+class ArgumentHashes:
+    """The hashes of a step's effects' arguments, so that a call which is new needs no look-up."""
+
+    def __init__(self) -> None:
+        self._hashes: set[bytes] = set()
+        self._upto = 0
+
+    async def extend(self, ledger: Ledger, path: str, upto: int) -> None:
+        query = """SELECT payload FROM ledger
+            WHERE run = $1 AND topic = 'effect' AND seq > $2 AND seq <= $3 AND step = $4
+            ORDER BY topic, seq"""
+        if upto > self._upto:
+            async with ledger.session() as connection:
+                rows = await connection.fetch(query, ledger.run, self._upto, upto, path)
+            self._hashes.update(row["payload"] for row in rows)
+            self._upto = max(self._upto, upto)
+
+    def has(self, ledger: Ledger, arguments: Any) -> bool:
+        return payloads.keyed_hash(ledger.key, payloads.encode(arguments)) in self._hashes
+
+
 async def last_alike(ledger: Ledger, path: str, tool: str, arguments: Any) -> Effect | None:
     """A step's latest live call of a tool with these very arguments."""
     where = "topic = 'effect' AND payload = $2 AND step = $3 AND facts->>'tool' = $4"

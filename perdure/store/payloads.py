@@ -9,13 +9,16 @@ from perdure.errors import InvalidInput
 from perdure.messages.depth import check_depth
 
 MAX_PAYLOAD_BYTES = 32 * 1024 * 1024
+# By whether they sort keys. `json.dumps` would build a new one for every call.
+_ENCODERS = {
+    sort: json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), sort_keys=sort)
+    for sort in (False, True)
+}
 
 
 def as_text(value: Any, sort_keys: bool = False) -> str:
     try:
-        return json.dumps(
-            value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), sort_keys=sort_keys
-        )
+        return _ENCODERS[sort_keys].encode(value)
     except ValueError:
         # JSON has no NaN or Infinity. As text, pydantic reads them back into floats.
         return as_text(json.loads(json.dumps(value), parse_constant=str), sort_keys)
