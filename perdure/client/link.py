@@ -28,13 +28,14 @@ def new_nonce() -> str:
 async def ticks(seconds: float | None, longest: float = 0.25) -> AsyncIterator[None]:
     """Now, and then at growing intervals until the time is up."""
     loop = asyncio.get_running_loop()
-    deadline, pause = None if seconds is None else loop.time() + seconds, 0.005
+    began = loop.time()
     while True:
         yield
-        if deadline is not None and loop.time() >= deadline:
+        waited = loop.time() - began
+        if seconds is not None and waited >= seconds:
             return
-        await asyncio.sleep(pause)
-        pause = min(pause * 1.5, longest)
+        # So that looking late adds at most a tenth to a wait.
+        await asyncio.sleep(min(max(waited / 10, 0.003), longest))
 
 
 @dataclass
