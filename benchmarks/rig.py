@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import sqlite3
 import statistics
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -10,12 +11,17 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
+import asyncpg
+
 from perdure.client import Request, RunHandle
 from perdure.settings import Settings
 from perdure.testing import ScriptedModel, eventually
 from perdure.testing.harness import Harness
 from perdure.workers.devstack import Process, Stack
+from perdure.workers.devstack.postgres import ADMIN
 from perdure.workers.devstack.process import process_tree
+
+_TABLES = "SELECT coalesce(sum(pg_total_relation_size(relid)), 0)::bigint FROM pg_stat_user_tables"
 
 
 @asynccontextmanager
@@ -58,6 +64,21 @@ def cpu_seconds(process: Process) -> float:
         with contextlib.suppress(OSError):
             ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]))
     return ticks / os.sysconf("SC_CLK_TCK")
+
+
+async def stored_bytes(stack: Stack, database: str) -> dict[str, int]:
+    """In tables, indexes and TOAST, dead rows included, and in the pages that Temporal uses."""
+    admin = await asyncpg.connect(stack.postgres.url(ADMIN, database))
+    try:
+        tables = await admin.fetchval(_TABLES)
+    finally:
+        await admin.close()
+    # A reader sees through the write-ahead log, so these are the pages after a checkpoint.
+    file = stack.temporal.data / "temporal.db"
+    with contextlib.closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as temporal:
+        query = "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+        pages, free, size = temporal.execute(query).fetchone()
+    return {"postgres": tables, "temporal": (pages - free) * size}
 
 
 def spread(seconds: Sequence[float]) -> dict[str, int]:

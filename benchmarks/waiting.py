@@ -25,7 +25,7 @@ from benchmarks.rounds import Figures, Sample, interleave, summarize
 from perdure import Approval, Client, Pipeline, RunHandle
 from perdure.client.temporal import connect_temporal
 from perdure.testing import eventually
-from perdure.workers.devstack import Process
+from perdure.workers.devstack import Process, Stack
 from perdure.workers.devstack.postgres import ADMIN, DATABASE
 
 PIPELINE = Pipeline("waiting", steps=[Approval("sign_off", over=["input"])], local_activities=True)
@@ -43,6 +43,7 @@ _ACTIVITY = """SELECT xact_commit + xact_rollback AS transactions, tup_returned 
 
 @dataclass
 class Crowd:
+    stack: Stack
     client: Client
     temporal: Temporal
     admin: "asyncpg.Connection[Any]"
@@ -111,7 +112,7 @@ async def _crowd() -> AsyncIterator[Crowd]:
         processes = {"worker": worker, "postgres": stack.postgres, "temporal": stack.temporal}
         try:
             temporal = await connect_temporal(harness.settings)
-            yield Crowd(await harness.connect(), temporal, admin, observer, processes)
+            yield Crowd(stack, await harness.connect(), temporal, admin, observer, processes)
         finally:
             await asyncio.gather(admin.close(), observer.close())
 
@@ -121,7 +122,7 @@ async def measure(rounds: int, runs: int, quiet_seconds: float) -> Figures:
         crowds, sizes = {"few": few, "many": many}, {"few": FEW, "many": runs}
         found: dict[str, dict[str, float]] = {}
         for name, crowd in crowds.items():
-            began, memory = time.monotonic(), []
+            began, memory, empty = time.monotonic(), [], await rig.stored_bytes(crowd.stack, DATABASE)
             for tenth in range(1, 11):
                 await crowd.fill(sizes[name] * tenth // 10)
                 memory.append(rig.resident_mib(crowd.processes["worker"]))
@@ -134,6 +135,8 @@ async def measure(rounds: int, runs: int, quiet_seconds: float) -> Figures:
                 # Peaks, since memory rises and falls with Python's garbage collection.
                 "memory_growth": max(memory[5:]) / max(memory[:5]),
             }
+            for part, size in (await rig.stored_bytes(crowd.stack, DATABASE)).items():
+                found[name][f"{part}_kb_a_run"] = (size - empty[part]) / sizes[name] / 1000
         for crowd in crowds.values():
             # As autovacuum soon would, and then not in the quiet interval.
             await crowd.admin.execute("VACUUM ANALYZE")

@@ -1,9 +1,7 @@
 """The servers, the model and the contenders' processes, in a temporary folder; and what they use up."""
 
 import asyncio
-import contextlib
 import os
-import sqlite3
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Sequence
@@ -12,18 +10,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import asyncpg
-
 from benchmarks.peers import control
 from benchmarks.peers.contenders import CONTENDERS
 from benchmarks.peers.workload import MODEL, Job
-from benchmarks.rig import cpu_seconds
+from benchmarks.rig import cpu_seconds, stored_bytes
 from perdure.settings import Settings
 from perdure.workers.devstack import Process, Stack, claims
-from perdure.workers.devstack.postgres import ADMIN, OWNER, WORKER
+from perdure.workers.devstack.postgres import OWNER, WORKER
 
 _WORLD = "world"
-_TABLES = "SELECT coalesce(sum(pg_total_relation_size(relid)), 0)::bigint FROM pg_stat_user_tables"
 
 
 class WrongWork(Exception):
@@ -97,21 +92,8 @@ class Arena:
         return {f"cpu_{part}": (now - before[part]) / count * 1000 for part, now in self.cpu(name).items()}
 
     async def stored(self, name: str) -> dict[str, int]:
-        """Bytes in tables, indexes and TOAST, dead rows included, and in the pages that Temporal uses."""
-        admin = await asyncpg.connect(self.stack.postgres.url(ADMIN, name))
-        try:
-            found = {"postgres": await admin.fetchval(_TABLES), "temporal": 0}
-        finally:
-            await admin.close()
-        if CONTENDERS[name].on_temporal:
-            # A reader sees through the write-ahead log, so these are the pages after a checkpoint.
-            file = self.stack.temporal.data / "temporal.db"
-            with contextlib.closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as temporal:
-                pages, free, size = temporal.execute(
-                    "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
-                ).fetchone()
-            found["temporal"] = (pages - free) * size
-        return found
+        found = await stored_bytes(self.stack, name)
+        return found if CONTENDERS[name].on_temporal else found | {"temporal": 0}
 
     def _socket(self, name: str) -> Path:
         return self.stack.home / f"{name}.sock"

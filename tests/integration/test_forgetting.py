@@ -12,7 +12,7 @@ from perdure import Agent, Context, Model, Pipeline, Team, tool
 from perdure.activities import tool as tool_activity
 from perdure.context import parts, rebuild
 from perdure.testing import reply
-from tests.waiting import open_request
+from tests.waiting import entries, open_request
 
 SMALL = Model(window=3000)
 # Enough turns of `chore` to push the first ones out of that window.
@@ -149,3 +149,29 @@ async def test_a_parent_and_a_child_disagree(harness, client, model, reconstruct
         parents = await run.result(60)
     assert (await run.state())["child[1]"].value == "EUR"
     assert parents == ("EUR" if reconstructs else "USD")
+
+
+async def test_an_agent_that_repeats_an_effect_it_can_no_longer_see_is_reminded_once(harness, client, model):
+    payments = []
+
+    @tool(effect="idempotent")
+    async def pay(invoice: int) -> str:
+        """Pay an invoice."""
+        payments.append(invoice)
+        return f"invoice {invoice} is paid"
+
+    invoices = {0: 7, LATE: 8, 2 * LATE: 7, 2 * LATE + 1: 7, 2 * LATE + 2: 8}
+
+    def script(request):
+        if request.turn in invoices:
+            return reply.call("pay", invoice=invoices[request.turn])
+        return reply.call("chore", n=request.turn) if request.turn < max(invoices) else "done"
+
+    model.script = script
+    pipeline = pipeline_of(Agent("payer", tools=[pay, chore], model=SMALL, max_turns=50))
+    async with harness.serve(pipeline):
+        run = await client.start(pipeline, "Pay the invoices.")
+        await run.result(60)
+    results = [entry for entry in await entries(run, "completion") if entry.facts.get("tool") == "pay"]
+    assert [entry.facts["outcome"] for entry in results] == ["ok", "ok", "reminded", "ok", "reminded"]
+    assert payments == [7, 8, 7] and "invoice 7 is paid" in results[2].payload
