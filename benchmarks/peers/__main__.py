@@ -151,7 +151,7 @@ def main() -> None:
     )
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the figures, as .svg or .png")
     options = parser.parse_args()
-    # Said now, and not after a quarter of an hour.
+    # Said now, and not after half an hour.
     if options.plot and options.plot.suffix not in (".svg", ".png"):
         parser.error("--plot takes a .svg or .png file")
     if options.waiting_runs < waiting.FEW:
