@@ -7,7 +7,8 @@ from pydantic import BaseModel
 from perdure import Agent, Call, Commitments, File, Memory, Pipeline, Resident, Wakeup, check, step, tool
 from perdure.testing import reply
 
-TENANT = "acme"
+# No other test may use it: a revocation in the shared Temporal would rightly hold this older database up.
+TENANT = "old-shop"
 TASK_QUEUE = "released"
 # Made up for these fixtures. They protect nothing.
 MASTER_KEY = base64.b64encode(b"a throw-away key, for tests only").decode()
