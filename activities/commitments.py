@@ -15,7 +15,7 @@ from perdure.definitions.memory import Commitments
 from perdure.errors import ToolError
 from perdure.messages.calls import Outcome
 from perdure.messages.residents import EventName, declared_name
-from perdure.store import memories
+from perdure.store import memories, runs
 from perdure.store.entries import Draft
 from perdure.store.memories import Editor
 from perdure.store.residents import Home, Trigger
@@ -67,7 +67,7 @@ async def remind(
     )
     new = await witness.propose("commitment", text, None, [])
     # Measured from the task's start, so that "in a minute" still holds after an outage.
-    began = (await site.reads(bodies=False))["input"].at
+    began = (await runs.current(site.ledger)).created_at
     if at and at < began:
         raise ToolError(
             f"That time is past. This task began at {began.astimezone(resident.zone).isoformat()}."
