@@ -77,7 +77,7 @@ class Fleet:
         try:
             await asyncio.wait([task])
         except asyncio.CancelledError:
-            if not begun or (until_command and slot.instance is None):
+            if not begun or (until_command and slot.running is None):
                 task.cancel()
             raise
         if task.cancelled():
