@@ -52,7 +52,7 @@ async def conclude(site: Site, agent: Agent, stream: Stream, reply: Entry) -> Ou
     )
     await site.commit([write], stream)
     for cache in (site.runtime.conversations, site.runtime.argument_hashes):
-        cache.drop((site.ref.run, site.ref.epoch, site.path))
+        cache.drop(site.cache_key)
     return Outcome()
 
 

@@ -49,13 +49,9 @@ async def model(site: Site) -> Outcome:
     return await answer.conclude(site, agent, stream, reply)
 
 
-def _cache_key(site: Site) -> tuple[str, int, str]:
-    return site.ref.run, site.ref.epoch, site.path
-
-
 async def _read(site: Site) -> tuple[Stream, News]:
     turn = site.ref.turn or 0
-    previous: Conversation | None = site.runtime.conversations.get(_cache_key(site))
+    previous: Conversation | None = site.runtime.conversations.get(site.cache_key)
     if turn == 0 or previous is None or previous.turn != turn - 1:
         previous = None
         if turn and (stream := await site.ledger.stream(site.position)).last("intent"):
@@ -70,7 +66,7 @@ async def _read(site: Site) -> tuple[Stream, News]:
     frame = frame_of(Stream(before, [entry for entry in last_turn if entry.position == before]))
     if previous and (frame is None or frame.seq != previous.frame.seq):
         # Another worker's attempt at that turn came after this one's.
-        site.runtime.conversations.drop(_cache_key(site))
+        site.runtime.conversations.drop(site.cache_key)
         raise Moved
     upto = previous.frame.facts["upto"] if previous else 0
     notices = [entry for entry in entries if entry.topic in prompting.NOTICES and entry.seq > upto]
@@ -123,7 +119,7 @@ async def _commit_intent(site: Site, agent: Agent, stream: Stream, news: News) -
     entries = await site.commit([*(prompt.entries if prompt else ()), opening], stream)
     sent = prompting.committed(prompt, entries, previous) if prompt else previous
     assert sent
-    site.runtime.conversations.put(_cache_key(site), sent)
+    site.runtime.conversations.put(site.cache_key, sent)
     return sent
 
 

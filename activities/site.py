@@ -51,6 +51,11 @@ class Site:
         return other
 
     @property
+    def cache_key(self) -> tuple[str, int, str]:
+        """Names this step's entry in the worker's caches."""
+        return self.ref.run, self.ref.epoch, self.path
+
+    @property
     def node(self) -> Node:
         return self.plan.steps[self.name]
 

@@ -87,7 +87,7 @@ def _as_recorded(code: Tool, recorded: Any, given: Any) -> Any:
 
 async def _may_repeat(site: Site, frame: Entry, arguments: Any) -> bool:
     """False if no effect before the frame's rebuild had these arguments. Only the prompt's maker can tell."""
-    key, caches = (site.ref.run, site.ref.epoch, site.path), site.runtime.argument_hashes
+    key, caches = site.cache_key, site.runtime.argument_hashes
     sent = site.runtime.conversations.get(key)
     if sent is None or sent.frame.seq != frame.seq:
         return True

@@ -134,7 +134,7 @@ async def _turns_since_rebuild(site: Site) -> int | None:
     turn = site.ref.turn
     if not turn:
         return None
-    sent = site.runtime.conversations.get((site.ref.run, site.ref.epoch, site.path))
+    sent = site.runtime.conversations.get(site.cache_key)
     if sent and sent.turn == turn:
         frame = sent.frame
     else:

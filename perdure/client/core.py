@@ -119,7 +119,7 @@ class Client(Governance):
 
     async def residents(self, *, after: str = "", limit: int = 100) -> list[ResidentSummary]:
         """By name. For the next page, pass the last one's `name` as `after`."""
-        return await housing.page(self._link, self.tenant, after, checking.check_page(limit))
+        return await housing.page(self._link, self.tenant, after, limit)
 
     def memory(self, scope: str = "/") -> MemoryHandle:
         """A handle on the memory of a scope, and of those below it."""
