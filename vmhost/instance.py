@@ -171,7 +171,8 @@ class Instance:
         except (TimeoutError, VmLost) as error:
             await self.kill()
             cause = str(error) or f"The VM did not answer for {seconds * self._patience:.0f} s."
-            raise VmLost(f"{cause} {self._last_words()}".strip()) from error
+            sentences = filter(None, [cause, self.vmm.cause_of_death(), self._last_words()])
+            raise VmLost(" ".join(sentences)) from error
 
     def _last_words(self) -> str:
         """Once commands have run, the console may hold a tenant's data, which doesn't belong in an error."""

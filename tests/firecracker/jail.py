@@ -1,12 +1,15 @@
 """What only the real jailer and a working KVM can show."""
 
+import asyncio
 import os
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from perdure.vmhost import HostConfig, Spec, Vm, VmHost, VmLost
+from perdure.vmhost.drivers.firecracker import filtered_threads
 from perdure.vmhost.drivers.firecracker_jail import CGROUP_PARENT, CGROUP_ROOT, has_cgroups
 from tests.vmhost.sandbox import CACHE, PATIENCE, Sandbox, shell
 
@@ -34,6 +37,20 @@ async def test_firecracker_is_chosen_and_runs_unprivileged_in_its_jail(sandbox):
     assert (process / "root/root").stat().st_uid == 0, "the shared image must not be the VMM's to change"
     await sandbox.park()
     assert not list(sandbox.host.config.folder.glob("vms/*/jail"))
+
+
+async def test_every_thread_is_under_a_seccomp_filter(sandbox):
+    """This fails on a glibc or debug build, which is not fit for hostile code."""
+    threads = filtered_threads(sandbox.host.pid(sandbox.vm))
+    assert [threads[name] for name in ("firecracker", "fc_api", "fc_vcpu 0")] == [True] * 3
+
+
+async def test_firecrackers_own_cause_of_death_is_named(sandbox):
+    call = asyncio.create_task(sandbox.perform(shell("echo begun >/dev/console; sleep 999")))
+    await sandbox.until_console_shows("begun")
+    os.kill(sandbox.host.pid(sandbox.vm), signal.SIGBUS)
+    with pytest.raises(VmLost, match="could not read the VM's memory file"):
+        await call
 
 
 @pytest.mark.skipif(not has_cgroups(), reason="this machine has no writable cgroup v2")

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from perdure.vmhost import ReadFile, SnapshotDamaged, Vm, VmLost, WriteFile
+from perdure.vmhost import ReadFile, SnapshotDamaged, Spec, Vm, VmLost, WriteFile
 from tests.vmhost.sandbox import ASK_WITNESS, PATIENCE, WITNESS, Sandbox, is_running, shell
 
 
@@ -80,6 +80,20 @@ async def test_a_process_survives_parking_and_the_loss_of_its_host(sandbox, open
     sandbox.host = await open_host("b")
     assert await sandbox.wake() == "cold"
     assert await sandbox.sh(ASK_WITNESS) == f"{witness} 3 102"
+
+
+async def test_a_guest_has_its_sizes_and_its_warm_up_and_stores_only_what_it_wrote(host, tenant):
+    spec = Spec(cpus=2, memory_mib=320, disk_mib=128 * 1024, warmup=f"echo warmed >/opt/note; {WITNESS}")
+    sandbox = Sandbox(host, Vm(tenant, "large", spec))
+    await sandbox.sh("head -c 1M /dev/urandom >noise; sync")
+    assert 2**20 < (await host.store.snapshot_bytes(tenant, sandbox.base))["disk"] <= 2 * 2**20
+
+    await host.release(sandbox.vm)
+    assert await sandbox.wake() == "cold"
+    assert await sandbox.sh("taskset -c 0 cat /opt/note; taskset -c 1 wc -c <noise") == "warmed\n1048576"
+    assert (await sandbox.sh(ASK_WITNESS)).endswith(" 1 100")
+    assert 256 < int(await sandbox.sh("free -m | awk '/Mem/ {print $2}'")) <= 320
+    assert int(await sandbox.sh("df -BG --output=avail . | tr -dc 0-9")) > 120
 
 
 async def test_the_clock_is_right_after_a_wake(sandbox):

@@ -115,6 +115,14 @@ async def test_a_vmm_that_dies_costs_only_the_command_in_flight(sandbox):
     assert await sandbox.sh("cat file") == "one"
 
 
+async def test_a_vmm_that_fails_says_how(sandbox):
+    call = asyncio.create_task(sandbox.perform(shell("echo begun >/dev/console; sleep 999")))
+    await sandbox.until_console_shows("begun")
+    os.kill(sandbox.host.pid(sandbox.vm), signal.SIGVTALRM)
+    with pytest.raises(VmLost, match=r"ended by signal 26 \(Virtual timer expired\)"):
+        await call
+
+
 async def test_a_worker_killed_during_a_snapshot(configure, open_host, shared, tenant):
     worker = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "tests.vmhost.doomed_worker"),

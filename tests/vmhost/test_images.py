@@ -11,15 +11,6 @@ from perdure.vmhost.bare import restore_seconds
 from perdure.vmhost.drivers import choice
 from tests.vmhost.sandbox import ASK_WITNESS, CACHE, WITNESS, Sandbox
 
-FITTED = Spec(
-    memory_mib=384,
-    disk_mib=128 * 1024,
-    cpus=2,
-    packages=("jq", "gawk"),
-    pip=("tabulate==0.9.0",),
-    warmup=f"echo warmed >/opt/note; {WITNESS}",
-)
-
 
 @pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
@@ -29,18 +20,10 @@ def empty_cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-async def test_packages_sizes_and_the_warm_up_reach_every_clone(host, tenant):
-    sandbox = Sandbox(host, Vm(tenant, "vm", FITTED))
+async def test_debian_and_python_packages_are_installed(host, tenant):
+    sandbox = Sandbox(host, Vm(tenant, "vm", Spec(packages=("jq", "gawk"), pip=("tabulate==0.9.0",))))
     assert await sandbox.sh("""echo '{"a": 1}' | jq .a; echo x y | tabulate -f plain""") == "1\nx  y"
     assert await sandbox.sh("readlink -f /usr/bin/nawk") == "/usr/bin/gawk", "its install script ran"
-    assert await sandbox.sh("cat /opt/note; nproc") == "warmed\n2"
-    assert (await sandbox.sh(ASK_WITNESS)).endswith(" 1 100")
-    assert 300 < int(await sandbox.sh("free -m | awk '/Mem/ {print $2}'")) <= 384
-    assert int(await sandbox.sh("df -BG --output=avail . | tr -dc 0-9")) > 120
-
-    sandbox = Sandbox(host, Vm(tenant, "sparse", FITTED))
-    await sandbox.sh("head -c 1M /dev/urandom >noise; sync")
-    assert 2**20 < (await host.store.snapshot_bytes(tenant, sandbox.base))["disk"] <= 2 * 2**20
 
 
 async def test_a_host_with_an_empty_cache_wakes_a_vm_from_s3(open_host, s3, tenant, empty_cache):

@@ -1,6 +1,7 @@
 """What a VMM must do. A snapshot is three files in the VM's folder: device state, flat RAM and a raw disk."""
 
 import asyncio
+import signal
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,6 +65,16 @@ class Vmm(ABC):
     async def kill(self) -> None:
         """End the process and wait for it. Idempotent. After `save`, the three files stay restorable."""
         await self.process.kill()
+
+    def cause_of_death(self) -> str:
+        """After `kill`: a sentence if the process had already failed. It holds no text of the guest's."""
+        code = self.process.exit_code
+        # SIGKILL is how we end it ourselves.
+        if not code or code == -signal.SIGKILL:
+            return ""
+        if code > 0:
+            return f"The VMM exited with code {code}."
+        return f"The VMM was ended by signal {-code} ({signal.strsignal(-code)})."
 
 
 class Driver(ABC):

@@ -36,6 +36,14 @@ OLDEST_RELEASE = (1, 16, 1)  # 1.16.0 can hang vsock after a restore
 # Firecracker exits on a keyboard-controller reset, and has no PCI bus, mouse or need for bounce buffers.
 _KERNEL_ARGUMENTS = "reboot=k pci=off i8042.noaux i8042.nomux i8042.dumbkbd swiotlb=noforce"
 _FAILED_WRITE = re.compile(r"Failed to execute (?:Out|Flush) virtio block request: (.*)")
+_BAD_SYSCALL = re.compile(r"intercepting a bad syscall \((\d{1,4})\)")
+# Firecracker catches these signals, and exits with a code of its own.
+_DEATHS = {
+    148: "Firecracker made a system call that its seccomp filter forbids",
+    149: "Firecracker could not read the VM's memory file (SIGBUS)",
+    150: "Firecracker crashed (SIGSEGV)",
+    151: "Firecracker wrote past its limit on file size (SIGXFSZ)",
+}
 _VSOCK = "vsock.sock"
 _ROOT = "root"
 _NEXT_STATE, _NEXT_RAM = f"{STATE}.next", f"{RAM}.next"
@@ -90,11 +98,10 @@ class FirecrackerDriver(Driver):
     ) -> AsyncIterator["_Firecracker"]:
         """Yield a jailed process that awaits its configuration. Any failure leaves nothing behind."""
         jail = Jail(machine, self._firecracker)
+        first, self._first_launch = self._first_launch, False
         try:
-            if self._first_launch:
-                self._first_launch = False
+            if first:
                 remove_abandoned_cgroups()
-                _warn_of_weak_setup(machine)
             jail.create()
             for name, source in shared.items():
                 await asyncio.to_thread(jail.share, source, name)
@@ -110,6 +117,8 @@ class FirecrackerDriver(Driver):
         try:
             await vmm.wait_for_api()
             await vmm.api.limit_console()
+            if first:
+                _warn_of_weak_setup(machine, process.pid)
             yield vmm
         except BaseException as error:
             await vmm.kill()
@@ -166,6 +175,12 @@ class _Firecracker(Vmm):
         await self._finish_saving()
         self._jail.remove()
 
+    def cause_of_death(self) -> str:
+        if self.process.exit_code not in _DEATHS:
+            return super().cause_of_death()
+        numbers = _BAD_SYSCALL.findall(self.process.console()) if self.process.exit_code == 148 else []
+        return f"{_DEATHS[self.process.exit_code]}{f': number {numbers[-1]}' if numbers else ''}."
+
     async def _dial(self) -> Stream | None:
         """Firecracker hangs up unless the agent is listening."""
         reader, writer = await asyncio.open_unix_connection(self._jail.socket_path(_VSOCK))
@@ -209,7 +224,20 @@ class _Firecracker(Vmm):
             await asyncio.wait([self._saving])
 
 
-def _warn_of_weak_setup(machine: Machine) -> None:
+def filtered_threads(pid: int) -> dict[str, bool]:
+    """For each thread's name, whether a seccomp filter confines it."""
+    threads = {}
+    # Threads, and the process, may end as we read.
+    with suppress(OSError):
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            threads[(task / "comm").read_text().strip()] = "Seccomp:\t2" in (task / "status").read_text()
+    return threads
+
+
+def _warn_of_weak_setup(machine: Machine, pid: int) -> None:
+    # The API thread has its filter before it answers, and the others get theirs when the guest starts.
+    if filtered_threads(pid).get("fc_api") is False:
+        logger.warning("This Firecracker has no seccomp filters. Use one of its project's release binaries.")
     if not has_cgroups():
         logger.warning("No writable cgroup v2: Firecracker's own memory and CPU use will not be limited.")
     if machine.root.stat().st_dev != machine.folder.stat().st_dev:

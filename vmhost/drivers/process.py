@@ -46,6 +46,11 @@ class Process:
     def alive(self) -> bool:
         return not self._watcher.done()
 
+    @property
+    def exit_code(self) -> int | None:
+        """Negative for a signal."""
+        return self._child.returncode
+
     def console(self) -> str:
         return self._console.decode(errors="replace")
 
