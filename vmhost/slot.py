@@ -19,7 +19,7 @@ from pydantic import BaseModel, JsonValue
 from perdure.errors import SetupError
 from perdure.vmhost.drivers.base import SNAPSHOT_FILES
 from perdure.vmhost.drivers.process import CONSOLE_BYTES, boot_id, kill_orphan
-from perdure.vmhost.egress import Egress, parse_allow
+from perdure.vmhost.egress import Egress, Guest, parse_allow
 from perdure.vmhost.errors import SnapshotDamaged, VmLost
 from perdure.vmhost.images.templates import Template, Templates
 from perdure.vmhost.instance import Instance
@@ -90,6 +90,7 @@ class Slot:
         self._stored_bytes: int | None = None
         self._services = services
         self._template = ""
+        self._checkpoint: str | None = None  # the newest that the hot VM has run on from
         self._resting = False
         self._console = ""
         self._counted_until: float | None = None
@@ -185,6 +186,7 @@ class Slot:
             raise
         self._stored_bytes = None
         if keep_running:
+            self._checkpoint = snapshot
             # The snapshot counts even if the VM dies now: the next call restores it.
             with contextlib.suppress(VmLost):
                 await instance.resume()
@@ -288,14 +290,17 @@ class Slot:
         services = self._services
         try:
             await self.acquire()
+            await self._tell_egress(position)
             driver, _ = await services.templates.driver(template.image)
             (self.folder / _MARKER).unlink(missing_ok=True)
             self.position = None
             launch = driver.restore(template.machine(self.folder))
             self.instance = await Instance.start(launch, services.config.patience)
             self._counted_until = self._counted_until or time.monotonic()
-            await self._open_tunnel(self.instance)
+            # Before the guest can send anything: nobody may wake it from there again.
             await self.forget_resting()
+            self._checkpoint = position.checkpoint.snapshot if position.checkpoint else position.base
+            await self._open_tunnel(self.instance)
         except BaseException:
             await self._stop()
             raise
@@ -303,16 +308,21 @@ class Slot:
         self.position = position.but(saved=None)
         await self.report()
 
+    async def _tell_egress(self, position: Position) -> None:
+        """Call under the new lease, so that no earlier process of the VM can send any more."""
+        if self.vm.spec.allow and (position.saved is None or position.saved.snapshot == position.base):
+            assert self._services.egress
+            await self._services.egress.log.restored(self.vm.id, position.base)
+
     async def _open_tunnel(self, instance: Instance) -> None:
         if not self.vm.spec.allow:
             return
-        assert self._services.egress
+        assert self._services.egress and self.token is not None
         instance.tunnel = await self._services.egress.open(
-            vm=self.vm.id,
+            guest=Guest(self.vm.id, self.token, lambda: self.running, lambda: self._checkpoint),
             allow=self._services.allowed(self.vm.spec),
             seed=blake3(b"perdure egress 1", key=await self._services.keys(self.vm.tenant)).digest(),
             send=instance.send_packet,
-            command=lambda: self.running,
         )
 
     async def _stop(self) -> None:

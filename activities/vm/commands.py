@@ -7,6 +7,7 @@ from temporalio import activity
 
 from perdure.activities import attempts, faults, limits, workspace
 from perdure.activities.asked_call import AskedCall
+from perdure.activities.vm import losses
 from perdure.activities.vm.machine import Machine, describe
 from perdure.definitions.actions import by_name
 from perdure.definitions.files import MAX_FILE_BYTES
@@ -90,9 +91,12 @@ async def _resume(machine: Machine, asked: AskedCall, intent: Entry, facts: dict
     hopeless = hopeless or bool(await limits.tool_refusal(site, asked.name))
     # Under the lock, so that the old VM can't send a request between the look and the new attempt.
     async with site.ledger.locked() as ledger:
-        sent = await machine.outside_effects(intent, ledger)
-        await site.commit([rewound] if sent or hopeless else [rewound, retry], stream, ledger)
-    return f"Error: {text} It was not run again.{sent}" if sent or hopeless else None
+        lost = await losses.beyond(ledger, machine.name, machine.base)
+        if any(effect.intent.seq > intent.seq for effect in lost):
+            await site.commit([rewound, losses.record(machine.name, lost)], stream, ledger)
+            return f"Error: {text} It was not run again. {losses.in_words(lost)}"
+        await site.commit([rewound] if hopeless else [rewound, retry], stream, ledger)
+    return f"Error: {text} It was not run again." if hopeless else None
 
 
 def _operation(machine: Machine, tool: str, arguments: dict[str, str]) -> Operation:

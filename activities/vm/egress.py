@@ -6,8 +6,9 @@ from typing import Any
 from perdure.activities import secrets
 from perdure.activities.runtime import Recent
 from perdure.activities.site import Site
+from perdure.activities.vm import losses, repeats
 from perdure.errors import Forbidden, NotFound
-from perdure.store import effects, payloads, requests, vms
+from perdure.store import effects, vms
 from perdure.store.entries import Draft
 from perdure.store.ledger import Ledger
 from perdure.vmhost.egress import EgressRequest, Outcome
@@ -25,7 +26,7 @@ class LedgerEgress:
         return site
 
     def _draft(self, request: EgressRequest, kind: str, facts: dict[str, Any], payload: Any) -> Draft:
-        sandbox = request.vm.partition("/")[2]
+        sandbox = _sandbox(request.vm)
         facts = {"egress": sandbox, "command": request.command} | facts
         return self._site(request.vm).draft(kind, facts, payload, position=f"{sandbox}@http:{request.id}")
 
@@ -42,53 +43,36 @@ class LedgerEgress:
             [self._draft(request, "egress", {"status": outcome.status}, shown)]
         )
 
+    async def restored(self, vm: str, snapshot: str | None) -> None:
+        site, sandbox = self._site(vm), _sandbox(vm)
+        if lost := await losses.beyond(site.ledger, sandbox, snapshot):
+            known = await losses.recorded(site.ledger, sandbox)
+            if news := [effect for effect in lost if effect.intent.seq not in known]:
+                notice = replace(losses.record(sandbox, news), topic="notice")
+                await site.ledger.append([replace(notice, step=site.path, agent=site.agent_name)])
+
     async def intend(self, request: EgressRequest) -> None:
         site = self._site(request.vm)
         if site.run.dry:
             raise Forbidden("This run is a rehearsal, and sends nothing that could change the world.")
-        facts = {"tool": f"HTTP {request.method}", "effect": "once"}
-        drafts, repeats = await self._consent(site, _shown(request)) if site.ref.epoch else ([], {})
-        intent = replace(self._draft(request, "intent", facts | repeats, _shown(request)), topic="effect")
+        facts = {"tool": f"HTTP {request.method}", "effect": "once", "follows": request.snapshot}
         async with site.ledger.locked() as ledger:
             if not await self._owns(ledger, site, request):
                 raise Forbidden("This VM was superseded.")
-            await ledger.append([*drafts, intent], epoch=site.ref.epoch)
+            verdict = await repeats.judge(ledger, site, _sandbox(request.vm), _shown(request))
+            if not verdict.refusal:
+                intent = self._draft(request, "intent", facts | verdict.facts, _shown(request))
+                await ledger.append([*verdict.entries, replace(intent, topic="effect")], epoch=site.ref.epoch)
+        # Outside the transaction, which may have asked a person.
+        if verdict.refusal:
+            raise Forbidden(verdict.refusal)
 
     async def _owns(self, ledger: Ledger, site: Site, request: EgressRequest) -> bool:
         """A guest runs on while its worker is frozen, and another host may be running its command anew."""
-        if await vms.owner(ledger, request.vm) != self.host:
+        if not await vms.holds(ledger, request.vm, request.token):
             return False
         attempt = (await ledger.stream(site.position)).last("intent", "retry", "rewound")
         return not request.command or attempt is None or attempt.facts.get("host") == self.host
-
-    async def _consent(self, site: Site, shown: dict[str, Any]) -> tuple[list[Draft], dict[str, Any]]:
-        """A guest can't be put to sleep mid-request, so a repeat is refused until a person approves it."""
-        repeated = {entry.facts.get("repeats") for entry in await site.ledger.about("effect", bodies=False)}
-        for effect in await effects.rolled_back(site.ledger):
-            if effect.intent.seq in repeated or not payloads.same(effect.intent.payload, shown):
-                continue
-            stream = await site.ledger.stream(f"!consent:{effect.intent.seq}:{site.ref.epoch}")
-            last = stream.entries[-1] if stream.entries else None
-            if last and last.facts.get("status") == "approved":
-                return [last.follow("used", {"request": last.facts["request"]})], {
-                    "repeats": effect.intent.seq
-                }
-            if last is None or last.kind == "void":
-                why = "A VM tried to repeat a request that was rolled back, but still stands."
-                facts = requests.new_facts("approval", tool=effect.tool)
-                asked = {"arguments": shown, "repeats": effect.describe(), "why": why}
-                await site.ledger.append(
-                    [site.draft("request", facts, asked, position=stream.position)], onto=stream
-                )
-            verdict = (
-                "A person has rejected a repeat."
-                if last and last.kind == "decision"
-                else "A person is being asked."
-            )
-            raise Forbidden(
-                f"This request was sent before the run was rolled back, and still stands. {verdict}"
-            )
-        return [], {}
 
     async def complete(self, request: EgressRequest, outcome: Outcome) -> None:
         site = self._site(request.vm)
@@ -105,6 +89,10 @@ class LedgerEgress:
             else:
                 drafts = [replace(draft, facts=draft.facts | facts, position=effects.aftermath(intent))]
             await ledger.append(drafts)
+
+
+def _sandbox(vm: str) -> str:
+    return vm.partition("/")[2]
 
 
 def _shown(request: EgressRequest) -> dict[str, Any]:

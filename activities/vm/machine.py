@@ -12,13 +12,13 @@ from perdure.activities import faults, workspace
 from perdure.activities.runtime import Recent
 from perdure.activities.serving import try_again
 from perdure.activities.site import Site
+from perdure.activities.vm import losses
 from perdure.context import parts
 from perdure.messages.calls import Outcome
 from perdure.messages.positions import split_path
 from perdure.store import payloads, vms
 from perdure.store.database import Moved
 from perdure.store.entries import Draft, Entry, Stream
-from perdure.store.ledger import Ledger
 from perdure.vmhost import Checkpoint, Spec, Vm, VmHost, VmLost
 
 # Settings of a sandbox that bear on each command, not on the machine.
@@ -141,22 +141,12 @@ class Machine:
     async def _rewind(self, command: Entry) -> None:
         [intent] = await self.site.ledger.numbered([command.facts["intent"]])
         text = f"Your VM was lost and went back to its last checkpoint. This was undone: {describe(intent)}."
-        text += await self.outside_effects(intent, self.site.ledger)
+        lost = await losses.beyond(self.site.ledger, self.name, self.base)
+        text += f" {losses.in_words(lost)}" if lost else ""
         facts = {"sandbox": self.name, "commands": [intent.seq]}
         notice = Draft("rewound", command.position, facts, text, command.step, command.agent, "notice")
         back = self.draft("checkpoint", command.position, workspace=command.facts["before"], lost=True)
-        await self.commit([notice, back], fenced=False)
-
-    async def outside_effects(self, intent: Entry, ledger: Ledger) -> str:
-        """The requests that a command sent through the proxy. No rewind takes them back."""
-        later = await ledger.about("effect", after=intent.seq)
-        sent = [entry.payload for entry in later if entry.facts.get("egress") == self.name]
-        listed = "; ".join(f"{each['method']} {each['url']}" for each in sent)
-        return (
-            f" These requests of it had been sent and still stand, so do not repeat them: {listed}"
-            if sent
-            else ""
-        )
+        await self.commit([notice, *([losses.record(self.name, lost)] if lost else []), back], fenced=False)
 
 
 def describe(intent: Entry) -> str:

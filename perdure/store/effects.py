@@ -77,24 +77,24 @@ def _fate(intent: Entry, entries: list[Entry]) -> tuple[Status, Any]:
 
 async def of_run(ledger: Ledger) -> list[Effect]:
     """Every call that could change the world, rolled back or not, oldest first. Undo calls aside."""
-    return await _with_fates(ledger, await ledger.about("effect", undone=True))
+    return await with_fates(ledger, await ledger.about("effect", undone=True))
 
 
 async def of_intent(ledger: Ledger, seq: int) -> Effect:
-    return (await _with_fates(ledger, await ledger.numbered([seq])))[0]
+    return (await with_fates(ledger, await ledger.numbered([seq])))[0]
 
 
 async def rolled_back(ledger: Ledger) -> list[Effect]:
     """Effects that still stand in the world, though the run has gone back to before them."""
     where = "topic = 'effect' AND seq <@ (SELECT undone FROM runs WHERE uid = $1)"
-    found = await _with_fates(ledger, await ledger.select(where, undone=True))
+    found = await with_fates(ledger, await ledger.select(where, undone=True))
     return [effect for effect in found if effect.stands]
 
 
 async def recent(ledger: Ledger, paths: Collection[str], most: int) -> tuple[list[Effect], int]:
     """The latest live effects of these steps, and their number, or one more if there are older ones."""
     intents = await ledger.of_steps("effect", paths, most + 1)
-    return await _with_fates(ledger, intents[-most:]), len(intents)
+    return await with_fates(ledger, intents[-most:]), len(intents)
 
 
 class ArgumentHashes:
@@ -123,10 +123,10 @@ async def last_alike(ledger: Ledger, path: str, tool: str, arguments: Any) -> Ef
     where = "topic = 'effect' AND payload = $2 AND step = $3 AND facts->>'tool' = $4"
     digest = payloads.keyed_hash(ledger.key, payloads.encode(arguments))
     found = await ledger.select(where, digest, path, tool, tail="ORDER BY seq + 0 DESC LIMIT 1")
-    return next(iter(await _with_fates(ledger, found)), None)
+    return next(iter(await with_fates(ledger, found)), None)
 
 
-async def _with_fates(ledger: Ledger, intents: list[Entry]) -> list[Effect]:
+async def with_fates(ledger: Ledger, intents: list[Entry]) -> list[Effect]:
     if not intents:
         return []
     positions = [p for e in intents for p in (e.position, f"!{e.seq}", undo_position(e.seq))]

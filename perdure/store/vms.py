@@ -5,6 +5,7 @@ from typing import Any
 
 from perdure.store import residents
 from perdure.store.database import Database
+from perdure.store.entries import Entry
 from perdure.store.ledger import Ledger
 
 _BYTE_HOURS = "v.stored_byte_hours + v.stored_bytes * extract(epoch FROM now() - v.reported_at) / 3600"
@@ -36,11 +37,11 @@ async def holds(ledger: Ledger, vm: str, token: int | None) -> bool:
         return token is not None and await connection.fetchval(query, ledger.tenant, vm) == token
 
 
-async def owner(ledger: Ledger, vm: str) -> str | None:
-    async with ledger.session() as connection:
-        query = "SELECT host FROM vms WHERE tenant = $1 AND id = $2 FOR SHARE"
-        host: str | None = await connection.fetchval(query, ledger.tenant, vm)
-    return host
+async def before_snapshot(ledger: Ledger, topic: str, snapshot: str | None) -> Entry | None:
+    """The last of a VM's entries from before it came to stand on `snapshot`."""
+    where = "topic = $2 AND facts->>'snapshot' IS DISTINCT FROM $3"
+    tail = "ORDER BY topic DESC, seq DESC LIMIT 1"
+    return next(iter(await ledger.select(where, topic, snapshot, bodies=False, tail=tail)), None)
 
 
 async def report(

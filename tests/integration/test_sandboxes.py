@@ -1,19 +1,12 @@
-"""VMs inside runs: losses, rollback, files, sharing, many hosts and the proxy's records."""
+"""VMs inside runs: losses, rollback, files, sharing and many hosts."""
 
-import json
-import os
 import shutil
-import signal
-import threading
-from contextlib import asynccontextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from pydantic import BaseModel
 
 from perdure import (
     Agent,
-    Allow,
     Approval,
     Call,
     File,
@@ -25,56 +18,16 @@ from perdure import (
     step,
     tool,
 )
-from perdure.activities import faults
 from perdure.activities.vm.collecting import collect
 from perdure.store import Database
 from perdure.testing import eventually, reply
 from perdure.workers.vm import vm_worker
 from tests.processes import vmms
+from tests.sandboxing import LONG, hosting, losing_vm, shell, turns
 from tests.waiting import entries, has_status, open_request
 
-LONG = 300
 
-
-def shell(command):
-    return reply.call("shell", command=command)
-
-
-def turns(*replies):
-    """These replies, and then the last result as the answer."""
-    return lambda request: (
-        replies[request.turn] if request.turn < len(replies) else reply.text(request.results[-1])
-    )
-
-
-@asynccontextmanager
-async def hosting(harness, *pipelines):
-    async with vm_worker(harness.settings) as host, harness.serve(*pipelines):
-        yield host
-
-
-@pytest.fixture
-def lose_vm_after(harness):
-    """Kills the VMM once, between a command's result and its checkpoint."""
-    hooks = []
-
-    def arrange(turn):
-        def hook(point, ref, name):
-            if point == "after_command" and ref.turn == turn:
-                faults.hooks.remove(hook)
-                for pid in vmms(harness.stack.home):
-                    os.kill(pid, signal.SIGKILL)
-
-        hooks.append(hook)
-        faults.hooks.append(hook)
-
-    yield arrange
-    faults.hooks[:] = [hook for hook in faults.hooks if hook not in hooks]
-
-
-async def test_a_lost_vm_goes_back_to_its_checkpoint_and_everyone_is_told(
-    harness, client, model, lose_vm_after
-):
+async def test_a_lost_vm_goes_back_to_its_checkpoint_and_everyone_is_told(harness, client, model):
     shipped = []
 
     @tool(effect="once")
@@ -87,10 +40,10 @@ async def test_a_lost_vm_goes_back_to_its_checkpoint_and_everyone_is_told(
         reply.call("ship"),
         shell("cat log"),
     )
-    lose_vm_after(turn=1)
     async with hosting(harness, Pipeline("p", steps=[Agent("agent", tools=[ship], sandbox=Sandbox())])):
-        run = await client.start("p")
-        assert await run.result(LONG) == "one\n"
+        with losing_vm(harness, turn=1):
+            run = await client.start("p")
+            assert await run.result(LONG) == "one\n"
     # The model asked to ship believing that "two" was written.
     assert shipped == []
     assert 'This was undone: shell({"command":"echo two >> log"})' in model.requests[-1].text
@@ -200,54 +153,6 @@ async def test_with_no_vmm_nothing_runs_and_the_error_says_what_to_install(harne
         with pytest.raises(RunFailed, match="qemu-system-x86"):
             await (await client.start("p")).result(LONG)
     assert not (tmp_path / "ran").exists()
-
-
-@pytest.fixture
-def shop():
-    """A server on loopback that keeps what it is sent."""
-    received = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            received.append((self.command, self.path, self.headers["Authorization"]))
-            self.send_response(200)
-            self.send_header("Content-Length", "2")
-            self.end_headers()
-            self.wfile.write(b"ok")
-
-        do_POST = do_GET
-
-        def log_message(self, *arguments): ...
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"127.0.0.1:{server.server_port}", received
-        server.shutdown()
-
-
-async def test_a_guests_requests_are_in_the_ledger_and_a_post_is_not_repeated(
-    harness, client, model, shop, lose_vm_after, monkeypatch
-):
-    address, received = shop
-    monkeypatch.setenv("PERDURE_SECRET_SHOP", "token-123456")
-    post = shell(f"curl -s -X POST http://{address}/orders")
-    model.script = turns(shell(f"curl -s http://{address}/prices; env"), post, shell("true"), shell("true"))
-    sandbox = Sandbox(allow=[Allow(address, methods=["POST"], secret="SHOP")])
-    lose_vm_after(turn=1)
-    async with hosting(harness, Pipeline("p", steps=[Agent("agent", sandbox=sandbox)])):
-        run = await client.start("p")
-        await run.result(LONG)
-        assert f"still stand, so do not repeat them: POST http://{address}/orders" in model.requests[-1].text
-        assert [(effect.tool, effect.status) for effect in await run.effects()] == [("HTTP POST", "happened")]
-        assert [entry.payload["url"] for entry in await entries(run, "egress")] == [
-            f"http://{address}/prices"
-        ]
-
-        model.script = turns(post)
-        assert [effect.tool for effect in await run.rollback("agent")] == ["HTTP POST"]
-        assert "still stands" in await run.result(LONG)
-    assert received == [("GET", "/prices", "Bearer token-123456"), ("POST", "/orders", "Bearer token-123456")]
-    assert "token-123456" not in json.dumps([entry.payload for entry in await run.ledger()])
 
 
 async def test_an_approval_is_void_once_the_workspace_has_changed(harness, client, model):

@@ -87,6 +87,9 @@ class MemoryLog:
         self.entries = []
         self.failure = None
 
+    async def restored(self, vm, snapshot):
+        pass
+
     async def record(self, request, outcome):
         self._add("record", request, outcome)
 

@@ -32,9 +32,8 @@ class Guest:
     async def wake(self, *allow, seed=b"tenant key"):
         if self.tunnel:
             self.tunnel.close()
-        self.tunnel = await self.egress.open(
-            vm="vm-1", allow=allow, seed=seed, send=self._to_guest, command=lambda: self.command
-        )
+        guest = gate.Guest("vm-1", 1, command=lambda: self.command, snapshot=lambda: None)
+        self.tunnel = await self.egress.open(guest=guest, allow=allow, seed=seed, send=self._to_guest)
 
     def client(self):
         environment = self.forwarder.environment

@@ -65,6 +65,24 @@ async def test_a_full_host_moves_idle_vms_down_and_queues_behind_busy_ones(open_
         await host.wake(Vm(tenant, "large", Spec(memory_mib=512)), None)
 
 
+async def test_a_command_that_is_given_up_as_its_vm_comes_up_never_begins(sandbox, leases):
+    host, vm = sandbox.host, sandbox.vm
+    is_up, may_go_on = asyncio.Event(), asyncio.Event()
+
+    async def report(vm, token, usage):
+        is_up.set()
+        await may_go_on.wait()
+
+    leases.report = report
+    call = asyncio.create_task(host.run(vm, None, "k", shell("touch begun")))
+    await is_up.wait()
+    call.cancel()
+    await asyncio.wait([call])
+    may_go_on.set()
+    with pytest.raises(VmLost, match="Run the command again"):
+        await host.checkpoint(vm, None, "k")
+
+
 async def test_many_vms_share_a_small_host_without_overcommitting(open_host, tenant):
     host = await open_host(memory_mib=512)
     sandboxes = [Sandbox(host, Vm(tenant, str(number))) for number in range(5)]

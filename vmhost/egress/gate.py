@@ -64,20 +64,29 @@ class Reply:
     body: AsyncIterator[bytes]
 
 
+@dataclass(frozen=True)
+class Guest:
+    """One process of a VM. The fields are those of `EgressRequest`."""
+
+    vm: str
+    token: int
+    command: Callable[[], str | None]
+    snapshot: Callable[[], str | None]
+
+
 @dataclass
 class Gate:
-    vm: str
+    guest: Guest
     allow: AllowList
     log: EgressLog
     secrets: Secrets
-    command: Callable[[], str | None]
     is_closed: Callable[[], bool]
     _counted_for: str | None = None
     _count: int = 0
 
     def count(self) -> str | None:
         """Count a request, which bounds what a guest can add to the log. Returns the command under way."""
-        command = self.command()
+        command = self.guest.command()
         if command not in (None, self._counted_for):
             self._counted_for, self._count = command, 0
         self._count += 1
@@ -150,15 +159,16 @@ class Gate:
             await self.log.intend(entry)
         except Exception as error:
             if isinstance(error, PerdureError) and not isinstance(error, Unavailable):
+                await self._commit(self.log.record(entry, Outcome(error=str(error), sent=False)))
                 raise Refused(403, f"the request was not sent: {error}") from error
-            logger.exception("Could not record an egress intent of VM %s", self.vm)
+            logger.exception("Could not record an egress intent of VM %s", self.guest.vm)
             raise Refused(503, "the request was not sent, because it could not be recorded") from error
 
     async def _commit(self, write: Awaitable[None]) -> bool:
         try:
             await write
         except Exception:
-            logger.exception("Could not record an egress request of VM %s", self.vm)
+            logger.exception("Could not record an egress request of VM %s", self.guest.vm)
             return False
         return True
 
@@ -167,19 +177,25 @@ class Gate:
             return None
         try:
             # A secret read from a file often ends in a newline.
-            value = (await self.secrets(self.vm, rule.secret)).strip()
+            value = (await self.secrets(self.guest.vm, rule.secret)).strip()
         except Exception as error:
-            logger.warning("VM %s needs the secret %s: %s", self.vm, rule.secret, error)
+            logger.warning("VM %s needs the secret %s: %s", self.guest.vm, rule.secret, error)
             raise Refused(503, f"the secret {rule.secret} is not available") from error
         if not (value and value.isascii() and value.isprintable()):
             raise Refused(503, f"the secret {rule.secret} is not one line of ASCII, as a header must be")
         return value.encode()
 
     def _entry(self, request: Request) -> EgressRequest:
-        url = f"{request.origin}{request.target[:MAX_URL]}"
-        body = request.body
         return EgressRequest(
-            str(uuid.uuid4()), self.vm, request.command, request.method, url, body.size, body.hash.hexdigest()
+            id=str(uuid.uuid4()),
+            vm=self.guest.vm,
+            command=request.command,
+            method=request.method,
+            url=f"{request.origin}{request.target[:MAX_URL]}",
+            body_bytes=request.body.size,
+            body_sha256=request.body.hash.hexdigest(),
+            token=self.guest.token,
+            snapshot=self.guest.snapshot(),
         )
 
 

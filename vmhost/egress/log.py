@@ -14,6 +14,10 @@ class EgressRequest:
     url: str
     body_bytes: int
     body_sha256: str
+    token: int
+    """Of the lease under which this process of the VM was started."""
+    snapshot: str | None
+    """The newest checkpoint from before the request."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,9 @@ class Outcome:
 
 
 class EgressLog(Protocol):
+    async def restored(self, vm: str, snapshot: str | None) -> None:
+        """The VM is about to run from `snapshot`, knowing nothing of what it may have sent since."""
+
     async def record(self, request: EgressRequest, outcome: Outcome) -> None:
         """Commit a GET or HEAD, or a request that the proxy refused. The guest's reply waits for this."""
 

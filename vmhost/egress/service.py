@@ -3,13 +3,13 @@
 import asyncio
 import json
 import ssl
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Coroutine, Iterable
 from functools import cached_property
 from typing import Any
 
 from perdure.vmhost.egress import proxy
 from perdure.vmhost.egress.authority import Authority
-from perdure.vmhost.egress.gate import Gate, Secrets
+from perdure.vmhost.egress.gate import Gate, Guest, Secrets
 from perdure.vmhost.egress.log import EgressLog
 from perdure.vmhost.egress.rules import Entry, parse_allow
 from perdure.vmhost.egress.tunnel import Send, Tunnel
@@ -22,18 +22,17 @@ class Egress:
     """Listens on no port: a guest's requests arrive through its own agent's channel, which identifies it."""
 
     def __init__(self, log: EgressLog, secrets: Secrets) -> None:
-        self._log = log
+        self.log = log
         self._secrets = secrets
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def open(
         self,
         *,
-        vm: str,
         allow: Iterable[Entry],
         seed: bytes,
         send: Send,
-        command: Callable[[], str | None],
+        guest: Guest,
     ) -> Tunnel:
         """Start a tunnel on a new connection to a guest's agent.
 
@@ -41,7 +40,7 @@ class Egress:
         """
         allowed = parse_allow(allow)
         authority = Authority(seed)
-        gate = Gate(vm, allowed, self._log, self._secrets, command, is_closed=lambda: tunnel.closed)
+        gate = Gate(guest, allowed, self.log, self._secrets, is_closed=lambda: tunnel.closed)
         tunnel: Tunnel = Tunnel(
             send, lambda client: proxy.serve(client, gate, authority, self._trust), self._spawn
         )

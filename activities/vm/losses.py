@@ -1,0 +1,53 @@
+"""A guest's requests that changed the world, when the VM goes back to a snapshot from before them.
+
+The restored guest does not know that it sent them, and a process in it may be about to send them again.
+"""
+
+from collections.abc import Collection
+
+from perdure.activities import workspace
+from perdure.store import effects, vms
+from perdure.store.effects import Effect
+from perdure.store.entries import Draft
+from perdure.store.ledger import Ledger
+
+
+def _position(sandbox: str) -> str:
+    """No rollback undoes such a position, as none takes a request back."""
+    return f"!lost:{sandbox}"
+
+
+async def beyond(ledger: Ledger, sandbox: str, snapshot: str | None) -> list[Effect]:
+    """The effects that a VM made after `snapshot` was taken."""
+    previous = await vms.before_snapshot(ledger, workspace.topic(sandbox), snapshot)
+    intents = await ledger.about("effect", after=previous.seq if previous else 0)
+    # The order of entries won't do: a guest runs on while its snapshot is being recorded.
+    later = [
+        intent
+        for intent in intents
+        if intent.facts.get("egress") == sandbox
+        and not (previous and intent.facts.get("follows", snapshot) == previous.facts["snapshot"])
+    ]
+    return [effect for effect in await effects.with_fates(ledger, later) if effect.stands]
+
+
+async def recorded(ledger: Ledger, sandbox: str) -> set[int]:
+    """The intents that losses of this VM have left standing."""
+    entries = await ledger.at([_position(sandbox)], bodies=False)
+    return {seq for entry in entries for seq in entry.facts["requests"]}
+
+
+def record(sandbox: str, lost: Collection[Effect]) -> Draft:
+    """The entry after which none of these is repeated without consent."""
+    facts = {"sandbox": sandbox, "commands": [], "requests": [effect.intent.seq for effect in lost]}
+    text = f"The VM was lost and went back to its last checkpoint. {in_words(lost)}"
+    return Draft("rewound", _position(sandbox), facts, text)
+
+
+def in_words(lost: Collection[Effect]) -> str:
+    listed = "; ".join(
+        "{method} {url}".format_map(effect.intent.payload)
+        + (" (no answer was recorded)" if effect.status == "in_doubt" else "")
+        for effect in lost
+    )
+    return f"These requests had been sent since then and still stand, so do not repeat them: {listed}"

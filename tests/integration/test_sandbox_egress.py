@@ -1,0 +1,168 @@
+"""A guest's HTTP requests inside runs: each is in the ledger, and no loss of a VM sends one twice."""
+
+import json
+import threading
+
+import pytest
+
+from perdure import Agent, Allow, Pipeline, Sandbox, tool
+from perdure.activities.vm.custody import StoredLeases
+from perdure.store import Database, vms
+from perdure.testing import eventually, reply
+from tests.processes import vmms
+from tests.sandboxing import LONG, hosting, kill_vmms, losing_vm, shell, turns
+from tests.vmhost.outside import Site
+from tests.waiting import entries, open_request
+
+
+class Shop(Site):
+    """`/gate` answers once `gate` is set, which lets a test choose when a guest goes on."""
+
+    def __init__(self):
+        super().__init__({"/gate": lambda request: self.gate.wait(LONG) and request.answer(b"")})
+        self.gate = threading.Event()
+        self.sandbox = Sandbox(allow=[Allow(self.host, methods=["POST"])], timeout=LONG)
+        self.wait = f"until curl -sf {self.url}/gate; do sleep 0.2; done"
+        self.order = f"curl -s -d laptops {self.url}/orders"
+
+    @property
+    def orders(self):
+        return sum(seen.method == "POST" for seen in self.seen)
+
+    async def reached(self, path):
+        await eventually(lambda: any(seen.path == path for seen in self.seen), timeout=LONG)
+
+
+@pytest.fixture
+def shop():
+    with Shop() as shop:
+        yield shop
+        shop.gate.set()
+
+
+def order_later(shop):
+    """Leaves a process that orders once the gate opens, which is after this command's checkpoint."""
+    return shell(f"({shop.wait}; {shop.order} >/tmp/reply; mv /tmp/reply reply; curl {shop.url}/done) &")
+
+
+READ_REPLY = shell("until [ -e reply ]; do sleep 0.2; done; cat reply")
+
+
+async def test_a_guests_requests_are_in_the_ledger_and_a_post_is_not_repeated(
+    harness, client, model, shop, monkeypatch
+):
+    monkeypatch.setenv("PERDURE_SECRET_SHOP", "token-123456")
+    post = shell(shop.order)
+    model.script = turns(shell(f"curl -s {shop.url}/prices; env"), post, shell("true"), shell("true"))
+    sandbox = Sandbox(allow=[Allow(shop.host, methods=["POST"], secret="SHOP")])
+    async with hosting(harness, Pipeline("p", steps=[Agent("agent", sandbox=sandbox)])):
+        with losing_vm(harness, turn=1):
+            run = await client.start("p")
+            await run.result(LONG)
+        assert model.requests[-1].text.count(f"so do not repeat them: POST {shop.url}/orders") == 1
+        assert [(effect.tool, effect.status) for effect in await run.effects()] == [("HTTP POST", "happened")]
+        assert [entry.payload["url"] for entry in await entries(run, "egress")] == [f"{shop.url}/prices"]
+
+        model.script = turns(post)
+        assert [effect.tool for effect in await run.rollback("agent")] == ["HTTP POST"]
+        assert "still stands" in await run.result(LONG)
+    assert [(seen.path, seen.headers["Authorization"]) for seen in shop.seen] == [
+        ("/prices", "Bearer token-123456"),
+        ("/orders", "Bearer token-123456"),
+    ]
+    assert "token-123456" not in json.dumps([entry.payload for entry in await run.ledger()])
+
+
+async def test_a_background_process_that_is_rewound_repeats_no_post_without_consent(
+    harness, client, model, shop
+):
+    @tool(effect="once")
+    async def meanwhile() -> None:
+        shop.gate.set()
+        await shop.reached("/done")
+        kill_vmms(harness)
+        await eventually(lambda: not vmms(harness.stack.home))
+
+    @tool(effect="once")
+    async def consent() -> None:
+        asked.append(await open_request(run))
+        assert shop.orders == 1
+        await client.approve(asked[0].id)
+
+    asked = []
+    again = shell(shop.order)
+    model.script = turns(order_later(shop), reply.call("meanwhile"), READ_REPLY, reply.call("consent"), again)
+    agent = Agent("agent", tools=[meanwhile, consent], sandbox=shop.sandbox)
+    async with hosting(harness, Pipeline("p", steps=[agent])):
+        run = await client.start("p")
+        assert await run.result(LONG) == "hello"
+    after_the_loss = model.requests[3]
+    assert "still stands. A person is being asked." in after_the_loss.results[-1]
+    assert f"so do not repeat them: POST {shop.url}/orders" in after_the_loss.text
+    assert (asked[0].tool, asked[0].arguments["url"]) == ("HTTP POST", f"{shop.url}/orders")
+    assert shop.orders == 2
+    refusals = [entry.payload for entry in await entries(run, "egress") if entry.payload["method"] == "POST"]
+    assert [refusal["sent"] for refusal in refusals] == [False]
+
+
+async def test_a_post_that_a_snapshot_holds_is_not_taken_for_lost(harness, client, model, shop):
+    @tool(effect="once")
+    async def meanwhile() -> None:
+        shop.gate.set()
+        await shop.reached("/done")
+
+    @tool(effect="once", approval=True)
+    def sign() -> None: ...
+
+    model.script = turns(order_later(shop), reply.call("meanwhile"), reply.call("sign"), shell(shop.order))
+    agent = Agent("agent", tools=[meanwhile, sign], sandbox=shop.sandbox)
+    async with hosting(harness, Pipeline("p", steps=[agent])):
+        run = await client.start("p")
+        request = await open_request(run, timeout=LONG)
+        await eventually(lambda: entries(run, "parked"), timeout=LONG)
+        await client.approve(request.id)
+        assert await run.result(LONG) == "hello"
+    assert (shop.orders, await entries(run, "rewound")) == (2, [])
+
+
+async def test_a_post_under_way_when_its_host_is_killed_is_in_doubt_and_not_sent_again(
+    harness, client, model, shop
+):
+    shop.pages["/orders"] = shop.pages["/gate"]
+    model.script = turns(shell(shop.order), shell(shop.order))
+    folder = harness.stack.home / harness.unique("doomed")
+    doomed = await harness.vmhost(env={"PERDURE_VM_FOLDER": str(folder)})
+    async with harness.serve(Pipeline("p", steps=[Agent("agent", sandbox=shop.sandbox)])):
+        run = await client.start("p")
+        await shop.reached("/orders")
+        doomed.kill()
+        await harness.vmhost()
+        assert "still stands" in await run.result(LONG)
+    assert f"POST {shop.url}/orders (no answer was recorded)" in model.requests[1].results[0]
+    assert shop.orders == 1
+    assert [(request.kind, request.tool) for request in (await run.show()).requests] == [
+        ("in_doubt", "HTTP POST")
+    ]
+
+
+async def test_a_guest_whose_lease_has_passed_on_sends_nothing(harness, client, model, shop, monkeypatch):
+    async def unnoticed(self, held):
+        return []
+
+    model.script = turns(shell(f"{shop.wait}; {shop.order}; curl -s {shop.url}/done"))
+    database = await Database.connect(harness.settings.database_url)
+    async with hosting(harness, Pipeline("p", steps=[Agent("agent", sandbox=shop.sandbox)])) as host:
+        run = await client.start("p")
+        await shop.reached("/gate")
+        [machine] = [each for each in await client.vms() if each.run == run.id]
+        with monkeypatch.context() as patch:
+            patch.setattr(StoredLeases, "superseded", unnoticed)
+            # Under the host's own name, as when it has started the VM anew.
+            await vms.acquire(database, "default", machine.id, host.config.name)
+            shop.gate.set()
+            await shop.reached("/done")
+            assert shop.orders == 0
+        await run.result(LONG)
+    await database.close()
+    assert shop.orders == 1
+    assert any("superseded" in str(entry.payload["error"]) for entry in await entries(run, "egress"))
