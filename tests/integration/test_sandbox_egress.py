@@ -12,7 +12,7 @@ from perdure.testing import eventually, reply
 from tests.processes import vmms
 from tests.sandboxing import LONG, hosting, kill_vmms, losing_vm, shell, turns
 from tests.vmhost.outside import Site
-from tests.waiting import entries, open_request
+from tests.waiting import entries, open_request, open_requests
 
 
 class Shop(Site):
@@ -46,6 +46,10 @@ def order_later(shop):
 
 
 READ_REPLY = shell("until [ -e reply ]; do sleep 0.2; done; cat reply")
+
+
+@tool(effect="once", approval=True)
+def sign() -> None: ...
 
 
 async def test_a_guests_requests_are_in_the_ledger_and_a_post_is_not_repeated(
@@ -83,18 +87,16 @@ async def test_a_background_process_that_is_rewound_repeats_no_post_without_cons
         kill_vmms(harness)
         await eventually(lambda: not vmms(harness.stack.home))
 
-    @tool(effect="once")
-    async def consent() -> None:
-        asked.append(await open_request(run))
-        assert shop.orders == 1
-        await client.approve(asked[0].id)
-
-    asked = []
     again = shell(shop.order)
-    model.script = turns(order_later(shop), reply.call("meanwhile"), READ_REPLY, reply.call("consent"), again)
-    agent = Agent("agent", tools=[meanwhile, consent], sandbox=shop.sandbox)
+    model.script = turns(order_later(shop), reply.call("meanwhile"), READ_REPLY, reply.call("sign"), again)
+    agent = Agent("agent", tools=[meanwhile, sign], sandbox=shop.sandbox)
     async with hosting(harness, Pipeline("p", steps=[agent])):
         run = await client.start("p")
+        await eventually(lambda: len(model.requests) > 3, timeout=LONG)
+        assert shop.orders == 1
+        asked = await open_requests(run, 2)
+        for request in asked:
+            await client.approve(request.id)
         assert await run.result(LONG) == "hello"
     after_the_loss = model.requests[3]
     assert "still stands. A person is being asked." in after_the_loss.results[-1]
@@ -110,9 +112,6 @@ async def test_a_post_that_a_snapshot_holds_is_not_taken_for_lost(harness, clien
     async def meanwhile() -> None:
         shop.gate.set()
         await shop.reached("/done")
-
-    @tool(effect="once", approval=True)
-    def sign() -> None: ...
 
     model.script = turns(order_later(shop), reply.call("meanwhile"), reply.call("sign"), shell(shop.order))
     agent = Agent("agent", tools=[meanwhile, sign], sandbox=shop.sandbox)
