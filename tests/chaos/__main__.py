@@ -22,6 +22,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=500, help="default: 500")
+    parser.add_argument("--only", choices=["agent", "vm"], help="strike only this kind of worker")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument(
         "--break-deduplication", action="store_true", help="show that the judge can fail a run"
@@ -36,7 +37,9 @@ def main():
     Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)))
     home = Path(tempfile.mkdtemp(prefix="perdure-chaos-"))
     print(f"Logs are in {home}/dev/logs, and are kept if anything fails.", file=sys.stderr)
-    report = asyncio.run(campaign(home, options.seed, options.faults, options.break_deduplication))
+    report = asyncio.run(
+        campaign(home, options.seed, options.faults, options.break_deduplication, options.only)
+    )
     failed = any(report["failures"].values())
     if failed:
         report["kept_in"] = str(home)

@@ -1,11 +1,12 @@
 """The pipelines under fire. Each effect has a name, `RUN/LABEL`, by which the outside service counts it."""
 
+import os
 from contextlib import contextmanager
 
 from temporalio import activity
 
-from perdure import Agent, Approval, Call, Parallel, Pipeline, Sandbox, ToolError, check, step, tool
-from tests.chaos import wire
+from perdure import Agent, Allow, Approval, Call, Parallel, Pipeline, Sandbox, ToolError, check, step, tool
+from tests.chaos import script, wire
 
 # The effects that this process has begun to send and has had no answer for.
 sending = []
@@ -111,7 +112,9 @@ def _purchase(name, local):
 
 
 def _workshop(name, local):
-    builder = Agent("builder", writes=dict, tools=[charge], sandbox=Sandbox())
+    # The harness itself reads this module before there is a shop.
+    sandbox = Sandbox(allow=[Allow(os.environ.get(script.SHOP, "localhost"), methods=["POST"])])
+    builder = Agent("builder", writes=dict, tools=[charge], sandbox=sandbox)
     return Pipeline(name, steps=[builder], local_activities=local)
 
 

@@ -25,6 +25,7 @@ from tests.chaos.plan import BEFORE_THE_RECORD, plan
 from tests.chaos.striker import Striker
 from tests.chaos.targets import Crew, Server
 from tests.chaos.workload import Workload
+from tests.vmhost.outside import Site
 
 # The least that is allowed, so that runs continue as new along the way.
 _HISTORY_EVENTS = 20
@@ -35,8 +36,8 @@ class _Over(Exception):
     """Ends the tasks that would run for ever."""
 
 
-async def campaign(home, seed, count, broken):
-    faults = plan(seed, count)
+async def campaign(home, seed, count, broken, target=None):
+    faults = plan(seed, count, target)
     with_vms = any(fault.target == "vm" for fault in faults)
     async with AsyncExitStack() as started:
         stack = await started.enter_async_context(Stack(home, Settings().cache, usual_ports=False))
@@ -48,12 +49,14 @@ async def campaign(home, seed, count, broken):
         temporal = await connect_temporal(settings)
         client = await started.enter_async_context(await connect(settings=settings, temporal=temporal))
         crew = Crew(broken)
-        workload = Workload(client, {"purchase": min(2 + count // 4, 16), "workshop": 2 if with_vms else 0})
+        purchases = 0 if target == "vm" else min(2 + count // 4, 16)
+        workload = Workload(client, {"purchase": purchases, "workshop": 2 if with_vms else 0})
         servers = [Server("temporal", stack.temporal), Server("postgres", stack.postgres)]
         try:
             async with asyncio.TaskGroup() as tasks:
                 striker = Striker(seed, crew, servers, tasks, workload.under_way)
                 outside = Outside(seed, crew, striker)
+                os.environ[script.SHOP] = started.enter_context(_shop(outside)).host
                 await _start_workers(started, stack, crew, striker, outside, with_vms)
                 began = time.monotonic()
                 tasks.create_task(Person(seed, client, temporal, outside, tasks).attend())
@@ -90,6 +93,16 @@ def _point_at(stack, model):
     os.environ.update({"PERDURE_HISTORY_EVENTS": str(_HISTORY_EVENTS), wire.SOCKET: str(stack.home / "wire")})
     os.environ["PERDURE_DATABASE_CONNECTIONS"] = "4"
     return Settings()
+
+
+def _shop(outside):
+    loop = asyncio.get_running_loop()
+
+    def effect(request):
+        done = asyncio.run_coroutine_threadsafe(outside.guest_effect(request.body.decode()), loop)
+        request.answer(done.result().encode())
+
+    return Site({"/effect": effect})
 
 
 async def _start_workers(started, stack, crew, striker, outside, with_vms):

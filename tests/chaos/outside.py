@@ -47,6 +47,11 @@ class Outside:
         await asyncio.sleep(self._chance.uniform(0, 0.3))
         return receipt
 
+    async def guest_effect(self, what):
+        """A POST from a VM. It may be cut off before it is sent, so it is owed at most once."""
+        self.counts["effects_from_guests"] += 1
+        return await self.effect(None, what, None, what.split("/")[0], False)
+
     async def look_up(self, pid, what):
         """The receipt, or None if the effect has not arrived and no longer can."""
         if not self._receipts[what]:
@@ -66,6 +71,14 @@ class Outside:
                 self.failures["wrong_result"].append(f"{run}/{label} gave {receipts}, not {told!r}")
         if "log" in result["results"]:
             self._judge_lines(run, result["results"]["log"].split(), result["undone"])
+            self._judge_post(run, result["results"]["post"].splitlines()[-1])
+
+    def _judge_post(self, run, told):
+        receipts = self._receipts[f"{run}/post"]
+        if told.startswith("receipt-") and told not in receipts:
+            self.failures["wrong_result"].append(f"{run}/post gave {receipts}, not {told!r}")
+        elif not receipts and "still stands" not in told:
+            self.failures["lost"].append(f"{run}/post never came, and the run was told {told!r}")
 
     def _judge_lines(self, run, log, undone):
         for line in script.LINES:

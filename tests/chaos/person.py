@@ -31,7 +31,11 @@ class Person:
         self._outside.counts[f"{request.kind}_requests"] += 1
         named = request.arguments.get("what") if isinstance(request.arguments, dict) else None
         what = named or f"{request.run}/{request.step}"
-        if request.kind == "approval":
+        if request.tool == "HTTP POST":
+            # A guest asks to repeat a request, or one is in doubt. Nothing waits for the answer.
+            self._outside.counts[f"guests_{request.kind}_requests"] += 1
+            await self._say(self._client.reject, request)
+        elif request.kind == "approval":
             await self._repeat_old_approval(request.run)
             await self._rule(request, what)
         elif request.kind == "in_doubt":

@@ -65,10 +65,11 @@ class Fault:
     seconds: float
 
 
-def plan(seed, count):
+def plan(seed, count, only=None):
     chance = random.Random(seed)
-    cards = _DECK[:count]
-    cards += chance.choices(_DECK, [card[0] for card in _DECK], k=count - len(cards))
+    deck = [card for card in _DECK if only in (None, card[1])]
+    cards = deck[:count]
+    cards += chance.choices(deck, [card[0] for card in deck], k=count - len(cards))
     chance.shuffle(cards)
     return [
         Fault(target, kind, point, chance.uniform(0, 2 * _MEAN_GAP_SECONDS), _seconds(chance, target, kind))

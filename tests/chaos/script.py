@@ -2,10 +2,13 @@
 
 import asyncio
 import json
+import os
 import re
 
 from perdure.testing import reply
 
+# The variable that holds the address at which guests reach the outside service.
+SHOP = "CHAOS_SHOP"
 LINES = ("line-1", "line-2", "line-3")
 # The person rejects the first. Before approving the second, they change the price that it rests on.
 REFUSED, STALE = "charge-refused", "charge-stale"
@@ -18,10 +21,12 @@ _TURNS = {
         ["reserve-2", "ship-2", REFUSED, "transfer"],
         ["email-2", "reserve-3"],
     ],
-    "builder": [["line-1"], ["line-2"], ["charge"], ["line-3"], ["log"]],
+    "builder": [["line-1"], ["post-later"], ["line-2"], ["post"], ["charge"], ["line-3"], ["log"]],
 }
 _AFTER_SIGN_OFF = ("book", "notify", "archive")
 _TRY_AGAIN = ("Not run: the approval is void", "Not run: your VM was rewound", "Error: it did not happen")
+# The model is careless here: it sends a lost `post` again, though it is told not to.
+_LOST_POST = re.compile(r"Error: The VM was lost during shell\(\S+ ?\": post ")
 
 
 def owed(run):
@@ -51,6 +56,10 @@ async def answer(request):
 def _call(run, label):
     if label in LINES:
         return reply.ToolCall("shell", {"command": f"echo {label} >> log"})
+    if label.startswith("post"):
+        send = f"curl -s -d {run}/{label} http://{os.environ[SHOP]}/effect"
+        command = send if label == "post" else f"(sleep 0.5; {send}) &"
+        return reply.ToolCall("shell", {"command": f": {label} && {command}"})
     if label == "log":
         return reply.ToolCall("read_file", {"path": "log"})
     return reply.ToolCall(label.split("-")[0], {"what": f"{run}/{label}"})
@@ -68,5 +77,6 @@ def _results(messages):
     return {
         labels[message["tool_call_id"]]: message["content"]
         for message in messages
-        if message["role"] == "tool" and not message["content"].startswith(_TRY_AGAIN)
+        if message["role"] == "tool"
+        and not (message["content"].startswith(_TRY_AGAIN) or _LOST_POST.match(message["content"]))
     }

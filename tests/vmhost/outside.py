@@ -56,8 +56,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.site.connections += 1
 
     def do_GET(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.site.seen.append(Seen(self.command, self.path, self.headers, body))
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.site.seen.append(Seen(self.command, self.path, self.headers, self.body))
         page = self.server.site.pages.get(self.path, b"hello")
         if callable(page):
             page(self)
