@@ -8,6 +8,7 @@ from temporalio import activity
 from perdure.activities import grants, secrets
 from perdure.activities.serving import try_again
 from perdure.activities.site import Answer, Site
+from perdure.activities.vm import holds
 from perdure.definitions import Agent, Step
 from perdure.messages.calls import Outcome
 from perdure.store import quotas
@@ -47,7 +48,7 @@ async def before_vm(site: Site, vm: str) -> None:
     tenant, most = site.ref.tenant, (await grants.of(site.runtime, site.ref.tenant)).limits.vms
     if most is None or await quotas.claim_vm(site.runtime.database, tenant, vm, most):
         if most is not None or activity.info().attempt > 1:
-            await _say(site, None)
+            await holds.say(site, None)
         return
     if site.ref.turn is None:
         # Waking ahead of a command only saves time. The command will ask again.
@@ -102,14 +103,6 @@ async def _limits(site: Site) -> Limits:
 
 
 async def _hold_vm(site: Site, reason: str) -> None:
-    """No signal says when another run's VM stops, so Temporal asks again. That adds nothing to a history."""
-    await _say(site, reason)
+    """No signal says when another run's VM stops, so Temporal asks again."""
+    await holds.say(site, reason)
     raise try_again(reason, min(activity.info().attempt, _LONGEST_VM_PAUSE))
-
-
-async def _say(site: Site, reason: str | None) -> None:
-    stream = await site.ledger.stream(f"!quota:{site.position}")
-    last = stream.entries[-1] if stream.entries else None
-    if (last.payload if last else None) != reason:
-        kind = "blocked" if reason else "continued"
-        await site.commit([site.draft(kind, payload=reason or ..., position=stream.position)], stream)

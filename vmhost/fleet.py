@@ -52,6 +52,9 @@ class Fleet:
     def find(self, vm: Vm) -> Slot | None:
         return self._slots.get((vm.tenant, vm.id))
 
+    def held(self) -> list[Vm]:
+        return [slot.vm for slot in self._slots.values() if slot.tier != "cold"]
+
     async def call(self, vm: Vm, work: Callable[[Slot], Awaitable[T]], until_command: bool = False) -> T:
         """Do `work` in its turn. It goes on without a caller who is cancelled, and a retry finds it done.
 
@@ -203,8 +206,7 @@ class Fleet:
         config = self._services.config
         now = time.monotonic()
         limits = {"hot": config.hot_seconds, "warm": config.warm_seconds, "cold": _LINGER_SECONDS}
-        dead = slot.instance is not None and not slot.instance.vmm.process.alive
-        if (now - slot.idle_since < limits[slot.tier] and not dead) or now < self._retry_at.get(slot, 0):
+        if (now - slot.idle_since < limits[slot.tier] and not slot.dead) or now < self._retry_at.get(slot, 0):
             return
         self._retry_at.pop(slot, None)
         if slot.tier == "cold":

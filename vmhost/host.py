@@ -15,7 +15,7 @@ from typing import Self
 
 from perdure.errors import SetupError
 from perdure.vmhost.egress import Egress
-from perdure.vmhost.errors import VmLost
+from perdure.vmhost.errors import SnapshotDamaged, VmLost
 from perdure.vmhost.fleet import Fleet
 from perdure.vmhost.images.cache import Cache
 from perdure.vmhost.images.templates import Templates
@@ -90,14 +90,27 @@ class VmHost:
         self._services.allowed(spec)
         await self.templates.prepare(spec, progress)
 
-    async def run(self, vm: Vm, base: str | None, key: str, operation: Operation) -> Result:
+    async def check(self, vm: Vm, base: str | None) -> None:
+        """Raise `SnapshotIncompatible` if this host can't wake the VM. It changes nothing."""
+        slot = self._fleet.find(vm)
+        if slot and slot.position:
+            await self.templates.get(slot.template)
+        elif base:
+            # Whoever goes on to use a damaged snapshot reports it.
+            with contextlib.suppress(SnapshotDamaged):
+                await self._services.read(vm, base)
+
+    async def run(
+        self, vm: Vm, base: str | None, key: str, operation: Operation, *, reattach: bool = False
+    ) -> Result:
         """Perform one operation on top of `base`. The same `key` again returns the same command's result.
 
+        If the VM was lost since, that runs the command again, or with `reattach` raises `VmLost`.
         A command that has begun goes on if this call is cancelled. `interrupt` and `release` stop it.
         """
 
         async def work(slot: Slot) -> Result:
-            position = await _locate(slot, base, key)
+            position = await (_holding if reattach else _locate)(slot, base, key)
             await slot.heat(position)
             assert slot.instance and slot.position
             if not position.holds(key):
@@ -191,7 +204,17 @@ class VmHost:
 
     def tier(self, vm: Vm) -> Tier:
         slot = self._fleet.find(vm)
-        return slot.tier if slot else "cold"
+        return slot.tier if slot and not slot.dead else "cold"
+
+    def holds(self, vm: Vm, base: str | None, key: str) -> bool:
+        """Whether the VM is here with the command `key` begun on top of `base`."""
+        slot = self._fleet.find(vm)
+        position = slot.position.on(base) if slot and slot.position and not slot.dead else None
+        return position is not None and position.holds(key)
+
+    def held(self) -> list[Vm]:
+        """The VMs that are hot or warm here."""
+        return self._fleet.held()
 
     def pid(self, vm: Vm) -> int | None:
         """The VMM's process id, while the VM is hot."""

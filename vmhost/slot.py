@@ -28,6 +28,7 @@ from perdure.vmhost.leases import Leases
 from perdure.vmhost.memory import Memory
 from perdure.vmhost.position import Position
 from perdure.vmhost.snapshots import sparse
+from perdure.vmhost.snapshots.manifest import Manifest
 from perdure.vmhost.snapshots.store import SnapshotStore
 from perdure.vmhost.snapshots.tenant import hashed
 from perdure.vmhost.threads import in_thread
@@ -56,6 +57,16 @@ class Services:
             raise SetupError("The sandbox allows hosts, but this VmHost was given no `egress`.")
         parse_allow(rules)
         return rules
+
+    async def read(self, vm: Vm, snapshot: str | None) -> tuple[Template, Manifest | None]:
+        """A snapshot's template, which this host can run, and what the snapshot adds to it."""
+        if snapshot is None:
+            return await self.templates.prepare(vm.spec), None
+        if is_template(snapshot):
+            return await self.templates.get(snapshot), None
+        manifest = await in_thread((await self.store.of(vm.tenant)).manifest, snapshot)
+        assert manifest.template
+        return await self.templates.get(manifest.template), manifest
 
 
 class _Marker(BaseModel):
@@ -89,7 +100,7 @@ class Slot:
         self.local_bytes = sparse.allocated_bytes(self.folder)
         self._stored_bytes: int | None = None
         self._services = services
-        self._template = ""
+        self.template = ""
         self._checkpoint: str | None = None  # the newest that the hot VM has run on from
         self._resting = False
         self._console = ""
@@ -104,7 +115,7 @@ class Slot:
             if marker.boot == boot_id():
                 slot = cls(marker.vm, services)
                 slot.position, slot.token = marker.position, marker.token
-                slot._template, slot._resting = marker.template, marker.resting
+                slot.template, slot._resting = marker.template, marker.resting
                 slot._console = (folder / _CONSOLE).read_bytes().decode()
                 return slot
         shutil.rmtree(folder)
@@ -113,6 +124,11 @@ class Slot:
     @property
     def tier(self) -> Tier:
         return "hot" if self.instance else "warm" if self.position else "cold"
+
+    @property
+    def dead(self) -> bool:
+        """The process has ended, and its files are yet to be dropped."""
+        return self.instance is not None and not self.instance.vmm.process.alive
 
     def console(self) -> str:
         return (self._console + (self.instance.vmm.process.console() if self.instance else ""))[
@@ -124,7 +140,7 @@ class Slot:
 
     async def recall(self) -> Position | None:
         """Where the VM stands: here, or else as the host that last moved it down recorded in the store."""
-        if self.instance and not self.instance.vmm.process.alive:
+        if self.dead:
             await self.drop()
         if self.position:
             return self.position
@@ -148,7 +164,7 @@ class Slot:
         self._services.allowed(self.vm.spec)
         source = position.saved.snapshot if position.saved else position.base
         if self.position and all((self.folder / name).exists() for name in SNAPSHOT_FILES):
-            template = await self._services.templates.get(self._template)
+            template = await self._services.templates.get(self.template)
             await self._services.memory.reserve(self, template.platform.memory_mib)
             try:
                 await self._launch(template, position)
@@ -172,7 +188,7 @@ class Slot:
         instance, position = self.instance, self.position
         assert instance and position
         snapshots = await self._services.store.of(self.vm.tenant)
-        template = (await self._services.templates.get(self._template)).bundle
+        template = (await self._services.templates.get(self.template)).bundle
         parent = position.checkpoint.snapshot if position.checkpoint else position.base
         if parent and is_template(parent):
             parent = None
@@ -200,7 +216,7 @@ class Slot:
         marker = _Marker(
             vm=self.vm,
             position=position,
-            template=self._template,
+            template=self.template,
             token=self.token,
             resting=self._resting,
             boot=boot_id(),
@@ -269,20 +285,12 @@ class Slot:
 
     async def _rebuild(self, source: str | None) -> Template:
         services = self._services
-        manifest = None
-        snapshots = await services.store.of(self.vm.tenant)
-        if source is None:
-            template = await services.templates.prepare(self.vm.spec)
-        elif is_template(source):
-            template = await services.templates.get(source)
-        else:
-            manifest = await in_thread(snapshots.manifest, source)
-            assert manifest.template
-            template = await services.templates.get(manifest.template)
+        template, manifest = await services.read(self.vm, source)
         await services.memory.reserve(self, template.platform.memory_mib)
         self.folder.mkdir(mode=0o700, parents=True)
         await in_thread(template.clone, self.folder)
         if manifest:
+            snapshots = await services.store.of(self.vm.tenant)
             await in_thread(snapshots.apply, manifest, self.folder)
         return template
 
@@ -304,7 +312,7 @@ class Slot:
         except BaseException:
             await self._stop()
             raise
-        self._template = template.bundle.id
+        self.template = template.bundle.id
         self.position = position.but(saved=None)
         await self.report()
 

@@ -20,6 +20,7 @@ from perdure.activities.vm.machine import Hosting
 from perdure.activities.vm.serving import vm_activities
 from perdure.definitions import App
 from perdure.settings import Folder, Settings, naming_variable
+from perdure.store import vms
 from perdure.store.keys import master_key
 from perdure.vmhost import HostConfig, VmHost
 from perdure.vmhost.egress import Egress
@@ -77,6 +78,7 @@ async def vm_worker(settings: Settings) -> AsyncIterator[VmHost]:
         host = await stack.enter_async_context(
             VmHost(config, leases=leases, keys=keys, egress=Egress(log, log.secret))
         )
+        await vms.forget_files(runtime.database, config.name, [(vm.tenant, vm.id) for vm in host.held()])
         options = worker_options(settings)
         options["max_concurrent_activities"] = _CONCURRENT_CALLS
         activities = vm_activities(runtime, Hosting(host, users))

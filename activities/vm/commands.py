@@ -9,6 +9,7 @@ from perdure.activities import attempts, faults, limits, workspace
 from perdure.activities.asked_call import AskedCall
 from perdure.activities.vm import losses
 from perdure.activities.vm.machine import Machine, describe
+from perdure.context import parts
 from perdure.definitions.actions import by_name
 from perdure.definitions.files import MAX_FILE_BYTES
 from perdure.definitions.sandboxes import SANDBOX_TOOLS
@@ -17,7 +18,16 @@ from perdure.messages.calls import Outcome
 from perdure.store import files
 from perdure.store.database import Moved
 from perdure.store.entries import Entry, Stream
-from perdure.vmhost import Operation, ReadFile, Result, Shell, VmLost, WriteFile
+from perdure.vmhost import (
+    Operation,
+    ReadFile,
+    Result,
+    Shell,
+    SnapshotIncompatible,
+    StorageFailed,
+    VmLost,
+    WriteFile,
+)
 
 # A command that brings its own VM down, as `reboot` does, must not be run for ever.
 _MOST_LOSSES = 3
@@ -38,7 +48,7 @@ async def command(machine: Machine) -> Outcome:
     if intent is None:
         if refusal := await limits.tool_refusal(site, asked.name):
             return await asked.complete(refusal, outcome="blocked")
-        await limits.before_vm(site, machine.vm.id)
+        await machine.claim()
         await machine.follow_rollback()
         facts |= {"tool": asked.name, "effect": "vm", "key": site.key()}
         # So that an execution which takes over mid-command knows that there is a process to end.
@@ -49,14 +59,19 @@ async def command(machine: Machine) -> Outcome:
     elif verdict := await _resume(machine, asked, intent, facts):
         return await asked.complete(verdict, outcome="error", intent=intent.seq)
 
+    operation, reattach = _operation(machine, asked.name, arguments), "reattach" in stream.entries[-1].facts
     try:
         result = await machine.host.run(
-            machine.vm, machine.base, intent.facts["key"], _operation(machine, asked.name, arguments)
+            machine.vm, machine.base, intent.facts["key"], operation, reattach=reattach
         )
     except InvalidInput as error:
         return await asked.complete(f"Error: {error}", outcome="refused", intent=intent.seq)
-    except VmLost:
+    except VmLost as error:
+        await site.commit([site.draft("error", {"intent": intent.seq}, str(error))], stream)
         raise Moved from None
+    except (StorageFailed, SnapshotIncompatible) as error:
+        await site.commit([site.draft("error", {"intent": intent.seq, "not_done": True}, str(error))], stream)
+        raise
     except asyncio.CancelledError:
         if (details := activity.cancellation_details()) and details.cancel_requested:
             await machine.host.interrupt(machine.vm)
@@ -77,15 +92,22 @@ async def command(machine: Machine) -> Outcome:
 
 
 async def _resume(machine: Machine, asked: AskedCall, intent: Entry, facts: dict[str, Any]) -> str | None:
-    """Open another attempt, which reattaches if the VM is alive. Or say why there must be none."""
+    """Open another attempt, which reattaches if the VM has the command. Or say why there must be none."""
     site, stream = asked.site, asked.stream
-    attempts.yield_to_newer(stream.all("intent", "retry")[-1])
-    retry = site.draft("retry", facts | {"intent": intent.seq})
-    if machine.host.tier(machine.vm) == "hot":
+    last_attempt = stream.all("intent", "retry")[-1]
+    attempts.yield_to_newer(last_attempt)
+    facts = facts | {"intent": intent.seq}
+    await machine.claim()
+    if machine.host.holds(machine.vm, machine.base, intent.facts["key"]):
+        await site.commit([site.draft("retry", facts | {"reattach": True})], stream)
+        return None
+    retry = site.draft("retry", facts)
+    if not _may_have_begun(stream):
         await site.commit([retry], stream)
         return None
-    await limits.before_vm(site, machine.vm.id)
     text = f"The VM was lost during {describe(intent)}, and went back to its last checkpoint."
+    if cause := stream.last("error", after=last_attempt.seq):
+        text += f" {parts.clip(cause.payload, 300)}"
     rewound = site.draft("rewound", {"sandbox": machine.name, "commands": [intent.seq]}, text)
     hopeless = len(stream.all("rewound", after=site.ref.since)) >= _MOST_LOSSES
     hopeless = hopeless or bool(await limits.tool_refusal(site, asked.name))
@@ -97,6 +119,14 @@ async def _resume(machine: Machine, asked: AskedCall, intent: Entry, facts: dict
             return f"Error: {text} It was not run again. {losses.in_words(lost)}"
         await site.commit([rewound] if hopeless else [rewound, retry], stream, ledger)
     return f"Error: {text} It was not run again." if hopeless else None
+
+
+def _may_have_begun(stream: Stream) -> bool:
+    """False if each attempt since the last loss failed to start the VM."""
+    loss = stream.last("rewound")
+    since = loss.seq if loss else 0
+    unstarted = [entry for entry in stream.all("error", after=since) if entry.facts.get("not_done")]
+    return len(stream.all("intent", "retry", after=since)) > len(unstarted)
 
 
 def _operation(machine: Machine, tool: str, arguments: dict[str, str]) -> Operation:
@@ -130,7 +160,7 @@ async def transfer(machine: Machine) -> Outcome:
     for turn in (site.ref.turn, None):
         stream = await site.ledger.stream(workspace.files_position(site.path, turn))
         if (wanted := stream.last("transfer")) and not stream.last("completion"):
-            await limits.before_vm(site, machine.vm.id)
+            await machine.claim()
             await machine.follow_rollback()
             try:
                 await (_copy_in if turn is None else _copy_out)(machine, stream, wanted)

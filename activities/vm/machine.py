@@ -8,8 +8,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from perdure.activities import faults, workspace
-from perdure.activities.runtime import Recent
+from perdure.activities import faults, limits, workspace
+from perdure.activities.runtime import Recent, logger
 from perdure.activities.serving import try_again
 from perdure.activities.site import Site
 from perdure.activities.vm import losses
@@ -106,6 +106,11 @@ class Machine:
             (entry for entry in reversed(entries) if entry.topic == workspace.topic(self.name)), self.last
         )
 
+    async def claim(self) -> None:
+        """Before anything that may start the VM: this host must be able to, and the tenant allowed to."""
+        await self.host.check(self.vm, self.base)
+        await limits.before_vm(self.site, self.vm.id)
+
     async def follow_rollback(self) -> None:
         """A live VM may have run on from the very snapshot that the run went back to, so it is dropped."""
         if self.last and self.last.epoch != self.site.ref.epoch:
@@ -131,7 +136,8 @@ class Machine:
         began = time.monotonic()
         try:
             checkpoint = await self.host.checkpoint(self.vm, self.base, command.facts["command"])
-        except VmLost:
+        except VmLost as error:
+            logger.warning("The VM %s of the run %r is rewound: %s", self.name, self.site.run.id, error)
             await self._rewind(command)
             return
         faults.reach("after_snapshot", self.site.ref, self.name)

@@ -1,13 +1,17 @@
-"""The VM worker's activities, with vmhost's errors in the workflow's terms."""
+"""The VM worker's activities, with vmhost's errors in the workflow's terms.
+
+The workflow offers a call to the host that has the VM. If that fails, it offers it to every host.
+"""
 
 from collections.abc import Awaitable, Callable
 
 from temporalio import activity
+from temporalio.exceptions import ApplicationError
 
 from perdure.activities.runtime import Runtime
 from perdure.activities.serving import ActivityFunction, site_activity, try_again
 from perdure.activities.site import Answer, Site
-from perdure.activities.vm import commands, tiers
+from perdure.activities.vm import commands, holds, tiers
 from perdure.activities.vm.machine import Hosting, Machine
 from perdure.errors import SetupError
 from perdure.messages.calls import Activity, Outcome
@@ -15,6 +19,8 @@ from perdure.vmhost import SnapshotDamaged, SnapshotIncompatible, StorageFailed,
 
 # Enough for a full disk to be noticed as such, and for another host to have its turn.
 _TRIES = 8
+# Temporal picks the host for each try, so a rare kind of host takes many to find. They start fast.
+_SEARCH_STEP, _LONGEST_SEARCH_PAUSE = 0.05, 15
 
 _WORK: dict[Activity, Callable[[Machine], Awaitable[Outcome]]] = {
     Activity.VM_COMMAND: commands.command,
@@ -30,17 +36,38 @@ def vm_activities(runtime: Runtime, hosting: Hosting) -> list[ActivityFunction]:
     def serve(work: Callable[[Machine], Awaitable[Outcome]]) -> Callable[[Site], Awaitable[Outcome]]:
         async def settle(site: Site) -> Outcome:
             machine = await Machine.open(hosting, site)
+            attempt = activity.info().attempt
             try:
-                return await work(machine)
+                outcome = await work(machine)
             except Answer as answer:
                 return answer.outcome.but(host=hosting.host.config.name)
-            except (StorageFailed, SnapshotIncompatible, VmLost) as error:
-                if activity.info().attempt < _TRIES:
-                    raise try_again(str(error), min(activity.info().attempt, 5)) from None
+            except SnapshotIncompatible as error:
+                _pass_on(machine, error)
+                if attempt >= _TRIES and work is tiers.wake:
+                    # Waking ahead only saves time, and the run may never need the VM again.
+                    return Outcome()
+                if attempt >= _TRIES and not await holds.reason(site):
+                    await holds.say(site, f"The VM {machine.name} waits for a host that can wake it. {error}")
+                raise try_again(str(error), min(attempt * _SEARCH_STEP, _LONGEST_SEARCH_PAUSE)) from None
+            except (StorageFailed, VmLost) as error:
+                # A hot VM may hold a command that no other host has.
+                if attempt > 1 and machine.host.tier(machine.vm) != "hot":
+                    _pass_on(machine, error)
+                if attempt < _TRIES:
+                    raise try_again(str(error), min(attempt, 5)) from None
                 await site.fail(f"The VM {machine.name} can't go on: {error}")
             except (SetupError, SnapshotDamaged) as error:
                 await site.fail(f"The VM {machine.name} can't go on: {error}")
+            if attempt > _TRIES:
+                await holds.say(site, None)
+            return outcome
 
         return settle
 
     return [site_activity(runtime, name, serve(work)) for name, work in _WORK.items()]
+
+
+def _pass_on(machine: Machine, error: Exception) -> None:
+    """Give up a call that only this host was offered."""
+    if activity.info().task_queue.endswith(f"@{machine.host.config.name}"):
+        raise ApplicationError(str(error), type="passed_on", non_retryable=True) from None

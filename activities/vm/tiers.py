@@ -3,7 +3,7 @@
 import contextlib
 import time
 
-from perdure.activities import faults, limits
+from perdure.activities import faults
 from perdure.activities.vm.machine import Machine
 from perdure.messages.calls import Outcome
 from perdure.store.database import Superseded
@@ -37,7 +37,7 @@ async def park(machine: Machine) -> Outcome:
 async def wake(machine: Machine) -> Outcome:
     await machine.save()
     await machine.follow_rollback()
-    await limits.before_vm(machine.site, machine.vm.id)
+    await machine.claim()
     woken = await machine.host.wake(machine.vm, machine.base)
     await machine.commit([machine.draft("woken", seconds=round(woken.seconds, 3), tier=woken.tier)])
     return machine.outcome()

@@ -60,6 +60,17 @@ async def report(
         )
 
 
+async def forget_files(database: Database, host: str, kept: Collection[tuple[str, str]]) -> None:
+    """Mark a host's VMs cold, but for the tenants and ids in `kept`."""
+    for tenant in await database.tenants():
+        async with database.session(tenant) as connection:
+            await connection.execute(
+                """UPDATE vms SET tier = 'cold', local_bytes = 0
+                WHERE tenant = $1 AND host = $2 AND tier <> 'cold' AND id <> ALL($3)""",
+                *(tenant, host, [vm for owner, vm in kept if owner == tenant]),
+            )
+
+
 async def snapshots_in_use(database: Database, tenant: str) -> set[str]:
     """Every snapshot that a run could still stand on, by going on, by rollback or by fork."""
     async with database.session(tenant) as connection:

@@ -124,6 +124,31 @@ async def test_a_post_that_a_snapshot_holds_is_not_taken_for_lost(harness, clien
     assert (shop.orders, await entries(run, "rewound")) == (2, [])
 
 
+async def test_a_command_whose_vmm_dies_runs_again_only_if_it_had_sent_no_post(harness, client, model, shop):
+    def stall(name):
+        return f"curl -s {shop.url}/{name}; {shop.wait}; echo finished"
+
+    async def lose_vm_at(path):
+        await shop.reached(path)
+        kill_vmms(harness)
+
+    model.script = turns(shell(f"{shop.order}; {stall('first')}"), shell(stall("second")))
+    async with hosting(harness, Pipeline("p", steps=[Agent("agent", sandbox=shop.sandbox)])):
+        run = await client.start("p")
+        await lose_vm_at("/first")
+        await eventually(lambda: entries(run, "rewound"), timeout=60)
+        await lose_vm_at("/second")
+        shop.gate.set()
+        await run.result(LONG)
+    ordered, harmless = model.requests[1].results[0], model.requests[2].results[-1]
+    assert "It was not run again" in ordered
+    assert f"POST {shop.url}/orders" in ordered
+    assert "it ran again from the last checkpoint" in harmless
+    assert harmless.endswith("finished\n")
+    assert shop.orders == 1
+    assert sum(len(entry.facts["commands"]) for entry in await entries(run, "rewound")) == 2
+
+
 async def test_a_post_under_way_when_its_host_is_killed_is_in_doubt_and_not_sent_again(
     harness, client, model, shop
 ):

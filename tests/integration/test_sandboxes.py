@@ -1,8 +1,5 @@
-"""VMs inside runs: losses, rollback, files, sharing and many hosts."""
+"""VMs inside runs: losses, rollback, files and sharing."""
 
-import shutil
-
-import pytest
 from pydantic import BaseModel
 
 from perdure import (
@@ -12,7 +9,6 @@ from perdure import (
     File,
     Parallel,
     Pipeline,
-    RunFailed,
     Sandbox,
     Wait,
     step,
@@ -21,7 +17,6 @@ from perdure import (
 from perdure.activities.vm.collecting import collect
 from perdure.store import Database
 from perdure.testing import eventually, reply
-from perdure.workers.vm import vm_worker
 from tests.processes import vmms
 from tests.sandboxing import LONG, hosting, losing_vm, shell, turns
 from tests.waiting import entries, has_status, open_request
@@ -114,45 +109,6 @@ async def test_files_pass_between_steps_and_vms_by_content(harness, client, mode
     assert await run.read((await run.state())["packer"].value["file"]) == bytes(range(256)) * 2
     assert "missing.bin can't be read" in model.requests[-1].text
     assert model.requests[1].results[0].endswith("[Cut to the limit of 1000 bytes.]\n[Exit code 3.]")
-
-
-async def test_a_vm_wakes_on_another_host_when_its_own_is_gone(harness, client, model):
-    @tool(effect="once", approval=True)
-    def go() -> None: ...
-
-    model.script = turns(
-        shell("echo kept > file; sleep 1000 >/dev/null 2>&1 & echo $! > pid"),
-        reply.call("go"),
-        shell("cat file /proc/$(cat pid)/comm"),
-    )
-    folder = harness.stack.home / harness.unique("a")
-    async with harness.serve(Pipeline("p", steps=[Agent("agent", tools=[go], sandbox=Sandbox())])):
-        run = await client.start("p")
-        await eventually(lambda: entries(run, "blocked"))
-        assert "Start `perdure vmhost`" in (await run.show()).waiting_for[0]
-
-        first = await harness.vmhost(env={"PERDURE_VM_FOLDER": str(folder), "PERDURE_VM_NAME": "first"})
-        request = await open_request(run, timeout=LONG)
-        first.kill()
-        shutil.rmtree(folder)
-        async with vm_worker(harness.settings) as second:
-            await client.approve(request.id)
-            assert await run.result(LONG) == "kept\nsleep\n"
-    [woken] = await entries(run, "woken")
-    assert (woken.facts["tier"], woken.facts["host"]) == ("cold", second.config.name)
-    [machine] = [each for each in await client.vms() if each.run == run.id]
-    assert machine.running_seconds > 0
-    assert machine.stored_bytes > 0
-
-
-async def test_with_no_vmm_nothing_runs_and_the_error_says_what_to_install(harness, client, model, tmp_path):
-    model.script = turns(shell(f"touch {tmp_path}/ran"))
-    bare = {"PATH": str(tmp_path), "PERDURE_CACHE": str(tmp_path / "cache")}
-    await harness.vmhost(env=bare)
-    async with harness.serve(Pipeline("p", steps=[Agent("agent", sandbox=Sandbox())])):
-        with pytest.raises(RunFailed, match="qemu-system-x86"):
-            await (await client.start("p")).result(LONG)
-    assert not (tmp_path / "ran").exists()
 
 
 async def test_an_approval_is_void_once_the_workspace_has_changed(harness, client, model):

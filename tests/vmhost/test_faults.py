@@ -1,7 +1,6 @@
 """Damage, full disks and kills each give a clear error, and leave the previous snapshot whole."""
 
 import asyncio
-import contextlib
 import json
 import os
 import signal
@@ -14,26 +13,8 @@ import pytest
 from perdure.errors import InvalidInput, SetupError
 from perdure.vmhost import SnapshotDamaged, SnapshotIncompatible, StorageFailed, Vm, VmLost
 from perdure.vmhost.drivers.base import Identity
+from tests.vmhost.disks import fill, needs_root, small_disk
 from tests.vmhost.sandbox import ASK_WITNESS, Sandbox, is_running, shell, soon
-
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount a small disk to fill")
-
-
-@contextlib.contextmanager
-def small_disk(folder, mebibytes):
-    folder.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={mebibytes}m", "small", folder], check=True)
-    try:
-        yield
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-def fill(folder):
-    with pytest.raises(OSError, match="No space"), (folder / "filler").open("wb", buffering=0) as filler:
-        while True:
-            filler.write(bytes(2**20))
-    return folder / "filler"
 
 
 async def test_a_corrupt_or_missing_chunk_is_named_and_nothing_is_started(sandbox):
@@ -112,6 +93,9 @@ async def test_a_vmm_that_dies_costs_only_the_command_in_flight(sandbox):
 
     with pytest.raises(VmLost, match="kernel panicked"):
         await host.run(vm, sandbox.base, "crash", shell("echo three >file; echo c >/proc/sysrq-trigger"))
+    assert (host.tier(vm), host.holds(vm, sandbox.base, "crash")) == ("cold", False)
+    with pytest.raises(VmLost, match="does not hold"):
+        await host.run(vm, sandbox.base, "crash", shell("true"), reattach=True)
     assert await sandbox.sh("cat file") == "one"
 
 

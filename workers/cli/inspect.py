@@ -235,7 +235,9 @@ def vm(as_json: AsJson = False, tenant: Tenant = DEFAULT_TENANT) -> None:
             decimal(m.local_bytes),
             decimal(m.stored_bytes),
             f"{m.running_seconds:.0f} s",
+            f"{m.stored_byte_hours / 1e6:,.1f} MB-hours",
         )
         for m in machines
     ]
-    print_table(("run", "sandbox", "tier", "host", "on host", "in store", "has run"), rows, empty="No VMs.")
+    columns = ("run", "sandbox", "tier", "host", "on host", "in store", "has run", "has stored")
+    print_table(columns, rows, empty="No VMs.")
