@@ -17,7 +17,7 @@ import pytest
 import yaml
 
 from perdure.errors import SetupError
-from perdure.vmhost.drivers import firecracker, firecracker_api, firecracker_jail
+from perdure.vmhost.drivers import choice, firecracker, firecracker_api, firecracker_jail
 from perdure.vmhost.drivers.base import Machine
 from perdure.vmhost.drivers.firecracker import FirecrackerDriver
 from perdure.vmhost.errors import StorageFailed, VmLost
@@ -191,3 +191,22 @@ def test_a_missing_or_old_program_is_named(programs):
     (programs.folder / "release").write_text("1.16.0")
     with pytest.raises(SetupError, match=r"release 1\.16\.0\. Install firecracker 1\.16\.1"):
         FirecrackerDriver()
+
+
+async def test_a_firecracker_that_boots_no_guest_draws_a_warning_and_is_tried_again_once_replaced(
+    programs, machine, tmp_path, monkeypatch, caplog
+):
+    async def probe(folder):
+        return machine
+
+    def boots():
+        return sum(call["path"] == "/actions" for call in programs.calls())
+
+    fallback = object()
+    (programs.folder / "fail").write_text("/actions")
+    monkeypatch.setattr(choice, "candidates", lambda wanted: [FirecrackerDriver(), fallback])
+    for _ in range(2):
+        assert await choice.choose("auto", tmp_path, probe, patience=20) is fallback
+    assert (boots(), caplog.text.count("firecracker booted no guest")) == (1, 2)
+    os.utime(programs.folder / "firecracker", (0, 0))
+    assert choice.remembered(FirecrackerDriver(), tmp_path) is None

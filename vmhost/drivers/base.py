@@ -81,6 +81,8 @@ class Driver(ABC):
     """Starts VMMs. The constructor raises SetupError, saying what to install, if this one can't run here."""
 
     name: str
+    # Changes when the programs are replaced, so that a driver that booted no guest is tried again.
+    installation = ""
 
     @abstractmethod
     async def identity(self) -> Identity: ...

@@ -56,10 +56,11 @@ async def choose(
                 works = await _boots(driver, await machine(Path(work)), _PROBE_SECONDS * patience)
             _verdict(driver, cache).parent.mkdir(exist_ok=True)
             _verdict(driver, cache).write_text("works" if works else "fails")
-            if not works:
-                log.info("%s booted no guest. To try again, delete %s.", driver.name, cache / "probes")
         if remembered(driver, cache):
             return driver
+        # Whoever installed Firecracker counts on its jail.
+        level = logging.WARNING if isinstance(driver, FirecrackerDriver) else logging.INFO
+        log.log(level, "%s booted no guest. To try again, delete %s.", driver.name, cache / "probes")
     return last
 
 
@@ -69,10 +70,12 @@ def remembered(driver: Driver, cache: Path) -> bool | None:
 
 
 def _verdict(driver: Driver, cache: Path) -> Path:
-    """A new kernel or CPU deserves a new trial."""
+    """A new kernel, CPU or VMM deserves a new trial."""
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     cpu = next(line for line in lines if line.startswith("model name"))
-    host = blake3(f"{platform.release()} {platform.version()} {cpu}".encode()).hexdigest(8)
+    host = blake3(f"{platform.release()} {platform.version()} {cpu}{driver.installation}".encode()).hexdigest(
+        8
+    )
     return cache / "probes" / f"{driver.name}-{host}"
 
 

@@ -63,6 +63,8 @@ class FirecrackerDriver(Driver):
             raise SetupError("Firecracker's jailer must start as root. Run the VM worker as root.")
         self._snapshot_format = _ask_version(self._firecracker, "--snapshot-version")
         self._first_launch = True
+        files = [program.stat() for program in (self._firecracker, self._jailer)]
+        self.installation = str([(file.st_size, file.st_mtime) for file in files])
 
     async def identity(self) -> Identity:
         # The format, not the release: an upgrade that keeps the format keeps parked VMs.
