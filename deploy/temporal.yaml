@@ -9,3 +9,6 @@ matching.enableFairness:
 # A history can be deleted only this long after it closed, and an erasure waits for that.
 history.transferProcessorUpdateAckInterval:
   - value: 1s
+# A workflow task that is lost again and again would have up to 10 minutes added to its timeout.
+history.workflowTaskRetryMaxInterval:
+  - value: 10s

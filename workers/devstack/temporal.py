@@ -15,6 +15,8 @@ _DYNAMIC_CONFIG = (
     "matching.enableFairness=true",
     # Temporal deletes a history only this long after it closed, and an erasure waits for that.
     'history.transferProcessorUpdateAckInterval="1s"',
+    # A workflow task that is lost again and again would have up to 10 minutes added to its timeout.
+    'history.workflowTaskRetryMaxInterval="10s"',
 )
 
 
