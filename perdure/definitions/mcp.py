@@ -16,7 +16,7 @@ from perdure.messages.plan import Effect
 
 def require_sdk() -> None:
     if importlib.util.find_spec("mcp") is None:
-        raise SetupError("MCP servers need the MCP SDK. Install it with `pip install 'perdure[mcp]'`.")
+        raise SetupError("MCP servers need the MCP SDK. Install it with `pip install 'mcp>=2.4'`.")
 
 
 def check_url(url: str, error: type[PerdureError]) -> str:
