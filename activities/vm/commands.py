@@ -162,10 +162,7 @@ async def transfer(machine: Machine) -> Outcome:
         if (wanted := stream.last("transfer")) and not stream.last("completion"):
             await machine.claim()
             await machine.follow_rollback()
-            try:
-                await (_copy_in if turn is None else _copy_out)(machine, stream, wanted)
-            except VmLost:
-                raise Moved from None
+            await (_copy_in if turn is None else _copy_out)(machine, stream, wanted)
     return machine.outcome()
 
 

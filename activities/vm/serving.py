@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from perdure.activities.runtime import Runtime
+from perdure.activities.runtime import Recent, Runtime
 from perdure.activities.serving import ActivityFunction, site_activity, try_again
 from perdure.activities.site import Answer, Site
 from perdure.activities.vm import commands, holds, tiers
@@ -33,6 +33,9 @@ _WORK: dict[Activity, Callable[[Machine], Awaitable[Outcome]]] = {
 
 
 def vm_activities(runtime: Runtime, hosting: Hosting) -> list[ActivityFunction]:
+    # Temporal's count of attempts won't do: it includes waits for a quota or a host, and lost workers.
+    failures: Recent[int] = Recent(4096)
+
     def serve(work: Callable[[Machine], Awaitable[Outcome]]) -> Callable[[Site], Awaitable[Outcome]]:
         async def settle(site: Site) -> Outcome:
             machine = await Machine.open(hosting, site)
@@ -50,11 +53,13 @@ def vm_activities(runtime: Runtime, hosting: Hosting) -> list[ActivityFunction]:
                     await holds.say(site, f"The VM {machine.name} waits for a host that can wake it. {error}")
                 raise try_again(str(error), min(attempt * _SEARCH_STEP, _LONGEST_SEARCH_PAUSE)) from None
             except (StorageFailed, VmLost) as error:
+                call = (activity.info().workflow_run_id, activity.info().activity_id)
+                failed = failures.put(call, (failures.get(call) or 0) + 1)
                 # A hot VM may hold a command that no other host has.
-                if attempt > 1 and machine.host.tier(machine.vm) != "hot":
+                if failed > 1 and machine.host.tier(machine.vm) != "hot":
                     _pass_on(machine, error)
-                if attempt < _TRIES:
-                    raise try_again(str(error), min(attempt, 5)) from None
+                if failed < _TRIES:
+                    raise try_again(str(error), min(failed, 5)) from None
                 await site.fail(f"The VM {machine.name} can't go on: {error}")
             except (SetupError, SnapshotDamaged) as error:
                 await site.fail(f"The VM {machine.name} can't go on: {error}")

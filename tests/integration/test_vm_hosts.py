@@ -7,10 +7,13 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from perdure import Agent, Pipeline, RunFailed, Sandbox, tool
+from perdure import Agent, Call, File, Pipeline, RunFailed, Sandbox, step, tool
+from perdure.activities.vm import serving
 from perdure.testing import eventually, reply
-from perdure.vmhost import Spec
+from perdure.vmhost import Spec, StorageFailed
 from perdure.vmhost.drivers.base import Identity
+from perdure.vmhost.instance import Instance
+from perdure.vmhost.snapshots.tenant import TenantSnapshots
 from perdure.workers.vm import vm_worker
 from tests.sandboxing import LONG, hosting, shell, turns
 from tests.vmhost.disks import needs_root, small_disk
@@ -83,7 +86,14 @@ async def test_with_no_vmm_nothing_runs_and_the_error_says_what_to_install(harne
     assert not (tmp_path / "ran").exists()
 
 
-async def test_a_run_waits_for_a_host_that_can_wake_its_vm(harness, client, model, vm_host):
+async def test_a_run_waits_for_a_host_that_can_wake_its_vm(harness, client, model, vm_host, monkeypatch):
+    def hiccup(*_):
+        """The tries spent on waiting must not count against this one."""
+        monkeypatch.setattr(TenantSnapshots, "apply", apply)
+        raise StorageFailed("The store did not answer.")
+
+    apply = TenantSnapshots.apply
+
     async def blocked():
         reasons = (await run.show()).waiting_for
         return any(re.search("waits for a host that can wake it.*needs qemu", each) for each in reasons)
@@ -98,9 +108,11 @@ async def test_a_run_waits_for_a_host_that_can_wake_its_vm(harness, client, mode
             upgraded.templates._chosen = driver, Identity("qemu", "99.0", "Z80")
             await client.approve(request.id)
             await eventually(blocked, timeout=LONG)
+            monkeypatch.setattr(TenantSnapshots, "apply", hiccup)
             async with vm_host("old"):
                 assert await run.result(LONG) == "kept\n"
     assert (await machine_of(client, run)).host == "old"
+    assert [entry.payload for entry in await entries(run, "error")] == ["The store did not answer."]
     assert [len(await entries(run, kind)) for kind in ("blocked", "continued", "rewound")] == [1, 1, 0]
 
 
@@ -147,6 +159,32 @@ async def test_the_agent_and_the_ledger_are_told_why_a_vm_was_lost(harness, clie
     assert "Its kernel panicked" in told
     assert "It was not run again." in told
     assert all("Its kernel panicked" in entry.payload for entry in await entries(run, "rewound"))
+
+
+async def test_a_vm_that_dies_whenever_a_file_is_put_in_fails_the_run_until_it_is_retried(
+    harness, client, model, monkeypatch
+):
+    @step
+    async def data(call: Call) -> File:
+        return await call.save("data.txt", b"given")
+
+    async def die(instance, *arguments):
+        await instance.vmm.kill()
+        return await perform(instance, *arguments)
+
+    perform = Instance.perform
+    model.script = turns(shell("cat data.txt"))
+    async with hosting(
+        harness, Pipeline("p", steps=[data, Agent("agent", reads=["data"], sandbox=Sandbox())])
+    ):
+        with monkeypatch.context() as patch:
+            patch.setattr(serving, "_TRIES", 3)
+            patch.setattr(Instance, "perform", die)
+            run = await client.start("p")
+            with pytest.raises(RunFailed, match="The VM agent can't go on"):
+                await run.result(60)
+        await run.retry()
+        assert await run.result(LONG) == "given"
 
 
 async def test_a_host_that_comes_back_without_its_files_lists_its_vms_as_cold(
