@@ -1,4 +1,4 @@
-"""Kill and freeze agent workers, VM workers, Temporal and PostgreSQL while runs make real calls.
+"""Kill and freeze agent workers, VM workers, VMMs, Temporal and PostgreSQL while runs make real calls.
 
 An outside service counts those calls. Exits 1 if one was made twice, lost or unapproved, or a run got stuck.
 The seed fixes the faults, their order and their spacing; which call each one meets is up to the machine.
@@ -22,7 +22,9 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=500, help="default: 500")
-    parser.add_argument("--only", choices=["agent", "vm"], help="strike only this kind of worker")
+    parser.add_argument(
+        "--only", choices=["agent", "vm"], help="strike only agent workers, or VM workers and VMMs"
+    )
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument(
         "--break-deduplication", action="store_true", help="show that the judge can fail a run"

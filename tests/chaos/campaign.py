@@ -23,7 +23,7 @@ from tests.chaos.outside import Outside
 from tests.chaos.person import Person
 from tests.chaos.plan import BEFORE_THE_RECORD, plan
 from tests.chaos.striker import Striker
-from tests.chaos.targets import Crew, Server
+from tests.chaos.targets import Crew, Server, Vmms
 from tests.chaos.workload import Workload
 from tests.vmhost.outside import Site
 
@@ -38,7 +38,7 @@ class _Over(Exception):
 
 async def campaign(home, seed, count, broken, target=None):
     faults = plan(seed, count, target)
-    with_vms = any(fault.target == "vm" for fault in faults)
+    with_vms = any(fault.target in ("vm", "vmm") for fault in faults)
     async with AsyncExitStack() as started:
         stack = await started.enter_async_context(Stack(home, Settings().cache, usual_ports=False))
         model = started.enter_context(ScriptedModel(script.answer, record=False))
@@ -51,7 +51,7 @@ async def campaign(home, seed, count, broken, target=None):
         crew = Crew(broken)
         purchases = 0 if target == "vm" else min(2 + count // 4, 16)
         workload = Workload(client, {"purchase": purchases, "workshop": 2 if with_vms else 0})
-        servers = [Server("temporal", stack.temporal), Server("postgres", stack.postgres)]
+        servers = [Server("temporal", stack.temporal), Server("postgres", stack.postgres), Vmms(stack.home)]
         try:
             async with asyncio.TaskGroup() as tasks:
                 striker = Striker(seed, crew, servers, tasks, workload.under_way)

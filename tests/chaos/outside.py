@@ -6,7 +6,7 @@ import secrets
 from collections import Counter, defaultdict
 
 from tests.chaos import script
-from tests.chaos.plan import IN_SERVICE
+from tests.chaos.plan import IN_GUEST_CALL, IN_SERVICE
 
 FAILURES = ("duplicate", "lost", "unapproved", "stuck", "wrong_result", "unexpected")
 
@@ -42,7 +42,7 @@ class Outside:
         for needed in script.approvals_needed(label):
             if f"{run}/{needed}" not in self.approved:
                 self.failures["unapproved"].append(f"{what} came with no valid approval of {needed}")
-        await self._striker.reach(pid, IN_SERVICE, label.split("-")[0], run, local)
+        await self._striker.reach(pid, IN_SERVICE if pid else IN_GUEST_CALL, label.split("-")[0], run, local)
         # Long enough for faults at random times to find calls under way.
         await asyncio.sleep(self._chance.uniform(0, 0.3))
         return receipt

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 ANY_TIME = "any_time"
 # The harness's own point: the outside service has done the work and has yet to answer.
 IN_SERVICE = "in_service"
-BEFORE_THE_RECORD = (IN_SERVICE, "after_call", "after_command")
+# The same, for a request from a VM.
+IN_GUEST_CALL = "in_guest_call"
+BEFORE_THE_RECORD = (IN_SERVICE, IN_GUEST_CALL, "after_call", "after_command")
 
 # A plan takes one of each in this order before it draws by weight, so a short one is broad too.
 # The servers weigh little, because nothing moves while one of them is down.
@@ -43,6 +45,9 @@ _DECK = [
     (4, "vm", "kill", "after_snapshot"),
     (6, "vm", "kill", ANY_TIME),
     (4, "vm", "freeze", ANY_TIME),
+    (2, "vmm", "kill", IN_GUEST_CALL),
+    (2, "vmm", "kill", "after_command"),
+    (4, "vmm", "kill", ANY_TIME),
     (1, "postgres", "freeze", "after_call"),
     (1, "postgres", "kill", "after_intent"),
     (1, "postgres", "kill", "after_decision"),
@@ -67,7 +72,7 @@ class Fault:
 
 def plan(seed, count, only=None):
     chance = random.Random(seed)
-    deck = [card for card in _DECK if only in (None, card[1])]
+    deck = [card for card in _DECK if card[1].startswith(only or "")]
     cards = deck[:count]
     cards += chance.choices(deck, [card[0] for card in deck], k=count - len(cards))
     chance.shuffle(cards)

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, replace
 
 from tests.chaos.app import EFFECTS
-from tests.chaos.plan import ANY_TIME
+from tests.chaos.plan import ANY_TIME, IN_GUEST_CALL
 
 # These points are reached by reads and pure steps too, where there is little to go wrong.
 _AROUND_A_CALL = ("before_intent", "after_intent", "after_call", "after_completion")
@@ -82,7 +82,7 @@ class Striker:
             return
         if point == "after_command" and name != "shell":
             return
-        if worker and worker.live:
+        if point == IN_GUEST_CALL or (worker and worker.live):
             self._strike_first(point, worker, run=run, call=name, local=local)
 
     def _strike_first(self, point, standing=None, **where):

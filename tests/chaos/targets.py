@@ -1,11 +1,12 @@
 """The processes that can be struck, and bringing each back afterwards."""
 
 import asyncio
+import contextlib
 import os
 import signal
 from collections import Counter
 
-from tests.processes import state
+from tests.processes import state, vmms
 
 
 class Server:
@@ -33,6 +34,27 @@ class Server:
         else:
             self._process.thaw()
         self.struck = False
+
+
+class Vmms:
+    """The campaign's running VMs, which die under workers that live on."""
+
+    role = name = "vmm"
+
+    def __init__(self, home):
+        self._home = home
+
+    @property
+    def live(self):
+        return bool(vmms(self._home))
+
+    def hit(self, kind):
+        for pid in vmms(self._home):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+    async def recover(self, kind):
+        """That is Perdure's job."""
 
 
 class Worker:
