@@ -132,8 +132,8 @@ async def create(
         raise Conflict(f"The run {run_id!r} was erased, and its id can't be used again.")
     async with run.ledger(database).locked() as ledger:
         run = await current(ledger)
-        # A start that was refused did nothing, so it does not use the id up.
-        if run.ended and not run.opened:
+        # A start that was refused did nothing, so it does not use the id up. One that was cancelled does.
+        if run.status == "failed" and not run.opened:
             await ledger.append([created])
             return await current(ledger)
         inputs = [e.payload for e in await ledger.at([RUN, "!input"]) if e.kind in ("created", "write")]

@@ -201,6 +201,29 @@ async def test_a_refused_start_does_not_use_the_id_up(harness, client, model):
     assert ended.value.status == "rejected"
 
 
+@pytest.mark.parametrize("through", ["client", "temporal"])
+async def test_a_run_cancelled_before_it_began_stays_cancelled(harness, client, through):
+    """A start from Temporal opens the run just as a workflow task that is tried again does."""
+    paid = []
+    pipeline = Pipeline("paying", steps=[step(name="pay")(lambda: paid.append(1))])
+    temporal = await connect_temporal(harness.settings)
+    run = await client.start(pipeline, {"a": 1})
+    await run.cancel()
+    async with harness.serve(pipeline):
+        with pytest.raises(WorkflowFailureError):
+            await temporal.get_workflow_handle(run.id).result()
+        if through == "client":
+            await client.start(pipeline, {"a": 1}, id=run.id)
+        else:
+            with pytest.raises(WorkflowFailureError):
+                await temporal.execute_workflow("paying", {"a": 1}, id=run.id, task_queue=harness.task_queue)
+        with pytest.raises(RunFailed) as ended:
+            await run.result(60)
+        with pytest.raises(Conflict, match="other input"):
+            await client.start(pipeline, {"a": 2}, id=run.id)
+    assert (ended.value.status, paid) == ("cancelled", [])
+
+
 async def test_the_decide_update_answers_and_the_status_query_lists_refusals(harness, client):
     pipeline = Pipeline("gated", steps=[echo, Approval("ok", over=["echo"])])
     async with harness.serve(pipeline):
