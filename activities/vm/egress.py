@@ -1,17 +1,47 @@
 """Records a guest's HTTP requests in its run's ledger. Those that may change the world are `once` effects."""
 
+import asyncio
+import functools
+import time
+from collections.abc import Callable, Coroutine
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from perdure.activities import secrets
 from perdure.activities.runtime import Recent
 from perdure.activities.site import Site
 from perdure.activities.vm import losses, repeats
-from perdure.errors import Forbidden, NotFound
+from perdure.errors import Forbidden, NotFound, Unavailable
 from perdure.store import effects, vms
 from perdure.store.entries import Draft
 from perdure.store.ledger import Ledger
 from perdure.vmhost.egress import EgressRequest, Outcome
+
+_PATIENCE_SECONDS = 30
+_PAUSE_SECONDS = 0.25
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def _patient(work: Callable[_P, Coroutine[Any, Any, _T]]) -> Callable[_P, Coroutine[Any, Any, _T]]:
+    """Wait out a restart of PostgreSQL, since Temporal retries nothing that a guest does.
+
+    A commit may land though its connection broke, so `work` must look for its entry before it writes one.
+    """
+
+    @functools.wraps(work)
+    async def tried(*arguments: _P.args, **options: _P.kwargs) -> _T:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            try:
+                return await work(*arguments, **options)
+            except Unavailable:
+                if time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    return tried
 
 
 @dataclass(frozen=True)
@@ -26,10 +56,10 @@ class LedgerEgress:
         return site
 
     def _draft(self, request: EgressRequest, kind: str, facts: dict[str, Any], payload: Any) -> Draft:
-        sandbox = _sandbox(request.vm)
-        facts = {"egress": sandbox, "command": request.command} | facts
-        return self._site(request.vm).draft(kind, facts, payload, position=f"{sandbox}@http:{request.id}")
+        facts = {"egress": _sandbox(request.vm), "command": request.command} | facts
+        return self._site(request.vm).draft(kind, facts, payload, position=_position(request))
 
+    @_patient
     async def secret(self, vm: str, name: str) -> str:
         site = self._site(vm)
         known = await secrets.load(site.runtime, site.ref.tenant)
@@ -37,11 +67,12 @@ class LedgerEgress:
             raise NotFound(f"The tenant {site.ref.tenant!r} has no secret named {name!r}.")
         return known[name]
 
+    @_patient
     async def record(self, request: EgressRequest, outcome: Outcome) -> None:
-        shown = _shown(request) | asdict(outcome)
-        await self._site(request.vm).ledger.append(
-            [self._draft(request, "egress", {"status": outcome.status}, shown)]
-        )
+        draft = self._draft(request, "egress", {"status": outcome.status}, _shown(request) | asdict(outcome))
+        async with self._site(request.vm).ledger.locked() as ledger:
+            if not (await ledger.stream(draft.position)).last("egress"):
+                await ledger.append([draft])
 
     async def restored(self, vm: str, snapshot: str | None) -> None:
         site, sandbox = self._site(vm), _sandbox(vm)
@@ -51,6 +82,7 @@ class LedgerEgress:
                 notice = replace(losses.record(sandbox, news), topic="notice")
                 await site.ledger.append([replace(notice, step=site.path, agent=site.agent_name)])
 
+    @_patient
     async def intend(self, request: EgressRequest) -> None:
         site = self._site(request.vm)
         if site.run.dry:
@@ -59,6 +91,8 @@ class LedgerEgress:
         async with site.ledger.locked() as ledger:
             if not await self._owns(ledger, site, request):
                 raise Forbidden("This VM was superseded.")
+            if (await ledger.stream(_position(request))).last("intent"):
+                return
             verdict = await repeats.judge(ledger, site, _sandbox(request.vm), _shown(request))
             if not verdict.refusal:
                 intent = self._draft(request, "intent", facts | verdict.facts, _shown(request))
@@ -74,6 +108,7 @@ class LedgerEgress:
         attempt = (await ledger.stream(site.position)).last("intent", "retry", "rewound")
         return not request.command or attempt is None or attempt.facts.get("host") == self.host
 
+    @_patient
     async def complete(self, request: EgressRequest, outcome: Outcome) -> None:
         site = self._site(request.vm)
         draft = self._draft(request, "completion", {}, asdict(outcome))
@@ -85,10 +120,16 @@ class LedgerEgress:
                 "status": outcome.status,
             }
             if outcome.sent and outcome.status is None:
-                drafts = [effects.doubt(intent, f"It was sent, but no answer came: {outcome.error}")]
+                news = effects.doubt(intent, f"It was sent, but no answer came: {outcome.error}")
             else:
-                drafts = [replace(draft, facts=draft.facts | facts, position=effects.aftermath(intent))]
-            await ledger.append(drafts)
+                news = replace(draft, facts=draft.facts | facts, position=effects.aftermath(intent))
+            known = await ledger.at([draft.position, news.position], undone=True, bodies=False)
+            if all(entry.kind != news.kind for entry in known):
+                await ledger.append([news])
+
+
+def _position(request: EgressRequest) -> str:
+    return f"{_sandbox(request.vm)}@http:{request.id}"
 
 
 def _sandbox(vm: str) -> str:

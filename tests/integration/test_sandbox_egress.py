@@ -1,13 +1,16 @@
 """A guest's HTTP requests inside runs: each is in the ledger, and no loss of a VM sends one twice."""
 
+import asyncio
 import json
 import threading
+from contextlib import asynccontextmanager
 
 import pytest
 
-from perdure import Agent, Allow, Pipeline, Sandbox, tool
+from perdure import Agent, Allow, Pipeline, Sandbox, Unavailable, tool
 from perdure.activities.vm.custody import StoredLeases
 from perdure.store import Database, vms
+from perdure.store.ledger import Ledger
 from perdure.testing import eventually, reply
 from tests.processes import vmms
 from tests.sandboxing import LONG, hosting, kill_vmms, losing_vm, shell, turns
@@ -190,3 +193,56 @@ async def test_a_guest_whose_lease_has_passed_on_sends_nothing(harness, client, 
     await database.close()
     assert shop.orders == 1
     assert any("superseded" in str(entry.payload["error"]) for entry in await entries(run, "egress"))
+
+
+@pytest.mark.parametrize("killed_at", ["/gate", "/prices", "/orders"])
+async def test_a_guests_requests_wait_out_a_restart_of_postgresql(harness, client, model, shop, killed_at):
+    """The kill comes before an intent, before a GET's record, or between a POST and its completion."""
+    postgres = harness.stack.postgres
+
+    def answer(request):
+        if request.path == killed_at:
+            postgres.kill()
+        request.answer(f"{request.path} ".encode())
+
+    shop.pages.update(dict.fromkeys(("/gate", "/prices", "/orders"), answer))
+    # The guest does not wait for `/gate`, so its POST comes while the database is down.
+    model.script = turns(
+        shell(f"curl -s {shop.url}/prices; curl -s -m 1 {shop.url}/gate >/dev/null; {shop.order}")
+    )
+    async with hosting(harness, Pipeline("p", steps=[Agent("agent", sandbox=shop.sandbox)])):
+        run = await client.start("p")
+        try:
+            await eventually(lambda: not postgres.running, timeout=LONG)
+            await asyncio.sleep(3)
+        finally:
+            await postgres.restart()
+        assert (await run.result(LONG)).split() == ["/prices", "/orders"]
+    assert shop.orders == 1
+    assert [(effect.tool, effect.status) for effect in await run.effects()] == [("HTTP POST", "happened")]
+    assert len(await entries(run, "egress")) == 2
+
+
+async def test_a_request_whose_commit_was_not_acknowledged_is_recorded_and_sent_once(
+    harness, client, model, shop, monkeypatch
+):
+    locked, cut = Ledger.locked, set()
+
+    @asynccontextmanager
+    async def unacknowledged(self):
+        async with locked(self) as ledger:
+            yield ledger
+        if not self.connection:
+            made = {entry.seq for entry in await self.select("position LIKE '%@http:%'")}
+            if made - cut:
+                cut.update(made)
+                raise Unavailable("The connection was lost.")
+
+    model.script = turns(shell(f"curl -s {shop.url}/prices >/dev/null; {shop.order}"))
+    async with hosting(harness, Pipeline("p", steps=[Agent("agent", sandbox=shop.sandbox)])):
+        monkeypatch.setattr(Ledger, "locked", unacknowledged)
+        run = await client.start("p")
+        assert await run.result(LONG) == "hello"
+    recorded = [entry for entry in await run.ledger() if "@http:" in entry.position]
+    assert [entry.kind for entry in recorded] == ["egress", "intent", "completion"]
+    assert (shop.orders, cut) == (1, {entry.seq for entry in recorded})

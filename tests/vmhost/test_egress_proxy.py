@@ -192,6 +192,22 @@ async def test_an_unanswered_effect_is_in_doubt_and_an_unsent_one_is_not(guest, 
     assert (len(silent.seen), untrusted.seen) == (1, [])
 
 
+async def test_an_effect_is_not_sent_if_its_vm_stops_while_its_intent_waits(guest, serve, monkeypatch):
+    site, intend = serve(), guest.log.intend
+
+    async def outlived(request):
+        await guest.wake(site.host)
+        await intend(request)
+
+    await guest.wake({"host": site.host, "methods": ["POST"]})
+    monkeypatch.setattr(guest.log, "intend", outlived)
+    with pytest.raises(httpx2.TransportError):
+        await guest.request("POST", site.url)
+    await until(lambda: len(guest.log.entries) == 2)
+    kind, _, outcome = guest.log.entries[1]
+    assert (kind, outcome.sent, site.connections) == ("completion", False, 0)
+
+
 async def test_an_effect_under_way_is_completed_after_its_vm_stops(guest, serve):
     release = threading.Event()
     site = serve({"/": lambda reply: (release.wait(60), reply.answer(b"late"))})

@@ -24,6 +24,8 @@ MAX_BODY = 16 * 2**20
 MAX_REQUESTS = 10_000  # from the start of one command to the start of the next
 MAX_URL = 8192
 
+_STOPPED = "the VM stopped before the request was sent"
+
 
 class Body:
     """A request's body. It is read whole before the intent, so that the intent can name its hash."""
@@ -111,7 +113,7 @@ class Gate:
             rule = self.check(request)
             secret = await self._secret(rule)
             if self.is_closed():
-                raise Refused(503, "the VM stopped before the request was sent")
+                raise Refused(503, _STOPPED)
         except Refused as refusal:
             await self.record_refusal(request, refusal)
             raise
@@ -138,6 +140,10 @@ class Gate:
         if request.method not in READ_METHODS:
             await self._intend(entry)
             finish = self.log.complete
+            # The intent may have waited long for the database.
+            if self.is_closed():
+                await self._commit(finish(entry, Outcome(error=_STOPPED, sent=False)))
+                raise Refused(503, _STOPPED)
         try:
             response = await pool.handle_async_request(outgoing)
         except upstream.FAILURES as error:
