@@ -113,7 +113,11 @@ async def test_a_run_waits_for_a_host_that_can_wake_its_vm(harness, client, mode
                 assert await run.result(LONG) == "kept\n"
     assert (await machine_of(client, run)).host == "old"
     assert [entry.payload for entry in await entries(run, "error")] == ["The store did not answer."]
-    assert [len(await entries(run, kind)) for kind in ("blocked", "continued", "rewound")] == [1, 1, 0]
+    kinds = [each.kind for each in await run.ledger() if each.kind in ("blocked", "continued", "error")]
+    wait = ["blocked", "continued"]
+    # Temporal may give the try after the hiccup to the upgraded host, and then the run waits again.
+    assert kinds in ([*wait, "error"], [*wait, "error", *wait])
+    assert await entries(run, "rewound") == []
 
 
 @needs_root
