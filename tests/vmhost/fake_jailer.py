@@ -1,7 +1,7 @@
 """Stands in for `jailer` and `firecracker` where they are missing. It boots nothing.
 
 It writes down its arguments and every request in `calls.jsonl` beside itself, echoes on vsock, and fails
-the request whose path is in the file `fail`.
+the request whose path is in the file `fail`. With a file `last-words`, it prints that and exits.
 """
 
 import json
@@ -69,6 +69,8 @@ if __name__ == "__main__":
         print("v10.0.0")
     elif "--version" in sys.argv:
         print(f"Firecracker v{(HERE / 'release').read_text()}")
+    elif (HERE / "last-words").exists():
+        sys.exit((HERE / "last-words").read_text())
     else:
         note(argv=sys.argv[1:])
         os.chdir(Path(option("--chroot-base-dir"), "firecracker", option("--id"), "root"))

@@ -171,6 +171,14 @@ async def test_a_failed_boot_says_why_and_leaves_nothing(programs, machine):
     assert [path.name for path in machine.folder.iterdir()] == ["disk"]
 
 
+async def test_a_dynamically_linked_firecracker_is_named_as_the_cause(programs, machine):
+    words = "Failed to exec into Firecracker: No such file or directory (os error 2)"
+    (programs.folder / "last-words").write_text(words)
+    with pytest.raises(VmLost, match="must be statically linked"):
+        await FirecrackerDriver().boot(machine)
+    assert [path.name for path in machine.folder.iterdir()] == ["disk"]
+
+
 async def test_a_snapshot_needs_the_same_cpu_and_a_known_format(programs):
     driver = FirecrackerDriver()
     ours = replace(await driver.identity(), version="10.1.0")

@@ -37,6 +37,8 @@ OLDEST_RELEASE = (1, 16, 1)  # 1.16.0 can hang vsock after a restore
 _KERNEL_ARGUMENTS = "reboot=k pci=off i8042.noaux i8042.nomux i8042.dumbkbd swiotlb=noforce"
 _FAILED_WRITE = re.compile(r"Failed to execute (?:Out|Flush) virtio block request: (.*)")
 _BAD_SYSCALL = re.compile(r"intercepting a bad syscall \((\d{1,4})\)")
+# The jailer has just copied the program in, so the missing file is the dynamic loader.
+_NO_LOADER = "Failed to exec into Firecracker: No such file or directory"
 # Firecracker catches these signals, and exits with a code of its own.
 _DEATHS = {
     148: "Firecracker made a system call that its seccomp filter forbids",
@@ -150,6 +152,8 @@ class _Firecracker(Vmm):
                 writer.close()
                 return
             await asyncio.sleep(0.002)
+        if _NO_LOADER in self.process.console():
+            raise VmLost("Firecracker must be statically linked, as its release binaries are.")
         raise VmLost("Firecracker exited as it started.")
 
     async def connect(self) -> Stream:
