@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from perdure.vmhost import HostConfig, Spec, Vm, VmHost, VmLost
-from perdure.vmhost.drivers.firecracker import filtered_threads
 from perdure.vmhost.drivers.firecracker_jail import CGROUP_PARENT, CGROUP_ROOT, has_cgroups
 from tests.vmhost.sandbox import CACHE, PATIENCE, Sandbox, shell
 
@@ -40,8 +39,11 @@ async def test_firecracker_is_chosen_and_runs_unprivileged_in_its_jail(sandbox):
 
 
 async def test_every_thread_is_under_a_seccomp_filter(sandbox):
-    """This fails on a glibc or debug build, which is not fit for hostile code."""
-    threads = filtered_threads(sandbox.host.pid(sandbox.vm))
+    """The driver leaves seccomp on. What the filter allows is the build's choice, and /proc doesn't tell."""
+    threads = {
+        (task / "comm").read_text().strip(): "Seccomp:\t2" in (task / "status").read_text()
+        for task in Path(f"/proc/{sandbox.host.pid(sandbox.vm)}/task").iterdir()
+    }
     assert [threads[name] for name in ("firecracker", "fc_api", "fc_vcpu 0")] == [True] * 3
 
 

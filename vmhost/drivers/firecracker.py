@@ -122,7 +122,7 @@ class FirecrackerDriver(Driver):
             await vmm.wait_for_api()
             await vmm.api.limit_console()
             if first:
-                _warn_of_weak_setup(machine, process.pid)
+                _warn_of_weak_setup(machine)
             yield vmm
         except BaseException as error:
             await vmm.kill()
@@ -230,20 +230,7 @@ class _Firecracker(Vmm):
             await asyncio.wait([self._saving])
 
 
-def filtered_threads(pid: int) -> dict[str, bool]:
-    """For each thread's name, whether a seccomp filter confines it."""
-    threads = {}
-    # Threads, and the process, may end as we read.
-    with suppress(OSError):
-        for task in Path(f"/proc/{pid}/task").iterdir():
-            threads[(task / "comm").read_text().strip()] = "Seccomp:\t2" in (task / "status").read_text()
-    return threads
-
-
-def _warn_of_weak_setup(machine: Machine, pid: int) -> None:
-    # The API thread has its filter before it answers, and the others get theirs when the guest starts.
-    if filtered_threads(pid).get("fc_api") is False:
-        logger.warning("This Firecracker has no seccomp filters. Use one of its project's release binaries.")
+def _warn_of_weak_setup(machine: Machine) -> None:
     if not has_cgroups():
         logger.warning("No writable cgroup v2: Firecracker's own memory and CPU use will not be limited.")
     if machine.root.stat().st_dev != machine.folder.stat().st_dev:
