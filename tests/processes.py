@@ -13,6 +13,14 @@ def state(pid):
         return "Z"
 
 
+def command_line(pid):
+    """Its arguments, each ended by a zero byte. Empty once it has ended."""
+    try:
+        return Path(f"/proc/{pid}/cmdline").read_bytes()
+    except OSError:
+        return b""
+
+
 def alive(pids):
     return [pid for pid in pids if state(pid) not in "ZX"]
 

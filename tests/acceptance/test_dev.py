@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import socket
+import urllib.request
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -14,10 +15,10 @@ import pytest
 from perdure.settings import Settings
 from perdure.testing import eventually, reply
 from perdure.testing.harness import PERDURE, run_command
-from perdure.workers.devstack import Process, programs
+from perdure.workers.devstack import Process, claims, programs
 from perdure.workers.devstack.process import process_tree
 from perdure.workers.devstack.stack import USUAL_PORTS
-from tests.processes import alive, vmms
+from tests.processes import alive, command_line, vmms
 
 APP = Path(__file__).with_name("cli_app.py")
 
@@ -123,10 +124,13 @@ async def test_dev_avoids_busy_ports_keeps_its_runs_and_leaves_no_process(shell)
         # The other tests cover root. This is an ordinary account, with no capability, that can still read
         # root's Python and checkout.
         shell.prefix = ["unshare", "--map-user=1000", "--map-group=1000"]
+    busy = []
     with contextlib.ExitStack() as taken:
         for port in USUAL_PORTS.values():
+            # A port that another stack holds may be let go at any moment, so only ours count.
             with contextlib.suppress(OSError):
                 taken.enter_context(socket.create_server(("127.0.0.1", port)))
+                busy.append(port)
         stack = await shell.start_dev()
     addresses = [
         f"//{stack['TEMPORAL_ADDRESS']}",
@@ -136,7 +140,7 @@ async def test_dev_avoids_busy_ports_keeps_its_runs_and_leaves_no_process(shell)
     ]
     for address in map(urlsplit, addresses):
         assert address.hostname == "127.0.0.1"
-        assert address.port not in USUAL_PORTS.values()
+        assert address.port not in busy
 
     run, second = await asyncio.gather(
         shell.perdure("start", "shout", "--id", "kept", "--input", '{"text": "hi"}', "--wait"),
@@ -158,3 +162,25 @@ async def test_dev_avoids_busy_ports_keeps_its_runs_and_leaves_no_process(shell)
     await eventually(lambda: not alive(family))
     gone = await shell.perdure("env", "--json")
     assert (gone.code, gone.stdout) == (2, "")
+
+
+async def test_nobody_can_take_the_port_of_the_api_while_it_starts_or_restarts(shell):
+    identity = Path(shell.env["PERDURE_HOME"], "dev/identity.json")
+    starting = asyncio.create_task(shell.start_dev())
+    port = await eventually(
+        lambda: identity.exists() and json.loads(identity.read_bytes())["ports"].get("api"), timeout=120
+    )
+    free_at_start = claims.is_free(port)
+    stack = await starting
+    assert (stack["PERDURE_API_URL"], free_at_start) == (f"http://127.0.0.1:{port}", False)
+
+    (api,) = (pid for pid in process_tree(shell.dev.pid) if b"\0serve\0" in command_line(pid))
+    os.kill(api, signal.SIGKILL)
+    await eventually(lambda: not alive([api]))
+    assert not claims.is_free(port)
+
+    bearer = {"Authorization": f"Bearer {stack['PERDURE_API_TOKEN']}"}
+    request = urllib.request.Request(f"{stack['PERDURE_API_URL']}/v1/runs", headers=bearer)
+    with await asyncio.to_thread(urllib.request.urlopen, request, timeout=120) as answer:
+        assert answer.status == 200
+    assert "The API ended" in shell.dev.output()

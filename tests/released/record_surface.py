@@ -155,7 +155,7 @@ def commands(command, path="perdure"):
     options = [p for p in command.params if p.param_type_name == "option"]
     # An argument's name is only for the help, so it is known by its place.
     arguments = dict(enumerate((p for p in command.params if p not in options), 1))
-    has = [flag for p in options for flag in (*p.opts, *p.secondary_opts)]
+    has = [flag for p in options if not p.hidden for flag in (*p.opts, *p.secondary_opts)]
     needs = [p.opts[0] for p in options if p.required]
     has += [f"argument {place}" for place in arguments]
     needs += [f"argument {place}" for place, p in arguments.items() if p.required]

@@ -31,7 +31,9 @@ class _Server(uvicorn.Server):
         yield
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int, listener_fd: int | None) -> socket.socket:
+    if listener_fd is not None:
+        return socket.socket(fileno=listener_fd)
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -40,7 +42,9 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 @contextlib.asynccontextmanager
-async def api_server(settings: Settings, host: str = "127.0.0.1", port: int = 0) -> AsyncIterator[str]:
+async def api_server(
+    settings: Settings, host: str = "127.0.0.1", port: int = 0, listener_fd: int | None = None
+) -> AsyncIterator[str]:
     """Yields the URL that it listens at. On leaving, requests under way get `drain_seconds` to finish."""
     limits = ServerSettings.load()
     if settings.api_url and not settings.api_url.startswith(("http://", "https://")):
@@ -53,7 +57,7 @@ async def api_server(settings: Settings, host: str = "127.0.0.1", port: int = 0)
         await check_schema(database)
         await check_role(database)
 
-        listener = started.enter_context(_listen(host, port))
+        listener = started.enter_context(_listen(host, port, listener_fd))
         listening_at = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         client = Client(Link(settings, database), DEFAULT_TENANT, settings.task_queue)
         service = Service(settings, limits, database, client, (settings.api_url or listening_at).rstrip("/"))

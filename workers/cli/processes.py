@@ -59,6 +59,7 @@ def vmhost(ready_file: ReadyFile = None, log_level: LogLevel = Level.info) -> No
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8700,
+    listener_fd: Annotated[int | None, typer.Option(hidden=True, help="The dev stack's socket.")] = None,
     task_queue: TaskQueue = None,
     log_level: LogLevel = Level.info,
 ) -> None:
@@ -70,7 +71,7 @@ def serve(
     settings = load_settings(task_queue)
 
     async def listen() -> None:
-        async with api_server(settings, host, port) as url:
+        async with api_server(settings, host, port, listener_fd) as url:
             say(f"Ready: the API and the console are at {url}")
             await asyncio.Event().wait()
 

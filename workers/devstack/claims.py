@@ -19,13 +19,19 @@ LOOPBACK = "127.0.0.1"
 _SPARE_PORTS = range(20000, 32000)
 
 
-def free_port(preferred: int | None = None) -> int:
-    """`preferred` if nothing listens there, else some other free port."""
+def listen(preferred: int | None = None) -> socket.socket:
+    """A socket that listens on `preferred` if nothing else does, else on some other port."""
     spares = random.SystemRandom().sample(_SPARE_PORTS, 100)
-    for port in [preferred, *spares]:
-        if port and is_free(port):
-            return port
+    for port in filter(None, [preferred, *spares]):
+        with contextlib.suppress(OSError):
+            return socket.create_server((LOOPBACK, port))
     raise SetupError("Found no free port on the loopback interface.")
+
+
+def free_port(preferred: int | None = None) -> int:
+    """For a server that can't be handed a socket. Another process may take the port before it does."""
+    with listen(preferred) as listener:
+        return int(listener.getsockname()[1])
 
 
 def is_free(port: int) -> bool:

@@ -51,14 +51,16 @@ async def deployment(app: App | None, settings: Settings) -> AsyncIterator[Deplo
         }
         settings = point_at(stack.env | found_by)
 
-        port = stack.claim_port("api")
-        found_by["PERDURE_API_URL"] = f"http://{LOOPBACK}:{port}"
+        # Held here, so that no other process can take the port while the API loads or is started again.
+        listener = started.enter_context(stack.listener("api"))
+        found_by["PERDURE_API_URL"] = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
         found_by["PERDURE_API_TOKEN"] = await dev_token(settings)
         settings = point_at(stack.env | found_by)
 
-        serve = [*PERDURE, "serve", "--host", LOOPBACK, "--port", str(port)]
+        handed = listener.fileno()
+        serve = [*PERDURE, "serve", "--host", LOOPBACK, "--listener-fd", str(handed)]
         services = [
-            Process("The API", serve, log=stack.logs / "api.log", ready_text=READY),
+            Process("The API", serve, log=stack.logs / "api.log", ready_text=READY, pass_fds=[handed]),
             Process("The VM worker", [*PERDURE, "vmhost"], log=stack.logs / "vmhost.log", ready_text=READY),
         ]
         starting = [asyncio.create_task(service.start()) for service in services]

@@ -33,12 +33,14 @@ class Process:
         log: Path | None = None,
         env: Mapping[str, str] | None = None,
         ready_text: str | None = None,
+        pass_fds: Sequence[int] = (),
     ) -> None:
         self.name = name
         self.command = command
         self.log = log
         self.env = env
         self._ready_text = ready_text
+        self._pass_fds = pass_fds
         self._child: subprocess.Popen[bytes] | None = None
         self._tether: subprocess.Popen[bytes] | None = None
         self._frozen: list[int] = []
@@ -68,7 +70,7 @@ class Process:
 
     async def start(self) -> None:
         """Start the process, and return once it is ready."""
-        self._spawn()
+        self._spawn(pass_fds=self._pass_fds)
         await self._until_ready()
 
     async def wait(self) -> int:

@@ -6,7 +6,8 @@ import contextlib
 import json
 import os
 import secrets
-from collections.abc import Mapping
+import socket
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -108,11 +109,13 @@ class Stack:
             os.close(self._lock)
             self._lock = None
 
-    def claim_port(self, name: str) -> int:
-        """A free port for one more service, such as `api`: the one it had last time, if possible."""
-        self._identity.ports[name] = claims.free_port(self._preferred_port(name))
-        self._save_identity()
-        return self._identity.ports[name]
+    @contextlib.contextmanager
+    def listener(self, name: str) -> Iterator[socket.socket]:
+        """A socket for one more service, such as `api`: on the port that it had last time, if possible."""
+        with claims.listen(self._preferred_port(name)) as listener:
+            self._identity.ports[name] = listener.getsockname()[1]
+            self._save_identity()
+            yield listener
 
     def publish(self, extra: Mapping[str, str] | None = None) -> None:
         """Write `stack.json`, by which other commands find the stack. Call it once all is ready."""
