@@ -1,0 +1,270 @@
+"""A declared type, and the ways in which a value enters it, is stored, and is read back."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import SchemaValidator
+
+from perdure.values import masking, schemas
+from perdure.values import tree as trees
+from perdure.values.capturing import MOST_NOTES, capture, json_of
+from perdure.values.declared import Declared
+from perdure.values.decoding import Decoder
+from perdure.values.encoding import Encoder, by_serializer
+from perdure.values.json_schemas import adapter_and_schema
+from perdure.values.numbers import parse_number
+from perdure.values.problems import Misfit, inside, misfit_from, named
+from perdure.values.stored import Stored
+
+
+@contextmanager
+def _by_name() -> Iterator[None]:
+    """Whatever a validator or a serializer raises, the value is refused and the caller goes on."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise misfit_from(error) from None
+
+
+class Contract:
+    """Validators run when a value enters the type, in `load`, `parse` or `admit`, and not when it is read.
+
+    Every method raises `Misfit` for a value that it must refuse.
+    """
+
+    def __init__(self, annotation: Any, owner: str) -> None:
+        self.type = type(None) if annotation is None else annotation
+        self._adapter, self.schema = adapter_and_schema(self.type, owner)
+
+    @cached_property
+    def declared(self) -> Declared:
+        return Declared(self.type, self._adapter)
+
+    @cached_property
+    def _trusting(self) -> SchemaValidator:
+        return schemas.trusting(self.declared.schema)
+
+    @cached_property
+    def _unvalidated(self) -> SchemaValidator:
+        return schemas.unvalidated(self.declared.schema)
+
+    @property
+    def is_text(self) -> bool:
+        return self.type is str
+
+    def load(self, data: Any) -> Any:
+        """Validate JSON data, in which there may also be what `Stored.whole` puts back."""
+        with _by_name():
+            try:
+                text = json.dumps(data, ensure_ascii=False).encode()
+            except (TypeError, UnicodeEncodeError):
+                # Half a surrogate pair is text that models do produce, and pydantic's JSON parser refuses.
+                return self._adapter.validate_python(data, strict=False)
+            if "decimal" not in self.declared.kinds or not _has_long_numbers(data):
+                return self._adapter.validate_json(text)
+            # That parser reads each number as a float. Strict fields are still held to its rules.
+            if self.declared.is_strict:
+                self._adapter.validate_json(text)
+            return self._adapter.validate_python(data, strict=False)
+
+    def read_json(self, text: str) -> Any:
+        """JSON data that keeps every digit, if the type has a use for them. Raises `ValueError`."""
+        return json.loads(text, parse_float=parse_number if "decimal" in self.declared.kinds else None)
+
+    def parse(self, text: str) -> Any:
+        """Validate JSON text, such as a model's."""
+        return self.load(self.read_json(text))
+
+    def capture(self, value: Any) -> Stored:
+        """As `capture`, for a value that is meant to be of this type."""
+        captured = capture(value)
+        needs_type = captured.problem or (
+            captured.has_tree
+            and any(
+                each["$"] == "standin" and each["class"] in self.declared.by_label
+                for each in trees.nodes(captured.tree)
+            )
+        )
+        if needs_type and self.type is not Any:
+            with suppress(Misfit):
+                return self.store(value)
+        return masking.masked(captured, self.schema) if self.declared.has_secrets else captured
+
+    def admit(self, given: Stored) -> Stored:
+        """Validate a captured value and store it. An instance of a declared class is valid already."""
+        if given.problem:
+            raise Misfit(given.problem)
+        if given.type:
+            return self.refresh(given)
+        if not given.has_tree:
+            return self.store(self.load(given.data))
+        decoder = Decoder(self.declared)
+        with _by_name():
+            decoded = decoder.decode(given.tree, given.data)
+        if decoder.outdated:
+            return self.store(self._reread(given))
+        try:
+            with _by_name():
+                value = self._trusting.validate_python(decoded)
+                if decoder.built:
+                    # An instance may have been changed since it was validated, or made with no validation.
+                    self._check_fields(given)
+        except Misfit as refusal:
+            # As JSON, a tuple is a list and a UUID is text, even to a strict type.
+            try:
+                return self.store(self.load(given.whole()))
+            except Misfit as error:
+                raise (refusal if decoder.built else error) from None
+        # Where a type is declared, validation has made of another class what was declared. That is no loss.
+        return self.store(value, decoder.lost + decoder.converted * ("any" in self.declared.kinds))
+
+    def _check_fields(self, given: Stored) -> None:
+        fields = Decoder(self.declared, as_fields=True, rebuild=False).decode(given.tree)
+        try:
+            self._unvalidated.validate_python(fields)
+        except ValidationError:
+            # A validator may make a value that its field's type would not take.
+            if not self.declared.has_validators:
+                raise
+            self.load(given.whole())
+
+    def store(self, value: Any, lost: Sequence[str] = ()) -> Stored:
+        """Store a value of this type, which has been validated."""
+        encoder = Encoder(self.declared)
+        try:
+            tree = encoder.encode(value)
+        except Misfit as error:
+            if self.type is Any:
+                raise
+            return Stored(by_serializer(value, self.declared, "", error), {"type": self.declared.digest})
+        data = self._json(tree, value, encoder)
+        if encoder.undeclared or encoder.consumed:
+            decoder = Decoder(self.declared)
+            with _by_name():
+                kept = decoder.decode(tree, data)
+            encoder, lost = Encoder(self.declared), [*lost, *decoder.lost, *decoder.converted]
+            tree = encoder.encode(kept)
+            data = self._json(tree, kept, encoder)
+        notes = {"lost": list(dict.fromkeys(lost))[:MOST_NOTES]} if lost else {}
+        if self.declared.is_plain and self._json_is_enough(data, tree, encoder):
+            return Stored(data, notes or None)
+        return Stored(data, {"tree": tree, "type": self.declared.digest} | notes)
+
+    def _json(self, tree: Any, value: Any, encoder: Encoder) -> Any:
+        if (
+            self.declared.is_plain
+            and not encoder.tagged
+            and self.declared.kinds.isdisjoint(("json", "typed-dict"))
+        ):
+            return tree
+
+        def serialise() -> Any:
+            return self._adapter.dump_python(
+                value, mode="json", by_alias=True, round_trip=True, warnings=False
+            )
+
+        return json_of(tree, None if encoder.consumed else serialise)
+
+    def _json_is_enough(self, data: Any, tree: Any, encoder: Encoder) -> bool:
+        if self.type is Any:
+            return not encoder.tagged
+        try:
+            return json.dumps(Encoder().encode(self.load(data))) == json.dumps(tree)
+        except Misfit:
+            return False
+
+    def restore(self, stored: Stored) -> Any:
+        """The value that was stored. Each call gives a new copy."""
+        if stored.type == self.declared.digest and stored.has_tree:
+            with _by_name():
+                return Decoder(self.declared).decode(stored.tree, stored.data)
+        if stored.type == self.declared.digest or (self.declared.is_plain and not stored.has_tree):
+            return self.load(stored.data)
+        return self._reread(stored)
+
+    def refresh(self, stored: Stored) -> Stored:
+        """A stored value as this version of the type has it. It is the same object if nothing differs."""
+        if stored.type == self.declared.digest:
+            return stored
+        now = self.store(self.restore(stored), stored.lost)
+        # Release 0.1.0 wrote a set in any order.
+        if (
+            not now.exact
+            and not stored.exact
+            and not self._differences(stored.data, now.data, both_ways=True)
+        ):
+            return stored
+        return now
+
+    def correct(self, given: Stored) -> Stored:
+        """A person's correction. It is taken as written: validators may refuse it, but don't change it."""
+        if given.has_records:
+            return self.admit(given)
+        validated = self.admit(given)
+        if not self._differences(given.shown(), validated.shown()):
+            return validated
+        return self.store(self._reread(Stored(given.whole())))
+
+    def _reread(self, stored: Stored) -> Any:
+        """Read what an older type, a migration or release 0.1.0 wrote, where validators may have run.
+
+        It is read with them and without, and the reading that changes it least is taken.
+        """
+
+        def validated() -> Any:
+            return self.load(stored.whole())
+
+        def unvalidated() -> Any:
+            with _by_name():
+                fields = (
+                    Decoder(self.declared, as_fields=True).decode(stored.tree)
+                    if stored.has_tree
+                    else stored.data
+                )
+                return self._unvalidated.validate_python(fields)
+
+        readers: list[Callable[[], Any]] = (
+            [unvalidated, validated] if stored.has_tree else [validated, unvalidated]
+        )
+        was = stored.shown() if stored.has_tree else capture(stored.data).data
+        readings, refusals = [], {}
+        for read in readers:
+            try:
+                value = read()
+                now = self.store(value)
+            except Misfit as error:
+                refusals[read] = error
+                continue
+            changed = self._differences(was, now.shown() if stored.has_tree else now.data)
+            if not changed:
+                return value
+            readings.append((len(changed), value))
+        if not readings:
+            raise refusals[validated]
+        return min(readings, key=lambda reading: reading[0])[1]
+
+    def _differences(self, was: Any, now: Any, both_ways: bool = False) -> list[str]:
+        if not self.declared.kinds.isdisjoint(trees.SETS):
+            was, now = trees.unordered(was), trees.unordered(now)
+        return [*_changes(was, now, ""), *(_changes(now, was, "") if both_ways else ())]
+
+
+def _changes(was: Any, now: Any, path: str) -> Iterator[str]:
+    """The paths in the JSON `was` at which `now` has something else."""
+    if isinstance(was, list) and isinstance(now, list) and len(was) == len(now):
+        was, now = dict(enumerate(was)), dict(enumerate(now))
+    if isinstance(was, dict) and isinstance(now, dict):
+        for key, each in was.items():
+            yield from _changes(each, now.get(key, ...), inside(path, key))
+    elif was != now or isinstance(was, bool) != isinstance(now, bool):
+        yield named(path)
+
+
+def _has_long_numbers(data: Any) -> bool:
+    if isinstance(data, dict | list):
+        return any(map(_has_long_numbers, data.values() if isinstance(data, dict) else data))
+    return isinstance(data, float) and type(data) is not float

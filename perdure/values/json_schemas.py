@@ -1,0 +1,63 @@
+"""A type's JSON Schema, as models and clients get it, or the field for which it has none."""
+
+import dataclasses
+from contextlib import suppress
+from typing import Any, get_args, get_type_hints
+
+from pydantic import BaseModel, PydanticUserError, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+
+from perdure.errors import DefinitionError
+
+
+class _Generator(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        """Titles only repeat a field's name, and cost tokens on every call."""
+        return False
+
+    def json_or_python_schema(self, schema: Any) -> Any:
+        """Marks `Secret[T]` as pydantic marks `SecretStr`, so that a client knows what to mask."""
+        validator = schema["python_schema"].get("function", {}).get("function")
+        is_secret = getattr(validator, "__qualname__", "").startswith("Secret.")
+        return super().json_or_python_schema(schema) | (
+            {"format": "password", "writeOnly": True} if is_secret else {}
+        )
+
+
+def adapter_and_schema(annotation: Any, owner: str) -> tuple[TypeAdapter[Any], dict[str, Any]]:
+    if isinstance(annotation, int | float | list | dict | set | tuple | BaseModel):
+        raise DefinitionError(
+            f"{owner} takes a type, such as int or a pydantic model, not {annotation!r:.200}."
+        )
+    try:
+        adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+        return adapter, adapter.json_schema(schema_generator=_Generator)
+    except PydanticUserError as error:
+        field = _field_without_json(annotation)
+        raise DefinitionError(
+            f"{owner} uses a type that has no JSON form{f', in the field {field!r}' * bool(field)} "
+            f"({error.message.splitlines()[0]}). Use a pydantic model, a dataclass or plain JSON types."
+        ) from None
+
+
+def _field_without_json(annotation: Any, seen: tuple[Any, ...] = ()) -> str:
+    """The path of the first field of a record whose type has no JSON Schema, or ""."""
+    if annotation in seen:
+        return ""
+    for inner in get_args(annotation):
+        if found := _field_without_json(inner, (*seen, annotation)):
+            return found
+    if not isinstance(annotation, type) or not hasattr(annotation, "__annotations__"):
+        return ""
+    hints: dict[str, Any] = {}
+    if issubclass(annotation, BaseModel):
+        hints = {name: field.rebuild_annotation() for name, field in annotation.model_fields.items()}
+    elif dataclasses.is_dataclass(annotation) or issubclass(annotation, dict):
+        with suppress(NameError):
+            hints = get_type_hints(annotation, include_extras=True)
+    for name, hint in hints.items():
+        try:
+            TypeAdapter(hint).json_schema()
+        except PydanticUserError:
+            return f"{name}.{_field_without_json(hint, (*seen, annotation))}".rstrip(".")
+    return ""

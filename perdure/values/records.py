@@ -1,0 +1,100 @@
+"""Takes models and dataclasses apart, and puts them together again without running their validators."""
+
+import contextlib
+import copy
+import dataclasses
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from pydantic import BaseModel, RootModel
+
+
+class Fields(dict[str, Any]):
+    """A stored record whose class has changed since: its fields, under the keys that its JSON has."""
+
+    class_name = ""
+    unset: Collection[str] = ()
+    private: Mapping[str, Any] = {}
+
+
+def is_record(kind: type) -> bool:
+    return issubclass(kind, BaseModel) or dataclasses.is_dataclass(kind)
+
+
+def field_names(kind: Any) -> list[str]:
+    if issubclass(kind, BaseModel):
+        return list(kind.model_fields)
+    return [field.name for field in dataclasses.fields(kind)]
+
+
+def fields(value: Any) -> dict[str, Any]:
+    names = field_names(type(value))
+    if isinstance(value, BaseModel):
+        return {name: value.__dict__[name] for name in names if name in value.__dict__}
+    return {name: getattr(value, name) for name in names if hasattr(value, name)}
+
+
+def private(value: Any) -> dict[str, Any]:
+    """A model's private attributes, or what a dataclass has set on itself beside its fields."""
+    if isinstance(value, BaseModel):
+        return dict(getattr(value, "__pydantic_private__", None) or {})
+    names = field_names(type(value))
+    state = getattr(value, "__dict__", {})
+    return {name: each for name, each in state.items() if name not in names and not name.startswith("__")}
+
+
+def build(
+    kind: Any,
+    given: dict[str, Any],
+    extra: dict[str, Any],
+    unset: Collection[str],
+    own: Mapping[str, Any],
+    derive: bool = False,
+) -> Any:
+    """With `derive`, the class's post-init hook makes the private state that was not stored.
+
+    It runs on a copy, since it may change fields too, and they have been through it already.
+    """
+    if derive and (hasattr(kind, "__post_init__") or getattr(kind, "__pydantic_post_init__", None)):
+        scratch = build(kind, copy.deepcopy(given), extra, unset, {})
+        if issubclass(kind, BaseModel):
+            object.__setattr__(scratch, "__pydantic_private__", None)
+            scratch.model_post_init(None)
+        else:
+            # One that takes an InitVar can't be called again.
+            with contextlib.suppress(TypeError):
+                scratch.__post_init__()
+        own = private(scratch) | dict(own)
+    value = object.__new__(kind)
+    state = (
+        _model_state(kind, given, extra, unset, own)
+        if issubclass(kind, BaseModel)
+        else {**extra, **own, **given}
+    )
+    for name, each in state.items():
+        object.__setattr__(value, name, each)
+    return value
+
+
+def _model_state(
+    kind: type[BaseModel],
+    given: dict[str, Any],
+    extra: dict[str, Any],
+    unset: Collection[str],
+    own: Mapping[str, Any],
+) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name, field in kind.model_fields.items():
+        if name in given:
+            values[name] = given[name]
+        elif not field.is_required():
+            values[name] = field.get_default(call_default_factory=True, validated_data=values)
+    state: dict[str, Any] = {"__dict__": values, "__pydantic_fields_set__": {*given, *extra} - {*unset}}
+    if not issubclass(kind, RootModel):
+        state["__pydantic_extra__"] = extra if extra or kind.model_config.get("extra") == "allow" else None
+        state["__pydantic_private__"] = None
+    if kind.__private_attributes__:
+        state["__pydantic_private__"] = {
+            name: own[name] for name in kind.__private_attributes__ if name in own
+        }
+    return state
