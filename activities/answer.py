@@ -1,20 +1,17 @@
 """An agent's final reply: validated against its contract and written, or sent back with the errors."""
 
-import json
 import re
 from typing import Any
-
-from pydantic import ValidationError
 
 from perdure.activities import basis, groups, workspace
 from perdure.activities.site import Site
 from perdure.context.conversation import frame_of
 from perdure.definitions import Agent, File
-from perdure.definitions.files import files_in
-from perdure.definitions.values import problems
+from perdure.definitions.files import files_in, holds_files
 from perdure.messages.calls import Outcome
 from perdure.messages.positions import position_of
 from perdure.store.entries import Entry, Stream
+from perdure.values import Misfit
 
 _MOST_CORRECTIONS = 3
 _FENCED = re.compile(r"```[a-zA-Z]*\n(.*)```", re.DOTALL)
@@ -41,10 +38,13 @@ async def conclude(site: Site, agent: Agent, stream: Stream, reply: Entry) -> Ou
         value = _parse(agent, reply.payload)
         if not await _attach_files(site, stream, list(files_in(value)), reads):
             return Outcome(state="files")
+        stored = agent.writes.store(value)
     except _Invalid as problem:
         return await _send_back(site, stream, str(problem))
+    except Misfit as error:
+        await site.fail(f"The answer of {site.path} can't be stored:", str(error))
     write = await site.write(
-        agent.writes.dump(value),
+        stored,
         reads + await groups.results(site),
         compressed=frame.facts.get("compressed"),
         footprint=frame.facts["footprint"],
@@ -69,14 +69,14 @@ def _parse(agent: Agent, reply: dict[str, Any]) -> Any:
     fenced = _FENCED.search(text) if not text.lstrip().startswith(("{", "[", '"')) else None
     syntax = None
     try:
-        data = json.loads(fenced[1] if fenced else text)
+        data = agent.writes.read_json(fenced[1] if fenced else text)
     except (ValueError, RecursionError) as error:
         data, syntax = text.strip(), f"it is not valid JSON ({error})"
     try:
         # Text that is not JSON may still be right, for a contract such as Literal["yes", "no"].
         return agent.writes.load(data)
-    except ValidationError as error:
-        raise _Invalid(syntax or problems(error)) from None
+    except Misfit as error:
+        raise _Invalid(syntax or str(error)) from None
 
 
 async def _send_back(site: Site, stream: Stream, problem: str) -> Outcome:
@@ -96,8 +96,8 @@ def _given_files(site: Site, reads: list[Entry]) -> list[File]:
     for write in reads:
         name = write.facts["partition"].partition("[")[0]
         contract = site.pipeline.contracts.get(name)
-        if contract and contract.holds_files:
-            found += [file for file in files_in(site.typed(name, site.value(write))) if file.sha256]
+        if contract and holds_files(contract):
+            found += [file for file in files_in(site.typed_write(write)) if file.sha256]
     return found
 
 

@@ -1,21 +1,18 @@
 """A tool call as the model asked for it, read from the reply in the ledger."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import ValidationError
-
 from perdure.activities import workspace
 from perdure.activities.site import Answer, Site
 from perdure.context.conversation import frame_of
-from perdure.definitions.values import Contract, problems
 from perdure.messages.calls import Outcome
 from perdure.messages.positions import position_of
 from perdure.store.database import Behind
 from perdure.store.entries import Draft, Entry, Stream
 from perdure.store.ledger import Ledger
+from perdure.values import Contract, Misfit, Stored
 
 
 @dataclass(frozen=True)
@@ -62,14 +59,21 @@ class AskedCall:
         problem = self.recorded.get("problem")
         if problem is None:
             try:
-                loaded = contract.load(json.loads(self.recorded["arguments"]))
-            except ValidationError as error:
-                problem = f"The arguments do not fit: {problems(error)}"
+                loaded = contract.parse(self.recorded["arguments"])
+            except Misfit as error:
+                problem = f"The arguments do not fit: {error}"
         if problem:
             raise Answer(await self.complete(f"Not run. {problem}.", self._withdrawal(), outcome="invalid"))
         if not self.stream.entries and await workspace.rewound_since(self.site, self.frame):
             raise Answer(await self.complete(workspace.STALE_CALL, outcome="stale"))
         return loaded
+
+    async def stored(self, contract: Contract, arguments: Any) -> Stored:
+        """Arguments that fit but can't be stored are the type's fault, which no model can mend."""
+        try:
+            return contract.store(arguments)
+        except Misfit as error:
+            await self.site.fail(f"The arguments of {self.name} can't be stored:", str(error))
 
     def _withdrawal(self) -> list[Draft]:
         return self.stream.withdrawal("the call no longer fits the tool's parameters", self.site.ref.epoch)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from perdure.activities import faults
+from perdure.activities.approvals import own_effects
 from perdure.activities.site import Answer, Site
 from perdure.messages.calls import Outcome
 from perdure.store import requests
 from perdure.store.entries import Draft, Entry, Stream
+from perdure.values import Stored
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Asked:
     @property
     def said(self) -> dict[str, Any]:
         return self.last.payload or {}
+
+    @property
+    def happened(self) -> Stored:
+        return self.last.value_in("happened")
 
     def waiting(self) -> Answer:
         kind = self.request.facts["kind"]
@@ -72,6 +78,7 @@ def park_first(site: Site) -> None:
 
 async def open_request(site: Site, stream: Stream, request: Draft, before: Sequence[Draft] = ()) -> NoReturn:
     park_first(site)
+    await own_effects.before_wait(site)
     *_, entry = await site.commit([*before, request], stream)
     faults.reach("after_request", site.ref, entry.facts.get("tool", site.name))
     raise Asked(entry, "open", entry, entry.facts.get("expires")).waiting()

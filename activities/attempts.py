@@ -12,15 +12,16 @@ from typing import Any
 from temporalio import activity
 
 from perdure.activities import asking, calling, events, faults, late, limits
+from perdure.activities.approvals import holding, own_effects
 from perdure.activities.calling import Result
-from perdure.activities.serving import try_again
-from perdure.activities.site import Site
+from perdure.activities.site import Site, try_again
 from perdure.definitions.functions import Function
 from perdure.errors import Conflict, Unavailable
 from perdure.messages.plan import Effect
-from perdure.store import effects, payloads
+from perdure.store import effects, waits
 from perdure.store.database import Moved, Superseded
 from perdure.store.entries import Draft, Entry, Stream
+from perdure.values import Contract, Misfit, Stored
 
 # A call that kills its worker must not be tried for ever.
 MAX_CRASHES = 10
@@ -48,18 +49,18 @@ class Invocation:
     tool: str
     effect: Effect
     function: Function
-    arguments: Any
-    values: dict[str, Any]
+    arguments: Stored
+    values: calling.Values
     timeout: float
     retries: int
     key_ttl: float | None = None
     reconcile: Function | None = None
+    # The type that the function says it returns.
+    returns: Contract | None = None
     # For a step. Its failure fails the run but does not settle the call, so `retry` can run it again.
     resumable: bool = False
     # Entries to commit together with a successful completion.
-    finish: Callable[[Any], Awaitable[list[Draft]]] | None = None
-    # Why a result that a person gives is unusable, if it is.
-    vet: Callable[[Any], str | None] | None = None
+    finish: Callable[[Stored], Awaitable[list[Draft]]] | None = None
     # Entries to commit just before the completion, whatever its outcome.
     witness: Callable[[Result], list[Draft]] | None = None
     _writing: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -74,6 +75,11 @@ class Invocation:
     def _changes_world(self) -> bool:
         # The class at the time of the intent governs, whatever the code says now.
         return self.intent.facts["effect"] in ("idempotent", "once")
+
+    @property
+    def _needs_approvals(self) -> bool:
+        """An undo is outside the plan, and no approval holds it back."""
+        return self._changes_world and not self.stream.position.startswith("!")
 
     def draft(self, kind: str, facts: dict[str, Any], payload: Any = ..., topic: str | None = None) -> Draft:
         return self.site.draft(kind, facts, payload, topic=topic, position=self.stream.position)
@@ -94,13 +100,19 @@ class Invocation:
         )
 
     async def attempt(
-        self, commit: Callable[[Sequence[Draft]], Awaitable[Any]] | None = None, **facts: Any
+        self,
+        commit: Callable[[Sequence[Draft]], Awaitable[Any]] | None = None,
+        checked: bool = True,
+        **facts: Any,
     ) -> Entry:
-        """Open an attempt, through `commit` if an approval is spent on it, and see it through."""
+        """Open an attempt, through `commit` if an approval is spent on it, and see it through.
+
+        `checked` says that the approvals which cover it are known to hold.
+        """
         intent = self.stream.last("intent")
         if intent and (refusal := await limits.retry_refusal(self.site, self.tool, self._changes_world)):
             return await self.settle(Result("refused", refusal))
-        if intent and intent.hash and not payloads.same(intent.payload, self.arguments):
+        if intent and intent.hash and not intent.value.same(self.arguments):
             message = f"The arguments of {self.tool} differ from those of its intent, entry {intent.seq}."
             await self.site.fail(
                 message, "Deploy code that gives the recorded arguments, then retry the run."
@@ -118,19 +130,37 @@ class Invocation:
         # An effect that has begun is seen through and recorded, even if Temporal gives up on the activity.
         work = self.site.runtime.detach(self._call())
         try:
-            return await asyncio.shield(work)
+            entry = await asyncio.shield(work)
         except asyncio.CancelledError:
             details = activity.cancellation_details()
             if details and (details.cancel_requested or details.worker_shutdown):
                 await asyncio.wait([work], timeout=_GRACE_SECONDS)
                 work.cancel()
             raise
+        if checked and self._needs_approvals and entry.facts["outcome"] == "ok":
+            await own_effects.after_effect(self.site, entry)
+        return entry
+
+    async def _attempt_again(self, **facts: Any) -> Entry:
+        checked = self._needs_approvals and not await self._follows_crash_at_once()
+        if checked:
+            await holding.hold_for_retry(self.site, self.stream)
+        return await self.attempt(checked=checked, **facts)
+
+    async def _follows_crash_at_once(self) -> bool:
+        """Such an attempt is not checked again: the call may itself have changed what was approved."""
+        last = [entry for entry in self.stream if entry.kind not in ("progress", "stalled")][-1]
+        if last.kind not in ("intent", "retry"):
+            return False
+        return (
+            await self.site.ledger.now() - self.stream.entries[-1].at
+        ).total_seconds() < waits.STILL_SECONDS
 
     async def _call(self) -> Entry:
         attempts = self.stream.all("intent", "retry")
         progress = self.stream.last("progress")
         key = self.intent.facts.get("key", "")
-        resumed = progress and progress.payload
+        resumed = progress and calling.UNTYPED.restore(progress.value)
         call = await calling.make_call(
             self.site, self.function, key, len(attempts), resumed, self._save_progress
         )
@@ -141,10 +171,15 @@ class Invocation:
         straggler = straggle if self._changes_world else None
         self.site.runtime.keys_in_use.add(key)
         try:
-            result = await calling.perform(self.function, self.values, call, self.timeout, straggler)
+            result = await calling.perform(
+                self.function, self.values(), call, self.timeout, straggler, self.returns
+            )
         finally:
             self.site.runtime.keys_in_use.discard(key)
         faults.reach("after_call", self.site.ref, self.tool)
+        if result.stored.problem and not self._changes_world and (self.resumable or not result.too_large):
+            # Nothing is recorded of it, so a retry of the run makes the call again.
+            await self.site.fail(f"{self.tool} returned a value that can't be stored:", result.stored.problem)
         async with self._writing:
             entry = await self._record(attempts[-1], result)
         if entry.kind == "completion" or entry.facts.get("final"):
@@ -155,7 +190,7 @@ class Invocation:
             raise try_again(f"{self.tool} failed; see ledger entry {entry.seq}.", calling.backoff(failures))
         raise Moved
 
-    async def _save_progress(self, value: Any) -> None:
+    async def _save_progress(self, value: Stored) -> None:
         async with self._writing:
             try:
                 await self.site.commit([self.draft("progress", {}, value)], self.stream)
@@ -195,8 +230,8 @@ class Invocation:
         else:
             before = [*before, *(self.witness(result) if self.witness else ())]
             observed = self.intent.facts["effect"] == "read" and result.outcome != "error"
-            draft = self.draft("completion", facts, result.value, topic="read" if observed else None)
-            after = await self.finish(result.value) if self.finish and result.outcome == "ok" else []
+            draft = self.draft("completion", facts, result.stored, topic="read" if observed else None)
+            after = await self.finish(result.stored) if self.finish and result.outcome == "ok" else []
         return (await self.site.commit([*before, draft, *after], self.stream))[len(before)]
 
     async def recover(self) -> Entry:
@@ -208,7 +243,7 @@ class Invocation:
             before = [late.settled(asked.request)] if asked and unused else []
             before += [self.draft("continued", {})] if self.stream.last("waiting") else []
             outcome = news.facts.get("outcome", "ok")
-            return await self.settle(Result(outcome, news.payload), before, by=news.kind)
+            return await self.settle(Result.of(news.value, outcome), before, by=news.kind)
         if asked and asked.state != "void":
             return await self._follow_person(asked)
         last = self.stream.last("error", "deferred", after=attempt.seq)
@@ -219,14 +254,14 @@ class Invocation:
             )
             if event is not None:
                 before = [self.draft("continued", {})]
-                return await self.settle(Result("ok", event.payload), before, by="event")
+                return await self.settle(Result.of(event.value), before, by="event")
             timeout = Result("error", "Its callback did not come in time.", timed_out=True)
             await self.settle(timeout, [self.draft("continued", {})], gave_up=True)
             raise Moved
         if last is None:
             yield_to_newer(attempt)
         if await self._may_repeat() and self._tries_left() and not (last and last.facts.get("gave_up")):
-            return await self.attempt()
+            return await self._attempt_again()
         why = str(last.payload) if last else "Its worker stopped before the result was recorded."
         if not self._changes_world:
             return await self.settle(Result("error", f"Error: {why}"), final=True)
@@ -273,12 +308,14 @@ class Invocation:
         asking_next = self.reconcile is None or self.stream.entries[-1].kind == "reconciled"
         if self.reconcile and not asking_next:
             call = await calling.make_call(self.site, self.reconcile, self.intent.facts["key"])
-            found = await calling.perform(self.reconcile, self.values, call, self.timeout)
+            found = await calling.perform(
+                self.reconcile, self.values(), call, self.timeout, returns=self.returns
+            )
             if found.outcome == "ok" and found.value is not None:
                 return await self.settle(found, by="reconcile")
             if found.outcome == "refused" and trust_absence:
                 if self._tries_left():
-                    return await self.attempt(by="reconcile")
+                    return await self._attempt_again(by="reconcile")
                 return await self.settle(
                     Result("refused", f"Error: it did not happen. {why}"), by="reconcile"
                 )
@@ -297,15 +334,25 @@ class Invocation:
         if asked.state == "open":
             raise asked.waiting()
         if asked.last.facts.get("retry"):
-            return await self.attempt(by="person")
+            return await self._attempt_again(by="person")
         if asked.state == "rejected":
             return await self.settle(
                 Result("refused", f"Error: it did not happen. {asked.refusal()}"), by="person"
             )
-        value = asked.said["happened"]
-        if self.vet and (problem := self.vet(value)):
+        value = asked.happened
+        # A worker that lacked the code may have recorded it unchecked.
+        if problem := self.misfit(value):
             await self.site.commit(
                 [late.settled(asked.request, f"The result given was unusable: {problem}.")], self.stream
             )
             raise Moved
-        return await self.settle(Result("ok", value), by="person")
+        return await self.settle(Result.of(value), by="person")
+
+    def misfit(self, result: Stored) -> str | None:
+        """Why a step could not write this result, if it could not."""
+        try:
+            if self.resumable and self.returns:
+                self.returns.admit(result)
+        except Misfit as error:
+            return str(error)
+        return None

@@ -26,7 +26,7 @@ class Basis:
             write.facts["partition"]: {
                 "version": write.facts["version"],
                 "seq": write.seq,
-                "value": write.payload,
+                "value": write.value.shown(),
             }
             for write in self.reads.values()
         }
@@ -75,10 +75,12 @@ async def differences(
         changes.append(
             {"kind": "policy", "name": "policy", "was": shown["policy"], "now": site.pipeline.policy}
         )
+    if shown.get("rehearsal") and not site.run.dry:
+        changes.append({"kind": "rehearsal", "name": "rehearsal", "was": True, "now": False})
     writes = await partitions.current(ledger, shown["partitions"])
     for name, then in shown["partitions"].items():
         if name not in writes or writes[name].seq != then["seq"]:
-            now = writes[name].payload if name in writes else None
+            now = writes[name].value.shown() if name in writes else None
             changes.append({"kind": "partition", "name": name, "was": then["value"], "now": now})
     hashes = await workspaces(ledger, shown["workspaces"])
     for name, then in shown["workspaces"].items():

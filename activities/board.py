@@ -40,7 +40,7 @@ async def brief(site: Site, board: Board, material: Material, room: int) -> list
 async def watch(site: Site, board: Board, asked: AskedCall, call: Invocation) -> None:
     """Tell an agent that a call has failed before, in place of making it. Remember how it turns out."""
     contents = await current(site, board)
-    key = f"call:{site.ledger.digest([call.tool, call.arguments])}"
+    key = f"call:{site.ledger.digest([call.tool, call.arguments.data])}"
     changes = Changes(site, board, contents)
     # Once a call has been asked about or begun, it must be seen through.
     if not asked.stream.entries and (warning := changes.warning(key)):
@@ -54,7 +54,7 @@ def _remember(
 ) -> list[Draft]:
     if result.outcome == "ok":
         return [change(site, board, "mended", key=key)] if key in contents.failures else []
-    what = f"{call.tool}({parts.clip(payloads.as_text(call.arguments), 300)})"
+    what = f"{call.tool}({parts.clip(payloads.as_text(call.arguments.data), 300)})"
     why = parts.clip(parts.text_of(result.value), 500)
     return [change(site, board, "failure", key=key, what=what, why=why)]
 

@@ -92,7 +92,7 @@ def _source(site: Site, alias: str, write: Entry) -> Source:
         heading += "; corrected by a person" * bool(facts.get("corrected"))
         heading += "; made from compressed input, so it may lack details" * bool(facts.get("compressed"))
         heading += ")"
-    return Source(heading, parts.text_of(site.value(write)), write.seq, mission=alias in _MISSION)
+    return Source(heading, parts.text_of(site.value(write).data), write.seq, mission=alias in _MISSION)
 
 
 def _when(entry: Entry) -> str:

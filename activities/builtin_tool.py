@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from perdure.activities.asked_call import AskedCall
-from perdure.definitions.actions import Tool, by_name
-from perdure.definitions.values import Contract
+from perdure.definitions.actions import Tool
+from perdure.definitions.arguments import by_name
 from perdure.messages.calls import Outcome
+from perdure.values import Contract
 
 
 @dataclass(frozen=True)

@@ -3,20 +3,23 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
-
-from pydantic import ValidationError
+from typing import Any, Literal, Self
 
 from perdure.activities import extensions, secrets
 from perdure.activities.site import Site, blocked
 from perdure.definitions import Action, Call, File, Later, Step
-from perdure.definitions.actions import by_name
+from perdure.definitions.arguments import by_name
 from perdure.definitions.files import MAX_FILE_BYTES
-from perdure.definitions.functions import Function, seconds
-from perdure.definitions.values import as_json, problems
+from perdure.definitions.functions import Function
+from perdure.definitions.options import seconds
 from perdure.errors import InvalidInput, ToolError
 from perdure.store import files, payloads
 from perdure.store.entries import Entry
+from perdure.values import Contract, Misfit, Stored, capture
+from perdure.values.capturing import unstorable
+
+# The type of a checkpoint, which nothing declares.
+UNTYPED = Contract(Any, "A checkpoint")
 
 
 @dataclass(frozen=True)
@@ -31,21 +34,35 @@ class Result:
     outcome: Literal["ok", "refused", "error", "later"]
     value: Any
     timed_out: bool = False
+    exact: dict[str, Any] | None = field(default=None, repr=False)
+    too_large: bool = False
+
+    @classmethod
+    def of(cls, stored: Stored, outcome: Literal["ok", "refused"] = "ok", too_large: bool = False) -> Self:
+        return cls(outcome, stored.data, exact=stored.exact, too_large=too_large)
+
+    @property
+    def stored(self) -> Stored:
+        return Stored(self.value, self.exact)
 
 
 @dataclass
 class _Services:
     site: Site
     secrets: Mapping[str, str]
-    progress: Callable[[Any], Awaitable[None]] | None
+    progress: Callable[[Stored], Awaitable[None]] | None
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
 
     def secret(self, name: str) -> str | None:
         return self.secrets.get(name)
 
     async def save_progress(self, value: Any) -> None:
+        try:
+            stored = UNTYPED.store(value)
+        except Misfit as error:
+            raise InvalidInput(f"The checkpoint can't be stored: {error}.") from None
         if self.progress:
-            await self.progress(self.redact(as_json(value)))
+            await self.progress(payloads.checked(self.redact(stored), "The checkpoint"))
 
     async def read_file(self, file: File) -> bytes:
         return await files.load(self.site.ledger, file.sha256)
@@ -65,8 +82,8 @@ class _Services:
             pass
         return asyncio.run_coroutine_threadsafe(work, self.loop).result()
 
-    def redact(self, value: Any) -> Any:
-        return secrets.redact(value, self.secrets)
+    def redact(self, value: Stored) -> Stored:
+        return value.rewritten(lambda data: secrets.redact(data, self.secrets)) if self.secrets else value
 
 
 async def make_call(
@@ -75,7 +92,7 @@ async def make_call(
     key: str,
     attempt: int = 1,
     resumed: Any = None,
-    progress: Callable[[Any], Awaitable[None]] | None = None,
+    progress: Callable[[Stored], Awaitable[None]] | None = None,
 ) -> Call | None:
     if not function.wants(Call):
         return None
@@ -89,9 +106,10 @@ async def perform(
     call: Call | None,
     timeout: float,
     straggler: Callable[["asyncio.Task[Result]"], None] | None = None,
+    returns: Contract | None = None,
 ) -> Result:
     """A thread can't be stopped. If a sync function is given up on, `straggler` gets its task."""
-    work = asyncio.create_task(_run(function, values, call))
+    work = asyncio.create_task(_run(function, values, call, returns))
     try:
         await asyncio.wait([work], timeout=timeout)
         if work.done() and not work.cancelled():
@@ -108,37 +126,75 @@ async def perform(
             work.cancel()
 
 
-async def _run(function: Function, values: Mapping[str, Any], call: Call | None) -> Result:
+async def _run(
+    function: Function, values: Mapping[str, Any], call: Call | None, returns: Contract | None
+) -> Result:
     services = call and call._services
     redact = services.redact if isinstance(services, _Services) else lambda value: value
+
+    def said(text: str) -> str:
+        return str(redact(Stored(secrets.masked(text, values))).data)
+
     try:
         returned = await function.run(values, call)
         if isinstance(returned, Later):
             return Result("later", seconds(returned.timeout, "Later: timeout"))
     except ToolError as error:
-        return Result("refused", redact(f"Error: {error}"))
+        return Result("refused", said(f"Error: {error}"))
     except (Exception, SystemExit) as error:
-        return Result("error", redact(f"{type(error).__name__}: {error}")[:10_000])
-    value = redact(as_json(returned))
-    if (size := len(payloads.encode(value))) > payloads.MAX_PAYLOAD_BYTES:
-        value = f"It succeeded, but its result of {size} bytes is over the limit of 32 MiB and was not kept."
-    return Result("ok", value)
+        return Result("error", said(f"{type(error).__name__}: {error}")[:10_000])
+    value = redact(returns.capture(returned) if returns else capture(returned))
+    if (size := len(payloads.encode(value.data))) > payloads.MAX_PAYLOAD_BYTES:
+        return Result.of(unstorable(f"its {size} bytes are over the limit of 32 MiB"), too_large=True)
+    return Result.of(value)
 
 
 def backoff(failures: int) -> float:
     return float(min(0.5 * 2 ** min(failures - 1, 10), 60))
 
 
-async def recorded(site: Site, intent: Entry) -> tuple[Action, dict[str, Any]]:
+Values = Callable[[], dict[str, Any]]
+
+
+def values_of(site: Site, action: Action, arguments: Stored) -> Values:
+    """Makes the typed arguments anew for each hook, so that none can change what the call gets."""
+
+    def values() -> dict[str, Any]:
+        if isinstance(action, Step):
+            return action.function.bound | site.typed_arguments(arguments)
+        try:
+            return action.function.bound | by_name(action.arguments.restore(without_bound(action, arguments)))
+        except Misfit as error:
+            raise blocked(f"The recorded arguments of {action.name!r} no longer fit it ({error}).") from None
+
+    # Once now, so that arguments which don't fit block the run before anything is asked or begun.
+    unused = [values()]
+    return lambda: unused.pop() if unused else values()
+
+
+def without_bound(action: Action, arguments: Stored) -> Stored:
+    """Release 0.1.0 recorded what a partial had fixed among the arguments."""
+    bound = action.function.bound
+    if arguments.exact or not bound:
+        return arguments
+    fixed = {name: capture(bound[name], read_iterators=False).data for name in bound.keys() & arguments.data}
+    return Stored({name: data for name, data in arguments.data.items() if data != fixed.get(name, ...)})
+
+
+def typed_result(action: Action, result: Stored) -> Any:
+    """A recorded result as the type that the action returns, for its hooks. Raises `Misfit`."""
+    return action.result.restore(action.result.admit(result))
+
+
+async def recorded(site: Site, intent: Entry) -> tuple[Action, Values]:
     """Today's code for an earlier call, and that call's arguments."""
     origin = site.at(intent.step or "")
-    if origin.node.kind == "step":
-        return origin.code(Step), origin.typed_arguments(intent.payload)
     name = intent.facts["tool"]
-    tool = (await extensions.agent_at(origin)).tools.get(name)
-    if tool is None:
+    action = (
+        origin.code(Step)
+        if origin.node.kind == "step"
+        else (await extensions.agent_at(origin)).tools.get(name)
+    )
+    if action is None:
         raise blocked(f"The agent {origin.name!r} no longer has the tool {name!r}.")
-    try:
-        return tool, by_name(tool.arguments.load(intent.payload))
-    except ValidationError as error:
-        raise blocked(f"The recorded arguments of {name!r} no longer fit it ({problems(error)}).") from None
+    return action, values_of(origin, action, intent.value)

@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from perdure.activities import asking, basis, gate, observations
+from perdure.activities import basis, gate, observations, secrets
 from perdure.activities.serving import describe
-from perdure.activities.site import Answer, Site
+from perdure.activities.site import Site
 from perdure.definitions import Check, Evidence
 from perdure.definitions.injected import Observation, Provenance
 from perdure.messages.calls import Outcome
 from perdure.messages.positions import frames
 from perdure.store import partitions
 from perdure.store.entries import Entry, Stream
+from perdure.values import Stored
 
 
 async def check(site: Site) -> Outcome:
@@ -21,22 +22,8 @@ async def check(site: Site) -> Outcome:
     return Outcome()
 
 
-async def guard(site: Site, own: Stream) -> None:
-    """Before an effect or an approval: no conflict is open, and every check before it still holds."""
-    try:
-        await _guard(site)
-    except Answer as answer:
-        # Whatever approval the step was waiting for, or had, was for other circumstances.
-        if answer.outcome.state == "wait" and (
-            void := own.withdrawal("a check or a conflict holds the run", site.ref.epoch)
-        ):
-            await site.commit(void, own)
-        raise
-
-
-async def _guard(site: Site) -> None:
-    if await site.tail.about(site.ledger, "conflict"):
-        await asking.hold_for_conflicts(site)
+async def uphold_earlier(site: Site) -> None:
+    """Returns if every check before this step still holds."""
     paths = [path for name in site.node.guards if (path := await _last_run_of(site, name))]
     for stream in await site.ledger.streams(*paths) if paths else ():
         # A check in a case that was not chosen has no verdict.
@@ -70,7 +57,9 @@ async def _uphold(site: Site, stream: Stream) -> None:
     if verdict.facts["passed"] or stream.last("used", after=verdict.seq):
         return
     shown = {"description": code.description, "why": verdict.payload["error"] or "The check returned false."}
-    question = gate.Question("check_failed", code.name, verdict.payload["arguments"], code.roles, shown=shown)
+    question = gate.Question(
+        "check_failed", code.name, verdict.value_in("arguments"), code.roles, shown=shown
+    )
     ruling = await gate.require(site, stream, question, after=verdict.seq)
     if not ruling.approved:
         raise ruling.asked.ends_run(f"a waiver of the check {site.path}")
@@ -102,9 +91,10 @@ async def _judge(site: Site, code: Check, stream: Stream) -> Entry:
         if answer not in (True, False):
             error = f"The check returned {type(answer).__name__}, not True or False."
     except Exception as raised:
-        answer, error = False, describe(raised)
+        answer, error = False, secrets.masked(describe(raised), values)
     facts = {"passed": bool(answer) and not error, "policy": grounds.policy}
-    draft = site.draft("verdict", facts, shown | {"arguments": arguments, "error": error}, topic="verdict")
+    payload = Stored(shown | {"arguments": arguments.shown(), "error": error}, arguments.exact)
+    draft = site.draft("verdict", facts, payload, topic="verdict")
     return (await site.commit([draft], stream))[0]
 
 

@@ -1,17 +1,19 @@
 """Everything that must hold before a tool or step may start: constraints, checks, consent and approval."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from perdure.activities import asking, basis, calling, checks, constraints, gate, limits
+from perdure.activities import asking, basis, calling, constraints, gate, guarding, limits, repeats
 from perdure.activities.attempts import Invocation
+from perdure.activities.repeats import Repeats
 from perdure.activities.site import Site
 from perdure.definitions import Action
-from perdure.store import effects, payloads
-from perdure.store.database import Moved
-from perdure.store.effects import Effect
+from perdure.store import payloads
+from perdure.store.database import HasRelatives, Moved
 from perdure.store.entries import Draft, Entry, Stream
+from perdure.values import Stored
 
 
 @dataclass(frozen=True)
@@ -19,14 +21,13 @@ class Stopped:
     """The call was not made. `outcome` is blocked, rejected, void, kept or simulated."""
 
     outcome: str
+    # Text for the model, or a stored result that stands in for the call's.
     value: Any
     entries: list[Draft]
     asked: asking.Asked | None = None
 
 
-def invocation(
-    site: Site, stream: Stream, action: Action, arguments: Any, values: dict[str, Any]
-) -> Invocation:
+def invocation(site: Site, stream: Stream, action: Action, arguments: Stored) -> Invocation:
     return Invocation(
         site,
         stream,
@@ -34,11 +35,12 @@ def invocation(
         action.effect,
         action.function,
         arguments,
-        values,
+        calling.values_of(site, action, arguments),
         action.timeout,
         action.retries,
         action.key_ttl,
         action.reconcile,
+        action.result,
     )
 
 
@@ -60,81 +62,92 @@ async def begin(
     if action.changes_world and site.run.dry:
         return await _simulate(call)
     if action.changes_world or action.approval:
-        await checks.guard(site, stream)
-    earlier = await _standing(call) if action.changes_world and site.ref.epoch else None
-    if not (earlier or stream.last("request", after=after) or await _needs_approval(call, action)):
-        return await call.attempt()
+        await guarding.guard(site, stream)
+    asks = bool(stream.last("request", after=after)) or await _needs_approval(call, action)
+    known = Repeats()
+    if action.changes_world:
+        with_relatives = asks or bool(site.ref.epoch or site.runtime.forked.get(site.ref.run))
+        known = await repeats.find(call, with_relatives)
+    earlier = known.earlier
+    if not (asks or earlier):
+        return await _unasked(call, known)
 
-    repeats = {"repeats": earlier.intent.seq} if earlier else {}
-    shown: dict[str, Any] = {"description": action.description, "compressed": compressed}
-    if earlier:
-        shown["repeats"] = earlier.describe()
-        shown["why"] = "An earlier call of this tool was rolled back, but its effect still stands."
+    shown = {"description": action.description, "compressed": compressed} | known.shown()
+    facts = {"repeats": known.own.intent.seq} if known.own else {}
+    arguments = await _for_approval(call)
     question = gate.Question(
-        "approval", action.name, call.arguments, action.roles, action.expires, repeats, shown
+        "approval", action.name, arguments, action.roles, action.expires, facts, shown, repeats=known.keys
     )
     ruling = await (gate.require if call.resumable else gate.seek)(site, stream, question, after)
     if ruling.approved:
-        return await call.attempt(partial(gate.use, site, stream, ruling), **repeats)
+        also = partial(repeats.require_no_more, call, known) if action.changes_world else None
+        return await call.attempt(partial(gate.use, site, stream, ruling, also=also), **known.facts())
     if ruling.changes:
         text = "Not run: the approval is void, because what it covered has changed.\n"
         text += basis.in_words(ruling.changes) + "\nIf the call is still right, make it again to ask anew."
         return Stopped("void", text, ruling.entries)
     text = f"Not run. {ruling.asked.refusal()}"
     if earlier and earlier.status == "happened" and ruling.asked.state == "rejected":
-        if call.resumable and payloads.same(earlier.intent.payload, call.arguments):
-            return Stopped("kept", earlier.result, [])
+        if call.resumable and earlier.intent.value.same(call.arguments):
+            return Stopped("kept", earlier.value, [])
         text += f" The earlier call still stands. It gave: {payloads.as_text(earlier.result)}"
     return Stopped("rejected", text, [], ruling.asked)
+
+
+async def _unasked(call: Invocation, known: Repeats) -> Entry:
+    site = call.site
+
+    async def commit(drafts: Sequence[Draft]) -> None:
+        async with site.ledger.locked() as ledger:
+            await repeats.require_no_more(call, known, ledger)
+            await site.commit(drafts, call.stream, ledger)
+
+    try:
+        return await call.attempt(None if known.theirs is None else commit, **known.facts())
+    except HasRelatives:
+        site.runtime.forked.put(site.ref.run, True)
+        raise Moved from None
+
+
+async def _for_approval(call: Invocation) -> Stored:
+    """A step's intent holds its partitions as they were stored, which a deploy may read differently."""
+    if not call.resumable:
+        return call.arguments
+    reads = await call.site.reads()
+    return call.site.approved_arguments({name: reads[name] for name in call.arguments.data})
 
 
 async def _needs_approval(call: Invocation, action: Action) -> bool:
     if not action.approval or action.approval is True:
         return bool(action.approval)
     hook = await calling.make_call(call.site, action.approval, call.site.key())
-    result = await calling.perform(action.approval, call.values, hook, action.timeout)
+    result = await calling.perform(action.approval, call.values(), hook, action.timeout)
     # A predicate that fails has not said that approval is needless.
     return result.outcome != "ok" or result.value not in (False, 0)
 
 
-async def _rolled_back(call: Invocation) -> list[Effect]:
-    return [effect for effect in await effects.rolled_back(call.site.ledger) if effect.tool == call.tool]
-
-
-async def _standing(call: Invocation) -> Effect | None:
-    """A rolled-back call of the same tool, from this step or with these arguments, not yet repeated."""
-    candidates = await _rolled_back(call)
-    if not candidates:
-        return None
-    live = await call.site.ledger.about("effect", bodies=False)
-    repeated = {entry.facts.get("repeats") for entry in live if entry.position != call.stream.position}
-    unclaimed = [effect for effect in candidates if effect.intent.seq not in repeated]
-    alike = [effect for effect in unclaimed if payloads.same(effect.intent.payload, call.arguments)]
-    return next(iter(alike or [effect for effect in unclaimed if effect.intent.step == call.site.path]), None)
-
-
 async def _simulate(call: Invocation) -> Stopped:
     """In a fork without real effects, the parent's result stands in where it made the same call."""
-    for effect in await _rolled_back(call):
-        if effect.status == "happened" and payloads.same(effect.intent.payload, call.arguments):
-            return Stopped("simulated", effect.result, [])
+    for effect in await repeats.rolled_back(call):
+        if effect.status == "happened" and effect.intent.value.same(call.arguments):
+            return Stopped("simulated", effect.value, [])
     if not call.resumable:
         return Stopped(
             "simulated", "Not carried out, because this run is a rehearsal. Go on as if it succeeded.", []
         )
-    if call.vet and not call.vet(None):
+    if not call.misfit(Stored(None)):
         return Stopped("simulated", None, [])
     shown = {
-        "arguments": call.arguments,
+        "arguments": call.arguments.shown(),
         "why": "This fork makes no real effects. Give a result to go on with.",
     }
     asked = await asking.ask(call.site, call.stream, "stand_in", shown, tool=call.tool)
     if asked.state != "resolved":
         return Stopped("rejected", asked.refusal(), [], asked)
-    if call.vet and (problem := call.vet(asked.said["happened"])):
+    if problem := call.misfit(asked.happened):
         void = asked.request.follow(
             "void", {"request": asked.id}, {"why": f"the result was unusable: {problem}"}
         )
         await call.site.commit([void], call.stream)
         raise Moved
-    return Stopped("simulated", asked.said["happened"], [])
+    return Stopped("simulated", asked.happened, [])

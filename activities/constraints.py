@@ -1,19 +1,16 @@
 """Holds a call to the run's constraints before it runs."""
 
-import json
 from dataclasses import dataclass
-from typing import Any
-
-from pydantic import ValidationError
 
 from perdure.activities import calling
 from perdure.activities.site import Site
 from perdure.context import registry
 from perdure.context.conversation import frame_of
 from perdure.definitions import Action, Tool
-from perdure.definitions.actions import by_name
+from perdure.definitions.arguments import by_name
 from perdure.messages.positions import position_of
 from perdure.store.entries import Draft, Stream
+from perdure.values import Misfit
 
 
 @dataclass(frozen=True)
@@ -22,7 +19,7 @@ class Violation:
     entries: list[Draft]
 
 
-async def violated(site: Site, action: Action, values: dict[str, Any]) -> Violation | None:
+async def violated(site: Site, action: Action, values: calling.Values) -> Violation | None:
     if action.changes_world and site.ref.index is not None and await _behind(site):
         text = "Not run: a person has just added a constraint. If the call keeps to it, make it again."
         return Violation(text, [])
@@ -45,7 +42,7 @@ async def _behind(site: Site) -> bool:
     return not own.last("request") and await missed(site, turn)
 
 
-async def _by_predicates(site: Site, action: Action, values: dict[str, Any]) -> Violation | None:
+async def _by_predicates(site: Site, action: Action, values: calling.Values) -> Violation | None:
     rules = [rule for rule in site.pipeline.constraints.values() if rule.covers(action, site.agent_name)]
     if not rules:
         return None
@@ -55,7 +52,7 @@ async def _by_predicates(site: Site, action: Action, values: dict[str, Any]) -> 
             continue
         assert rule.allows
         call = await calling.make_call(site, rule.allows, site.key())
-        result = await calling.perform(rule.allows, values, call, action.timeout)
+        result = await calling.perform(rule.allows, values(), call, action.timeout)
         if result.outcome != "ok" or not result.value:
             failed = f" Its predicate failed: {result.value}" if result.outcome != "ok" else ""
             entries = [site.draft("violation", {"constraint": rule.id, "tool": action.name})]
@@ -79,9 +76,9 @@ async def screen_command(site: Site, index: int, tool: Tool) -> None:
         return
     recorded = turn.all("completion")[-1].payload["calls"][index]
     try:
-        values = by_name(tool.arguments.load(json.loads(recorded["arguments"])))
-    except (ValidationError, ValueError, RecursionError):
+        values = by_name(tool.arguments.parse(recorded["arguments"]))
+    except (Misfit, ValueError, RecursionError):
         return  # The VM worker refuses it, and says why.
-    if violation := await _by_predicates(command, tool, values):
+    if violation := await _by_predicates(command, tool, values.copy):
         blocked = command.draft("completion", {"tool": tool.name, "outcome": "blocked"}, violation.text)
         await command.commit([*violation.entries, blocked], own)

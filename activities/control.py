@@ -1,9 +1,10 @@
 """Entering and leaving the steps that hold other steps. Their selectors run here, and are recorded."""
 
+from collections import deque
 from dataclasses import replace
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import RootModel
 
 from perdure.activities import board, calling, teams
 from perdure.activities.site import Answer, Site
@@ -11,11 +12,11 @@ from perdure.definitions import Choose, Each, Repeat
 from perdure.definitions.actions import DEFAULT_TIMEOUT
 from perdure.definitions.control import MAX_ITEMS, case_label
 from perdure.definitions.functions import Function
-from perdure.definitions.values import as_json, problems
 from perdure.messages.calls import Outcome
 from perdure.messages.positions import frames, partition_in, split_path
-from perdure.store import partitions, requests, runs
+from perdure.store import partitions, payloads, requests, runs
 from perdure.store.entries import Draft, Entry, Stream
+from perdure.values import Misfit, Stored
 
 
 async def enter(site: Site) -> Outcome:
@@ -43,8 +44,8 @@ async def leave(site: Site) -> Outcome:
         return Outcome()
     if len(frames(site.scope)) == len(site.node.within):
         sources = await _sources(site)
-        values = [source and site.value(source) for source in sources]
-        value = values if site.node.kind == "each" else values[0]
+        values = [source and site.typed_write(source) for source in sources]
+        value = site.contract(site.name).store(values if site.node.kind == "each" else values[0])
         # The choice itself was made from what the step reads, so that is lineage too.
         reads = [*(source for source in sources if source), *(await site.reads(bodies=False)).values()]
         await site.commit([await site.write(value, reads)], stream)
@@ -61,25 +62,29 @@ async def _give_up(site: Site, stream: Stream) -> None:
         if entry.kind == "failure" and entry.agent and await _budget_is_spent(site):
             # That is the run's failure, not the item's: skipping would drop every item that is left.
             raise Answer(Outcome(state="failed", message=why[0], entry=entry.seq))
+        if entry.kind in ("decision", "expired") and not _is_inside(site, entry):
+            # A check or an approval from before the item was asked about again, and it binds all the items.
+            raise Answer(Outcome(state="rejected", message=why[0], entry=entry.seq))
         if entry.kind == "decision":
             why.append(f"By {entry.payload['by']}. {entry.payload['reason']}".strip())
         elif entry.payload:
             why.append(str(entry.payload))
 
-    def inside(entry: Entry) -> bool:
-        name, scope = split_path(entry.step or "")
-        node = site.plan.steps.get(name)
-        return bool(node and site.name in node.within and scope.startswith(site.scope))
-
     async with site.ledger.locked() as ledger:
         drafts = [
             requests.void(request.entry, f"{site.path} failed")
             for request in await requests.of_run(ledger, "open", "approved")
-            if inside(request.entry) and request.kind not in ("in_doubt", "conflict")
+            if _is_inside(site, request.entry) and request.kind not in ("in_doubt", "conflict")
         ]
-        drafts += [entry.follow("continued") for entry in await runs.waits(ledger) if inside(entry)]
+        drafts += [entry.follow("continued") for entry in await runs.waits(ledger) if _is_inside(site, entry)]
         done = site.draft("done", {"failed": True}, " ".join(why), topic="done", position=site.path)
         await site.commit([*drafts, done], stream, ledger)
+
+
+def _is_inside(item: Site, entry: Entry) -> bool:
+    name, scope = split_path(entry.step or "")
+    node = item.plan.steps.get(name)
+    return bool(node and item.name in node.within and scope.startswith(item.scope))
 
 
 async def _budget_is_spent(site: Site) -> bool:
@@ -88,31 +93,20 @@ async def _budget_is_spent(site: Site) -> bool:
     return any(budget and spent >= budget for spent, budget in budgets)
 
 
-async def _select(site: Site, function: Function, reads: dict[str, Entry]) -> Any:
+async def _select(site: Site, function: Function, reads: dict[str, Entry]) -> Stored:
     values = site.typed_arguments(site.arguments(function, reads))
     call = await calling.make_call(site, function, site.key())
     result = await calling.perform(function, values, call, DEFAULT_TIMEOUT)
-    if result.outcome != "ok":
-        await site.fail(f"The function that steers {site.path} failed.", result.value)
-    return result.value
+    if result.outcome != "ok" or result.stored.problem:
+        await site.fail(
+            f"The function that steers {site.path} failed.", result.stored.problem or result.value
+        )
+    return result.stored
 
 
 async def _list_items(site: Site, stream: Stream) -> Entry:
     each, reads = site.code(Each), await site.reads()
-    if isinstance(each.over, Function):
-        items = await _select(site, each.over, reads)
-    else:
-        [(name, write)] = reads.items()
-        items = site.typed(site.node.reads[name], site.value(write))
-        for field in each.over.split(".")[1:]:
-            items = items.get(field) if isinstance(items, dict) else getattr(items, field, None)
-        items = as_json(items)
-    if not isinstance(items, list):
-        await site.fail(f"{site.path} runs over a {type(items).__name__}, not a list.")
-    if len(items) > MAX_ITEMS:
-        await site.fail(f"{site.path} has {len(items)} items, and the limit is {MAX_ITEMS}.")
-    if isinstance(each.over, Function):
-        await _check_items(site, items)
+    items = await _items(site, each, reads)
     names = [partition_in(site.plan, f"{site.name}.item", f"{site.scope}[{n}]") for n in range(len(items))]
     slots = await partitions.next_versions(site.ledger, names)
     origins = await _origins(site, each, reads, len(items))
@@ -128,12 +122,31 @@ async def _list_items(site: Site, stream: Stream) -> Entry:
     return (await site.commit([*writes, start], stream))[-1]
 
 
-async def _check_items(site: Site, items: list[Any]) -> None:
-    for index, item in enumerate(items):
+async def _items(site: Site, each: Each, reads: dict[str, Entry]) -> list[Stored]:
+    contract = site.contract(f"{site.name}.item")
+    if isinstance(each.over, Function):
+        listed = await _select(site, each.over, reads)
+        found = listed.items() if isinstance(listed.data, list) else listed.data
+    else:
+        [write] = reads.values()
+        found = site.typed_write(write)
+        for field in each.over.split(".")[1:]:
+            found = found.get(field) if isinstance(found, dict) else getattr(found, field, None)
+        if isinstance(found, set | frozenset):
+            found = sorted(found, key=lambda item: payloads.as_text(contract.store(item).data))
+        found = found.root if isinstance(found, RootModel) else found
+    if not isinstance(found, list | tuple | deque):
+        await site.fail(f"{site.path} runs over a {type(found).__name__}, not a list.")
+    if len(found) > MAX_ITEMS:
+        await site.fail(f"{site.path} has {len(found)} items, and the limit is {MAX_ITEMS}.")
+    items = []
+    for index, item in enumerate(found):
         try:
-            site.pipeline.contracts[f"{site.name}.item"].load(item)
-        except ValidationError as error:
-            await site.fail(f"Item {index} of {site.path} does not fit its type.", problems(error))
+            # An item of a partition has been validated with it.
+            items.append(contract.admit(item) if isinstance(item, Stored) else contract.store(item))
+        except Misfit as error:
+            await site.fail(f"Item {index} of {site.path} does not fit its type.", str(error))
+    return items
 
 
 async def _origins(site: Site, each: Each, reads: dict[str, Entry], count: int) -> list[list[Entry]]:
@@ -159,12 +172,12 @@ async def _rest_of_input(site: Site, each: Each, write: Entry) -> Draft:
             return value
         return value | {fields[0]: without(value[fields[0]], fields[1:])}
 
-    rest = without(site.value(write), str(each.over).split(".")[1:])
+    rest = without(site.value(write).data, str(each.over).split(".")[1:])
     return await site.write(rest, [write], f"{site.name}.input")
 
 
 async def _choose(site: Site, stream: Stream) -> Entry:
-    label = case_label(await _select(site, site.code(Choose).by, await site.reads()))
+    label = case_label((await _select(site, site.code(Choose).by, await site.reads())).data)
     cases = [case.name for case in site.node.children]
     if label not in cases:
         await site.fail(f"{site.path} chose none of its cases ({', '.join(cases)}).", f"It chose {label!r}.")
@@ -173,7 +186,7 @@ async def _choose(site: Site, stream: Stream) -> Entry:
 
 async def _should_stop(site: Site) -> bool:
     until = site.code(Repeat).until
-    if until and await _select(site, until, await site.reads()):
+    if until and (await _select(site, until, await site.reads())).data:
         return True
     last = int(frames(site.scope)[-1][1:]) + 1 >= site.node.limit
     if last and until and not site.node.tolerant:

@@ -7,7 +7,7 @@ from perdure.activities import provider
 from perdure.activities.runtime import logger
 from perdure.activities.site import Site
 from perdure.definitions import Model
-from perdure.definitions.functions import seconds
+from perdure.definitions.options import seconds
 from perdure.store import memories, memory_search
 from perdure.store.memories import Record
 

@@ -1,17 +1,12 @@
 """Waiting for a time or an outside event. Events are kept in the ledger, so an early one is not lost."""
 
-from typing import Any
-
-from pydantic import ValidationError
-
-from perdure.activities.runtime import Pinned, Runtime
-from perdure.activities.site import Answer, Site
-from perdure.definitions import Step, Wait
-from perdure.definitions.values import problems
-from perdure.errors import InvalidInput
+from perdure.activities.approvals import own_effects
+from perdure.activities.site import Answer, Site, blocked
+from perdure.definitions import Wait
 from perdure.messages.calls import Outcome
-from perdure.messages.positions import frames, split_path
+from perdure.messages.positions import frames
 from perdure.store.entries import Entry, Stream
+from perdure.values import Misfit, Stored
 
 
 def topic(name: str) -> str:
@@ -20,17 +15,6 @@ def topic(name: str) -> str:
 
 def _taken(name: str) -> str:
     return f"taken:{name}"
-
-
-def check_callback(runtime: Runtime, pinned: Pinned, intent: Entry, value: Any) -> None:
-    """Refuse a result that a step could not write, while its sender can still send another."""
-    pipeline = runtime.app.pipelines.get(pinned.plan.pipeline)
-    code = pipeline.code.get(split_path(intent.step or "")[0]) if pipeline else None
-    try:
-        if isinstance(code, Step):
-            code.result.load(value)
-    except ValidationError as error:
-        raise InvalidInput(f"The value does not fit the step {intent.step}: {problems(error)}.") from None
 
 
 async def _oldest(site: Site, name: str) -> Entry | None:
@@ -56,6 +40,7 @@ async def await_event(
     reason = f"It waits for {what}."
     # After a retry or a rollback, the wait is put on show again.
     if not stream.last("waiting", after=max(began.seq - 1, site.ref.since)):
+        await own_effects.before_wait(site)
         await site.commit([site.draft("waiting", payload=reason, position=stream.position)], stream)
     raise Answer(Outcome(state="wait", on=name, seconds=left and left + 0.01, message=reason))
 
@@ -67,7 +52,9 @@ async def wait(site: Site) -> Outcome:
     name = None
     if site.node.gives:
         name = site.name + "".join(frame for frame in frames(site.scope) if frame[0] == "[")
-    began = stream.last("timer") or (await site.commit([site.draft("timer")], stream))[0]
+    if not (began := stream.last("timer")):
+        await own_effects.before_wait(site)
+        [began] = await site.commit([site.draft("timer")], stream)
     what = f"the event {name!r}" if name else f"{site.node.seconds:g} seconds to pass"
     event = await await_event(site, stream, name, began, site.node.seconds, what)
     if name is None:
@@ -75,11 +62,20 @@ async def wait(site: Site) -> Outcome:
     elif event is None:
         drafts = [site.draft("continued"), await site.write(None, [])]
     else:
-        site.code(Wait)
-        value = site.pipeline.contracts[site.name].dump(site.typed(site.name, event.payload))
+        value = _value(site, event)
         drafts = [
             site.draft("continued", {"event": event.seq}, topic=_taken(name)),
             await site.write(value, []),
         ]
     await site.commit(drafts, stream)
     return Outcome()
+
+
+def _value(site: Site, event: Entry) -> Stored:
+    """It was validated as it arrived, unless the worker that took it lacked the code."""
+    contract = site.code(Wait).event or site.contract(site.name)
+    try:
+        admitted = contract.admit(event.value)
+        return site.contract(site.name).store(contract.restore(admitted), admitted.lost)
+    except Misfit as error:
+        raise blocked(f"The event for {site.path} does not fit its new type ({error}).") from None

@@ -1,27 +1,33 @@
 """Bound decisions. An approval covers exactly what was shown, is rechecked once, and is used once."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from perdure.activities import asking, basis, faults, observations
 from perdure.activities.asking import Asked
-from perdure.activities.observations import Recheck, Seen
+from perdure.activities.observations import Seen
 from perdure.activities.site import Site
-from perdure.store import payloads, requests
+from perdure.store import requests
 from perdure.store.database import Moved
 from perdure.store.entries import Draft, Entry, Stream
+from perdure.store.ledger import Ledger
+from perdure.values import Stored
 
 
 @dataclass(frozen=True)
 class Question:
     kind: str = "approval"
     tool: str | None = None
-    arguments: Any = None
+    arguments: Stored = field(default_factory=lambda: Stored(None))
     roles: Sequence[str] = ()
     expires: float | None = None
     facts: dict[str, Any] = field(default_factory=dict)
     shown: dict[str, Any] = field(default_factory=dict)
+    # Why it is asked again, where an approval of it has lapsed.
+    changes: list[dict[str, Any]] = field(default_factory=list)
+    # The calls of relatives that it would repeat: each one's key, and the run that made it.
+    repeats: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -41,26 +47,40 @@ async def seek(site: Site, stream: Stream, question: Question, after: int = 0) -
     """Ask, or wait, or recheck the answer. Requests up to entry `after` are from an earlier round."""
     asked = await asking.look(site, stream, after)
     if asked is None or asked.state in ("void", "used"):
-        await _ask(site, stream, question, asked.said.get("changes", []) if asked else [])
+        await _ask(
+            site, stream, question, question.changes + (asked.said.get("changes", []) if asked else [])
+        )
     if asked.state not in ("open", "approved"):
         return Ruling(asked)
     shown = asked.request.payload
     changes = await basis.differences(site, shown)
-    if not payloads.same(shown["arguments"], question.arguments):
-        changes.append(
-            {"kind": "arguments", "name": "arguments", "was": shown["arguments"], "now": question.arguments}
-        )
+    changes += changed_arguments(asked.request, question)
+    changes += [
+        {"kind": "repeat", "name": question.tool, "was": "not made", "now": f"made by the run {run}"}
+        for key, run in question.repeats.items()
+        if key not in shown.get("repeats_keys", ())
+    ]
     entries: list[Draft] = []
     if asked.state == "approved" and not changes:
         seen = await site.ledger.numbered([each["seq"] for each in shown["observations"]])
         rechecks = await observations.recheck(site, await observations.with_intents(site, seen))
-        entries, changes = _recorded(site, rechecks), [each.change() for each in rechecks if each.changed]
+        entries = [each.draft(site, stream.position) for each in rechecks]
+        changes = [each.change() for each in rechecks if each.changed]
         faults.reach("after_recheck", site.ref, question.tool or site.name)
     if changes:
         entries.append(requests.void(asked.request, "what it covered has changed", changes))
     elif asked.state == "open":
         raise asked.waiting()
     return Ruling(asked, changes, entries)
+
+
+def changed_arguments(request: Entry, question: Question) -> list[dict[str, Any]]:
+    was, now = request.value_in("arguments"), question.arguments.for_approver()
+    return (
+        []
+        if was.same(now)
+        else [{"kind": "arguments", "name": "arguments", "was": was.data, "now": now.data}]
+    )
 
 
 async def require(site: Site, stream: Stream, question: Question, after: int = 0) -> Ruling:
@@ -72,12 +92,20 @@ async def require(site: Site, stream: Stream, question: Question, after: int = 0
     return ruling
 
 
-async def use(site: Site, stream: Stream, ruling: Ruling, drafts: Sequence[Draft]) -> list[Entry]:
-    """Spend an approval, in one transaction with what it allows."""
+async def use(
+    site: Site,
+    stream: Stream,
+    ruling: Ruling,
+    drafts: Sequence[Draft],
+    also: Callable[[Ledger], Awaitable[None]] | None = None,
+) -> list[Entry]:
+    """Spend an approval, in one transaction with what it allows. `also` may raise, to prevent both."""
     request = ruling.asked.request
     async with site.ledger.locked() as ledger:
         if await basis.differences(site, request.payload, ledger):
             raise Moved
+        if also:
+            await also(ledger)
         used = request.follow("used", {"request": ruling.asked.id})
         return await site.commit([*ruling.entries, used, *drafts], stream, ledger)
 
@@ -88,10 +116,13 @@ async def _ask(site: Site, stream: Stream, question: Question, changes: list[dic
     seen = await basis.observed(site, grounds)
     refreshed = await observations.recheck(site, await _known_outdated(site, seen))
     if refreshed:
-        await site.commit(_recorded(site, refreshed), stream)
+        await site.commit([each.draft(site, stream.position) for each in refreshed], stream)
         changes = changes + [each.change() for each in refreshed if each.changed]
         seen = await basis.observed(site, grounds)
-    shown = grounds.show(seen) | {"arguments": question.arguments, "changes": changes}
+    arguments = question.arguments.for_approver()
+    shown = grounds.show(seen) | {"arguments": arguments.data, "changes": changes}
+    shown |= {"rehearsal": True} if site.run.dry else {}
+    shown |= {"repeats_keys": list(question.repeats)} if question.repeats else {}
     shown |= question.shown | {"compressed": shown["compressed"] or question.shown.get("compressed", False)}
     facts = requests.new_facts(
         question.kind,
@@ -101,7 +132,8 @@ async def _ask(site: Site, stream: Stream, question: Question, changes: list[dic
         policy=grounds.policy,
         **question.facts,
     )
-    await asking.open_request(site, stream, site.draft("request", facts, shown, position=stream.position))
+    request = site.draft("request", facts, Stored(shown, arguments.exact), position=stream.position)
+    await asking.open_request(site, stream, request)
 
 
 async def _known_outdated(site: Site, seen: list[Seen]) -> list[Seen]:
@@ -117,7 +149,3 @@ async def _known_outdated(site: Site, seen: list[Seen]) -> list[Seen]:
     later = await site.ledger.about("read", after=seen[0].entry.seq, bodies=False)
     changed = {entry.facts["intent"]: entry.seq for entry in later if entry.facts.get("changed")}
     return [each for each in seen if each.entry.seq < max(last_effect, changed.get(each.intent.seq, 0))]
-
-
-def _recorded(site: Site, rechecks: list[Recheck]) -> list[Draft]:
-    return [site.draft("observation", each.facts(), each.result.value, topic="read") for each in rechecks]

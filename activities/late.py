@@ -35,9 +35,9 @@ async def record(site: Site, intent: Entry, attempt: Entry, result: Result) -> N
             # An earlier commit went through, though its answer was lost.
             return
         facts = {"intent": intent.seq, "attempt": attempt.seq, "outcome": result.outcome}
-        drafts = [replace(intent.follow("late", facts, result.value), position=effects.aftermath(intent))]
+        drafts = [replace(intent.follow("late", facts, result.stored), position=effects.aftermath(intent))]
         if why := _contradiction(intent, story, result):
-            shown = {"arguments": intent.payload, "result": result.value, "why": why}
+            shown = {"arguments": intent.value.shown(), "result": result.value, "why": why}
             asking = intent.follow(
                 "request", requests.new_facts("conflict", tool=intent.facts["tool"]), shown
             )

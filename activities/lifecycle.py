@@ -2,20 +2,18 @@
 
 from typing import Any
 
-from pydantic import ValidationError
-
-from perdure.activities import faults, progress
+from perdure.activities import corrections, faults, progress
 from perdure.activities.runtime import Pinned, Runtime
-from perdure.activities.serving import describe
 from perdure.activities.site import Answer, Site
-from perdure.definitions.values import problems
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.messages.calls import INLINE_BYTES, Close, Closed, Open, Opened, Outcome, Ref
 from perdure.messages.positions import split_workflow_id
 from perdure.store import partitions, payloads, rewind, runs
-from perdure.store.database import Superseded
+from perdure.store.database import Moved, Superseded
 from perdure.store.entries import RUN, Draft, Entry, Stream
 from perdure.store.ledger import Ledger
+from perdure.values import Misfit, Stored, capture
+from perdure.values.masking import masked
 
 
 async def open_run(runtime: Runtime, message: Any) -> Opened:
@@ -49,6 +47,11 @@ async def open_run(runtime: Runtime, message: Any) -> Opened:
     )
     if ending := rewind.winding_down(story):
         opened.ending = Close(ref=ref, message=ending.payload, **ending.facts)
+    elif run.epoch and not run.cancelling:
+        try:
+            opened.ending = await corrections.validate(Site(runtime, pinned, ref))
+        except Superseded:
+            raise Moved from None
     if not fresh:
         await _clear_blocks(ledger)
     # A new run has no progress, unless it was lent a VM.
@@ -62,14 +65,16 @@ async def _find_or_create(
 ) -> tuple[runs.Run, Stream]:
     """The run and its `!run` entries. Perdure's own client has created it already; Temporal's has not."""
     database = runtime.database
-    given = None if request.resume else payloads.checked(request.input, "The input")
+    given = payloads.checked(Stored(None) if request.resume else _input_of(request), "The input")
+    if pipeline := runtime.app.pipelines.get(request.pipeline):
+        given = masked(given, pipeline.contracts["input"].schema)
     try:
         run = await runs.find(database, tenant, run_id)
         story = await run.ledger(database).stream(RUN)
         if request.resume or (
             [entry.kind for entry in story] == ["created"]
             and run.pipeline == request.pipeline
-            and payloads.same(given, story.entries[0].payload)
+            and runs.is_same_input(given, story.entries[0])
         ):
             return run, story
     except NotFound:
@@ -77,6 +82,10 @@ async def _find_or_create(
             raise
     run = await runs.create(database, tenant, run_id, request.pipeline, runtime.settings.task_queue, given)
     return run, await run.ledger(database).stream(RUN)
+
+
+def _input_of(request: Open) -> Stored:
+    return Stored(request.input, request.exact) if request.exact else capture(request.input)
 
 
 async def _start(runtime: Runtime, run: runs.Run, ledger: Ledger, story: Stream, chain: str) -> bool:
@@ -93,10 +102,9 @@ async def _start(runtime: Runtime, run: runs.Run, ledger: Ledger, story: Stream,
                 f"It has: {known}."
             )
         try:
-            value = pipeline.contracts["input"].clean(story.all("created")[-1].payload)
-        except Exception as error:
-            why = problems(error) if isinstance(error, ValidationError) else describe(error)
-            raise InvalidInput(f"The input does not fit the pipeline {run.pipeline!r}: {why}.") from None
+            value = pipeline.contracts["input"].admit(story.all("created")[-1].value)
+        except Misfit as error:
+            raise InvalidInput(f"The input does not fit the pipeline {run.pipeline!r}: {error}.") from None
     except (NotFound, InvalidInput) as error:
         await runs.end(ledger, "failed", {"message": str(error), "code": error.code}, None)
         return False
@@ -138,30 +146,31 @@ async def close_run(runtime: Runtime, message: Any) -> Closed:
     except (Superseded, NotFound):
         # Already closed by an earlier attempt, or rolled back meanwhile: opening it again tells which.
         return Closed(status="failed", reopened=True)
-    return _closed(request.status, outcome)
+    return _closed(request.status, outcome.data)
 
 
-def _migrated(site: Site, write: Entry) -> Any:
+def _migrated(site: Site, write: Entry) -> Stored:
     """A result that this code can't lift is given as it was stored: the run is over either way."""
     try:
         return site.value(write)
     except Answer:
-        return write.payload
+        return write.value
 
 
-async def _outcome(site: Site, request: Close) -> dict[str, Any]:
+async def _outcome(site: Site, request: Close) -> Stored:
     pinned = site.run
     if request.status == "completed":
         output = pinned.plan.output
         writes = await partitions.current(pinned.ledger, [output] if output else [])
-        return {"result": next((_migrated(site, write) for write in writes.values()), None)}
+        result = next((_migrated(site, write) for write in writes.values()), Stored(None))
+        return Stored({"result": result.data}, result.without_notes().exact)
     outcome: dict[str, Any] = {"message": request.message}
     for entry in await pinned.ledger.numbered([request.entry]) if request.entry else ():
         if entry.kind == "decision":
             outcome["detail"] = f"By {entry.payload['by']}. {entry.payload['reason']}".strip()
         elif entry.payload:
             outcome["detail"] = str(entry.payload)
-    return outcome
+    return Stored(outcome)
 
 
 async def _recorded(ledger: Ledger) -> Closed:

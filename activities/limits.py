@@ -6,8 +6,7 @@ from fnmatch import fnmatchcase
 from temporalio import activity
 
 from perdure.activities import grants, secrets
-from perdure.activities.serving import try_again
-from perdure.activities.site import Answer, Site
+from perdure.activities.site import Answer, Site, try_again
 from perdure.activities.vm import holds
 from perdure.definitions import Agent, Step
 from perdure.messages.calls import Outcome

@@ -12,10 +12,10 @@ from perdure.activities import (
     prompting,
     provider,
 )
+from perdure.activities.approvals import holding
 from perdure.activities.prompting import News
 from perdure.activities.provider import ProviderError
-from perdure.activities.serving import try_again
-from perdure.activities.site import Site
+from perdure.activities.site import Site, try_again
 from perdure.context import conversation
 from perdure.context.conversation import Conversation, frame_of
 from perdure.definitions import Agent
@@ -40,6 +40,11 @@ async def model(site: Site) -> Outcome:
         raise Behind(f"another workflow took the run over, and {site.path} has moved on without this one")
     site.clock = site.clock or reply.seq
     calls = [_pending(site, agent, call["name"]) for call in reply.payload["calls"]]
+    # What a guest sends through the proxy is an effect, and the VM worker has no code to check approvals.
+    if any(call.via == "vm" for call in calls) and site.plan.sandboxes[site.node.sandbox or ""].spec.get(
+        "allow"
+    ):
+        await holding.hold(site)
     for index, call in enumerate(calls):
         if call.via == "vm":
             await constraints.screen_command(site, index, SANDBOX_TOOLS[call.name])

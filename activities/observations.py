@@ -5,15 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import ValidationError
-
 from perdure.activities import calling, limits
 from perdure.activities.calling import Result
 from perdure.activities.site import Site
 from perdure.definitions import Action
-from perdure.definitions.values import as_json
-from perdure.store import payloads
-from perdure.store.entries import Entry
+from perdure.store.entries import Draft, Entry
+from perdure.values import Misfit, Stored, capture
 
 _AT_ONCE = 8
 
@@ -31,7 +28,7 @@ class Seen:
 
     def describe(self) -> dict[str, Any]:
         shown = {"seq": self.entry.seq, "at": self.entry.at.isoformat(), "hash": self.entry.hash}
-        return shown | {"step": self.intent.step, "tool": self.tool, "arguments": self.intent.payload}
+        return shown | {"step": self.intent.step, "tool": self.tool, "arguments": self.intent.value.shown()}
 
 
 @dataclass(frozen=True)
@@ -41,12 +38,15 @@ class Recheck:
     changed: bool
 
     def change(self) -> dict[str, Any]:
-        what = {"kind": "observation", "name": self.seen.tool, "arguments": self.seen.intent.payload}
+        what = {"kind": "observation", "name": self.seen.tool, "arguments": self.seen.intent.value.shown()}
         return what | {"was": self.seen.entry.payload, "now": self.result.value}
 
     def facts(self) -> dict[str, Any]:
         facts = {"tool": self.seen.tool, "intent": self.seen.intent.seq, "outcome": self.result.outcome}
         return facts | ({"changed": True} if self.changed else {})
+
+    def draft(self, site: Site, position: str) -> Draft:
+        return site.draft("observation", self.facts(), self.result.stored, topic="read", position=position)
 
 
 async def with_intents(site: Site, entries: Collection[Entry]) -> list[Seen]:
@@ -82,21 +82,29 @@ async def _recheck(site: Site, seen: Seen) -> Recheck:
         call = await calling.make_call(
             site, action.function, site.key(f"{site.position}@{seen.entry.seq}"), attempt
         )
-        result = await calling.perform(action.function, values, call, action.timeout)
+        result = await calling.perform(action.function, values(), call, action.timeout, returns=action.result)
         if result.outcome != "error":
             break
+    return Recheck(seen, result, _differs(action, seen, result))
+
+
+async def differs(site: Site, seen: Seen, result: Result) -> bool:
+    action, _ = await calling.recorded(site, seen.intent)
+    return _differs(action, seen, result)
+
+
+def _differs(action: Action, seen: Seen, result: Result) -> bool:
     if result.outcome != "ok" or seen.entry.facts["outcome"] != "ok":
-        same = result.outcome == "refused" and payloads.same(result.value, seen.entry.payload)
-        return Recheck(seen, result, not same)
-    was, now = _counted(action, seen.entry.payload), _counted(action, result.value)
-    return Recheck(seen, result, not payloads.same(was, now))
+        return result.outcome != "refused" or result.value != seen.entry.payload
+    return not _counted(action, seen.entry.value).same(_counted(action, result.stored))
 
 
-def _counted(action: Action, value: Any) -> Any:
+def _counted(action: Action, value: Stored) -> Stored:
     """The part of a result that counts. If the tool can't say which, all of it does."""
     if action.counts is None:
         return value
     try:
-        return as_json(action.counts(action.result.load(value)))
-    except (ValidationError, LookupError, AttributeError, TypeError):
+        part = capture(action.counts(calling.typed_result(action, value)))
+    except (Misfit, LookupError, AttributeError, TypeError):
         return value
+    return value if part.problem else part

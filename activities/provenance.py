@@ -43,7 +43,8 @@ async def setting(site: Site, memory: Memory | None = None) -> Setting:
     origin = next((UUID(entry.facts["parent"]) for entry in story.all("fork")), site.ledger.run)
     async with site.ledger.session() as connection:
         home = await Home.of_run(connection, origin)
-    given = (await site.reads())["input"].payload
+    shown = (await site.reads()).get("input")
+    given = shown.payload if shown else {}
     fields = given if isinstance(given, dict) else {}
     if home:
         words = fields.get("text", "") if fields.get("kind") == "message" else ""

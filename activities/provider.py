@@ -15,7 +15,8 @@ from perdure.activities import secrets
 from perdure.activities.site import Site
 from perdure.context.conversation import Conversation
 from perdure.definitions import Model
-from perdure.definitions.functions import seconds
+from perdure.definitions.options import seconds
+from perdure.values.numbers import Digits, parse_number
 
 _OVERFLOW_SIGNS = (
     "context_length_exceeded",
@@ -94,11 +95,17 @@ async def complete(site: Site, model: Model, conversation: Conversation) -> Repl
         detail = _without(key, f"{error} {error.__cause__ or ''}").strip()
         raise ProviderError(f"The model server at {where} can't be reached.", detail, passing=True) from None
     try:
-        return _parse(json.loads(body), site.key(), conversation.call_ids())
+        return _parse(json.loads(body, parse_float=_number), site.key(), conversation.call_ids())
     except (ValueError, LookupError, TypeError, AttributeError):
         summary = "The model server's reply is not a chat completion."
         detail = _without(key, body[:20_000].decode(errors="replace"))[:2000]
         raise ProviderError(summary, detail, passing=True) from None
+
+
+def _number(text: str) -> float | str:
+    """Some servers send a call's arguments as an object. As text, a long number keeps every digit."""
+    number = parse_number(text)
+    return text if isinstance(number, Digits) else number
 
 
 def _without(key: str, text: str) -> str:

@@ -78,7 +78,7 @@ def _pattern(search: str) -> re.Pattern[str]:
 async def _text(site: Site, entry: Entry) -> str:
     """An entry as the agent reads it. An input or a result reads as it did in the context."""
     if entry.kind == "write":
-        return parts.text_of(site.value(entry))
+        return parts.text_of(site.value(entry).data)
     if "tokens" in entry.facts:
         return str(entry.payload["content"] or "")
     text = parts.text_of(entry.payload)

@@ -18,7 +18,6 @@ from perdure.activities.serving import ActivityFunction, plain_activity
 from perdure.definitions import Agent
 from perdure.definitions.memory import Memory
 from perdure.definitions.residents import Resident
-from perdure.definitions.values import problems
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound, Unavailable
 from perdure.messages.calls import Receipt, Signal
 from perdure.messages.positions import workflow_id
@@ -35,6 +34,7 @@ from perdure.store import memory_revision, payloads, quotas, residents
 from perdure.store.database import Connection
 from perdure.store.memories import Editor
 from perdure.store.residents import Home
+from perdure.values import problems
 
 # How soon to look again at a task that a quota, or a worker with other code, holds back.
 _HELD_SECONDS = 10.0

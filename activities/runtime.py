@@ -5,6 +5,7 @@ import logging
 from collections import OrderedDict
 from collections.abc import Coroutine, Hashable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
 from uuid import UUID
 
@@ -19,6 +20,7 @@ from perdure.store.effects import ArgumentHashes
 from perdure.store.entries import RUN
 from perdure.store.ledger import Ledger
 from perdure.store.tail import Tail
+from perdure.store.waits import Waits
 
 logger = logging.getLogger("perdure")
 T = TypeVar("T")
@@ -84,6 +86,13 @@ class Runtime:
     argument_hashes: Recent[ArgumentHashes] = field(default_factory=lambda: Recent(256))
     # For each run, the last entry that this process has appended.
     heads: Recent[int] = field(default_factory=lambda: Recent(1024))
+    # For each step, the paths of the `Approval` steps that cover it.
+    covering_approvals: Recent[list[str]] = field(default_factory=lambda: Recent(1024))
+    # For each run, what is known of its waits.
+    waits: Recent[Waits] = field(default_factory=lambda: Recent(1024))
+    # The runs that the database has said have forks.
+    forked: Recent[bool] = field(default_factory=lambda: Recent(1024))
+    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     # A Telemetry, or None while OpenTelemetry is off.
     telemetry: Any = None
     _runs: Recent[Pinned] = field(default_factory=lambda: Recent(1024))

@@ -9,6 +9,8 @@ from urllib.parse import quote, quote_plus
 from perdure.activities import grants
 from perdure.activities.runtime import Runtime
 from perdure.messages.positions import DEFAULT_TENANT
+from perdure.values import capture
+from perdure.values.tree import MASK
 
 _PREFIX = "PERDURE_SECRET_"
 
@@ -45,6 +47,14 @@ def redact(value: Any, secrets: Mapping[str, str]) -> Any:
     forms = [(form, f"[secret {name}]") for name, secret in secrets.items() for form in _forms(secret)]
     # Longest first, or one secret inside another would leave the rest of that one showing.
     return _replace(value, sorted(forms, key=lambda pair: -len(pair[0])))
+
+
+def masked(text: str, arguments: Mapping[str, Any]) -> str:
+    """An error's text without the secrets among the arguments of the function that raised it."""
+    captured = [capture(value, read_iterators=False) for value in arguments.values()]
+    held = {secret for each in captured for secret in each.secrets()}
+    forms = sorted((form for secret in held for form in _forms(secret)), key=len, reverse=True)
+    return str(_replace(text, [(form, MASK) for form in forms]))
 
 
 def found_in(data: bytes, secrets: Mapping[str, str]) -> str | None:

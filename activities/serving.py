@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
-from datetime import timedelta
 from typing import Any
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from perdure.activities import asking
+from perdure.activities.approvals import own_effects
 from perdure.activities.runtime import Runtime, logger
 from perdure.activities.site import Answer, Site
 from perdure.errors import PerdureError, Unavailable
@@ -19,11 +19,6 @@ from perdure.store.tail import Tail
 
 Settle = Callable[[Site], Awaitable[Outcome]]
 ActivityFunction = Callable[[Any], Awaitable[Any]]
-
-
-def try_again(message: str, seconds: float) -> ApplicationError:
-    """Asks Temporal for another attempt. The cause stays in the ledger, since it may hold anyone's text."""
-    return ApplicationError(message, type="retry", next_retry_delay=timedelta(seconds=seconds))
 
 
 def describe(error: BaseException) -> str:
@@ -87,7 +82,7 @@ async def settle_at(
 
 async def _guarded(site: Site, settle: Settle) -> Outcome:
     try:
-        return await settle(site)
+        return await _noting_stops(site, settle)
     except Behind as error:
         return await asking.clock_conflict(site, str(error))
     except (Answer, Moved, Superseded, Erased, Unavailable, ApplicationError):
@@ -97,6 +92,20 @@ async def _guarded(site: Site, settle: Settle) -> Outcome:
         if not isinstance(error, PerdureError):
             logger.exception("%s of the run %r failed", site.position, site.run.id)
         await site.fail(f"{site.path or 'The run'} failed with {type(error).__name__}.", describe(error))
+
+
+async def _noting_stops(site: Site, settle: Settle) -> Outcome:
+    """A retry, a failure and a block each begin a wait, of which nothing has told `own_effects` yet."""
+    stops = ("failed", "blocked")
+    try:
+        outcome = await settle(site)
+    except (Answer, ApplicationError) as stop:
+        if not isinstance(stop, Answer) or stop.outcome.state in stops:
+            await own_effects.before_wait(site)
+        raise
+    if outcome.state in stops:
+        await own_effects.before_wait(site)
+    return outcome
 
 
 @asynccontextmanager

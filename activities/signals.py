@@ -7,8 +7,7 @@ from pydantic import ValidationError
 
 from perdure.activities import events, faults
 from perdure.activities.runtime import Pinned, Runtime
-from perdure.definitions import Wait
-from perdure.definitions.values import problems
+from perdure.definitions import Pipeline, Step, Wait
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.messages.calls import STORED, Delivery, Receipt, Ref
 from perdure.messages.positions import frames, split_path
@@ -16,11 +15,16 @@ from perdure.messages.signals import RELOAD, WAKE, Decision, Event
 from perdure.store import payloads, requests, runs
 from perdure.store.database import Erased, Moved
 from perdure.store.entries import Draft
+from perdure.store.requests import Request
+from perdure.values import Contract, Misfit, Stored, problems
+from perdure.values.masking import has_secrets
+from perdure.values.problems import wrong_shape
 
 _SHAPES = {
     "decide": '{"id": "REQUEST", "decision": "approve", "by": "NAME"}',
     "event": '{"name": "STEP", "value": ...}',
 }
+_WITHHELD = "(Not kept, since it may hold a secret.)"
 
 
 async def deliver(runtime: Runtime, message: Any) -> Receipt:
@@ -31,11 +35,10 @@ async def deliver(runtime: Runtime, message: Any) -> Receipt:
         ledger = run.ledger(runtime.database)
     except Erased as error:
         return Receipt(code=error.code, reason=str(error))
-    body = signal.body
+    body, exact = signal.body, None
     if isinstance(body, dict) and isinstance(body.get(STORED), int):
-        body = next(
-            (entry.payload for entry in await ledger.numbered([body[STORED]]) if entry.kind == "signal"), body
-        )
+        for entry in await ledger.numbered([body[STORED]]):
+            body, exact = (entry.payload, entry.exact) if entry.kind == "signal" else (body, None)
     given = body if isinstance(body, dict) else {}
     # The client's nonce, where there is one, lets it find the fate of what it sent.
     nonce = given.get("nonce")
@@ -49,7 +52,7 @@ async def deliver(runtime: Runtime, message: Any) -> Receipt:
             raise NotFound("The run never started.")
         pinned = await runtime.pinned(ref.tenant, ref.run)
         if signal.name == "event":
-            return await _event(runtime, pinned, _parse(Event, "event", body), mark)
+            return await _event(runtime, pinned, _parse(Event, "event", body), exact, mark)
         if signal.name not in ("approve", "reject", "resolve", "decide"):
             raise NotFound(
                 f"There is no signal {signal.name[:100]!a}. Use approve, reject, resolve or event."
@@ -58,7 +61,7 @@ async def deliver(runtime: Runtime, message: Any) -> Receipt:
             if body.get("decision", signal.name) != signal.name:
                 raise InvalidInput(f'The signal is {signal.name}, but its "decision" says otherwise.')
             body = body | {"decision": signal.name}
-        return await _decide(runtime, pinned, ref, _parse(Decision, signal.name, body), mark)
+        return await _decide(runtime, pinned, ref, _parse(Decision, signal.name, body), exact, mark)
     except (InvalidInput, NotFound, Conflict, Forbidden) as error:
         if isinstance(error, Moved):
             raise
@@ -66,7 +69,9 @@ async def deliver(runtime: Runtime, message: Any) -> Receipt:
         if not await ledger.at([position], bodies=False):
             said = {
                 "signal": signal.name[:100],
-                "body": payloads.as_text(body)[:10_000],
+                "body": _WITHHELD
+                if _has_secrets(runtime.app.pipelines.get(run.pipeline))
+                else payloads.as_text(body)[:10_000],
                 "reason": str(error),
             }
             await ledger.append([Draft("refused", position, {"code": error.code}, said, topic="refused")])
@@ -74,6 +79,10 @@ async def deliver(runtime: Runtime, message: Any) -> Receipt:
         # After a reset the decision is old, but the workflow has yet to hear of it.
         wake = named if isinstance(error, Conflict) else None
         return Receipt(wake=wake, named=named, code=error.code, reason=str(error))
+
+
+def _has_secrets(pipeline: Pipeline | None) -> bool:
+    return pipeline is not None and has_secrets(pipeline.describe())
 
 
 def _parse(kind: Any, name: str, body: Any) -> Any:
@@ -87,11 +96,18 @@ def _parse(kind: Any, name: str, body: Any) -> Any:
         raise InvalidInput(f"The body of {name} does not fit {shape}: {problems(error)}.") from None
 
 
-async def _decide(runtime: Runtime, pinned: Pinned, ref: Ref, decision: Decision, mark: str) -> Receipt:
+async def _decide(
+    runtime: Runtime, pinned: Pinned, ref: Ref, decision: Decision, exact: Any, mark: str
+) -> Receipt:
     if pinned.plan.api_decisions_only and not requests.vouched(pinned.ledger, decision):
         raise Forbidden("This pipeline takes decisions only through the HTTP API.")
+    happened = Stored(decision.happened, exact)
+    if decision.decision == "resolve" and not decision.retry:
+        happened = _resolution(
+            runtime, await requests.find(runtime.database, ref.tenant, decision.id), ref, happened
+        )
     async with pinned.ledger.locked() as ledger:
-        request = await requests.decide(ledger, decision, mark)
+        request = await requests.decide(ledger, decision, mark, happened)
         ends = request.kind == "conflict" and decision.decision == "reject"
         if ends and not (await runs.current(ledger)).ended:
             outcome = {
@@ -103,27 +119,51 @@ async def _decide(runtime: Runtime, pinned: Pinned, ref: Ref, decision: Decision
     return Receipt(wake=RELOAD if ends else request.id, request=True)
 
 
-async def _event(runtime: Runtime, pinned: Pinned, event: Event, mark: str) -> Receipt:
-    await _check_event(runtime, pinned, event)
+def _resolution(runtime: Runtime, request: Request, ref: Ref, happened: Stored) -> Stored:
+    """Refuse a result that the call could not have given, while the request is open for another."""
+    pipeline, entry = runtime.app.pipelines.get(request.pipeline), request.entry
+    # `requests.decide` says what is wrong with any other.
+    if not pipeline or (str(request.run), request.status) != (ref.run, "open") or request.kind == "question":
+        return happened
+    contract = pipeline.result_of(split_path(entry.step or "")[0], entry.facts.get("tool", ""))
+    return _admitted(contract, happened, f"The result does not fit {entry.facts.get('tool')}")
+
+
+def _admitted(contract: Contract | None, value: Stored, what: str) -> Stored:
+    if contract is None:
+        return value
+    try:
+        return contract.admit(value)
+    except Misfit as error:
+        raise wrong_shape(what, str(error), contract.schema) from None
+
+
+async def _event(runtime: Runtime, pinned: Pinned, event: Event, exact: Any, mark: str) -> Receipt:
+    contract, what = await _type_of_event(runtime, pinned, event)
+    value = _admitted(contract, Stored(event.value, exact), what)
     ledger = pinned.ledger
     identity = ledger.digest([event.name, event.id]) if event.id else mark
     stream = await ledger.stream(f"!event:{identity}")
     if not any(entry.facts["signal"] == mark for entry in stream):
         kind = "event_repeated" if stream.entries else "event"
-        draft = Draft(kind, stream.position, {"signal": mark}, event.value, topic=events.topic(event.name))
+        draft = Draft(kind, stream.position, {"signal": mark}, value, topic=events.topic(event.name))
         await ledger.append([draft], onto=stream)
     # A call that is in doubt sleeps on its request, not on its key.
     return Receipt(wake=event.name if split_path(event.name)[0] in pinned.plan.steps else WAKE)
 
 
-async def _check_event(runtime: Runtime, pinned: Pinned, event: Event) -> None:
+async def _type_of_event(runtime: Runtime, pinned: Pinned, event: Event) -> tuple[Contract | None, str]:
+    """The type that its value must have, if this worker knows one, and the start of a refusal."""
+    pipeline = runtime.app.pipelines.get(pinned.plan.pipeline)
+    code = pipeline.code if pipeline else {}
     waits = {name: node for name, node in pinned.plan.steps.items() if node.kind == "wait" and node.gives}
     name, scope = split_path(event.name)
     if name not in waits:
         plain = event.name.isascii() and event.name.isprintable()
         if plain and (intent := await pinned.ledger.with_key(event.name)):
-            events.check_callback(runtime, pinned, intent, event.value)
-            return
+            step = code.get(split_path(intent.step or "")[0])
+            typed = isinstance(step, Step) and step.name == intent.facts["tool"]
+            return (step.result if step and typed else None), f"The value does not fit the step {intent.step}"
         raise NotFound(
             f"No step waits for an event {event.name!a}, and no call has that key. "
             f"The run's events are: {', '.join(waits) or 'none'}."
@@ -134,10 +174,5 @@ async def _check_event(runtime: Runtime, pinned: Pinned, event: Event) -> None:
         raise InvalidInput(
             f"Name the event {name + '[N]' * depth!r}" + (", with the item's index." if depth else ".")
         )
-    pipeline = runtime.app.pipelines.get(pinned.plan.pipeline)
-    code = pipeline.code.get(name) if pipeline else None
-    try:
-        if isinstance(code, Wait) and code.event:
-            code.event.load(event.value)
-    except ValidationError as error:
-        raise InvalidInput(f"The value of the event {name!r} does not fit: {problems(error)}.") from None
+    wait = code.get(name)
+    return wait.event if isinstance(wait, Wait) else None, f"The value of the event {name!r} does not fit"

@@ -1,14 +1,15 @@
 """A site is one position of one run, with all that an activity needs to settle it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any, NoReturn, TypeVar
 from uuid import uuid5
 
-from pydantic import ValidationError
+from temporalio.exceptions import ApplicationError
 
 from perdure.activities.runtime import Pinned, Runtime
 from perdure.definitions import Agent, Pipeline
-from perdure.definitions.values import problems
 from perdure.messages.calls import Outcome, Ref
 from perdure.messages.plan import Node
 from perdure.messages.positions import partition_in, sandbox_in, split_path
@@ -16,6 +17,7 @@ from perdure.store import partitions
 from perdure.store.entries import Draft, Entry, Stream
 from perdure.store.ledger import Ledger
 from perdure.store.tail import Tail
+from perdure.values import Contract, Misfit, Stored
 
 T = TypeVar("T")
 
@@ -31,6 +33,11 @@ def blocked(reason: str) -> Answer:
     return Answer(
         Outcome(state="blocked", message=f"{reason} The run waits for a worker whose code fits it.")
     )
+
+
+def try_again(message: str, seconds: float) -> ApplicationError:
+    """Asks Temporal for another attempt. The cause stays in the ledger, since it may hold anyone's text."""
+    return ApplicationError(message, type="retry", next_retry_delay=timedelta(seconds=seconds))
 
 
 class Site:
@@ -130,41 +137,51 @@ class Site:
         found = await partitions.current(ledger or self.ledger, set(wanted.values()), bodies=bodies)
         return {alias: found[name] for alias, name in wanted.items() if name in found}
 
-    def value(self, write: Entry) -> Any:
-        """A stored version's JSON, lifted to the schema version of today's code."""
-        name = split_path(write.facts["partition"])[0]
-        stored, value = write.facts.get("schema", 1), write.payload
-        if stored > self.pipeline.schema_version(name):
+    def value(self, write: Entry) -> Stored:
+        """A stored version, lifted to the schema version of today's code."""
+        name, version = split_path(write.facts["partition"])[0], write.facts.get("schema", 1)
+        if version > self.pipeline.schema_version(name):
             raise blocked(
-                f"{name!r} was written in schema version {stored}, which this worker's code predates."
+                f"{name!r} was written in schema version {version}, which this worker's code predates."
             )
-        for number, migration in enumerate(self.pipeline.migrations.get(name, ()), 1):
-            try:
-                value = migration(value) if number >= stored else value
-            except Exception as error:
-                raise blocked(f"Migration {number} of {name!r} raised {type(error).__name__}.") from error
-        return value
+        try:
+            return self.pipeline.migrated(name, write.value, version)
+        except Misfit as error:
+            raise blocked(str(error)) from error
 
-    def typed(self, name: str, value: Any) -> Any:
-        """A partition's JSON as the type that today's code declares for it."""
+    def contract(self, name: str) -> Contract:
         if name not in self.pipeline.contracts:
             raise blocked(f"The pipeline {self.plan.pipeline!r} no longer has the partition {name!r}.")
-        try:
-            return self.pipeline.contracts[name].load(value)
-        except ValidationError as error:
-            raise blocked(
-                f"The stored {name!r} does not fit its new type ({problems(error)}). "
-                f"Add Pipeline(migrations={{{name!r}: [...]}})."
-            ) from None
+        return self.pipeline.contracts[name]
 
-    def arguments(self, function: Any, reads: dict[str, Entry]) -> dict[str, Any]:
-        """The JSON of the partitions that a function's parameters name."""
+    def typed(self, name: str, value: Stored) -> Any:
+        """A partition's value as the type that today's code declares for it."""
+        with _fitting(name):
+            return self.contract(name).restore(value)
+
+    def typed_write(self, write: Entry) -> Any:
+        return self.typed(split_path(write.facts["partition"])[0], self.value(write))
+
+    def arguments(self, function: Any, reads: dict[str, Entry]) -> Stored:
+        """The partitions that a function's parameters name."""
         for name in function.types.keys() - reads.keys() - function.defaults.keys():
             raise blocked(f"{function.owner} now reads {name!r}, which this run's plan does not give it.")
-        return {name: self.value(write) for name, write in reads.items() if name in function.types}
+        return Stored.joined(
+            {name: self.value(write) for name, write in reads.items() if name in function.types}
+        )
 
-    def typed_arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        return {alias: self.typed(self.node.reads[alias], value) for alias, value in arguments.items()}
+    def typed_arguments(self, arguments: Stored) -> dict[str, Any]:
+        return {
+            alias: self.typed(self.node.reads[alias], value) for alias, value in arguments.parts().items()
+        }
+
+    def approved_arguments(self, reads: dict[str, Entry]) -> Stored:
+        """Partitions as today's code will get them, which is what an approver must see."""
+        parts = {}
+        for alias, write in reads.items():
+            with _fitting(self.node.reads[alias]):
+                parts[alias] = self.contract(self.node.reads[alias]).refresh(self.value(write))
+        return Stored.joined(parts)
 
     async def write(self, value: Any, reads: Iterable[Entry], name: str | None = None, **facts: Any) -> Draft:
         """The entry that writes the step's own partition and finishes it, or another that it owns."""
@@ -193,3 +210,14 @@ class Site:
         return self.draft(
             "write", slot | lineage, value, topic="done" if finishes else None, position=position
         )
+
+
+@contextmanager
+def _fitting(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Misfit as error:
+        raise blocked(
+            f"The stored {name!r} does not fit its new type ({error}). "
+            f"Add Pipeline(migrations={{{name!r}: [...]}})."
+        ) from None

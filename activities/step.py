@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from pydantic import ValidationError
-
-from perdure.activities import checks, clearance, gate
+from perdure.activities import clearance, gate, guarding
+from perdure.activities.approvals import holding
 from perdure.activities.attempts import Invocation
 from perdure.activities.site import Site
-from perdure.definitions import Approval, Step
-from perdure.definitions.values import problems
+from perdure.definitions import Step
 from perdure.messages.calls import Outcome
 from perdure.store.entries import Draft, Entry
+from perdure.values import Misfit, Stored
 
 
 async def step(site: Site) -> Outcome:
@@ -19,27 +18,29 @@ async def step(site: Site) -> Outcome:
         return Outcome()
     code = site.code(Step)
     reads = await site.reads()
-    arguments = site.arguments(code.function, reads)
-    call = clearance.invocation(site, stream, code, arguments, site.typed_arguments(arguments))
+    call = clearance.invocation(site, stream, code, site.arguments(code.function, reads))
 
-    def vet(value: Any) -> str | None:
+    async def write(result: Stored) -> list[Draft]:
+        # The effect has been made, and no type says what its result should have been.
+        if result.problem and code.result.type is Any:
+            result = Stored(result.data)
+        return [await site.write(code.result.admit(result), reads.values())]
+
+    async def finish(result: Stored) -> list[Draft]:
         try:
-            code.result.load(value)
-        except ValidationError as error:
-            return problems(error)
-        return None
+            return await write(result)
+        except Misfit:
+            return []
 
-    async def finish(value: Any) -> list[Draft]:
-        return [] if vet(value) else [await site.write(code.result.clean(value), reads.values())]
-
-    call.resumable, call.vet, call.finish = True, vet, finish
+    call.resumable, call.finish = True, finish
     entry = stream.last("completion") or await _advance(call, code)
     if entry.kind == "error":
         return Outcome(state="failed", message=f"The step {site.path} failed.", entry=entry.seq)
     if not stream.last("write"):
-        if problem := vet(entry.payload):
-            await site.fail(f"The step {site.path} returned a value that does not fit its type.", problem)
-        await site.commit(await finish(entry.payload), stream)
+        try:
+            await site.commit(await write(entry.value), stream)
+        except Misfit as error:
+            await site.fail(f"The step {site.path} returned a value that does not fit its type.", str(error))
     return Outcome()
 
 
@@ -69,16 +70,10 @@ async def approval(site: Site) -> Outcome:
     stream = await site.ledger.stream(site.position)
     if stream.last("done"):
         return Outcome()
-    code = site.code(Approval)
-    await checks.guard(site, stream)
-    reads = await site.reads()
-    arguments = {name: site.value(write) for name, write in reads.items()}
-    shown = {"description": code.description}
-    ruling = await gate.require(
-        site, stream, gate.Question("approval", None, arguments, code.roles, code.expires, shown=shown)
-    )
+    await guarding.guard(site, stream)
+    ruling = await gate.require(site, stream, await holding.question_of(site))
     if not ruling.approved:
         raise ruling.asked.ends_run(site.path)
-    covered = [write.facts["partition"] for write in reads.values()]
+    covered = [write.facts["partition"] for write in (await site.reads(bodies=False)).values()]
     await gate.use(site, stream, ruling, [site.draft("done", {"approved": covered}, topic="done")])
     return Outcome()

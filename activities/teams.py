@@ -13,12 +13,12 @@ from perdure.activities.site import Site
 from perdure.context import parts
 from perdure.definitions import Agent, Swarm, Team
 from perdure.definitions.teams import handoff_tool
-from perdure.definitions.values import Contract
 from perdure.errors import ToolError
 from perdure.messages.calls import Outcome
 from perdure.messages.positions import partition_in, position_of
 from perdure.store import partitions
 from perdure.store.entries import Entry, Stream
+from perdure.values import Contract
 
 _LONGEST_SUMMARY = 2000
 _MOST_HITS = 5
@@ -154,7 +154,10 @@ async def _hand_over(swarm: Site, target: str, contract: Contract, call: AskedCa
             f"The limit of {swarm.node.limit} handoffs is reached. Give the final answer yourself."
         )
     write = await swarm.write(
-        [*handoffs, {"from": site.name, "to": target, "message": contract.dump(message)}],
+        [
+            *handoffs,
+            {"from": site.name, "to": target, "message": (await call.stored(contract, message)).data},
+        ],
         (await site.reads(bodies=False)).values(),
         f"{swarm.name}.handoffs",
         by=site.path,

@@ -1,23 +1,20 @@
 """A tool call."""
 
-import json
+import contextlib
 from dataclasses import replace
-from typing import Any
 
-from pydantic import ValidationError
-
-from perdure.activities import builtins, clearance, extensions, limits
+from perdure.activities import builtins, calling, clearance, extensions, limits
 from perdure.activities.asked_call import AskedCall
 from perdure.activities.attempts import Invocation
 from perdure.activities.site import Site, blocked
 from perdure.context import conversation, parts
 from perdure.definitions import Agent, Tool
-from perdure.definitions.actions import by_name
 from perdure.errors import ToolError
 from perdure.messages.calls import Outcome
 from perdure.messages.positions import position_of
-from perdure.store import effects, payloads
+from perdure.store import effects
 from perdure.store.entries import Entry
+from perdure.values import Misfit, Stored
 
 
 async def tool(site: Site) -> Outcome:
@@ -46,14 +43,8 @@ async def tool(site: Site) -> Outcome:
 
 async def _users_tool(asked: AskedCall, code: Tool) -> Outcome:
     site, stream = asked.site, asked.stream
-    intent, request = stream.last("intent"), stream.last("request")
-    if intent:
-        loaded = _as_recorded(code, intent.payload, json.loads(asked.recorded["arguments"]))
-    else:
-        loaded = await asked.arguments(code.arguments)
-        if request:
-            loaded = _as_recorded(code, request.payload["arguments"], json.loads(asked.recorded["arguments"]))
-    call = clearance.invocation(site, stream, code, code.arguments.dump(loaded), by_name(loaded))
+    intent = stream.last("intent")
+    call = clearance.invocation(site, stream, code, await _arguments(asked, code))
     for watch in extensions.hooks(site, site.code(Agent), "watch"):
         await watch(asked, call)
     if intent:
@@ -70,22 +61,30 @@ async def _users_tool(asked: AskedCall, code: Tool) -> Outcome:
     return await asked.complete(result.value, entries, outcome=result.outcome)
 
 
-def _as_recorded(code: Tool, recorded: Any, given: Any) -> Any:
-    """Arguments that match the record, if any reading gives them. A default may differ on each reading."""
-    readings = []
-    for data in (given, recorded):
-        try:
-            readings.append(code.arguments.load(data))
-        except ValidationError:
-            continue
-        if payloads.same(code.arguments.dump(readings[-1]), recorded):
-            return readings[-1]
-    if not readings:
-        raise blocked(f"The recorded arguments of {code.name!r} no longer fit its parameters.")
-    return readings[0]
+async def _arguments(asked: AskedCall, code: Tool) -> Stored:
+    """The model's text is validated once. Then the record counts, since a default may differ each time."""
+    intent, request = asked.stream.last("intent"), asked.stream.last("request")
+    contract = code.arguments
+    recorded = intent.value if intent else request and request.value_in("arguments")
+    if not recorded:
+        return await asked.stored(contract, await asked.arguments(contract))
+    if recorded.type == contract.declared.digest:
+        return recorded if intent else contract.store(contract.restore(recorded))
+    if not recorded.exact:
+        # Release 0.1.0 kept only JSON, which lacks secrets and excluded fields. The model's text has them.
+        with contextlib.suppress(Misfit, ValueError):
+            again = contract.store(contract.parse(asked.recorded["arguments"]))
+            if again.same(calling.without_bound(code, recorded)):
+                return again if again.same(recorded) or not intent else recorded
+    try:
+        return contract.refresh(recorded)
+    except Misfit:
+        if intent:
+            raise blocked(f"The recorded arguments of {code.name!r} no longer fit its parameters.") from None
+    return await asked.stored(contract, await asked.arguments(contract))
 
 
-async def _may_repeat(site: Site, frame: Entry, arguments: Any) -> bool:
+async def _may_repeat(site: Site, frame: Entry, arguments: Stored) -> bool:
     """False if no effect before the frame's rebuild had these arguments. Only the prompt's maker can tell."""
     key, caches = site.cache_key, site.runtime.argument_hashes
     sent = site.runtime.conversations.get(key)

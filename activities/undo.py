@@ -1,7 +1,5 @@
 """Compensation: undo hooks, newest effect first, each a call under its own key."""
 
-from pydantic import ValidationError
-
 from perdure.activities import calling
 from perdure.activities.attempts import Invocation
 from perdure.activities.site import Site
@@ -9,6 +7,7 @@ from perdure.messages.calls import Outcome
 from perdure.store import effects, rewind
 from perdure.store.effects import Effect
 from perdure.store.entries import RUN, Draft, Entry
+from perdure.values import Misfit
 
 _BATCH = 200
 
@@ -67,8 +66,8 @@ async def undo(site: Site) -> Outcome:
 
     assert action.undo
     try:
-        result = action.result.load(effect.result)
-    except ValidationError:
+        result = calling.typed_result(action, effect.value)
+    except Misfit:
         result = effect.result
     call = Invocation(
         site,
@@ -76,8 +75,8 @@ async def undo(site: Site) -> Outcome:
         f"undo {action.name}",
         effect.intent.facts["effect"],
         action.undo,
-        effect.intent.payload,
-        values | {"result": result},
+        effect.intent.value,
+        lambda: values() | {"result": result},
         action.timeout,
         action.retries,
         action.key_ttl,

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from perdure.errors import InvalidInput
+from perdure.values.numbers import parse_number
 
 
 def parse_json(content: bytes, source: str) -> Any:
@@ -22,7 +23,7 @@ def parse_json(content: bytes, source: str) -> Any:
 
 
 def _finite(number: str) -> float:
-    if not math.isfinite(value := float(number)):
+    if not math.isfinite(value := parse_number(number)):
         raise ValueError(f"{number[:50]} is not a finite number")
     return value
 

@@ -8,13 +8,12 @@ from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
 with workflow.unsafe.imports_passed_through():
-    from pydantic import TypeAdapter, ValidationError
-    from pydantic_core import to_jsonable_python
-
-    from perdure.errors import InvalidInput
-    from perdure.messages.calls import WORKFLOW_TASK_TIMEOUT, Activity
+    from perdure.errors import DefinitionError, InvalidInput
+    from perdure.messages.calls import WORKFLOW_TASK_TIMEOUT, Activity, Carry
     from perdure.messages.positions import DEFAULT_TENANT, workflow_id
     from perdure.messages.results import Page, PageWanted
+    from perdure.values import Contract, Misfit, Stored, capture
+    from perdure.values.masking import masked_path
 
 
 async def execute_pipeline(
@@ -32,12 +31,12 @@ async def execute_pipeline(
     is by default the caller's. If the caller is cancelled or ends first, the run is cancelled.
     """
     try:
-        child = workflow_id(tenant, id)
+        child, arguments = workflow_id(tenant, id), _arguments(input)
     except InvalidInput as error:
         raise ApplicationError(str(error), type=error.code, non_retryable=True) from None
     result = await workflow.execute_child_workflow(
         name,
-        to_jsonable_python(input),
+        args=arguments,
         id=child,
         task_queue=task_queue,
         task_timeout=WORKFLOW_TASK_TIMEOUT,
@@ -47,11 +46,32 @@ async def execute_pipeline(
     by_reference = isinstance(result, dict) and "$perdure" in result
     text = await _fetch(child, task_queue) if by_reference else json.dumps(result)
     try:
-        return json.loads(text) if result_type is Any else TypeAdapter(result_type).validate_json(text)
-    except ValidationError as error:
+        return json.loads(text) if result_type is Any else _typed(json.loads(text), result_type)
+    except (Misfit, DefinitionError) as error:
         # Any other kind of error would have the caller's workflow task retried for ever.
         message = f"The result of the run {id!r} does not fit result_type: {error}"
         raise ApplicationError(message, type=InvalidInput.code, non_retryable=True) from None
+
+
+def _arguments(input: Any) -> list[Any]:
+    given = capture(input)
+    if given.problem:
+        raise InvalidInput(f"The input can't be stored: {given.problem}.")
+    if given.secrets():
+        path = masked_path(given.data)
+        raise InvalidInput(
+            f"The input has a secret, {path}, which Temporal's history would show. Use call.secret."
+        )
+    carry = Carry(resume=False, exact=given.exact)
+    return [given.data, {"perdure": carry.pack()}] if given.exact else [given.data]
+
+
+def _typed(result: Any, result_type: Any) -> Any:
+    """The result's validators have run in the child, and must not change it again."""
+    contract = Contract(result_type, "result_type")
+    if contract.declared.has_secrets and (path := masked_path(result)):
+        raise Misfit(f"{path} is a secret, which Temporal does not carry. Read it with the client")
+    return contract.restore(Stored(result))
 
 
 async def _fetch(child: str, task_queue: str | None) -> str:

@@ -161,6 +161,7 @@ class PipelineWorkflow:
             pipeline=info.workflow_type,
             chain=info.first_execution_run_id,
             input=self._input,
+            exact=self._carry.exact,
             resume=self._carry.resume,
         )
         opened = Opened.model_validate(await bookkeep(Activity.OPEN, request, "open the run"))
@@ -168,7 +169,7 @@ class PipelineWorkflow:
             # That cancellation was carried out, and the run has been rolled back since.
             self._cancelled, self._cancelled_in = False, None
         if opened.ref:
-            self._carry.resume, self._input = True, None
+            self._carry.resume, self._carry.exact, self._input = True, None, None
             self._tenant = opened.ref.tenant if opened.searchable else None
         self._postman = self._postman or asyncio.create_task(self._mailbox.deliver(opened.ref))
         return opened

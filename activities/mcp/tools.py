@@ -21,10 +21,10 @@ from perdure.activities.runtime import Recent, logger
 from perdure.activities.site import Site, blocked
 from perdure.definitions import Call, Tool
 from perdure.definitions.mcp import Mcp
-from perdure.definitions.values import Contract
 from perdure.errors import Forbidden, ToolError, Unavailable
 from perdure.messages.plan import Effect
 from perdure.store import Database
+from perdure.values import Contract
 
 KEY_META = "perdure/idempotency-key"
 _LISTING_SECONDS = 60
@@ -127,7 +127,7 @@ async def _call(listing: _Listing, name: str, arguments: dict[str, Any], call: C
             try:
                 result = await client.call_tool(name, arguments, meta=meta)
             except Exception as error:
-                raise _failure(server, cause_of(error), tokens) from None
+                raise _failure(server, cause_of(error), tokens, effect) from None
     except Forbidden as error:
         listing.good_until = 0
         if effect == "idempotent" and call.attempt > 1:
@@ -145,13 +145,16 @@ async def _call(listing: _Listing, name: str, arguments: dict[str, Any], call: C
     return f"Error: {value}" if result.is_error else value
 
 
-def _failure(server: Server, error: BaseException, tokens: dict[str, str]) -> Exception:
+def _failure(server: Server, error: BaseException, tokens: dict[str, str], effect: Effect) -> Exception:
     if isinstance(error, AuthorizationRequiredError):
         return server.refusal()
     said = secrets.redact(f"{type(error).__name__}: {error}", tokens)
-    if isinstance(error, MCPError) and error.code in (mcp_types.INVALID_PARAMS, mcp_types.METHOD_NOT_FOUND):
-        return ToolError(said)
-    return ConnectionError(said)
+    refused = isinstance(error, MCPError) and error.code in (
+        mcp_types.INVALID_PARAMS,
+        mcp_types.METHOD_NOT_FOUND,
+    )
+    # A tool can answer with any code after it has acted, so no code says that an effect did not happen.
+    return ToolError(said) if refused and effect in ("pure", "read") else ConnectionError(said)
 
 
 def _value(result: mcp_types.CallToolResult) -> Any:

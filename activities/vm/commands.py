@@ -10,7 +10,7 @@ from perdure.activities.asked_call import AskedCall
 from perdure.activities.vm import losses
 from perdure.activities.vm.machine import Machine, describe
 from perdure.context import parts
-from perdure.definitions.actions import by_name
+from perdure.definitions.arguments import by_name
 from perdure.definitions.files import MAX_FILE_BYTES
 from perdure.definitions.sandboxes import SANDBOX_TOOLS
 from perdure.errors import InvalidInput

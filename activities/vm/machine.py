@@ -10,8 +10,7 @@ from typing import Any
 
 from perdure.activities import faults, limits, workspace
 from perdure.activities.runtime import Recent, logger
-from perdure.activities.serving import try_again
-from perdure.activities.site import Site
+from perdure.activities.site import Site, try_again
 from perdure.activities.vm import losses
 from perdure.context import parts
 from perdure.messages.calls import Outcome

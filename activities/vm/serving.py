@@ -9,8 +9,8 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from perdure.activities.runtime import Recent, Runtime
-from perdure.activities.serving import ActivityFunction, site_activity, try_again
-from perdure.activities.site import Answer, Site
+from perdure.activities.serving import ActivityFunction, site_activity
+from perdure.activities.site import Answer, Site, try_again
 from perdure.activities.vm import commands, holds, tiers
 from perdure.activities.vm.machine import Hosting, Machine
 from perdure.errors import SetupError

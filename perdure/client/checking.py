@@ -2,13 +2,16 @@
 
 from typing import Any
 
-from pydantic import ValidationError
-
 from perdure.definitions import Pipeline
-from perdure.definitions.values import as_json, problems
 from perdure.errors import InvalidInput
 from perdure.messages.depth import check_depth
+from perdure.messages.positions import split_path
 from perdure.store import payloads
+from perdure.store.entries import Entry
+from perdure.values import Misfit, Stored, capture
+from perdure.values.masking import masked, masked_path
+from perdure.values.problems import wrong_shape
+from perdure.values.tree import MASK
 
 MAX_PAGE = 1000
 # A worker has the last word, with the app's own validators. These are the faults that none can mend.
@@ -23,26 +26,54 @@ def check_page(limit: int, start: int | None = None, most: int = MAX_PAGE) -> in
     return limit
 
 
-def json_data(value: Any, what: str) -> Any:
+def stored(value: Any, what: str, schema: dict[str, Any] | None = None) -> Stored:
+    """A value from the caller, with the secrets that `schema` declares masked."""
     if isinstance(value, dict | list):
         check_depth(value, what)
-    return payloads.checked(as_json(value), what)
+    captured = capture(value)
+    if captured.problem:
+        raise InvalidInput(f"{what} can't be stored: {captured.problem}.")
+    return masked(payloads.checked(captured, what), schema or {})
 
 
-def by_code(pipeline: Pipeline, partition: str, value: Any, what: str) -> None:
+def json_data(value: Any, what: str) -> Any:
+    """For a resident's queue, which holds only JSON."""
+    given = stored(value, what)
+    if given.secrets():
+        raise InvalidInput(
+            f"{what} has a secret, {masked_path(given.data)}, which a resident's model would see."
+        )
+    return given.data
+
+
+def partition_schema(described: dict[str, Any] | None, partition: str) -> dict[str, Any]:
+    return dict((described or {}).get("partitions", {}).get(split_path(partition)[0], {}).get("schema", {}))
+
+
+def result_schema(described: dict[str, Any] | None, call: Entry) -> dict[str, Any]:
+    """Of the call that an intent or a request is about."""
+    of_step = (described or {}).get("results", {}).get(split_path(call.step or "")[0], {})
+    return dict(of_step.get(call.facts.get("tool"), {}))
+
+
+def by_code(pipeline: Pipeline, partition: str, value: Stored, what: str) -> None:
     try:
-        pipeline.contracts[partition].load(value)
-    except ValidationError as error:
-        raise InvalidInput(f"{what}: {problems(error)}.") from None
+        pipeline.contracts[partition].admit(value)
+    except Misfit as error:
+        raise InvalidInput(f"{what}: {error}.") from None
 
 
-def by_schema(
-    description: dict[str, Any], partition: str, value: Any, what: str, strict: bool = False
-) -> None:
+def by_schema(schema: dict[str, Any], value: Stored, what: str, strict: bool = False) -> None:
+    """An instance of a model is left to the worker: its JSON need not be what the type takes as input."""
     from jsonschema import Draft202012Validator
 
-    schema = description["partitions"].get(partition, {}).get("schema", {})
-    errors = [e for e in Draft202012Validator(schema).iter_errors(value) if strict or e.validator in _CERTAIN]
+    if value.has_records:
+        return
+    errors = [
+        error
+        for error in Draft202012Validator(schema).iter_errors(value.data)
+        if (strict or error.validator in _CERTAIN) and error.instance != MASK
+    ]
     lines = [f"{'.'.join(map(str, e.path))}: {e.message[-200:]}".removeprefix(": ") for e in errors[:10]]
     if lines:
-        raise InvalidInput(f"{what}: {'; '.join(lines)}.")
+        raise wrong_shape(what, "; ".join(lines), schema)

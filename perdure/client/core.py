@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import ValidationError
 from temporalio.client import Client as Temporal
 
-from perdure.client import checking
+from perdure.client import checking, describing
 from perdure.client import residents as housing
 from perdure.client.governance import Governance
 from perdure.client.link import Link, new_nonce
@@ -17,14 +17,16 @@ from perdure.client.memory_records import ResidentSummary
 from perdure.client.records import Request, RunSummary, Sent, Vm
 from perdure.client.run import RunHandle
 from perdure.definitions import Pipeline
-from perdure.definitions.functions import is_name
-from perdure.definitions.values import problems
+from perdure.definitions.options import is_name
 from perdure.errors import Forbidden, InvalidInput, NotFound
 from perdure.messages.positions import DEFAULT_TENANT, check_tenant, workflow_id
 from perdure.messages.signals import WAKE, Decision, Verdict
 from perdure.settings import Settings
 from perdure.store import Database, catalog, requests, runs, vms
+from perdure.store.entries import RUN
+from perdure.store.ledger import Ledger
 from perdure.store.schema import check_schema
+from perdure.values import Stored, problems
 
 STATUSES = ("running", "waiting", "completed", "rejected", "failed", "cancelled")
 DECISION_WAIT = 10.0
@@ -52,6 +54,9 @@ async def connect(
 class Client(Governance):
     """Sees one tenant. `by` defaults to the name of the user who runs the process."""
 
+    # Whether it has checked the token of whoever it decides for. Only the HTTP API's client has.
+    _checks_tokens = False
+
     def __init__(self, link: Link, tenant: str, task_queue: str) -> None:
         self._link = link
         self._database = link.database
@@ -60,7 +65,7 @@ class Client(Governance):
 
     def for_tenant(self, tenant: str) -> "Client":
         """A client for another tenant, on the same connections."""
-        return Client(self._link, tenant, self.task_queue)
+        return type(self)(self._link, tenant, self.task_queue)
 
     async def close(self) -> None:
         await self._database.close()
@@ -80,9 +85,15 @@ class Client(Governance):
         name = pipeline if isinstance(pipeline, str) else pipeline.name
         run_id = f"{name}-{uuid.uuid4().hex[:12]}" if id is None else id
         workflow_id(self.tenant, run_id)
-        given = checking.json_data(input, "The input")
+        served = await self.pipelines() if isinstance(pipeline, str) else {}
+        schema = (
+            checking.partition_schema(served.get(name), "input")
+            if isinstance(pipeline, str)
+            else pipeline.contracts["input"].schema
+        )
+        given = checking.stored(input, "The input", schema)
         try:
-            await self._check_start(pipeline, name, given)
+            self._check_start(pipeline, name, given, served)
         except (InvalidInput, NotFound):
             # A repeated start must still find its run after a deploy has changed the contract.
             if not await runs.has_started(self._database, self.tenant, run_id):
@@ -90,18 +101,19 @@ class Client(Governance):
         await self._link.temporal()
         run = await runs.create(self._database, self.tenant, run_id, name, self.task_queue, given)
         if not run.ended:
-            await self._link.drive(run, input=given)
+            await self._link.drive(run, input=... if given.exact else given.data)
         return RunHandle(self._link, self.tenant, run_id, None if isinstance(pipeline, str) else pipeline)
 
-    async def _check_start(self, pipeline: Pipeline | str, name: str, given: Any) -> None:
+    def _check_start(
+        self, pipeline: Pipeline | str, name: str, given: Stored, served: dict[str, Any]
+    ) -> None:
         what = f"The input does not fit the pipeline {name!r}"
         if isinstance(pipeline, Pipeline):
             checking.by_code(pipeline, "input", given, what)
             return
         # Until a worker has served the queue nothing is known, and the run waits for one.
-        served = await self.pipelines()
         if name in served:
-            checking.by_schema(served[name], "input", given, what)
+            checking.by_schema(checking.partition_schema(served[name], "input"), given, what)
         elif served or not is_name(name):
             known = ", ".join(served) or "none"
             raise NotFound(
@@ -146,11 +158,13 @@ class Client(Governance):
     async def inbox(self, *, after: int = 0, limit: int = 100) -> list[Request]:
         """Open requests, oldest first. For the next page, pass the last one's `number` as `after`."""
         found = await requests.inbox(self._database, self.tenant, after, checking.check_page(limit))
-        return [Request.of(request) for request in found]
+        return [await describing.request(self._database, self.tenant, request) for request in found]
 
     async def request(self, id: str) -> Request:
         """One request, open or not."""
-        return Request.of(await requests.find(self._database, self.tenant, id))
+        return await describing.request(
+            self._database, self.tenant, await requests.find(self._database, self.tenant, id)
+        )
 
     async def vms(self, *, after: str = "", limit: int = checking.MAX_PAGE) -> list[Vm]:
         """The tenant's VMs. For the next page, pass the last one's `id` as `after`."""
@@ -171,7 +185,8 @@ class Client(Governance):
         """Approve a call or a step, waive a failed check, or go on after a conflict.
 
         Pass `roles` if you have authenticated `by`: the request's roles are then enforced, and the
-        decision is marked as vouched for. Waits up to `wait` seconds for a worker to record it.
+        decision is marked as vouched for. A pipeline with `decisions="api"` refuses it all the same.
+        Waits up to `wait` seconds for a worker to record it.
         """
         return await self._decide(request, "approve", by, roles, wait, reason=reason)
 
@@ -199,7 +214,7 @@ class Client(Governance):
         wait: float = DECISION_WAIT,
     ) -> Sent:
         """Give a call's result or a question's answer as `happened`, or have a call in doubt made again."""
-        said = {} if happened is ... else {"happened": checking.json_data(happened, "The result")}
+        said = {} if happened is ... else {"happened": happened}
         return await self._decide(request, "resolve", by, roles, wait, reason=reason, retry=retry, **said)
 
     async def _decide(
@@ -212,7 +227,13 @@ class Client(Governance):
         **said: Any,
     ) -> Sent:
         request = await requests.find(self._database, self.tenant, request_id)
-        nonce = new_nonce()
+        run = await runs.by_uid(self._database, self.tenant, request.run)
+        ledger, nonce = run.ledger(self._database), new_nonce()
+        happened, schema = Stored(None), {}
+        if "happened" in said:
+            schema = checking.result_schema(await self._link.described(run), request.entry)
+            happened = checking.stored(said["happened"], "The result", schema)
+            said["happened"] = happened.data
         try:
             decision = Decision(
                 id=request.id, decision=verdict, by=by or getpass.getuser(), nonce=nonce, **said
@@ -222,19 +243,26 @@ class Client(Governance):
         needed = request.entry.facts.get("roles", [])
         if roles is not None and needed and set(needed).isdisjoint(roles):
             raise Forbidden(f"The request {request.id} needs one of these roles: {', '.join(needed)}.")
+        if not self._checks_tokens and await _takes_only_api_decisions(ledger):
+            raise Forbidden("This pipeline takes decisions only through the HTTP API.")
         requests.check_open(request, decision)
-        run = await runs.by_uid(self._database, self.tenant, request.run)
-        ledger = run.ledger(self._database)
         if roles is not None:
             decision.proof = requests.proof(ledger, decision)
         if run.ended:
             # What is left in doubt outlives the workflow, so nobody waits to be told.
-            await requests.decide(ledger, decision, nonce)
+            checking.by_schema(schema, happened, f"The result does not fit {request.entry.facts.get('tool')}")
+            await requests.decide(ledger, decision, nonce, happened)
             if not (await runs.current(ledger)).ended:
                 await self._link.drive(run, signal=WAKE)
             return Sent(run=run.id, recorded=True)
         body = decision.model_dump(exclude_unset=True)
         recorded = await self._link.signal(
-            run, verdict, body, lambda: requests.decided_by(ledger, request, nonce), wait
+            run, verdict, body, lambda: requests.decided_by(ledger, request, nonce), wait, happened.exact
         )
         return Sent(run=run.id, recorded=recorded)
+
+
+async def _takes_only_api_decisions(ledger: Ledger) -> bool:
+    return any(
+        each.payload["plan"].get("api_decisions_only") for each in (await ledger.stream(RUN)).all("started")
+    )

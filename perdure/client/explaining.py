@@ -1,9 +1,6 @@
 """Traces a value to the calls, observations, versions and policy behind it."""
 
-import copy
 from typing import Any
-
-from pydantic import ValidationError
 
 from perdure.client.records import Explanation, Version
 from perdure.definitions import Check, Evidence, Pipeline
@@ -13,6 +10,7 @@ from perdure.messages.positions import partition_in, split_path
 from perdure.store import partitions
 from perdure.store.entries import Entry
 from perdure.store.ledger import Ledger
+from perdure.values import Misfit
 
 
 async def _versions(ledger: Ledger, partition: str) -> list[Entry]:
@@ -120,17 +118,15 @@ async def bisect(ledger: Ledger, partition: str, name: str, pipeline: Pipeline |
 
 
 def _typed(pipeline: Pipeline, name: str, write: Entry) -> Any:
-    value = write.payload
     try:
-        for migration in pipeline.migrations.get(name, ())[write.facts.get("schema", 1) - 1 :]:
-            value = migration(copy.deepcopy(value))
-    except Exception as error:
+        lifted = pipeline.migrated(name, write.value, write.facts.get("schema", 1))
+    except Misfit as error:
         raise InvalidInput(
-            f"Version {write.facts['version']} of {name!r} can't be migrated: {error!r}"
+            f"Version {write.facts['version']} of {name!r} can't be migrated: {error.__cause__!r}"
         ) from None
     try:
-        return pipeline.contracts[name].load(value)
-    except ValidationError:
+        return pipeline.contracts[name].restore(lifted)
+    except Misfit:
         raise InvalidInput(
             f"Version {write.facts['version']} of {name!r} does not fit the app's type."
         ) from None

@@ -12,12 +12,12 @@ from perdure.client.checking import MAX_PAGE, check_page
 from perdure.client.erasing import ERASURE_WAIT, Erasure
 from perdure.client.link import Link
 from perdure.definitions.mcp import check_url, require_sdk
-from perdure.definitions.values import problems
 from perdure.errors import InvalidInput, NotFound
 from perdure.messages.positions import workflow_id
 from perdure.store import erasures, quotas, runs, tenants
 from perdure.store.keys import Vault
 from perdure.store.tenants import Limits
+from perdure.values import problems
 
 if TYPE_CHECKING:
     from perdure.store.oauth import Consents

@@ -8,7 +8,7 @@ from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskSta
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError
 
-from perdure.client import explaining
+from perdure.client import describing, explaining
 from perdure.client.link import Link, ticks
 from perdure.client.records import (
     Checkpoint,
@@ -17,7 +17,6 @@ from perdure.client.records import (
     Explanation,
     LedgerEntry,
     Prompt,
-    Request,
     RunDetails,
     Version,
 )
@@ -33,6 +32,16 @@ from perdure.store.ledger import Ledger
 
 # A run that has been still for this long may have lost its workflow or its workers.
 _QUIET_SECONDS = 5
+_MOST_LOSSES = 50
+
+
+def _losses(entries: list[Entry]) -> list[str]:
+    named = [
+        (entry.facts.get("partition") or entry.facts.get("tool") or entry.step, entry) for entry in entries
+    ]
+    return list(
+        dict.fromkeys(f"{name}: {note}" for name, entry in named if name for note in entry.value.lost)
+    )
 
 
 class RunReader:
@@ -66,15 +75,12 @@ class RunReader:
                 run,
                 workflow_id=workflow_id(run.tenant, run.id),
                 input=story.all("created")[-1].payload,
-                requests=[
-                    Request.of(each)
-                    for each in await requests.of_run(ledger, "open")
-                    if each.status == "open"
-                ],
                 waiting_for=[f"{entry.step}: {entry.payload}" for entry in await runs.waits(ledger)],
                 refused=[{"seq": e.seq, "at": e.at, **e.payload} for e in await ledger.latest("refused", 20)],
                 forked_from=next((entry.payload["parent"] for entry in reversed(story.all("fork"))), None),
             )
+            asked = [each for each in await requests.of_run(ledger, "open") if each.status == "open"]
+            details.lost = _losses(await ledger.with_losses(_MOST_LOSSES))
             if run.ended:
                 ended = story.all("ended")[-1]
                 details.result, details.error = ended.payload.get("result"), self._error_text(ended) or None
@@ -83,6 +89,9 @@ class RunReader:
                 shown = [e for e in left if e.intent.undone or e.undo or run.status == "cancelled"]
                 details.not_undone = [Effect(**effect.describe()) for effect in shown]
             quiet = (await ledger.now() - run.updated_at).total_seconds() > _QUIET_SECONDS
+        details.requests = [
+            await describing.request(self._link.database, self.tenant, each) for each in asked
+        ]
         # One that a quota holds back has no workflow yet, on purpose.
         if quiet and not run.ended and (run.opened or not run.waiting):
             details.waiting_for += await self._stalls(run)

@@ -16,9 +16,10 @@ from perdure.errors import Conflict, error_from_code
 from perdure.messages.calls import INLINE_BYTES, STORED, WORKFLOW_TASK_TIMEOUT, Carry
 from perdure.messages.positions import workflow_id
 from perdure.settings import Settings
-from perdure.store import Database, payloads, quotas
+from perdure.store import Database, catalog, payloads, quotas
 from perdure.store.entries import Draft
 from perdure.store.runs import Run
+from perdure.values import Stored
 
 
 def new_nonce() -> str:
@@ -54,6 +55,10 @@ class Link:
     async def handle(self, run: Run) -> WorkflowHandle[Any, Any]:
         return (await self.temporal()).get_workflow_handle(workflow_id(run.tenant, run.id))
 
+    async def described(self, run: Run) -> dict[str, Any] | None:
+        """The run's pipeline, as the last worker to start has described it."""
+        return (await catalog.pipelines(self.database, run.task_queue)).get(run.pipeline)
+
     async def drive(self, run: Run, *, input: Any = ..., signal: str | None = None, body: Any = ...) -> None:
         """See that a workflow is following the run. With no `input`, it takes everything from the ledger."""
         # A worker drives a queued run when its turn comes. A signal can't wait for that.
@@ -80,12 +85,23 @@ class Link:
             )
 
     async def signal(
-        self, run: Run, name: str, body: dict[str, Any], recorded: Callable[[], Awaitable[bool]], wait: float
+        self,
+        run: Run,
+        name: str,
+        body: dict[str, Any],
+        recorded: Callable[[], Awaitable[bool]],
+        wait: float,
+        exact: dict[str, Any] | None = None,
     ) -> bool:
-        """Send a signal that bears a nonce. True once it is in the ledger; raises if it is refused."""
+        """Send a signal that bears a nonce. True once it is in the ledger; raises if it is refused.
+
+        `exact` is the exact form of the value in the body. It may hold secrets, so it never crosses Temporal.
+        """
         ledger, nonce = run.ledger(self.database), body["nonce"]
-        if len(payloads.encode(body)) > INLINE_BYTES:
-            [stored] = await ledger.append([Draft("signal", f"!signal:{nonce}", {"name": name}, body)])
+        if exact or len(payloads.encode(body)) > INLINE_BYTES:
+            [stored] = await ledger.append(
+                [Draft("signal", f"!signal:{nonce}", {"name": name}, Stored(body, exact))]
+            )
             body = {STORED: stored.seq}
         try:
             async with reaching(await self.temporal()):

@@ -33,7 +33,11 @@ class Request(BaseModel):
     changes: list[dict[str, Any]] = []
     # Whether any of it was worked out from compressed input.
     compressed: bool = False
-    # The rolled-back effect that this call would repeat.
+    # The run is a fork that only simulates effects, so nothing real follows from a decision.
+    rehearsal: bool = False
+    # The runs that share this one's past, by a fork, and make real effects too.
+    relatives: list[str] = []
+    # The effect that this call would repeat: one that was rolled back, or with "run", a relative's.
     repeats: dict[str, Any] | None = None
     key: str | None = None
     result: Any = None
@@ -55,7 +59,14 @@ class Request(BaseModel):
             "pipeline": request.pipeline,
         }
         known |= {"step": entry.step, "status": request.status, "seq": entry.seq}
-        return cls(**(entry.payload or {}), **known, opened_at=entry.at, expires_at=request.expires_at)
+        known |= {"rehearsal": request.rehearsal, "relatives": request.relatives}
+        shown = cls(**(entry.payload or {}) | known, opened_at=entry.at, expires_at=request.expires_at)
+        if shown.relatives and (shown.kind, shown.status) == ("approval", "open") and not shown.repeats:
+            shown.why = (
+                f"{shown.why} This run shares its past with {', '.join(map(repr, shown.relatives))}, "
+                "which can make the same calls for real. Whichever makes a call second needs consent for it."
+            ).lstrip()
+        return shown
 
 
 class Sent(BaseModel):
@@ -81,10 +92,13 @@ class RunSummary(BaseModel):
     created_at: datetime
     updated_at: datetime
     erased: bool
+    # A fork that only simulates effects.
+    rehearsal: bool = False
 
     @classmethod
     def of(cls, run: runs.Run, **more: Any) -> Self:
         same = ("id", "number", "tenant", "pipeline", "epoch", "turns", "tokens", "created_at", "updated_at")
+        more["rehearsal"] = run.rehearsal
         status = "waiting" if run.waiting else run.status
         known = {name: getattr(run, name) for name in same}
         return cls(**known, uid=str(run.uid), status=status, entries=run.head, erased=run.key is None, **more)
@@ -123,6 +137,8 @@ class RunDetails(RunSummary):
     # Effects that a rollback or a cancellation has left standing.
     not_undone: list[Effect] = []
     forked_from: str | None = None
+    # What was dropped from values because no type declared it, such as a subclass's fields.
+    lost: list[str] = []
 
 
 class LedgerEntry(BaseModel):

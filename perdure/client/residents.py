@@ -11,7 +11,6 @@ from perdure.client.link import Link, ticks
 from perdure.client.memory import MemoryHandle
 from perdure.client.memory_records import Commitment, ResidentSummary, ResidentTask
 from perdure.client.temporal import reaching
-from perdure.definitions.values import problems
 from perdure.errors import InvalidInput, NotFound
 from perdure.messages.calls import WORKFLOW_TASK_TIMEOUT
 from perdure.messages.residents import (
@@ -30,6 +29,7 @@ from perdure.store.entries import RUN
 from perdure.store.ledger import Ledger
 from perdure.store.memories import Editor
 from perdure.store.residents import Home, Queued
+from perdure.values import problems
 
 
 async def page(link: Link, tenant: str, after: str, limit: int) -> list[ResidentSummary]:

@@ -15,12 +15,14 @@ from perdure.client.link import new_nonce, require_open
 from perdure.client.records import ConstraintRecord, Effect, Sent
 from perdure.client.temporal import reaching
 from perdure.context import registry
-from perdure.definitions.values import problems
 from perdure.errors import Conflict, InvalidInput, NotFound, RunFailed, Unavailable
 from perdure.messages.positions import split_path, workflow_id
 from perdure.messages.signals import CANCELLED_IN, RELOAD, WAKE, Event
-from perdure.store import catalog, effects, rewind, runs
+from perdure.store import effects, rewind, runs
 from perdure.store.entries import RUN, Draft
+from perdure.store.ledger import Ledger
+from perdure.values import Stored, problems
+from perdure.values.masking import has_secrets, masked_path
 
 
 class RunHandle(RunReader):
@@ -34,8 +36,8 @@ class RunHandle(RunReader):
         if run.status != "completed":
             raise RunFailed(self._error_text(ended), run.status)
         output = self._pipeline and self._pipeline.plan.output
-        value = ended.payload["result"]
-        return self._pipeline.contracts[output].load(value) if self._pipeline and output else value
+        value = ended.value_in("result")
+        return self._pipeline.contracts[output].restore(value) if self._pipeline and output else value.data
 
     async def _wait(self) -> runs.Run:
         run, outages = await self._run(), 0
@@ -57,8 +59,9 @@ class RunHandle(RunReader):
         run, ledger = await self._open()
         require_open(run)
         nonce = new_nonce()
+        given = checking.stored(value, "The event's value", await self._event_schema(run, ledger, name))
         try:
-            event = Event(name=name, value=checking.json_data(value, "The event's value"), id=id, nonce=nonce)
+            event = Event(name=name, value=given.data, id=id, nonce=nonce)
         except ValidationError as error:
             raise InvalidInput(f"The event is malformed: {problems(error)}.") from None
         position = f"!event:{ledger.digest([name, id]) if id else nonce}"
@@ -67,7 +70,21 @@ class RunHandle(RunReader):
             return any(entry.facts["signal"] == nonce for entry in await ledger.at([position], bodies=False))
 
         body = event.model_dump(exclude_none=True)
-        return Sent(run=run.id, recorded=await self._link.signal(run, "event", body, recorded, wait))
+        return Sent(
+            run=run.id, recorded=await self._link.signal(run, "event", body, recorded, wait, given.exact)
+        )
+
+    async def _event_schema(self, run: runs.Run, ledger: Ledger, name: Any) -> dict[str, Any]:
+        """Only to mask its secrets. The worker validates the event."""
+        described = await self._link.described(run)
+        if not has_secrets(described) or not isinstance(name, str) or not name.isprintable():
+            return {}
+        intent = await ledger.with_key(name)
+        return (
+            checking.result_schema(described, intent)
+            if intent
+            else checking.partition_schema(described, name)
+        )
 
     async def cancel(self, *, undo: bool = False, by: str | None = None) -> None:
         """No call starts after this returns. With `undo`, the run's undo hooks run, newest effect first."""
@@ -89,15 +106,24 @@ class RunHandle(RunReader):
         # A reload would cut short the calls of a run that is under way.
         await self._link.drive(run, signal=RELOAD if resumed else WAKE)
 
-    async def rollback(self, to: int | str, *, undo: bool = False, by: str | None = None) -> list[Effect]:
+    async def rollback(
+        self,
+        to: int | str,
+        *,
+        undo: bool = False,
+        values: dict[str, Any] | None = None,
+        by: str | None = None,
+    ) -> list[Effect]:
         """Go back to just after entry `to`, or to the start of the step of that name, and run on from there.
 
         Returns the outside effects that the run has gone back past. They still stand, unless `undo`
-        runs their hooks; `show()` lists what is left.
+        runs their hooks; `show()` lists what is left. `values` are corrected partitions, as for `fork`.
         """
         await self._link.temporal()
         run, ledger = await self._open()
-        await rewind.rollback(ledger, to, undo, by or getpass.getuser())
+        await rewind.rollback(
+            ledger, to, undo, by or getpass.getuser(), *await self._corrections(run, values)
+        )
         standing = [Effect(**effect.describe()) for effect in await effects.rolled_back(ledger)]
         await self._link.drive(run, signal=RELOAD)
         return standing
@@ -114,25 +140,33 @@ class RunHandle(RunReader):
         """Start a new run from this one's past, with `values` as corrected partitions.
 
         `at` is as for `rollback`; by default, where the last corrected partition was written. Unless
-        `effects` is true, the fork only simulates calls that would change the world.
+        `effects` is true, the fork only simulates calls that would change the world. Raises
+        `Conflict`, with the place to cut instead, if a choice, list or approval of an old value would stay.
         """
         workflow_id(self.tenant, id)
         await self._link.temporal()
         run, ledger = await self._open()
-        described = (await catalog.pipelines(self._link.database, run.task_queue)).get(run.pipeline)
-        corrected = {
-            name: checking.json_data(value, f"The value of {name!r}")
-            for name, value in (values or {}).items()
-        }
-        versions = {}
-        for name, value in corrected.items() if described else ():
-            assert described
-            base = split_path(name)[0]
-            checking.by_schema(described, base, value, f"The value does not fit {name!r}", strict=True)
-            versions[name] = described["partitions"].get(base, {}).get("version", 1)
+        corrected, versions = await self._corrections(run, values)
         child = await rewind.fork(ledger, id, at, corrected, versions, effects, by or getpass.getuser())
         await self._link.drive(child)
         return RunHandle(self._link, self.tenant, id, self._pipeline)
+
+    async def _corrections(
+        self, run: runs.Run, values: dict[str, Any] | None
+    ) -> tuple[dict[str, Stored], dict[str, int]]:
+        """The values, checked against their schemas, and the version of each schema."""
+        described = await self._link.described(run)
+        corrected, versions = {}, {}
+        for name, value in (values or {}).items():
+            schema = checking.partition_schema(described, name)
+            corrected[name] = given = checking.stored(value, f"The value of {name!r}", schema)
+            if has_secrets(schema) and (path := masked_path(given.whole())):
+                raise InvalidInput(f"The value of {name!r} has a secret's mask at {path}. Give the secret.")
+            checking.by_schema(schema, given, f"The value does not fit {name!r}", strict=True)
+            versions[name] = (
+                (described or {}).get("partitions", {}).get(split_path(name)[0], {}).get("version", 1)
+            )
+        return corrected, versions
 
     async def constrain(
         self, text: str, *, agent: str | None = None, by: str | None = None

@@ -1,17 +1,18 @@
 """Tools, steps and checks: the functions that users decorate."""
 
 import functools
-import inspect
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, TypedDict, Unpack, get_args, overload
+from typing import Any, Self, TypedDict, Unpack, get_args, overload
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
-
-from perdure.definitions.functions import Duration, Function, at_least, check_name, names, seconds
+from perdure.definitions.arguments import arguments_contract
+from perdure.definitions.functions import Function
 from perdure.definitions.injected import Call, Evidence, Later
-from perdure.definitions.values import Contract, bare
+from perdure.definitions.methods import Method, defining
+from perdure.definitions.options import Duration, at_least, check_name, names, seconds, text
+from perdure.definitions.shapes import bare
 from perdure.errors import DefinitionError
 from perdure.messages.plan import Effect
+from perdure.values import Contract
 
 Target = Callable[..., Any]
 DEFAULT_TIMEOUT = 300.0
@@ -37,11 +38,12 @@ class _Decorated:
     __name__: str
 
     def __init__(self, target: Target, name: str | None, kind: str) -> None:
+        given = text(name, f"A {kind}'s name")
+        self.function = Function(target, f"The {kind} {given or getattr(target, '__name__', target)!r}")
         functools.update_wrapper(self, target, updated=())
-        self.name = self.__name__ = check_name(name or getattr(target, "__name__", None), f"a {kind}")
-        self.label = f"The {kind} {self.name!r}"
-        self.function = Function(target, self.label)
-        self.description = inspect.getdoc(target) or ""
+        self.name = self.__name__ = check_name(given or self.function.name, f"a {kind}")
+        self.label = self.function.owner = f"The {kind} {self.name!r}"
+        self.description = self.__doc__ = self.function.description
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function.target(*args, **kwargs)
@@ -77,13 +79,22 @@ class Action(_Decorated):
         self.reconcile = self._hook("reconcile", options.get("reconcile"))
         self.undo = self._hook("undo", options.get("undo"), "result")
         self.counts = options.get("counts")
+        if self.counts is not None and not callable(self.counts):
+            raise DefinitionError(
+                f"{self.label}: counts takes a function of the result, not {self.counts!r}."
+            )
+        self._options = options
+        # The functions that it stands for: its own, and that of the action which it is a partial of.
+        self._targets = [target]
         self._check_options()
 
     def _hook(self, name: str, target: Target | None, *extra: str) -> Function | None:
         if target is None:
             return None
         hook = Function(target, f"{self.label}: its {name} hook")
-        return hook.limit_to([*self.function.types, *extra, *(hook.types if self.function.takes_any else ())])
+        return hook.limit_to(
+            [*self.function.offers, *extra, *(hook.types if self.function.takes_any else ())]
+        )
 
     def _check_options(self) -> None:
         if (self.reconcile or self.undo) and not self.changes_world:
@@ -92,6 +103,16 @@ class Action(_Decorated):
             raise DefinitionError(f"{self.label}: counts= is for effect='read', whose results are rechecked.")
         if (self.roles or self.expires) and not self.approval:
             raise DefinitionError(f"{self.label} has roles or expires but no approval. Add approval=True.")
+
+    def is_from(self, other: "Action") -> bool:
+        """Whether it is that action, or a partial of it. Each `bank.pay` is a new object."""
+        return self.name == other.name and any(_same(other.function.target, each) for each in self._targets)
+
+    def partial(self, fixed: "functools.partial[Any]") -> Self:
+        target = functools.partial(self.function.target, *fixed.args, **fixed.keywords)
+        made = type(self)(target, self.effect, self._options | {"name": self.name})  # type: ignore[call-arg]
+        made._targets += self._targets
+        return made
 
     @property
     def changes_world(self) -> bool:
@@ -102,32 +123,31 @@ class Action(_Decorated):
         returns = self.function.returns
         if Later in get_args(returns):
             returns = functools.reduce(lambda a, b: a | b, [t for t in get_args(returns) if t is not Later])
-        return Contract(Any if returns is Later else returns, self.label)
+        return self._result_contract(Any if returns is Later else returns)
+
+    def _result_contract(self, returns: Any) -> Contract:
+        return Contract(returns, self.label)
 
     @functools.cached_property
     def arguments(self) -> Contract:
         return arguments_contract(self.function)
 
 
-def arguments_contract(function: Function) -> Contract:
-    # Aliases, because a parameter may bear a name that BaseModel reserves, such as `json` or `schema`.
-    fields: dict[str, Any] = {
-        f"p{index}": (Annotated[annotation, Field(alias=name)], function.defaults.get(name, ...))
-        for index, (name, annotation) in enumerate(function.types.items())
-    }
-    for annotation in function.types.values():
-        Contract(annotation, function.owner)
-    config = ConfigDict(extra="allow" if function.takes_any else "forbid")
-    contract = Contract(create_model("arguments", __config__=config, **fields), function.owner)
-    contract.schema.pop("title")
-    return contract
+def _same(target: Any, other: Any) -> bool:
+    if isinstance(target, functools.partial) and isinstance(other, functools.partial):
+        return (target.func, target.args, target.keywords) == (other.func, other.args, other.keywords)
+    return bool(target == other)
 
 
-def by_name(arguments: BaseModel) -> dict[str, Any]:
-    """A loaded `arguments_contract` as keyword arguments."""
-    fields = type(arguments).model_fields
-    named = {str(field.alias): getattr(arguments, name) for name, field in fields.items()}
-    return named | (arguments.model_extra or {})
+def unwrapped(given: Any) -> Any:
+    """What a list of tools or steps means by an item. A partial of a tool or a step is one too."""
+    if isinstance(given, Method):
+        raise DefinitionError(
+            f"{given.name!r} is a method, and needs an instance: write, say, bank.{given.name}."
+        )
+    if isinstance(given, functools.partial) and isinstance(given.func, Action):
+        return given.func.partial(given)
+    return given
 
 
 class Tool(Action):
@@ -143,6 +163,13 @@ class Tool(Action):
                 "parameters": self.arguments.schema,
             },
         }
+
+    def _result_contract(self, returns: Any) -> Contract:
+        """A tool's result goes to a model as it is, so its annotation need not have a JSON form."""
+        try:
+            return super()._result_contract(returns)
+        except DefinitionError:
+            return super()._result_contract(Any)
 
 
 class Step(Action):
@@ -170,7 +197,7 @@ def tool(
     """Make a function a tool. `effect` is required: it decides what happens after a crash."""
     if target is not None:
         Tool(target, None, options)
-    return lambda function: Tool(function, effect, options)
+    return defining(lambda function, given: Tool(function, effect, given), options)
 
 
 @overload
@@ -181,9 +208,8 @@ def step(
     target: Target | None = None, /, *, effect: Effect = "pure", **options: Unpack[Options]
 ) -> Step | Callable[[Target], Step]:
     """Make a function a step of a pipeline."""
-    if target is not None:
-        return Step(target, effect, options)
-    return lambda function: Step(function, effect, options)
+    define = defining(lambda function, given: Step(function, effect, given), options)
+    return define if target is None else define(target)
 
 
 @overload
@@ -194,6 +220,5 @@ def check(
     target: Target | None = None, /, *, name: str | None = None, roles: Sequence[str] = ()
 ) -> Check | Callable[[Target], Check]:
     """Make a predicate a step of a pipeline. `roles` says who may waive it."""
-    if target is not None:
-        return Check(target, name, roles)
-    return lambda function: Check(function, name, roles)
+    define = defining(lambda function, _: Check(function, name, roles), {})
+    return define if target is None else define(target)

@@ -1,14 +1,26 @@
 """Agents and their models."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar
 
-from perdure.definitions.actions import Tool
-from perdure.definitions.functions import Duration, at_least, check_name, names, seconds
+from perdure.definitions.actions import Tool, unwrapped
+from perdure.definitions.options import (
+    Duration,
+    at_least,
+    by_text,
+    check_name,
+    flag,
+    listed,
+    names,
+    of_type,
+    seconds,
+    text,
+)
 from perdure.definitions.sandboxes import SANDBOX_TOOLS, Sandbox
-from perdure.definitions.values import Contract
 from perdure.errors import DefinitionError
+from perdure.values import Contract
 
 
 @dataclass(frozen=True)
@@ -25,6 +37,17 @@ class Model:
     retries: int = 8
 
     def __post_init__(self) -> None:
+        text(self.name, "Model: name")
+        text(self.base_url, "Model: base_url")
+        of_type(self.api_key_env, str, "Model: api_key_env", "the name of a variable")
+        try:
+            json.dumps(
+                by_text(
+                    of_type(self.params, Mapping, "Model: params", "a dict"), object, "Model: params", "JSON"
+                )
+            )
+        except (TypeError, ValueError) as error:
+            raise DefinitionError(f"Model: params must be JSON ({error}).") from None
         at_least(self.window, 1, "Model: window")
         at_least(self.retries, 0, "Model: retries")
         seconds(self.timeout, "Model: timeout")
@@ -44,7 +67,7 @@ class Context:
     recheck: int = 8
 
     def __post_init__(self) -> None:
-        if not 0 < self.share <= 1:
+        if not isinstance(self.share, int | float) or not 0 < self.share <= 1:
             raise DefinitionError(f"Context: share must be above 0 and at most 1, not {self.share!r}.")
         at_least(self.cap, 1, "Context: cap")
         at_least(self.recheck, 0, "Context: recheck")
@@ -58,7 +81,10 @@ class Builtin:
 
 
 class Agent:
-    """A model in a loop with tools. Its reply with no tool call is written to the partition of its name."""
+    """A model in a loop with tools. Its reply with no tool call is written to the partition of its name.
+
+    It is shown the run's input beside what it `reads`, unless `sees_input` is false.
+    """
 
     def __init__(
         self,
@@ -75,6 +101,7 @@ class Agent:
         ask: bool = False,
         notes: bool = False,
         version: str | None = None,
+        sees_input: bool = True,
     ) -> None:
         self.name = check_name(name, "an agent")
         self.label = f"The agent {name!r}"
@@ -84,14 +111,17 @@ class Agent:
             raise DefinitionError(f"{self.label}: write sandbox=Sandbox().")
         self.instructions = instructions
         self.reads = names(reads, f"{self.label}: reads")
-        self.writes = Contract(writes, self.label)
+        self.writes = Contract(writes, f"{self.label}: writes")
         self.sandbox = sandbox
+        of_type(model, Model | str | None, f"{self.label}: model", "one model's name, or one Model")
         self.model = model if isinstance(model, Model) else Model(model)
         self.max_turns = at_least(max_turns, 1, f"{self.label}: max_turns")
-        self.context = context or Context()
-        self.ask = ask
-        self.notes = notes
-        self.version = version
+        self.context = of_type(context, Context | None, f"{self.label}: context", "a Context") or Context()
+        self.ask = flag(ask, f"{self.label}: ask")
+        self.notes = flag(notes, f"{self.label}: notes")
+        self.sees_input = flag(sees_input, f"{self.label}: sees_input")
+        self.version = of_type(version, str | int | float | None, f"{self.label}: version", "a label")
+        tools = [unwrapped(each) for each in listed(tools, f"{self.label}: tools", "a list of tools")]
         self.builtins = [each for each in tools if isinstance(each, Builtin)]
         self.tools: dict[str, Tool] = {}
         for each in tools:
@@ -102,7 +132,8 @@ class Agent:
         if not isinstance(tool, Tool):
             name = getattr(tool, "__name__", tool)
             raise DefinitionError(
-                f"{self.label}: {name!r} is not a tool. Decorate it with @tool(effect=...)."
+                f"{self.label}: {name!r} is not a tool. Decorate it with @tool(effect=...), "
+                "above any other decorator."
             )
         if tool.name in self.tools or (self.sandbox and tool.name in SANDBOX_TOOLS):
             raise DefinitionError(f"{self.label} has two tools named {tool.name!r}. Give one a name=.")

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from perdure.definitions.agents import Builtin
 from perdure.definitions.control import Named
-from perdure.definitions.functions import check_name, names
+from perdure.definitions.options import check_name, names
 from perdure.errors import DefinitionError
 
 Relation = Literal["supports", "conflicts", "refines"]

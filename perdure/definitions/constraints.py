@@ -5,9 +5,10 @@ from typing import Any
 
 from blake3 import blake3
 
-from perdure.definitions.actions import Action, Target
+from perdure.definitions.actions import Action, Target, unwrapped
 from perdure.definitions.agents import Agent
-from perdure.definitions.functions import Function, check_name
+from perdure.definitions.functions import Function
+from perdure.definitions.options import check_name, listed, of_type
 from perdure.definitions.sandboxes import SANDBOX_TOOLS
 from perdure.errors import DefinitionError
 
@@ -34,10 +35,10 @@ class Constraint:
         # From the text, so that reordering the list in a deploy can't move a predicate to another rule.
         derived = "c-" + blake3(f"{agent}:{text}".encode(errors="replace")).hexdigest(3)
         self.id = check_name(id or derived, "a constraint")
-        self.agent = agent
-        self.allows = Function(allows, f"The constraint {text!r}: allows") if allows else None
-        self.tools = list(tools)
-        if tools and not self.allows:
+        self.agent = of_type(agent, str | None, f"The constraint {text!r}: agent", "an agent's name")
+        self.allows = Function(allows, f"The constraint {text!r}: allows") if allows is not None else None
+        self.tools = [unwrapped(each) for each in listed(tools, f"The constraint {text!r}: tools")]
+        if self.tools and not self.allows:
             raise DefinitionError(f"The constraint {text!r} lists tools but has no allows= to put to them.")
         for action in self.tools:
             if not isinstance(action, Action):
@@ -45,14 +46,14 @@ class Constraint:
                     f"The constraint {text!r}: tools takes tools and steps, not {action!r}."
                 )
             assert self.allows
-            self.allows.limit_to(action.function.types)
+            self.allows.limit_to(action.function.offers)
 
     def covers(self, action: Action, agent: str | None) -> bool:
         if self.allows is None or self.agent not in (None, agent):
             return False
         if self.tools:
-            return action in self.tools
-        return self.allows.types.keys() - self.allows.defaults.keys() <= action.function.types.keys()
+            return any(action.is_from(each) for each in self.tools)
+        return self.allows.types.keys() - self.allows.defaults.keys() <= set(action.function.offers)
 
 
 def by_id(given: Sequence[str | Constraint], code: Mapping[str, Any], label: str) -> dict[str, Constraint]:
@@ -64,7 +65,7 @@ def by_id(given: Sequence[str | Constraint], code: Mapping[str, Any], label: str
             tools = [*agent.tools.values(), *(SANDBOX_TOOLS.values() if agent.sandbox else ())]
             actions += [(tool, agent.name) for tool in tools]
     found: dict[str, Constraint] = {}
-    for each in given:
+    for each in listed(given, f"{label}: constraints"):
         rule = each if isinstance(each, Constraint) else Constraint(each)
         if found.setdefault(rule.id, rule) is not rule:
             raise DefinitionError(f"{label} has the constraint {rule.text!r}, or its id, twice. Drop one.")

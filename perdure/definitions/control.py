@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from perdure.definitions.actions import Target
-from perdure.definitions.functions import Duration, Function, at_least, check_name, names, seconds
-from perdure.definitions.values import Contract
+from perdure.definitions.functions import Function
+from perdure.definitions.options import Duration, at_least, check_name, names, seconds, text
 from perdure.errors import DefinitionError
+from perdure.values import Contract
 
 MAX_ITEMS = 20_000
 
@@ -26,8 +27,18 @@ class Named:
         return value
 
 
+def _steps(given: Any, what: str) -> Any:
+    """One step or a list of them. The planner looks at each."""
+    if given is None or isinstance(given, str | int | float | Mapping | set):
+        raise DefinitionError(f"{what} takes a list of steps, not {given!r:.200}.")
+    return given
+
+
 class Approval(Named):
-    """Waits for a person to approve the partitions in `over`. A rejection ends the run."""
+    """Waits for a person to approve the partitions in `over`. A rejection ends the run.
+
+    It covers the effects after it: where the run has waited since, it is checked again before the next.
+    """
 
     def __init__(
         self,
@@ -40,7 +51,7 @@ class Approval(Named):
     ) -> None:
         super().__init__(name)
         self.over = names(over, f"{self.label}: over")
-        self.description = description
+        self.description = text(description, f"{self.label}: description") or ""
         self.roles = names(roles, f"{self.label}: roles")
         self.expires = seconds(expires, f"{self.label}: expires")
 
@@ -71,7 +82,7 @@ class Each(Named):
     ) -> None:
         super().__init__(name)
         self.over = over if isinstance(over, str) else Function(over, f"{self.label}: over")
-        self.steps = steps
+        self.steps = _steps(steps, f"{self.label}: steps")
         self.item = check_name(item, "an item")
         self.concurrency = at_least(concurrency, 1, f"{self.label}: concurrency")
         self.on_error = self._one_of(on_error, "on_error", "fail", "skip")
@@ -85,7 +96,9 @@ class Choose(Named):
         self.by = Function(by, f"{self.label}: by")
         if not isinstance(cases, Mapping):
             raise DefinitionError(f"{self.label}: cases must be a dict of labels to steps.")
-        self.cases = {case_label(label): steps for label, steps in cases.items()}
+        self.cases = {
+            case_label(label): _steps(steps, f"{self.label}: cases") for label, steps in cases.items()
+        }
         if not cases or len(self.cases) < len(cases):
             raise DefinitionError(f"{self.label} needs cases, with labels that differ as text.")
 
@@ -108,9 +121,9 @@ class Repeat(Named):
         on_limit: Literal["fail", "continue"] = "fail",
     ) -> None:
         super().__init__(name)
-        self.steps = steps
+        self.steps = _steps(steps, f"{self.label}: steps")
         self.limit = at_least(limit, 1, f"{self.label}: limit")
-        self.until = Function(until, f"{self.label}: until") if until else None
+        self.until = Function(until, f"{self.label}: until") if until is not None else None
         self.on_limit = self._one_of(on_limit, "on_limit", "fail", "continue")
 
 
@@ -122,4 +135,4 @@ class Wait(Named):
         if timeout is None and event is None:
             raise DefinitionError(f"{self.label} needs timeout=, event=<type>, or both.")
         self.timeout = seconds(timeout, f"{self.label}: timeout")
-        self.event = None if event is None else Contract(event, self.label)
+        self.event = None if event is None else Contract(event, f"{self.label}: event")

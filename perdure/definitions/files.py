@@ -6,6 +6,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 from pydantic.json_schema import SkipJsonSchema
 
+from perdure.values import Contract
+
 MAX_FILE_BYTES = 32 * 1024 * 1024
 
 
@@ -16,6 +18,10 @@ class File(BaseModel):
     path: Annotated[str, Field(min_length=1, max_length=1024)]
     sha256: SkipJsonSchema[str | None] = None
     size: SkipJsonSchema[int | None] = None
+
+
+def holds_files(contract: Contract) -> bool:
+    return any(issubclass(kind, File) for kind in contract.declared.classes)
 
 
 def files_in(value: Any) -> Iterator[File]:

@@ -1,6 +1,7 @@
 """An MCP server, as a source of an agent's tools."""
 
 import importlib.util
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 
 from perdure.definitions.actions import Target, Tool
 from perdure.definitions.agents import Builtin
-from perdure.definitions.functions import check_name, names
+from perdure.definitions.options import by_text, check_name, names, of_type, text
 from perdure.errors import DefinitionError, PerdureError, SetupError
 from perdure.messages.plan import Effect
 
@@ -61,6 +62,8 @@ class Mcp(Builtin):
         require_sdk()
         self.name = check_name(name, "an MCP server")
         self.label = f"The MCP server {name!r}"
+        text(url, f"{self.label}: url")
+        text(token, f"{self.label}: token")
         if (url is None) == (not command):
             raise DefinitionError(f"{self.label} takes either url= or command=.")
         if url and (env or secrets or cwd):
@@ -72,10 +75,13 @@ class Mcp(Builtin):
         self.url = None if url is None else check_url(url, DefinitionError)
         self.token = token
         self.command = names(command or (), f"{self.label}: command")
-        self.env, self.secrets, self.cwd = dict(env or {}), dict(secrets or {}), cwd
+        self.env = by_text(env, str, f"{self.label}: env", "text")
+        self.secrets = by_text(secrets, str, f"{self.label}: secrets", "the names of secrets")
+        self.cwd = of_type(cwd, str | os.PathLike | None, f"{self.label}: cwd", "a folder")
+        tools = by_text(tools, Mapping, f"{self.label}: tools", "dicts of options")
         self.only = None if only is None else names(only, f"{self.label}: only")
         self._shared = {"effect": effect, **options}
-        self._own = {tool: dict(given) for tool, given in (tools or {}).items()}
+        self._own = {tool: dict(given) for tool, given in tools.items()}
         # Mistakes in the options show now, not when a run first reaches the server.
         for tool in ("", *self._own):
             self.tool(tool, _any_arguments)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from perdure.definitions.agents import Builtin, Model
+from perdure.definitions.options import text
 from perdure.errors import DefinitionError
 
 MAX_RECALL = 50
@@ -33,6 +34,7 @@ class Memory(Builtin):
     embeddings: Model | None = None
 
     def __post_init__(self) -> None:
+        text(self.user_field, "Memory: user_field")
         if self.scope is not None and not is_scope(self.scope):
             raise DefinitionError(f"Memory: scope must be {SCOPE_FORM}, not {self.scope!r}.")
         if not isinstance(self.recall, int) or not 0 <= self.recall <= MAX_RECALL:

@@ -1,14 +1,18 @@
 """A pipeline: its steps, and the rules that hold for all of them."""
 
+import contextlib
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
+from perdure.definitions.actions import Action, Step
+from perdure.definitions.agents import Agent
 from perdure.definitions.constraints import Constraint, by_id
-from perdure.definitions.functions import at_least, check_name
+from perdure.definitions.options import at_least, by_text, check_name, flag, of_type, text
 from perdure.definitions.planner import Planner
-from perdure.definitions.values import Contract
 from perdure.errors import DefinitionError
 from perdure.messages.plan import Plan
+from perdure.values import Contract, Misfit, Stored, capture
 
 Migration = Callable[[Any], Any]
 
@@ -41,15 +45,18 @@ class Pipeline:
     ) -> None:
         self.name = check_name(name, "a pipeline")
         label = f"Pipeline {name!r}"
-        if not isinstance(steps, Sequence) or not steps:
+        if not isinstance(steps, Sequence) or isinstance(steps, str) or not steps:
             raise DefinitionError(f"{label} needs steps=[...], with at least one step.")
         if decisions not in ("any", "api"):
             raise DefinitionError(f"{label}: decisions must be 'any' or 'api'.")
-        self.description = description
-        self.max_turns = max_turns and at_least(max_turns, 1, f"{label}: max_turns")
-        self.max_tokens = max_tokens and at_least(max_tokens, 1, f"{label}: max_tokens")
-        self.version, self.policy = str(version), str(policy)
-        self.migrations = dict(migrations or {})
+        self.description = text(description, f"{label}: description") or ""
+        self.max_turns = None if max_turns in (None, 0) else at_least(max_turns, 1, f"{label}: max_turns")
+        self.max_tokens = None if max_tokens in (None, 0) else at_least(max_tokens, 1, f"{label}: max_tokens")
+        self.version, self.policy = _label(version, f"{label}: version"), _label(policy, f"{label}: policy")
+        self.migrations = by_text(migrations, Sequence, f"{label}: migrations", "lists of functions")
+        if not all(callable(each) for listed in self.migrations.values() for each in listed):
+            raise DefinitionError(f"{label}: migrations takes a dict of names to lists of functions.")
+        of_type(output, str | None, f"{label}: output", "a partition's name")
 
         planner = Planner(name, Contract(input, f"{label}: its input"))
         root = planner.sequence(steps, planner.top)
@@ -70,13 +77,37 @@ class Pipeline:
             output=output or root.gives,
             partitions=planner.partitions,
             sandboxes=planner.sandboxes,
-            local_activities=local_activities,
-            undo_on_failure=undo_on_failure,
+            local_activities=flag(local_activities, f"{label}: local_activities"),
+            undo_on_failure=flag(undo_on_failure, f"{label}: undo_on_failure"),
             api_decisions_only=decisions == "api",
         )
 
     def schema_version(self, partition: str) -> int:
         return len(self.migrations.get(partition, ())) + 1
+
+    def migrated(self, partition: str, stored: Stored, version: int) -> Stored:
+        """A value that was written in a schema version, lifted to today's. Raises `Misfit`."""
+        pending = list(enumerate(self.migrations.get(partition, ()), 1))[version - 1 :]
+        if not pending:
+            return stored
+        value = copy.deepcopy(stored.whole())
+        for number, migration in pending:
+            try:
+                value = migration(value)
+            except Exception as error:
+                raise Misfit(f"Migration {number} of {partition!r} raised {type(error).__name__}.") from error
+        lifted, contract = capture(value), self.contracts[partition]
+        if lifted.exact or not contract.declared.is_plain:
+            # One that does not fit is refused where it is read as its type.
+            with contextlib.suppress(Misfit):
+                return contract.store(contract.restore(Stored(lifted.whole())))
+        return lifted
+
+    def result_of(self, step: str, tool: str) -> Contract | None:
+        """The type that a step, or a tool of an agent, returns. None for any other call, such as an undo."""
+        code = self.code.get(step)
+        action = code.tools.get(tool) if isinstance(code, Agent) else code
+        return action.result if isinstance(action, Action) and action.name == tool else None
 
     def describe(self) -> dict[str, Any]:
         """All that a client needs to know of the pipeline, as JSON data."""
@@ -86,11 +117,28 @@ class Pipeline:
             "version": self.version,
             "policy": self.policy,
             "plan": self.plan.pack(),
+            "results": self._result_schemas(),
             "partitions": {
                 name: {"version": self.schema_version(name), "schema": contract.schema}
                 for name, contract in self.contracts.items()
             },
         }
 
+    def _result_schemas(self) -> dict[str, dict[str, Any]]:
+        """For each step and each of its tools, the JSON Schema of the result."""
+        actions = {name: [code] for name, code in self.code.items() if isinstance(code, Step)}
+        tools = {name: code.tools.values() for name, code in self.code.items() if isinstance(code, Agent)}
+        return {
+            step: {action.name: action.result.schema for action in listed}
+            for step, listed in {**actions, **tools}.items()
+        }
+
     def __repr__(self) -> str:
         return f"<pipeline {self.name}>"
+
+
+def _label(given: Any, what: str) -> str:
+    """Text, a number, a date or the like. A collection's text could differ from one process to the next."""
+    if callable(given) or isinstance(given, Mapping | list | set):
+        raise DefinitionError(f"{what} takes a label such as '2', not {given!r:.200}.")
+    return str(given)

@@ -6,17 +6,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from perdure.definitions import shapes
-from perdure.definitions.actions import Action, Check, Step, Tool
+from perdure.definitions.actions import Action, Check, Step, Tool, unwrapped
 from perdure.definitions.agents import Agent
 from perdure.definitions.board import BOARD_TOOLS, Board, BoardSnapshot, BoardState
 from perdure.definitions.control import Approval, Choose, Each, Parallel, Repeat, Wait, case_label
+from perdure.definitions.files import holds_files
 from perdure.definitions.functions import Function
 from perdure.definitions.injected import Call, Later
 from perdure.definitions.sandboxes import Sandbox
+from perdure.definitions.shapes import fits, type_name
 from perdure.definitions.teams import Swarm, Team, handoff_tool
-from perdure.definitions.values import Contract, fits, type_name
 from perdure.errors import DefinitionError
 from perdure.messages.plan import Kind, Node, Partition, SandboxPlan
+from perdure.values import Contract
 
 # Temporal allows a workflow 2,000 pending activities, and each item may have several.
 MAX_WIDTH = 500
@@ -58,7 +60,8 @@ class Planner:
         self._hidden_in: dict[str, str] = {}
 
     def sequence(self, steps: Any, place: _Place, label: str = "") -> Node:
-        children = [self._step(each, place) for each in (steps if isinstance(steps, Sequence) else [steps])]
+        listed = steps if isinstance(steps, Sequence) and not isinstance(steps, str) else [steps]
+        children = [self._step(unwrapped(each), place) for each in listed]
         gives = next((child.gives for child in reversed(children) if child.gives), None)
         return Node(kind="sequence", name=label, children=children, gives=gives)
 
@@ -69,6 +72,7 @@ class Planner:
             case Step():
                 self._check_callback(step)
                 node = self._node("step", step, place, effect=step.effect)
+                node.has_predicate = isinstance(step.approval, Function)
                 node.reads = self._parameters(step.label, step.function, place)
                 return self._gives(node, step.result, place)
             case Check():
@@ -107,7 +111,10 @@ class Planner:
     def _agent(self, agent: Agent, place: _Place) -> Node:
         node = self._node("agent", agent, place)
         reads = {name: self._read(agent.label, name, Any, place, optional=True) for name in agent.reads}
-        node.reads = {"input": "input"} | place.given | reads
+        unasked = {"input": "input"} | place.given
+        node.reads = {
+            name: each for name, each in unasked.items() if agent.sees_input or name != "input"
+        } | reads
         for tool in agent.tools.values():
             self._check_callback(tool)
         self._check_board(agent)
@@ -200,7 +207,7 @@ class Planner:
             each, place, each.item, "item", Contract(shapes.item_type(listed), each.label)
         )
         over_input = isinstance(each.over, str) and node.reads == {"input": "input"}
-        if over_input and not self.contracts["input"].holds_files:
+        if over_input and not holds_files(self.contracts["input"]):
             # Or each of N agents would be sent all N items.
             self._declare(f"{each.name}.input", each.name, Contract(Any, each.label), place)
             inner.given["input"] = f"{each.name}.input"

@@ -9,8 +9,8 @@ from cronsim import CronSim, CronSimError
 from pydantic import BaseModel, Field
 
 from perdure.definitions.agents import Agent
-from perdure.definitions.functions import Duration, check_name, seconds
 from perdure.definitions.memory import Memory
+from perdure.definitions.options import Duration, by_text, check_name, of_type, seconds
 from perdure.definitions.pipeline import Pipeline
 from perdure.errors import DefinitionError
 
@@ -67,6 +67,7 @@ class Resident:
         if not isinstance(pipeline, Pipeline) or pipeline.contracts["input"].type not in (Wakeup, Any):
             raise DefinitionError(f"{self._label} needs a Pipeline with input=Wakeup.")
         self.pipeline = pipeline
+        of_type(timezone, str, f"{self._label}: timezone", "a name such as 'Europe/Paris'")
         try:
             self.zone = UTC if timezone == "UTC" else ZoneInfo(timezone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -76,7 +77,9 @@ class Resident:
         self.idle = timedelta(seconds=seconds(idle, f"{self._label}: idle") or 0)
         self.schedules = {
             check_name(title, "a schedule"): self._rule(title, when)
-            for title, when in (schedules or {}).items()
+            for title, when in by_text(
+                schedules, object, f"{self._label}: schedules", "cron lines or intervals"
+            ).items()
         }
         self.upkeep = self._upkeep_pipeline()
 

@@ -7,8 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from perdure.definitions.actions import Tool
-from perdure.definitions.functions import Duration, at_least, check_name, names, seconds
-from perdure.errors import DefinitionError
+from perdure.definitions.options import Duration, at_least, check_name, listed, names, of_type, seconds, text
 
 
 @dataclass(frozen=True)
@@ -21,6 +20,12 @@ class Allow:
     secret: str | None = None
     header: str = "Authorization"
     prefix: str = "Bearer "
+
+    def __post_init__(self) -> None:
+        for option in ("host", "header", "prefix"):
+            of_type(getattr(self, option), str, f"Allow: {option}", "text")
+        text(self.secret, "Allow: secret")
+        object.__setattr__(self, "methods", tuple(names(self.methods, "Allow: methods")))
 
 
 @dataclass(frozen=True)
@@ -39,21 +44,29 @@ class Sandbox:
     timeout: Duration = 120
     output_limit: int = 65_536
 
+    def __post_init__(self) -> None:
+        for option in ("packages", "pip", "allow"):
+            given = getattr(self, option)
+            object.__setattr__(
+                self, option, tuple(listed(given, f"Sandbox: {option}", f"a list, such as [{given!r}]"))
+            )
+        self.spec()
+
     def spec(self) -> dict[str, Any]:
         """The settings as the plain data that a plan pins."""
         if self.name is not None:
             check_name(self.name, "a sandbox")
-        if isinstance(self.allow, str):
-            raise DefinitionError(f"Sandbox: allow takes a list, such as [{self.allow!r}].")
         rules = [Allow(rule) if isinstance(rule, str) else rule for rule in self.allow]
+        for rule in rules:
+            of_type(rule, Allow, "Sandbox: allow", "a list of hosts and Allow rules")
         return {
             "memory_mib": at_least(self.memory_mib, 128, "Sandbox: memory_mib"),
             "disk_mib": at_least(self.disk_mib, 256, "Sandbox: disk_mib"),
             "cpus": at_least(self.cpus, 1, "Sandbox: cpus"),
             "packages": names(self.packages, "Sandbox: packages"),
             "pip": names(self.pip, "Sandbox: pip"),
-            "warmup": self.warmup,
-            "allow": [asdict(rule) | {"methods": names(rule.methods, "Allow: methods")} for rule in rules],
+            "warmup": text(self.warmup, "Sandbox: warmup"),
+            "allow": [asdict(rule) | {"methods": list(rule.methods)} for rule in rules],
             "timeout": seconds(self.timeout, "Sandbox: timeout"),
             "output_limit": at_least(self.output_limit, 1, "Sandbox: output_limit"),
         }

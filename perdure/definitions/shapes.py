@@ -1,4 +1,4 @@
-"""What the planner needs to know of a type: its fields, its items, and its possible values."""
+"""What the planner needs to know of a type: its fields, its items, its possible values, and what it fits."""
 
 import dataclasses
 import functools
@@ -6,9 +6,7 @@ import operator
 import types
 from collections.abc import Iterable, Mapping
 from enum import Enum
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
-
-from perdure.definitions.values import bare
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 
 def union(kinds: Iterable[Any]) -> Any:
@@ -59,3 +57,42 @@ def possible_values(annotation: Any) -> list[Any] | None:
         else:
             return None
     return found
+
+
+def type_name(annotation: Any) -> str:
+    if get_origin(annotation) in (Union, types.UnionType):
+        return " | ".join(map(type_name, get_args(annotation)))
+    if get_args(annotation) and isinstance(get_origin(annotation), type):
+        return f"{get_origin(annotation).__name__}[{', '.join(map(type_name, get_args(annotation)))}]"
+    if annotation is type(None):
+        return "None"
+    return annotation.__name__ if isinstance(annotation, type) else str(annotation).removeprefix("typing.")
+
+
+def fits(written: Any, wanted: Any) -> bool:
+    """Whether every value of the written type is one of the wanted type."""
+    written, wanted = bare(written), bare(wanted)
+    if written is Any or wanted in (Any, object) or written == wanted:
+        return True
+    if get_origin(written) in (Union, types.UnionType):
+        return all(fits(option, wanted) for option in get_args(written))
+    if get_origin(wanted) in (Union, types.UnionType):
+        return any(fits(written, option) for option in get_args(wanted))
+    if get_origin(written) is Literal:
+        if get_origin(wanted) is Literal:
+            return set(get_args(written)) <= set(get_args(wanted))
+        return all(fits(type(value), wanted) for value in get_args(written))
+    if written is int and wanted is float:
+        return True
+    source, target = get_origin(written) or written, get_origin(wanted) or wanted
+    try:
+        if not issubclass(source, target):
+            return False
+    except TypeError:
+        return False
+    return all(fits(a, b) for a, b in zip(get_args(written), get_args(wanted), strict=False))
+
+
+def bare(annotation: Any) -> Any:
+    """A type without its `Annotated` constraints."""
+    return get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation

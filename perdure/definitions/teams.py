@@ -7,9 +7,9 @@ from pydantic import BaseModel
 
 from perdure.definitions.agents import Agent
 from perdure.definitions.control import Named
-from perdure.definitions.functions import at_least, names
-from perdure.definitions.values import Contract
+from perdure.definitions.options import at_least, names, of_type
 from perdure.errors import DefinitionError
+from perdure.values import Contract
 
 
 class _Group(Named):
@@ -75,7 +75,7 @@ class Swarm(_Group):
         self.agents = self._agents(agents, "agents")
         self.max_handoffs = at_least(max_handoffs, 1, f"{self.label}: max_handoffs")
         self.edges: dict[str, dict[str, Contract]] = {}
-        for source, targets in edges.items():
+        for source, targets in of_type(edges, Mapping, f"{self.label}: edges", "a dict").items():
             listed = names(targets, f"{self.label}: the edges of {source!r}")
             typed = targets if isinstance(targets, Mapping) else dict.fromkeys(listed, Note)
             for agent in (source, *typed):

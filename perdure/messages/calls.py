@@ -126,6 +126,8 @@ class Open(Message):
     # The id of the first execution in this chain. Continue-as-new and reset both keep it.
     chain: str
     input: Any = None
+    # The input's exact form, from a parent workflow.
+    exact: dict[str, Any] | None = None
     # The run and its input are in the ledger already.
     resume: bool = False
 
@@ -211,3 +213,5 @@ class Carry(Message):
     signals: int = 0
     refused: list[dict[str, Any]] = []
     rolled_over: bool = False
+    # From a parent workflow, which has no way to the ledger: the exact form of the input.
+    exact: dict[str, Any] | None = None

@@ -38,6 +38,8 @@ class Node(Message):
     # The partition that holds this node's value once it is done.
     gives: str | None = None
     effect: Effect = "pure"
+    # A function of the step's arguments says whether it needs approval.
+    has_predicate: bool = False
     sandbox: str | None = None
     limit: int = 0
     concurrency: int = 1
@@ -82,3 +84,24 @@ class Plan(Message):
     @cached_property
     def steps(self) -> dict[str, Node]:
         return {node.name: node for node in self.root.walk() if node.kind not in ("sequence", "parallel")}
+
+    @cached_property
+    def approvals_before(self) -> dict[str, list[str]]:
+        """For each step, the `Approval` steps that come before it on some path, in one pass of any loop."""
+        found: dict[str, list[str]] = {}
+
+        def visit(node: Node, before: list[str]) -> list[str]:
+            if node.kind == "sequence":
+                for child in node.children:
+                    before = visit(child, before)
+                return before
+            found[node.name] = before
+            inner = [name for child in node.children for name in visit(child, before)]
+            return list(dict.fromkeys([*before, *inner, *[node.name] * (node.kind == "approval")]))
+
+        visit(self.root, [])
+        return found
+
+    @cached_property
+    def approvals(self) -> list[Node]:
+        return [node for node in self.steps.values() if node.kind == "approval"]

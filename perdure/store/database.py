@@ -19,6 +19,10 @@ class Moved(Conflict):
     """Someone else wrote first. Read again, and decide anew."""
 
 
+class HasRelatives(Conflict):
+    """The run was forked, so it must look at its relatives' effects before it makes one."""
+
+
 class Erased(NotFound):
     """The run is erased, or the database has never heard of it."""
 
@@ -36,6 +40,7 @@ _REFUSALS: dict[str, type[PerdureError]] = {
     "PD006": Behind,
     "PD007": Forbidden,
     "PD008": Forbidden,
+    "40PD1": HasRelatives,
 }
 # Lost connections, rolled-back transactions, exhausted resources, shutdowns and I/O errors.
 _PASSING_CLASSES = ("08", "25", "40", "53", "57", "58")

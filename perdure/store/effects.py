@@ -8,6 +8,7 @@ from typing import Any, Literal
 from perdure.store import payloads, requests
 from perdure.store.entries import Draft, Entry
 from perdure.store.ledger import Ledger
+from perdure.values import Stored
 
 Status = Literal["happened", "not_happened", "in_doubt"]
 
@@ -25,7 +26,7 @@ def undo_position(intent_seq: int) -> str:
 class Effect:
     intent: Entry
     status: Status
-    result: Any
+    value: Stored
     # None until compensation reaches it; then done, failed, in_doubt or impossible.
     undo: str | None
     undo_note: str
@@ -33,6 +34,10 @@ class Effect:
     @property
     def tool(self) -> str:
         return str(self.intent.facts["tool"])
+
+    @property
+    def result(self) -> Any:
+        return self.value.data
 
     @property
     def stands(self) -> bool:
@@ -45,7 +50,7 @@ class Effect:
             "step": self.intent.step,
             "tool": self.tool,
             "key": self.intent.facts.get("key"),
-            "arguments": self.intent.payload,
+            "arguments": self.intent.value.shown(),
             "status": self.status,
             "result": self.result,
             "rolled_back": self.intent.undone,
@@ -54,24 +59,24 @@ class Effect:
         }
 
 
-def _fate(intent: Entry, entries: list[Entry]) -> tuple[Status, Any]:
+def _fate(intent: Entry, entries: list[Entry]) -> tuple[Status, Stored]:
     own = [entry for entry in entries if entry.facts.get("intent") == intent.seq]
     own.sort(key=lambda entry: entry.seq)
     for entry in own:
         if entry.kind in ("completion", "late") and entry.facts["outcome"] == "ok":
-            return "happened", entry.payload
+            return "happened", entry.value
     # Whatever said "it did not happen" holds only until the next attempt.
     status: Status = "in_doubt"
-    result, attempt = None, intent.seq
+    result, attempt = Stored(None), intent.seq
     for entry in own:
         if entry.kind == "late" and entry.facts["attempt"] != attempt:
             continue
         if entry.kind == "decision" and entry.facts["status"] == "resolved" and "retry" not in entry.facts:
-            status, result = "happened", (entry.payload or {}).get("happened")
+            status, result = "happened", entry.value_in("happened")
         elif entry.kind in ("completion", "late", "decision") or entry.facts.get("not_done"):
-            status, result = "not_happened", None
+            status, result = "not_happened", Stored(None)
         elif entry.kind == "retry":
-            status, result, attempt = "in_doubt", None, entry.seq
+            status, result, attempt = "in_doubt", Stored(None), entry.seq
     return status, result
 
 
@@ -114,14 +119,14 @@ class ArgumentHashes:
             self._hashes.update(row["payload"] for row in rows)
             self._upto = max(self._upto, upto)
 
-    def has(self, ledger: Ledger, arguments: Any) -> bool:
-        return payloads.keyed_hash(ledger.key, payloads.encode(arguments)) in self._hashes
+    def has(self, ledger: Ledger, arguments: Stored) -> bool:
+        return payloads.pack(arguments, ledger.key).hash in self._hashes
 
 
-async def last_alike(ledger: Ledger, path: str, tool: str, arguments: Any) -> Effect | None:
+async def last_alike(ledger: Ledger, path: str, tool: str, arguments: Stored) -> Effect | None:
     """A step's latest live call of a tool with these very arguments."""
     where = "topic = 'effect' AND payload = $2 AND step = $3 AND facts->>'tool' = $4"
-    digest = payloads.keyed_hash(ledger.key, payloads.encode(arguments))
+    digest = payloads.pack(arguments, ledger.key).hash
     found = await ledger.select(where, digest, path, tool, tail="ORDER BY seq + 0 DESC LIMIT 1")
     return next(iter(await with_fates(ledger, found)), None)
 
@@ -160,7 +165,7 @@ def _undoing(entries: list[Entry]) -> tuple[str | None, str]:
 def doubt(intent: Entry, why: str) -> Draft:
     """The request that asks a person whether a call happened."""
     facts = requests.new_facts("in_doubt", tool=intent.facts["tool"], intent=intent.seq)
-    shown = {"arguments": intent.payload, "key": intent.facts.get("key"), "why": why}
+    shown = {"arguments": intent.value.shown(), "key": intent.facts.get("key"), "why": why}
     return replace(intent.follow("request", facts, shown), position=aftermath(intent))
 
 

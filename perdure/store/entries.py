@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from perdure.values import Stored
+
 RUN = "!run"
 
 
@@ -13,7 +15,7 @@ class Draft:
     kind: str
     position: str
     facts: dict[str, Any] = field(default_factory=dict)
-    # `...` for none, since None is a value like any other.
+    # JSON data or a `Stored` value. `...` for none, since None is a value like any other.
     payload: Any = ...
     step: str | None = None
     agent: str | None = None
@@ -34,6 +36,15 @@ class Entry:
     payload: Any = None
     hash: str | None = None
     undone: bool = False
+    # The exact form of the payload, or of the one value in it, such as a request's arguments.
+    exact: dict[str, Any] | None = field(default=None, repr=False)
+
+    @property
+    def value(self) -> Stored:
+        return Stored(self.payload, self.exact)
+
+    def value_in(self, key: str) -> Stored:
+        return Stored((self.payload or {}).get(key), self.exact)
 
     def follow(self, kind: str, facts: dict[str, Any] | None = None, payload: Any = ...) -> Draft:
         """A further entry about the same thing."""

@@ -12,13 +12,14 @@ import asyncpg
 from perdure.store import payloads
 from perdure.store.database import Connection, Database
 from perdure.store.entries import Draft, Entry, Stream
+from perdure.values import Stored
 
 _UNDONE = "(e.seq <@ (SELECT undone FROM runs WHERE uid = $1) AND NOT e.position ^@ '!')"
-_BODY = "(SELECT body FROM payloads p WHERE p.run = e.run AND p.hash = e.payload)"
+BODY = "(SELECT ARRAY[body, exact] FROM payloads p WHERE p.run = e.run AND p.hash = e.payload)"
 
 
-def entry_from(row: asyncpg.Record) -> Entry:
-    body, digest = row["body"], row["payload"]
+def entry_from(row: asyncpg.Record, key: bytes) -> Entry:
+    (body, exact), digest = row["body"] or (None, None), row["payload"]
     return Entry(
         row["seq"],
         row["at"],
@@ -32,6 +33,7 @@ def entry_from(row: asyncpg.Record) -> Entry:
         None if body is None else payloads.decode(body),
         None if digest is None else digest.hex(),
         row["undone"],
+        payloads.unpack_exact(exact, key),
     )
 
 
@@ -79,11 +81,11 @@ class Ledger:
         """For this package's modules. `where` numbers its arguments from $2."""
         live = "" if undone else f"AND NOT {_UNDONE}"
         query = (
-            f"SELECT e.*, {_UNDONE} AS undone, {_BODY if bodies else 'NULL::bytea'} AS body"
+            f"SELECT e.*, {_UNDONE} AS undone, {BODY if bodies else 'NULL::bytea[]'} AS body"
             f" FROM {source} e WHERE e.run = $1 AND ({where}) {live} {tail}"
         )
         async with self.session() as connection:
-            return [entry_from(row) for row in await connection.fetch(query, self.run, *arguments)]
+            return [entry_from(row, self.key) for row in await connection.fetch(query, self.run, *arguments)]
 
     async def look_up(
         self,
@@ -123,6 +125,16 @@ class Ledger:
 
     async def stream(self, position: str) -> Stream:
         return Stream(position, await self.at([position]))
+
+    async def stream_from_last(self, position: str, *kinds: str) -> Stream:
+        """The end of a stream that may be long: from its last entry of these kinds, if it has one."""
+        where = f"""position = $2 AND seq + 0 >= (SELECT coalesce(max(seq + 0), 0) FROM ledger e
+            WHERE run = $1 AND position = $2 AND kind = ANY($3) AND NOT {_UNDONE})"""
+        return Stream(position, await self.select(where, position, kinds, tail="ORDER BY seq + 0"))
+
+    async def with_losses(self, most: int) -> list[Entry]:
+        """The first values from which something was dropped, because no type declared it."""
+        return await self.select("facts ? 'lost'", most, tail="ORDER BY seq LIMIT $2")
 
     async def about(
         self, *topics: str, after: int = 0, bodies: bool = True, undone: bool = False
@@ -185,7 +197,7 @@ class Ledger:
 
     async def done_under(self, prefix: str) -> list[Entry]:
         """The entries that finished the positions starting with `prefix`."""
-        where = "position > $2 AND position < $2 || '~' AND kind = 'done'"
+        where = "position >= $2 AND position < $2 || '~' AND kind = 'done'"
         return await self.select(where, prefix, bodies=False, tail="ORDER BY seq + 0")
 
     async def now(self) -> datetime:
@@ -205,38 +217,54 @@ class Ledger:
         Raises `Superseded` unless the run is under way in `epoch`, `Moved` unless `onto` is up to
         date, and `Behind` unless the ledger has reached `clock`.
         """
-        bodies: dict[bytes, bytes] = {}
-        rows = [self._row(draft, bodies) for draft in drafts]
+        packed = [
+            None if draft.payload is ... else payloads.pack(draft.payload, self.key) for draft in drafts
+        ]
+        rows = [_row(draft, each) for draft, each in zip(drafts, packed, strict=True)]
+        distinct = {each.hash: each for each in packed if each}
+        columns: list[Any] = [list(distinct), [each.body for each in distinct.values()]]
+        if any(exacts := [each.exact for each in distinct.values()]):
+            columns.append(exacts)
         guard = (onto.position, onto.token) if onto is not None else (None, None)
         async with self.session() as connection:
             [(head, at, written_in)] = await connection.fetch(
-                "SELECT * FROM append($1, $2, $3, $4, $5, $6, $7, $8)",
-                *(self.run, epoch, *guard, clock, rows, list(bodies), list(bodies.values())),
+                f"SELECT * FROM append($1, $2, $3, $4, $5, $6, $7, $8{', $9' * any(exacts)})",
+                *(self.run, epoch, *guard, clock, rows, *columns),
             )
         entries = []
-        for seq, (draft, row) in enumerate(zip(drafts, rows, strict=True), head - len(drafts) + 1):
+        for seq, (draft, row, each) in enumerate(
+            zip(drafts, rows, packed, strict=True), head - len(drafts) + 1
+        ):
             # As a read would give it, which is not always the value that was given: NaN becomes text.
-            payload = row["payload"] and payloads.decode(bodies[bytes.fromhex(row["payload"])])
+            payload = each and payloads.decode(each.body)
+            exact = draft.payload.exact if isinstance(draft.payload, Stored) else None
             place = (draft.position, draft.step, draft.agent, draft.topic)
             entries.append(
-                Entry(seq, at, written_in, draft.kind, *place, draft.facts, payload, row["payload"])
+                Entry(
+                    seq,
+                    at,
+                    written_in,
+                    draft.kind,
+                    *place,
+                    row["facts"],
+                    payload,
+                    row["payload"],
+                    exact=exact,
+                )
             )
         if onto is not None:
             onto.entries += [entry for entry in entries if entry.position == onto.position]
         return entries
 
-    def _row(self, draft: Draft, bodies: dict[bytes, bytes]) -> dict[str, Any]:
-        digest = None
-        if draft.payload is not ...:
-            body = payloads.encode(draft.payload)
-            digest = payloads.keyed_hash(self.key, body)
-            bodies[digest] = body
-        return {
-            "kind": draft.kind,
-            "position": draft.position,
-            "step": draft.step,
-            "agent": draft.agent,
-            "topic": draft.topic,
-            "facts": draft.facts,
-            "payload": digest and digest.hex(),
-        }
+
+def _row(draft: Draft, packed: payloads.Packed | None) -> dict[str, Any]:
+    lost = isinstance(draft.payload, Stored) and draft.payload.lost
+    return {
+        "kind": draft.kind,
+        "position": draft.position,
+        "step": draft.step,
+        "agent": draft.agent,
+        "topic": draft.topic,
+        "facts": draft.facts | {"lost": True} if lost else draft.facts,
+        "payload": packed and packed.hash.hex(),
+    }

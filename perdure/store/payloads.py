@@ -1,14 +1,20 @@
 """How payloads are written down. Any text reads back unchanged, NUL and half surrogates included."""
 
 import json
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from blake3 import blake3
+from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 from perdure.errors import InvalidInput
 from perdure.messages.depth import check_depth
+from perdure.values import Stored
+
+T = TypeVar("T")
 
 MAX_PAYLOAD_BYTES = 32 * 1024 * 1024
+_SEALED = b"\x01"
 # By whether they sort keys. `json.dumps` would build a new one for every call.
 _ENCODERS = {
     sort: json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), sort_keys=sort)
@@ -37,10 +43,11 @@ def same(a: Any, b: Any) -> bool:
     return encode(a, sort_keys=True) == encode(b, sort_keys=True)
 
 
-def checked(value: Any, what: str) -> Any:
-    """JSON data from outside, refused if it is past the limits."""
-    check_depth(value, what)
-    if (size := len(encode(value))) > MAX_PAYLOAD_BYTES:
+def checked(value: T, what: str) -> T:
+    """JSON data or a stored value from outside, refused if it is past the limits."""
+    data = value.data if isinstance(value, Stored) else value
+    check_depth(data, what)
+    if (size := len(encode(data))) > MAX_PAYLOAD_BYTES:
         raise InvalidInput(f"{what} has {size} bytes, and the limit is {MAX_PAYLOAD_BYTES}.")
     return value
 
@@ -48,3 +55,39 @@ def checked(value: Any, what: str) -> Any:
 def keyed_hash(key: bytes, body: bytes) -> bytes:
     """Keyed, so that once a run's key is erased nobody can test a guess against its hashes."""
     return blake3(body, key=key).digest(16)
+
+
+@dataclass(frozen=True, slots=True)
+class Packed:
+    hash: bytes
+    body: bytes
+    exact: bytes | None = None
+
+
+def pack(payload: Any, key: bytes) -> Packed:
+    """JSON data or a `Stored` value, as a row of `payloads`."""
+    if not isinstance(payload, Stored):
+        return packed(encode(payload), None, key)
+    return packed(encode(payload.data), payload.exact, key)
+
+
+def packed(body: bytes, exact: dict[str, Any] | None, key: bytes) -> Packed:
+    if exact is None:
+        return Packed(keyed_hash(key, body), body)
+    text = encode(exact)
+    # So that no query, dump or statement log shows a secret, and none outlives the run's key.
+    stored = _SEALED + _cipher(key).encrypt(text, None) if b'"$":"secret"' in text else text
+    return Packed(keyed_hash(key, body + b"\n" + text), body, stored)
+
+
+def unpack_exact(stored: bytes | None, key: bytes) -> dict[str, Any] | None:
+    if stored is None:
+        return None
+    exact: dict[str, Any] = decode(
+        _cipher(key).decrypt(stored[1:], None) if stored[:1] == _SEALED else stored
+    )
+    return exact
+
+
+def _cipher(key: bytes) -> AESSIV:
+    return AESSIV(blake3(key, derive_key_context="perdure exact values 1").digest(64))

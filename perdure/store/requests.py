@@ -14,15 +14,19 @@ from perdure.errors import Conflict, InvalidInput, NotFound
 from perdure.messages.signals import Decision
 from perdure.store.database import Connection, Database, Moved
 from perdure.store.entries import Draft, Entry
-from perdure.store.ledger import Ledger, entry_from
+from perdure.store.ledger import BODY, Ledger, entry_from
+from perdure.values import Stored
 
 _STATUS = {"approve": "approved", "reject": "rejected", "resolve": "resolved"}
 _RESOLVED_KINDS = ("in_doubt", "question", "stand_in")
-_SELECT = """
+_SELECT = f"""
     SELECT e.*, false AS undone, q.id, q.number, q.expires_at, r.id AS run_id, r.pipeline,
+        r.key, r.rehearsal, CASE WHEN r.family IS NOT NULL AND NOT r.rehearsal THEN ARRAY(
+            SELECT id FROM runs WHERE family = r.family AND uid <> r.uid AND NOT rehearsal AND key IS NOT NULL
+            ORDER BY number) ELSE ARRAY[]::text[] END AS relatives,
         CASE WHEN q.status = 'open' AND q.expires_at <= clock_timestamp() THEN 'expired'
             ELSE q.status END AS status,
-        (SELECT body FROM payloads p WHERE p.run = e.run AND p.hash = e.payload) AS body
+        {BODY} AS body
     FROM requests q JOIN runs r ON r.uid = q.run,
         LATERAL (SELECT * FROM ledger WHERE run = q.run AND seq = q.seq OFFSET 0) e
     WHERE q.tenant = $1 AND r.key IS NOT NULL"""
@@ -37,6 +41,9 @@ class Request:
     pipeline: str
     status: str
     expires_at: datetime | None
+    rehearsal: bool
+    # The ids of the other runs of its family that make real effects.
+    relatives: list[str]
     entry: Entry
 
     @property
@@ -45,8 +52,8 @@ class Request:
 
 
 def _request(row: asyncpg.Record) -> Request:
-    names = ("id", "number", "run", "run_id", "pipeline", "status", "expires_at")
-    return Request(**{name: row[name] for name in names}, entry=entry_from(row))
+    names = ("id", "number", "run", "run_id", "pipeline", "status", "expires_at", "rehearsal", "relatives")
+    return Request(**{name: row[name] for name in names}, entry=entry_from(row, row["key"]))
 
 
 def new_facts(kind: str, **facts: Any) -> dict[str, Any]:
@@ -132,8 +139,11 @@ async def decided_by(ledger: Ledger, request: Request, signal: str) -> bool:
     return any(entry.kind == "decision" and entry.facts["signal"] == signal for entry in entries)
 
 
-async def decide(ledger: Ledger, decision: Decision, signal: str) -> Request:
-    """Record a decision, or raise why it is refused. Handling the same `signal` again changes nothing."""
+async def decide(ledger: Ledger, decision: Decision, signal: str, happened: Stored | None = None) -> Request:
+    """Record a decision, or raise why it is refused. Handling the same `signal` again changes nothing.
+
+    `happened` is the stored form of the decision's result.
+    """
     async with ledger.locked() as ledger, ledger.session() as connection:
         request = await _find(connection, ledger.tenant, decision.id)
         if request.run != ledger.run:
@@ -149,7 +159,10 @@ async def decide(ledger: Ledger, decision: Decision, signal: str) -> Request:
         facts |= {"vouched": True} if vouched(ledger, decision) else {}
         facts |= {"retry": True} if decision.retry else {}
         facts |= {"intent": request.entry.facts["intent"]} if request.kind == "in_doubt" else {}
-        said = decision.model_dump(include={"by", "reason", "happened"})
+        happened = happened or Stored(decision.happened)
+        said = Stored(
+            {"by": decision.by, "reason": decision.reason, "happened": happened.data}, happened.exact
+        )
         try:
             await ledger.append([request.entry.follow("decision", facts, said)])
         except Moved:

@@ -5,13 +5,14 @@ each is read from the live entries.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
 from perdure.errors import Conflict, InvalidInput, NotFound
+from perdure.messages.plan import Plan
 from perdure.messages.positions import split_path
-from perdure.store import effects, partitions, payloads, requests, runs
+from perdure.store import corrections, effects, partitions, payloads, requests, runs
 from perdure.store.database import Connection
 from perdure.store.entries import RUN, Draft, Entry, Stream
 from perdure.store.ledger import Ledger
@@ -33,8 +34,11 @@ _SETTLING = (
 _TRAILING = ("write", "done", "checkpoint", "rewound")
 
 
-def undone_by(entries: Iterable[Entry], cut: int) -> list[int]:
-    """The live entries that a cut undoes: those after it, and all of a call that it falls inside."""
+def undone_by(entries: Iterable[Entry], cut: int, keep_corrections: bool = False) -> list[int]:
+    """The live entries that a cut undoes: those after it, and all of a call that it falls inside.
+
+    With `keep_corrections`, a later correction stays for as long as the version that it corrects does.
+    """
     planned = [entry for entry in entries if not entry.undone and not entry.position.startswith("!")]
     settled = {entry.position for entry in planned if entry.seq <= cut and entry.kind in _SETTLING}
     kept_late = {
@@ -47,12 +51,19 @@ def undone_by(entries: Iterable[Entry], cut: int) -> list[int]:
     settled -= {
         e.position for e in planned if "egress" in e.facts and e.facts["command"] in commands - {None}
     }
-    return [
-        entry.seq
-        for entry in planned
-        if entry.position not in settled
-        or (entry.seq > cut and not (entry.kind in _TRAILING and entry.position in kept_late))
-    ]
+    undone = []
+    versions: set[tuple[str, int]] = set()
+    for entry in planned:
+        kept = entry.position in settled and (
+            entry.seq <= cut or (entry.kind in _TRAILING and entry.position in kept_late)
+        )
+        if keep_corrections and entry.facts.get("corrected"):
+            kept = (entry.facts["partition"], entry.facts["prior"]) in versions
+        if not kept:
+            undone.append(entry.seq)
+        elif entry.kind == "write":
+            versions.add((entry.facts["partition"], entry.facts["version"]))
+    return undone
 
 
 def _as_ranges(seqs: list[int]) -> str:
@@ -100,10 +111,14 @@ def _find_cut(entries: list[Entry], to: int | str) -> int:
     return max(to, first)
 
 
-async def _cut(ledger: Ledger, to: int | str) -> tuple[int, list[int], list[Entry]]:
+async def _cut(ledger: Ledger, to: int | str | None, corrected: Collection[str]) -> tuple[int, list[int]]:
+    """The entry to cut at, and the entries that are undone. The default is the last corrected partition."""
     entries = await ledger.page(bodies=False)
-    cut = _find_cut(entries, to)
-    undone = undone_by(entries, cut)
+    written = await partitions.current(ledger, corrected, bodies=False)
+    default = max((write.seq for write in written.values()), default=len(entries))
+    cut = _find_cut(entries, default if to is None else to)
+    # An entry's number asks for the run as it was then. To redo a step is not to ask for old values back.
+    undone = undone_by(entries, cut, keep_corrections=not isinstance(to, int))
     gone = set(undone)
     for effect in await effects.of_run(ledger):
         if effect.undo in ("done", "in_doubt") and not effect.intent.undone and effect.intent.seq not in gone:
@@ -111,17 +126,32 @@ async def _cut(ledger: Ledger, to: int | str) -> tuple[int, list[int], list[Entr
                 f"The call of {effect.tool} (entry {effect.intent.seq}) was undone, so the run can't go on "
                 "from after it. Choose an earlier point."
             )
-    return cut, undone, [entry for entry in entries if not entry.undone and entry.seq not in gone]
+    if not corrected:
+        return cut, undone
+    started = (await ledger.stream(RUN)).all("started")[-1]
+    plan = Plan.model_validate(started.payload["plan"]) if started.payload else None
+    kept = [entry for entry in entries if not entry.undone and entry.seq not in gone]
+    return cut, sorted(undone + corrections.to_redo(plan, kept, corrected))
 
 
-async def rollback(ledger: Ledger, to: int | str, undo: bool, by: str) -> Entry:
+async def rollback(
+    ledger: Ledger,
+    to: int | str,
+    undo: bool,
+    by: str,
+    values: dict[str, Any] | None = None,
+    schemas: dict[str, int] | None = None,
+) -> Entry:
+    """`values` are corrected partitions, and `schemas` their schema versions."""
     async with ledger.locked() as ledger:
         withdrawn = await requests.withdrawals(ledger, "the run was rolled back", keep=("conflict",))
         if withdrawn:
             await ledger.append(withdrawn)
-        cut, undone, _ = await _cut(ledger, to)
+        cut, undone = await _cut(ledger, to, values or ())
         facts = {"to": cut, "undone": _as_ranges(undone), "undo": undo}
         [entry] = await ledger.append([Draft("rollback", RUN, facts, {"by": by}, topic="notice")])
+        if values:
+            await ledger.append(await corrections.writes(ledger, values, schemas or {}))
         if doubts := await effects.unasked_doubts(ledger):
             await ledger.append(doubts)
     return entry
@@ -142,11 +172,7 @@ async def fork(
         # Copying a long run takes longer than a frozen worker may hold a lock.
         await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '5min'")
         head = (await runs.current(locked)).head
-        if at is None:
-            written = await partitions.current(locked, values, bodies=False)
-            at = max((write.seq for write in written.values()), default=head)
-        cut, undone, kept = await _cut(locked, at)
-        _check_corrections(kept, values)
+        cut, undone = await _cut(locked, at, values)
         run = await runs.insert(connection, source.tenant, run_id, source.pipeline, source.task_queue)
         if run is None:
             raise Conflict(f"The id {run_id!r} is taken. Choose another for the fork.")
@@ -155,50 +181,24 @@ async def fork(
         facts = {"parent": str(source.uid), "to": cut, "undone": _as_ranges(undone), "effects": real_effects}
         await child.append([Draft("fork", RUN, facts, {"by": by, "parent": source.id}, topic="notice")])
         if values:
-            await child.append(await _corrections(child, values, schemas))
+            await child.append(await corrections.writes(child, values, schemas))
         return await runs.current(child)
-
-
-def _check_corrections(kept: list[Entry], values: dict[str, Any]) -> None:
-    written = {entry.facts["partition"] for entry in kept if entry.kind == "write"}
-    for name in values:
-        if name not in written:
-            raise NotFound(f"{name!r} is not written at that point. These are: {', '.join(sorted(written))}.")
-    for entry in kept:
-        if entry.kind == "done" and (covered := values.keys() & entry.facts.get("approved", ())):
-            raise Conflict(
-                f"{entry.step} approved the old value of {min(covered)!r} at entry {entry.seq}. "
-                "Fork at or before that step."
-            )
 
 
 async def _copy(connection: Connection, parent: Ledger, child: Ledger, head: int) -> None:
     """Payloads are hashed anew under the fork's key, so that either run can be erased alone."""
     hashes: dict[bytes, bytes] = {}
-    cursor = await connection.cursor("SELECT hash, body FROM payloads WHERE run = $1", parent.run)
+    cursor = await connection.cursor("SELECT hash, body, exact FROM payloads WHERE run = $1", parent.run)
     while rows := await cursor.fetch(100):
-        copies = {old: (payloads.keyed_hash(child.key, body), body) for old, body in rows}
+        copies = {
+            old: payloads.packed(body, payloads.unpack_exact(exact, parent.key), child.key)
+            for old, body, exact in rows
+        }
         await connection.executemany(
-            "INSERT INTO payloads VALUES ($1, $2, $3, $4)",
-            [(child.run, child.tenant, *copy) for copy in copies.values()],
+            "INSERT INTO payloads VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
+            [(child.run, child.tenant, copy.hash, copy.body, copy.exact) for copy in copies.values()],
         )
-        hashes |= {old: new for old, (new, _) in copies.items()}
+        hashes |= {old: copy.hash for old, copy in copies.items()}
     await connection.execute(
         "SELECT inherit($1, $2, $3, $4, $5)", child.run, parent.run, head, list(hashes), list(hashes.values())
     )
-
-
-async def _corrections(ledger: Ledger, values: dict[str, Any], schemas: dict[str, int]) -> list[Draft]:
-    old = await partitions.current(ledger, values, bodies=False)
-    slots = await partitions.next_versions(ledger, values)
-    return [
-        Draft(
-            "write",
-            "!input" if name == "input" else f"{old[name].step}:corrected",
-            old[name].facts | slots[name] | {"corrected": True, "schema": schemas.get(name, 1)},
-            value,
-            old[name].step,
-            topic="notice",
-        )
-        for name, value in values.items()
-    ]

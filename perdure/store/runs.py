@@ -9,10 +9,11 @@ from uuid import UUID
 import asyncpg
 
 from perdure.errors import Conflict, NotFound
-from perdure.store import effects, payloads, requests
+from perdure.store import effects, requests
 from perdure.store.database import Connection, Database, Erased
 from perdure.store.entries import RUN, Draft, Entry
 from perdure.store.ledger import Ledger
+from perdure.values import Stored, capture
 
 _WAITING = """(status = 'running' AND (
     EXISTS (SELECT FROM requests q WHERE q.run = r.uid AND q.status = 'open')
@@ -43,6 +44,7 @@ class Run:
     head: int
     since: int
     inherited: int
+    rehearsal: bool
     turns: int
     tokens: int
     created_at: datetime
@@ -136,19 +138,26 @@ async def create(
         if run.status == "failed" and not run.opened:
             await ledger.append([created])
             return await current(ledger)
-        inputs = [e.payload for e in await ledger.at([RUN, "!input"]) if e.kind in ("created", "write")]
+        entries = await ledger.at([RUN, "!input"])
+    inputs = [e for e in entries if e.kind == "created"][-1:] + [e for e in entries if e.kind == "write"]
     if run.pipeline != pipeline:
         raise Conflict(f"The id {run_id!r} belongs to a run of {run.pipeline!r}. Choose another id.")
-    if not any(payloads.same(given, recorded) for recorded in inputs[-1 - run.opened :]):
+    if not any(is_same_input(given, recorded) for recorded in inputs):
         raise Conflict(f"The run {run_id!r} was started with other input. Choose another id.")
     return run
+
+
+def is_same_input(given: Any, recorded: Entry) -> bool:
+    """One start may give a model, and its repeat the same input as JSON."""
+    value = given if isinstance(given, Stored) else Stored(given)
+    return value.same(recorded.value) or capture(value.whole()).same(capture(recorded.value.whole()))
 
 
 async def waits(ledger: Ledger) -> list[Entry]:
     return await ledger.select("seq IN (SELECT seq FROM waits WHERE run = $1)")
 
 
-async def end(ledger: Ledger, status: str, outcome: dict[str, Any], epoch: int | None) -> None:
+async def end(ledger: Ledger, status: str, outcome: dict[str, Any] | Stored, epoch: int | None) -> None:
     """End the run. What is in doubt stays in the inbox; every other request is withdrawn."""
     async with ledger.locked() as ledger:
         drafts = await requests.withdrawals(ledger, f"the run {status}", keep=("in_doubt", "conflict"))

@@ -4,7 +4,9 @@ import asyncio
 import json
 from urllib.parse import quote
 
-from perdure import Pipeline, step
+import pytest
+
+from perdure import Approval, Forbidden, Pipeline, step
 from perdure.store import tokens
 from tests.api.pipelines import ALL, INVOICE, PATIENTLY, direct, doubtful, gated, patient
 from tests.waiting import entries, has_status, open_request
@@ -187,3 +189,26 @@ async def test_any_stored_text_reads_back(harness, us):
     for field in ("pipeline", "id", awkward):
         refused = await http.post("/v1/runs", content=json.dumps({"pipeline": "echo", field: awkward}))
         assert refused.status_code in (404, 422)
+
+
+async def test_a_pipeline_for_the_api_alone_takes_no_claimed_role_from_the_client(harness, us):
+    @step(effect="once")
+    def pay() -> None:
+        raise ConnectionError
+
+    http = await us.http("finance", "approver")
+    steps = [Approval("ok", roles=["finance"]), pay]
+    async with harness.serve(Pipeline("strict", steps=steps, decisions="api")):
+        run = await us.client.start("strict")
+        request = await open_request(run)
+        for roles in (None, ["finance"]):
+            with pytest.raises(Forbidden, match="only through the HTTP API"):
+                await us.client.approve(request.id, roles=roles, wait=60)
+        assert (await http.post(f"/v1/inbox/{request.id}/approve", params=PATIENTLY)).status_code == 200
+        doubt = await open_request(run, request)
+        await run.cancel()
+        await has_status(run, "cancelled")
+    # Once the run has ended, no worker looks at a decision.
+    with pytest.raises(Forbidden, match="only through the HTTP API"):
+        await us.client.reject(doubt.id)
+    assert (await http.post(f"/v1/inbox/{doubt.id}/reject")).status_code == 200

@@ -7,6 +7,7 @@ import socket
 from contextlib import asynccontextmanager
 
 import uvicorn
+from mcp import MCPError
 from mcp.server import MCPServer
 from mcp.server.auth.middleware.auth_context import get_access_token
 from mcp.server.auth.provider import AccessToken, AuthorizationCode, RefreshToken, construct_redirect_uri
@@ -142,6 +143,12 @@ def serve_notes():
         with open(os.environ["CRASHES"], "a") as log:
             log.write("x")
         os._exit(1)
+
+    @server.tool()
+    def pay(code: int) -> str:
+        with open(os.environ["PAYMENTS"], "a") as log:
+            log.write("x")
+        raise MCPError(code, "The receipt's address is invalid.")
 
     server.run()
 

@@ -8,7 +8,7 @@ from email.utils import formatdate
 import pytest
 from pydantic import BaseModel
 
-from perdure import Agent, Call, Conflict, Later, Model, Pipeline, RunFailed, ToolError, step, tool
+from perdure import Agent, Call, Conflict, InvalidInput, Later, Model, Pipeline, RunFailed, ToolError, step, tool
 from perdure.messages.calls import HEARTBEAT_TIMEOUT
 from perdure.testing import eventually, reply
 from tests.waiting import entries, has_status, open_request
@@ -131,7 +131,7 @@ async def test_after_a_timeout_absence_proves_nothing_and_the_late_result_settle
     assert tries == [1]
 
 
-async def test_a_resolution_that_does_not_fit_the_step_is_asked_again(harness, client):
+async def test_a_resolution_that_does_not_fit_the_step_is_refused_and_the_request_stays_open(harness, client):
     class Receipt(BaseModel):
         reference: str
 
@@ -142,10 +142,9 @@ async def test_a_resolution_that_does_not_fit_the_step_is_asked_again(harness, c
     async with harness.serve(Pipeline("steps", steps=[pay])):
         run = await client.start("steps")
         first = await open_request(run)
-        await client.resolve(first.id, happened={"ref": "r-1"})
-        second = await open_request(run, first)
-        assert "reference: Field required" in second.why
-        await client.resolve(second.id, happened={"reference": "r-1"})
+        with pytest.raises(InvalidInput, match="reference: Field required"):
+            await client.resolve(first.id, happened={"ref": "r-1"})
+        await client.resolve(first.id, happened={"reference": "r-1"})
         assert await run.result(60) == {"reference": "r-1"}
 
 

@@ -70,11 +70,11 @@ async def test_a_kill_between_an_effect_and_its_record_repeats_nothing(harness, 
     await workflow.signal("resolve", {"id": doubts[0].id, "happened": "seen on the statement"})
     await client.resolve(doubts[1].id, retry=True)
     await client.reject(doubts[2].id, by="ops", reason="It bounced.")
-    await client.resolve(doubts[3].id, happened={"ok": True})
+    await client.resolve(doubts[3].id, happened="seen in the app")
     assert (await happened.result(90), world.done(happened)) == ("seen on the statement", ["pay"])
     assert (await retried.result(90), world.done(retried)) == ("paid", ["pay", "pay"])
     assert "It bounced." in await denied.result(90)
-    assert (await keyless_local.result(90), world.done(keyless_local)) == ('{"ok":true}', ["pay"])
+    assert (await keyless_local.result(90), world.done(keyless_local)) == ("seen in the app", ["pay"])
 
     assert (await reconciled.result(90), world.done(reconciled)) == ("found at the bank", ["pay"])
     assert (await not_sent.result(90), world.done(not_sent)) == ("paid", ["pay"])

@@ -255,14 +255,12 @@ async def test_own_writes_and_noise_void_nothing(harness, client, model):
 async def test_a_predicate_gates_only_what_it_names_and_roles_are_enforced(harness, client, model):
     bank = Bank(approval=lambda cents: cents > 50_000, roles=["finance"])
     model.script = turns(reply.call("pay", cents=50_000), reply.call("pay", cents=50_001))
-    async with harness.serve(paying(bank.pay, decisions="api")):
+    async with harness.serve(paying(bank.pay)):
         run = await client.start("paying")
         request = await open_request(run)
         assert (bank.paid, request.roles) == ([50_000], ["finance"])
         with pytest.raises(Forbidden, match="needs one of these roles: finance"):
             await client.approve(request.id, roles=["support"])
-        with pytest.raises(Forbidden, match="only through the HTTP API"):
-            await client.approve(request.id, wait=60)
         await client.approve(request.id, roles=["finance"], wait=60)
         await run.result(60)
     assert bank.paid == [50_000, 50_001]

@@ -93,6 +93,17 @@ async def test_a_stdio_servers_tools_are_ordinary_tools(harness, acme, model, tm
     assert effects == {"add": "once", "notes_fail": "once", "notes_crash": "once", "notes_whoami": "read"}
 
 
+@pytest.mark.parametrize("code", [-32602, -32601])
+async def test_a_protocol_error_does_not_say_that_nothing_was_paid(harness, acme, model, tmp_path, code):
+    payments = tmp_path / "payments"
+    notes = Mcp("notes", command=[sys.executable, mcp_server.__file__], env={"PAYMENTS": str(payments)})
+    model.script = [reply.call("notes_pay", code=code), reply.call("notes_pay", code=code), "done"]
+    async with harness.serve(using(notes)):
+        doubt = await open_request(await acme.start("p"))
+    assert (doubt.kind, payments.read_text()) == ("in_doubt", "x")
+    assert "address is invalid" in doubt.why
+
+
 async def test_consent_refresh_and_revocation_for_each_tenant(harness, acme, model, shop):
     model.script = ORDER
     other = acme.for_tenant(harness.unique("other"))

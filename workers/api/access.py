@@ -20,6 +20,12 @@ EVERY_ROLE = "*"
 DECISION_WAIT = 4.0
 
 
+class ApiClient(Client):
+    """Decides only for a `Caller`, so a pipeline with `decisions="api"` takes its decisions."""
+
+    _checks_tokens = True
+
+
 @dataclass(frozen=True)
 class Caller:
     """Someone whose token is good, with a client that sees that token's tenant alone."""

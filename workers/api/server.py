@@ -9,13 +9,13 @@ from collections.abc import AsyncIterator, Iterator
 
 import uvicorn
 
-from perdure.client import Client
 from perdure.client.link import Link
 from perdure.errors import SetupError
 from perdure.messages.positions import DEFAULT_TENANT
 from perdure.settings import Settings
 from perdure.store import Database, keys
 from perdure.store.schema import check_role, check_schema
+from perdure.workers.api.access import ApiClient
 from perdure.workers.api.app import create_app
 from perdure.workers.api.notifications import Courier
 from perdure.workers.api.service import Service
@@ -59,7 +59,7 @@ async def api_server(
 
         listener = started.enter_context(_listen(host, port, listener_fd))
         listening_at = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        client = Client(Link(settings, database), DEFAULT_TENANT, settings.task_queue)
+        client = ApiClient(Link(settings, database), DEFAULT_TENANT, settings.task_queue)
         service = Service(settings, limits, database, client, (settings.api_url or listening_at).rstrip("/"))
 
         if settings.master_key:

@@ -45,7 +45,7 @@ def inbox(
         (
             each.id,
             each.run,
-            each.kind,
+            each.kind + " (rehearsal)" * each.rehearsal,
             each.tool or each.step,
             one_line(each.why or each.arguments, views.CELL),
         )

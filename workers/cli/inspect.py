@@ -55,7 +55,16 @@ def runs(
     if as_json:
         print_json(found)
         return
-    rows = [(run.id, run.pipeline, status(run.status), run.tokens, run.created_at) for run in found]
+    rows = [
+        (
+            run.id,
+            run.pipeline + " (rehearsal)" * run.rehearsal,
+            status(run.status),
+            run.tokens,
+            run.created_at,
+        )
+        for run in found
+    ]
     print_table(("run", "pipeline", "status", "tokens", "started"), rows, empty="No runs.")
     if len(found) == limit:
         say((f"These are the newest {limit}. --limit lists more.", "dim"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 Undo = Annotated[bool, typer.Option("--undo", help="Run the undo hooks of its effects, newest first.")]
+Corrections = Annotated[
+    list[str] | None, typer.Option("--set", metavar="PARTITION=JSON|@FILE", help="Correct a value.")
+]
 _POINT = "A ledger entry's number, or a step's name. See `perdure checkpoints`."
 _SECONDS_BETWEEN_LOOKS = 3
 
@@ -107,6 +110,7 @@ def rollback(
     run_id: RunId,
     to: Annotated[str, typer.Option(metavar="SEQ|STEP", help=_POINT)],
     undo: Undo = False,
+    corrections: Corrections = None,
     by: By = None,
     as_json: AsJson = False,
     tenant: Tenant = DEFAULT_TENANT,
@@ -115,7 +119,10 @@ def rollback(
 
     Ledger, partitions and VMs go back together. Outside effects do not: they are listed.
     """
-    effects = with_client(lambda client: client.run(run_id).rollback(_point(to), undo=undo, by=by), tenant)
+    point, values = _point(to), _values(corrections)
+    effects = with_client(
+        lambda client: client.run(run_id).rollback(point, undo=undo, values=values, by=by), tenant
+    )
     if as_json:
         print_json(effects)
         return
@@ -130,9 +137,7 @@ def fork(
     run_id: RunId,
     id: Annotated[str, typer.Option(help="The new run's id.")],
     at: Annotated[str | None, typer.Option(metavar="SEQ|STEP", help=_POINT)] = None,
-    corrections: Annotated[
-        list[str] | None, typer.Option("--set", metavar="PARTITION=JSON|@FILE", help="Correct a value.")
-    ] = None,
+    corrections: Corrections = None,
     effects: Annotated[bool, typer.Option("--effects", help="Make real calls, not simulated ones.")] = False,
     wait: Wait = False,
     by: By = None,
@@ -140,12 +145,7 @@ def fork(
     tenant: Tenant = DEFAULT_TENANT,
 ) -> None:
     """Start a new run from another's past."""
-    values = {}
-    for correction in corrections or ():
-        partition, equals, value = correction.partition("=")
-        if not equals or partition in values:
-            raise InvalidInput("--set takes PARTITION=JSON, once for each partition.")
-        values[partition] = read_json(value, f"--set {partition}")
+    values = _values(corrections)
     point = None if at is None else _point(at)
 
     async def work(client: Client) -> None:
@@ -153,6 +153,16 @@ def fork(
         await _report(forked, wait, as_json)
 
     with_client(work, tenant)
+
+
+def _values(corrections: list[str] | None) -> dict[str, Any]:
+    values = {}
+    for correction in corrections or ():
+        partition, equals, value = correction.partition("=")
+        if not equals or partition in values:
+            raise InvalidInput("--set takes PARTITION=JSON, once for each partition.")
+        values[partition] = read_json(value, f"--set {partition}")
+    return values
 
 
 def _point(text: str) -> int | str:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from perdure.client import Effect, Explanation, LedgerEntry, Request, RunDetails, Sent, Version
 
 CELL = 100
+REHEARSAL = "This is a rehearsal: a fork that only simulates effects."
 
 _WAYS_TO_ANSWER = {
     "in_doubt": ("resolve {} --happened JSON", "resolve {} --retry", "reject {}"),
@@ -29,12 +30,14 @@ def print_run(run: RunDetails) -> None:
             "Pipeline": run.pipeline,
             "Status": status(run.status),
             "Forked from": run.forked_from,
+            "Rehearsal": REHEARSAL if run.rehearsal else None,
             "Started": run.created_at,
             "Updated": run.updated_at,
             "So far": f"{run.entries} ledger entries, {run.turns} model turns, {run.tokens} tokens",
             "Input": run.input,
             "Result": run.result,
             "Error": run.error,
+            "Lost": _lines(run.lost),
             "Waiting for": _lines(run.waiting_for),
             "Refused signals": _lines([refusal.get("reason") for refusal in run.refused]),
         }
@@ -59,6 +62,7 @@ def print_request(request: Request, tenant: str) -> None:
             "Request": request.id,
             "Kind": f"{request.kind} ({request.status})",
             "Run": request.run,
+            "Rehearsal": REHEARSAL if request.rehearsal else None,
             "Step": request.step,
             "Tool": request.tool,
             "About": request.description or None,

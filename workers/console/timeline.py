@@ -17,6 +17,7 @@ _SENTENCES = {
     "request": ("warn", "Asked a person"),
     "decision": ("good", "{status} by {by}"),
     "void": ("warn", "Request withdrawn"),
+    "lapsed": ("warn", "Approval no longer holds"),
     "expired": ("bad", "Request expired"),
     "verdict": ("good", "Check passed"),
     "violation": ("bad", "A constraint blocked {tool}"),

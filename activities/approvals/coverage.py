@@ -1,0 +1,84 @@
+"""Finds the `Approval` steps that cover a step: those that the run passed on its way there."""
+
+from dataclasses import dataclass
+
+from perdure.activities.site import Site
+from perdure.messages.plan import Node
+from perdure.messages.positions import frames, split_path
+from perdure.store import partitions
+from perdure.store.entries import Entry
+
+
+async def covering(site: Site) -> list[str]:
+    """Their paths, in the order in which they were approved."""
+    if not site.plan.approvals or site.name not in site.plan.steps:
+        return []
+    cache = site.runtime.covering_approvals
+    if (known := cache.get(site.cache_key)) is not None:
+        return known
+    found = [done for approval in site.plan.approvals for done in await _passed(site, approval)]
+    return cache.put(site.cache_key, [done.position for done in sorted(found, key=lambda done: done.seq)])
+
+
+@dataclass(frozen=True)
+class _Frames:
+    """The frames of a scope, split by whether the covered step is inside the same step that made them."""
+
+    shared: list[str]
+    own: list[str]
+
+    @property
+    def passes(self) -> list[int]:
+        return [int(frame[1:]) for frame in self.shared if frame[0] == "#"]
+
+
+def _items(scope: list[str]) -> str:
+    return "".join(frame for frame in scope if frame[0] == "[")
+
+
+async def _passed(site: Site, approval: Node) -> list[Entry]:
+    """The `done` entry of this approval's latest pass, for each item that bears on the step."""
+    depth = sum(a == b for a, b in zip(approval.within, site.node.within, strict=False))
+    here = _Frames(frames(site.scope)[:depth], [])
+    comes_first = approval.name in site.plan.approvals_before[site.name]
+    if approval.name == site.name or not (comes_first or here.passes):
+        return []
+    latest: dict[str, Entry] = {}
+    for done in await site.ledger.done_under(approval.name + "".join(here.shared).partition("#")[0]):
+        name, scope = split_path(done.position)
+        there = _Frames(frames(scope)[:depth], frames(scope)[depth:])
+        earlier = there.passes < here.passes or (comes_first and there.passes == here.passes)
+        if name == approval.name and earlier and _items(there.shared) == _items(here.shared):
+            latest[_items(there.own)] = done
+    found = list(latest.values())
+    if any(latest):
+        found = await _of_items_that_count(site, approval, found, depth)
+    return await _not_replaced(site, found) if any("#" in done.position for done in found) else found
+
+
+async def _of_items_that_count(site: Site, approval: Node, found: list[Entry], depth: int) -> list[Entry]:
+    """After an `Each`: not its skipped items, and if the step works from some of its items, only those."""
+
+    def item_paths(done: Entry) -> list[str]:
+        own = frames(split_path(done.position)[1])
+        inside = [(place, name) for place, name in enumerate(approval.within) if place >= depth]
+        return [name + "".join(own[: place + 1]) for place, name in inside if own[place][0] == "["]
+
+    marks = await site.ledger.at([path for done in found for path in item_paths(done)], bodies=False)
+    skipped = {mark.position for mark in marks if mark.facts.get("failed")}
+    found = [done for done in found if skipped.isdisjoint(item_paths(done))]
+    ancestry = await partitions.ancestry(site.ledger, (await site.reads(bodies=False)).values())
+    sources = {write.facts["partition"] for write in ancestry}
+
+    def is_source(done: Entry) -> bool:
+        each, scope = split_path(item_paths(done)[-1])
+        return f"{each}.item{_items(frames(scope))}" in sources
+
+    return [done for done in found if is_source(done)] or found
+
+
+async def _not_replaced(site: Site, found: list[Entry]) -> list[Entry]:
+    """An approval of a draft has nothing left to cover once a later pass has written the next draft."""
+    names = {name for done in found for name in done.facts["approved"]}
+    writes = await partitions.current(site.ledger, names, bodies=False)
+    return [done for done in found if all(writes[name].seq < done.seq for name in done.facts["approved"])]

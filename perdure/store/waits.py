@@ -1,0 +1,51 @@
+"""Whether a run has waited, and whether it has acted: what decides if an approval must be checked again."""
+
+from dataclasses import dataclass
+
+from perdure.store.ledger import Ledger
+
+# A run that writes nothing for this long has been waiting, if only for a worker.
+STILL_SECONDS = 300
+# Each of these is written when a wait is over.
+_ENDS = ("continued", "decision", "expired", "void", "retry", "resumed", "rollback", "fork", "attached")
+_SINCE = """
+    SELECT head, clock_timestamp() - updated_at > make_interval(secs => $4) AS still,
+        EXISTS (SELECT FROM waits WHERE run = $1)
+            OR EXISTS (SELECT FROM requests WHERE run = $1 AND status = 'open') AS waiting,
+        (SELECT coalesce(max(seq), 0) FROM (
+            SELECT seq, kind, at - lag(at) OVER (ORDER BY seq) AS pause
+            FROM ledger WHERE run = $1 AND seq >= $2
+        ) AS recent WHERE kind = ANY($3) OR pause > make_interval(secs => $4)) AS last_end
+    FROM runs WHERE uid = $1"""
+
+
+@dataclass(frozen=True)
+class Waits:
+    """What the entries from `start` to `head` say."""
+
+    start: int
+    head: int
+    last_end: int
+    # Some step is waiting at the moment.
+    waiting: bool
+    still: bool
+
+    def ended_after(self, seq: int) -> bool:
+        return self.still or self.last_end > seq
+
+
+async def since(ledger: Ledger, start: int, known: Waits | None) -> Waits:
+    """`known` is an earlier answer for this run. With it, only the entries since then are read."""
+    if known is None or known.start > start:
+        known = Waits(start, start, 0, waiting=False, still=False)
+    async with ledger.session() as connection:
+        [row] = await connection.fetch(_SINCE, ledger.run, known.head, _ENDS, STILL_SECONDS)
+    return Waits(known.start, row["head"], max(known.last_end, row["last_end"]), row["waiting"], row["still"])
+
+
+async def acted_after(ledger: Ledger, seq: int) -> bool:
+    """Whether a call that changes the world has returned since an entry, other than to fail."""
+    where = """seq > $2
+        AND (kind = 'deferred' OR kind = 'completion' AND facts->>'outcome' = 'ok')
+        AND (SELECT topic FROM ledger WHERE run = $1 AND seq = (e.facts->>'intent')::bigint) = 'effect'"""
+    return bool(await ledger.select(where, seq, bodies=False, tail="ORDER BY seq LIMIT 1"))
