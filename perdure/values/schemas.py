@@ -170,7 +170,8 @@ def _record(schema: Schema, change: Callable[[Schema], Any], names: set[str]) ->
     def build(value: Any, validate: Callable[[Any], Any]) -> Any:
         if isinstance(value, kind):
             return value
-        stored = value if isinstance(value, records.Fields) else records.Fields()
+        # Fields that reach a root model are those of the record that it wraps.
+        stored = value if isinstance(value, records.Fields) and not is_root else records.Fields()
         if stored.class_name != kind.__name__ and stored.class_name in names:
             raise ValueError(f"it is a {stored.class_name}")
         found = {"root": validate(value)} if is_root else validate(value)

@@ -8,7 +8,19 @@ from email.utils import formatdate
 import pytest
 from pydantic import BaseModel
 
-from perdure import Agent, Call, Conflict, InvalidInput, Later, Model, Pipeline, RunFailed, ToolError, step, tool
+from perdure import (
+    Agent,
+    Call,
+    Conflict,
+    InvalidInput,
+    Later,
+    Model,
+    Pipeline,
+    RunFailed,
+    ToolError,
+    step,
+    tool,
+)
 from perdure.messages.calls import HEARTBEAT_TIMEOUT
 from perdure.testing import eventually, reply
 from tests.waiting import entries, has_status, open_request
