@@ -15,7 +15,7 @@ from perdure.definitions.options import seconds
 from perdure.errors import InvalidInput, ToolError
 from perdure.store import files, payloads
 from perdure.store.entries import Entry
-from perdure.values import Contract, Misfit, Stored, capture
+from perdure.values import Contract, Misfit, Stored, capture, peek
 from perdure.values.capturing import unstorable
 
 # The type of a checkpoint, which nothing declares.
@@ -177,7 +177,7 @@ def without_bound(action: Action, arguments: Stored) -> Stored:
     bound = action.function.bound
     if arguments.exact or not bound:
         return arguments
-    fixed = {name: capture(bound[name], read_iterators=False).data for name in bound.keys() & arguments.data}
+    fixed = {name: peek(bound[name]).data for name in bound.keys() & arguments.data}
     return Stored({name: data for name, data in arguments.data.items() if data != fixed.get(name, ...)})
 
 

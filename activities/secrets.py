@@ -9,7 +9,7 @@ from urllib.parse import quote, quote_plus
 from perdure.activities import grants
 from perdure.activities.runtime import Runtime
 from perdure.messages.positions import DEFAULT_TENANT
-from perdure.values import capture
+from perdure.values import peek
 from perdure.values.tree import MASK
 
 _PREFIX = "PERDURE_SECRET_"
@@ -51,8 +51,7 @@ def redact(value: Any, secrets: Mapping[str, str]) -> Any:
 
 def masked(text: str, arguments: Mapping[str, Any]) -> str:
     """An error's text without the secrets among the arguments of the function that raised it."""
-    captured = [capture(value, read_iterators=False) for value in arguments.values()]
-    held = {secret for each in captured for secret in each.secrets()}
+    held = {secret for value in arguments.values() for secret in peek(value).secrets()}
     forms = sorted((form for secret in held for form in _forms(secret)), key=len, reverse=True)
     return str(_replace(text, [(form, MASK) for form in forms]))
 

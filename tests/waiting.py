@@ -1,6 +1,9 @@
 """Polling for a run to reach a state."""
 
+import time
+
 from perdure import NotFound
+from perdure.client.temporal import connect_temporal
 from perdure.testing import eventually
 
 
@@ -35,3 +38,15 @@ async def has_status(run, status):
         return shown if shown.status == status else None
 
     return await eventually(reached)
+
+
+async def heartbeats_again(harness, run_id):
+    """Returns once a worker has shown Temporal that it still works on the run's one activity."""
+    workflow = (await connect_temporal(harness.settings)).get_workflow_handle(run_id)
+    since = time.time()
+
+    async def beaten():
+        [activity] = (await workflow.describe()).raw_description.pending_activities
+        return activity.last_heartbeat_time.ToMilliseconds() / 1000 > since + 0.5
+
+    await eventually(beaten)

@@ -4,9 +4,9 @@ A `Stored` value is its JSON, which models and clients see, and where that is no
 `capture` makes one from any value, and a `Contract` turns one into a value of a declared type.
 """
 
-from perdure.values.capturing import capture
+from perdure.values.capturing import capture, peek
 from perdure.values.contract import Contract
 from perdure.values.problems import Misfit, problems
 from perdure.values.stored import Stored
 
-__all__ = ["Contract", "Misfit", "Stored", "capture", "problems"]
+__all__ = ["Contract", "Misfit", "Stored", "capture", "peek", "problems"]

@@ -13,9 +13,9 @@ from perdure.values.stored import Stored
 MOST_NOTES = 20
 
 
-def capture(value: Any, *, read_iterators: bool = True) -> Stored:
+def capture(value: Any, encoder: Encoder | None = None) -> Stored:
     """It can't fail, because the result of an effect must be recorded. See `Stored.problem`."""
-    encoder = Encoder(read_iterators=read_iterators)
+    encoder = encoder or Encoder()
     try:
         tree = encoder.encode(value)
     except Misfit as error:
@@ -26,6 +26,11 @@ def capture(value: Any, *, read_iterators: bool = True) -> Stored:
     has_serializers = not encoder.consumed and any(each["$"] == "record" for each in found)
     data = json_of(tree, (lambda: to_jsonable_python(value, round_trip=True)) if has_serializers else None)
     return Stored(data, {"tree": tree})
+
+
+def peek(value: Any) -> Stored:
+    """As `capture`, for a value that is still in use: no iterator in it is read."""
+    return capture(value, Encoder(read_iterators=False))
 
 
 def unstorable(problem: str) -> Stored:

@@ -81,7 +81,8 @@ class Contract:
 
     def capture(self, value: Any) -> Stored:
         """As `capture`, for a value that is meant to be of this type."""
-        captured = capture(value)
+        encoder = Encoder()
+        captured = capture(value, encoder)
         needs_type = captured.problem or (
             captured.has_tree
             and any(
@@ -89,7 +90,7 @@ class Contract:
                 for each in trees.nodes(captured.tree)
             )
         )
-        if needs_type and self.type is not Any:
+        if needs_type and self.type is not Any and not encoder.met_iterator:
             with suppress(Misfit):
                 return self.store(value)
         return masking.masked(captured, self.schema) if self.declared.has_secrets else captured
@@ -138,7 +139,7 @@ class Contract:
         try:
             tree = encoder.encode(value)
         except Misfit as error:
-            if self.type is Any:
+            if self.type is Any or encoder.met_iterator:
                 raise
             return Stored(by_serializer(value, self.declared, "", error), {"type": self.declared.digest})
         data = self._json(tree, value, encoder)

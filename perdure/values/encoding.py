@@ -43,9 +43,14 @@ class Encoder:
         self._read_iterators = read_iterators
         # Whether the tree is more than plain JSON, and whether it holds a class that was not declared.
         self.tagged = self.undeclared = False
-        # An iterator can be read only once, so the value can't be serialised after it is encoded.
-        self.consumed = False
+        # Whether it has met an iterator, which no serializer may read after it, or made text of an object.
+        self.met_iterator = self.made_text = False
         self._in_record = False
+
+    @property
+    def consumed(self) -> bool:
+        """Whether the value's JSON must be made from the tree, and not by its serializers."""
+        return self.met_iterator or self.made_text
 
     def encode(self, value: Any) -> Any:
         try:
@@ -131,13 +136,13 @@ class Encoder:
         # Only where nothing is declared may its text do, and never with an address, which differs each time.
         if self._in_record or " at 0x" in text or isinstance(value, types.ModuleType):
             raise Misfit(f"{named(path)} is a {kind.__name__}, which has no JSON form")
-        self.consumed = True
+        self.made_text = True
         return self._stand_in(value, text, path)
 
     def _yielded(self, iterator: Iterator[Any], path: str) -> list[Any]:
+        self.met_iterator = self.tagged = True
         if not self._read_iterators:
             raise Misfit(f"{named(path)} is an iterator, which would be used up")
-        self.consumed = self.tagged = True
         items = list(itertools.islice(iterator, MAX_YIELDED + 1))
         if len(items) > MAX_YIELDED:
             raise Misfit(f"{named(path)} is an iterator of over {MAX_YIELDED:,} items")
@@ -145,11 +150,11 @@ class Encoder:
 
     def _optional(self, value: Any, path: str, depth: int) -> Any:
         """Encode state that its class can make again. An iterator there, such as a counter, is left alone."""
-        outer, self._read_iterators = self._read_iterators, False
+        outer, self._read_iterators = (self._read_iterators, self.met_iterator), False
         try:
             return self._encode(value, path, depth)
         finally:
-            self._read_iterators = outer
+            self._read_iterators, self.met_iterator = outer
 
     def _stand_in(self, value: Any, tree: Any, path: str) -> dict[str, Any]:
         kind = type(value)
@@ -172,6 +177,8 @@ class Encoder:
         try:
             return self._record(value, declared, path, depth)
         except Misfit as error:
+            if self.met_iterator or "generator" in declared.kinds:
+                raise
             return node("custom", by_serializer(value, declared, path, error), class_=label(kind))
         finally:
             self._declared, self._in_record = outer

@@ -11,6 +11,7 @@ from perdure import Agent, Approval, Call, File, Pipeline, ToolError, Wait, step
 from perdure.testing import eventually, reply
 from perdure.workers import cli
 from perdure.workers.devstack.postgres import OWNER, WORKER
+from tests.waiting import heartbeats_again
 
 APP = Path(__file__).with_name("cli_app.py")
 HOSTILE = "[red]café[/red] \x1b[2J"
@@ -151,7 +152,7 @@ async def test_a_worker_finishes_its_call_before_it_obeys_sigterm(harness, clien
     async def slow(request):
         worker.send(signal.SIGTERM)
         await eventually(lambda: "Stopping" in worker.output())
-        await asyncio.sleep(1)
+        await heartbeats_again(harness, request.run)
         return "Drained."
 
     model.script = slow

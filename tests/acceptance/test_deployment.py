@@ -1,6 +1,5 @@
 """What a deployment rests on. No container is started: that needs a Docker engine."""
 
-import asyncio
 import json
 import os
 import shutil
@@ -16,7 +15,7 @@ from perdure.testing import eventually
 from perdure.testing.harness import run_command
 from perdure.workers import cli
 from perdure.workers.devstack.programs import find_program
-from tests.waiting import entries
+from tests.waiting import entries, heartbeats_again
 
 ROOT = Path(__file__).parents[2]
 DRAINED_APP = """
@@ -47,7 +46,7 @@ async def test_sigterm_lets_an_effect_finish_and_be_recorded(harness, client, tm
 
     worker.send(signal.SIGTERM)
     await eventually(lambda: not ready.exists())
-    await asyncio.sleep(1)  # A worker that did not drain would use this to leave.
+    await heartbeats_again(harness, run.id)
     assert worker.running
     (tmp_path / "go").touch()
     await eventually(lambda: not worker.running)

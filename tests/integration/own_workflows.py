@@ -9,7 +9,7 @@ from temporalio.exceptions import ApplicationError, ChildWorkflowError
 from perdure import execute_pipeline
 
 with workflow.unsafe.imports_passed_through():
-    from pydantic import BaseModel
+    from pydantic import BaseModel, SecretStr, field_validator
 
 
 class Order(BaseModel):
@@ -40,3 +40,24 @@ class Fulfil:
         except ApplicationError as error:
             return {"error": error.message}
         return {"length": len(label.text), "whole": label.text == order.item * order.copies}
+
+
+class Charge(BaseModel):
+    amount: int
+    pin: SecretStr | None = None
+
+    @field_validator("amount")
+    @classmethod
+    def in_cents(cls, amount):
+        return amount * 100
+
+
+@workflow.defn
+class Bill:
+    @workflow.run
+    async def run(self, pin: str | None) -> str:
+        charge, run_id = Charge(amount=5, pin=pin), f"{workflow.info().workflow_id}-charge"
+        try:
+            return str((await execute_pipeline("charge", charge, id=run_id, result_type=Charge)).amount)
+        except ApplicationError as error:
+            return error.message

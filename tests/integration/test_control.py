@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter
+from functools import partial
 
 import pytest
 from pydantic import BaseModel
@@ -284,6 +285,9 @@ async def test_fifty_signals_across_continue_as_new_are_each_handled_once(harnes
     def seen(tick: int, seen: list[int] = ()) -> list[int]:
         return [*seen, tick]
 
+    async def recorded(run, count):
+        return len(await entries(run, "event")) >= count
+
     loop = Repeat("loop", steps=[Wait("tick", event=int), seen], limit=50)
     pipeline = Pipeline("ticks", steps=[loop], local_activities=True)
     async with harness.serve(pipeline):
@@ -291,7 +295,8 @@ async def test_fifty_signals_across_continue_as_new_are_each_handled_once(harnes
         handle = (await connect_temporal(harness.settings)).get_workflow_handle(run.id)
         for number in range(50):
             await handle.signal("event", {"name": "tick", "value": number})
-            await asyncio.sleep(0.03)
+            # A few signals ahead of the ledger, so that some are in flight at each continue-as-new.
+            await eventually(partial(recorded, run, number - 3), interval=0.01)
         assert await run.result() == list(range(50))
     assert len(await entries(run, "event")) == 50
     signalled = [

@@ -19,7 +19,7 @@ from perdure import (
     step,
     tool,
 )
-from perdure.testing import reply
+from perdure.testing import eventually, reply
 from tests.waiting import entries, has_status, open_request
 
 
@@ -195,17 +195,16 @@ async def test_of_relatives_approved_at_once_one_pays(harness, client, gated):
         requests = [await open_request(run) for run in runs]
         await asyncio.gather(*(client.approve(request.id) for request in requests))
 
-        async def keep_the_first_payment(run, request):
-            while (await run.show()).status != "completed":
-                for consent in (await run.show()).requests:
-                    assert consent.repeats and consent.id != request.id
-                    if consent.repeats["status"] == "happened":
-                        await client.reject(consent.id)
-                await asyncio.sleep(0.05)
-            return await run.result()
+        async def completed_by_keeping_the_first_payment():
+            shown = [await run.show() for run in runs]
+            for consent in (request for each in shown for request in each.requests):
+                assert consent.repeats and consent.id not in [request.id for request in requests]
+                if consent.repeats["status"] == "happened":
+                    await client.reject(consent.id)
+            return all(each.status == "completed" for each in shown)
 
-        async with asyncio.timeout(60):
-            assert await asyncio.gather(*map(keep_the_first_payment, runs, requests)) == [5] * 4
+        await eventually(completed_by_keeping_the_first_payment)
+        assert [await run.result() for run in runs] == [5] * 4
     assert paid == [5]
 
 

@@ -100,7 +100,7 @@ async def test_a_repeated_approval_does_not_release_the_next_payment(harness, cl
 
 
 async def test_at_the_very_deadline_ledger_status_and_effect_agree(harness, client, model):
-    bank = Bank(expires=2)
+    bank = Bank(expires=6)
     model.script = lambda request: (
         report(request) if request.turn else reply.call("pay", cents=int(request.run[-1]))
     )
@@ -124,9 +124,10 @@ async def test_at_the_very_deadline_ledger_status_and_effect_agree(harness, clie
             assert "expired" in result
 
     async with harness.serve(paying(bank.pay)):
-        offsets = enumerate([-2, -0.1, -0.05, -0.02, -0.01, 0])
+        offsets = enumerate([-6, -0.1, -0.05, -0.02, -0.01, 0])
         await asyncio.gather(*itertools.starmap(approve_near_deadline, offsets))
-    assert 5 not in bank.paid
+    # Those in between may go either way.
+    assert (0 in bank.paid, 5 in bank.paid) == (True, False)
 
 
 async def test_a_new_policy_voids_open_requests_and_they_are_asked_again(harness, client, model):

@@ -145,12 +145,13 @@ async def test_temporal_holds_no_prompt_or_tool_result(harness, client, model):
 
 
 async def test_parallel_tool_calls_run_at_once_and_answer_in_order(harness, client, model):
-    meeting = asyncio.Barrier(3)
+    meeting, finished = asyncio.Barrier(3), []
 
     @tool(effect="pure", timeout=30, retries=0)
     async def meet(number: int) -> int:
         await meeting.wait()
-        await asyncio.sleep(0.05 * (3 - number))
+        await eventually(lambda: len(finished) == 2 - number)
+        finished.append(number)
         return number
 
     calls = reply.calls(*(reply.ToolCall("meet", {"number": number}) for number in range(3)))

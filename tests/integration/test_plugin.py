@@ -12,7 +12,7 @@ from temporalio.worker import Replayer, Worker
 import perdure
 from perdure import Agent, Approval, PerdurePlugin, Pipeline, Resident, SetupError, Wakeup, step
 from perdure.testing import eventually
-from tests.integration.own_workflows import Fulfil, Label, Order, reserve
+from tests.integration.own_workflows import Bill, Charge, Fulfil, Label, Order, reserve
 from tests.waiting import has_status, open_request
 
 
@@ -119,6 +119,25 @@ async def test_a_child_on_a_perdure_worker_returns_a_large_result_or_says_why_no
         assert await outcome("large", Order(item='É"', copies=350_000)) == {"length": 700_000, "whole": True}
         assert "Read it in an activity" in (await outcome("huge", Order(item="a", copies=9_000_000)))["error"]
         assert "no pipeline 'lable'" in (await outcome("typo", Order(item="a"), "lable"))["error"]
+
+
+async def test_a_child_gets_and_gives_a_value_as_it_was_and_is_sent_no_secret(harness):
+    charged = []
+
+    @step(effect="once")
+    def charge(input: Charge) -> Charge:
+        charged.append(input.amount)
+        return input
+
+    temporal, queue = await Client.connect(harness.settings.temporal_address), harness.task_queue
+    plugin = PerdurePlugin(Pipeline("charge", input=Charge, steps=[charge]))
+    async with Worker(temporal, task_queue=queue, workflows=[Bill], plugins=[plugin]):
+        outcomes = [
+            await temporal.execute_workflow(Bill.run, pin, id=harness.unique(f"bill-{pin}"), task_queue=queue)
+            for pin in (None, "1234")
+        ]
+    assert (outcomes[0], charged) == ("500", [500])
+    assert "has a secret, pin," in outcomes[1]
 
 
 async def test_a_worker_that_cannot_reach_its_database_fails_with_the_cause(harness):

@@ -4,10 +4,12 @@ import asyncio
 import json
 import threading
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import pytest
 
-from perdure import Agent, Allow, Pipeline, Sandbox, Unavailable, tool
+from perdure import Agent, Allow, Approval, Pipeline, Sandbox, Unavailable, Wait, step, tool
+from perdure.activities.vm import egress
 from perdure.activities.vm.custody import StoredLeases
 from perdure.store import Database, vms
 from perdure.store.ledger import Ledger
@@ -196,9 +198,17 @@ async def test_a_guest_whose_lease_has_passed_on_sends_nothing(harness, client, 
 
 
 @pytest.mark.parametrize("killed_at", ["/gate", "/prices", "/orders"])
-async def test_a_guests_requests_wait_out_a_restart_of_postgresql(harness, client, model, shop, killed_at):
+async def test_a_guests_requests_wait_out_a_restart_of_postgresql(
+    harness, client, model, shop, killed_at, monkeypatch
+):
     """The kill comes before an intent, before a GET's record, or between a POST and its completion."""
-    postgres = harness.stack.postgres
+    postgres, retries = harness.stack.postgres, []
+
+    async def pause(seconds):
+        retries.append(seconds)
+        await asyncio.sleep(seconds)
+
+    monkeypatch.setattr(egress, "asyncio", SimpleNamespace(sleep=pause))
 
     def answer(request):
         if request.path == killed_at:
@@ -213,8 +223,7 @@ async def test_a_guests_requests_wait_out_a_restart_of_postgresql(harness, clien
     async with hosting(harness, Pipeline("p", steps=[Agent("agent", sandbox=shop.sandbox)])):
         run = await client.start("p")
         try:
-            await eventually(lambda: not postgres.running, timeout=LONG)
-            await asyncio.sleep(3)
+            await eventually(lambda: not postgres.running and len(retries) >= 12, timeout=LONG)
         finally:
             await postgres.restart()
         assert (await run.result(LONG)).split() == ["/prices", "/orders"]
@@ -246,3 +255,30 @@ async def test_a_request_whose_commit_was_not_acknowledged_is_recorded_and_sent_
     recorded = [entry for entry in await run.ledger() if "@http:" in entry.position]
     assert [entry.kind for entry in recorded] == ["egress", "intent", "completion"]
     assert (shop.orders, cut) == (1, {entry.seq for entry in recorded})
+
+
+async def test_no_command_that_can_post_runs_on_an_approval_that_has_lapsed(harness, client, model, shop):
+    world = {"vendor": "Acme"}
+
+    @step(effect="read")
+    def vendor() -> str:
+        return world["vendor"]
+
+    model.script = turns(shell(shop.order))
+    steps = [
+        vendor,
+        Approval("ok", over=["vendor"]),
+        Wait("go", event=bool),
+        Agent("a", sandbox=shop.sandbox),
+    ]
+    async with hosting(harness, Pipeline("p", steps=steps)):
+        run = await client.start("p")
+        first = await open_request(run)
+        await client.approve(first.id)
+        await eventually(lambda: entries(run, "waiting"))
+        world["vendor"] = "Mallory"
+        await run.send("go", True)
+        second = await open_request(run, first, timeout=LONG)
+        assert (second.changes[0]["now"], shop.orders) == ("Mallory", 0)
+        await client.approve(second.id)
+        assert (await run.result(LONG), shop.orders) == ("hello", 1)

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import os
+import signal
 import socket
 import tracemalloc
 
@@ -112,12 +114,13 @@ async def test_only_the_end_of_the_console_is_kept(tmp_path):
 
 
 async def test_an_orphan_is_killed_but_not_a_process_that_got_its_pid(tmp_path):
-    process = await Process.spawn(["sleep", "600"], tmp_path)
-    record = (tmp_path / PID_FILE).read_text()
-    (tmp_path / PID_FILE).write_text(f"{record}0")
+    stranger = await Process.spawn(["sleep", "600"], tmp_path)
+    (tmp_path / PID_FILE).write_text((tmp_path / PID_FILE).read_text() + "0")
     kill_orphan(tmp_path)
-    await asyncio.sleep(0.2)
-    assert process.alive
-    (tmp_path / PID_FILE).write_text(record)
+    os.killpg(stranger.pid, signal.SIGTERM)
+    await asyncio.wait_for(stranger.wait(), 60)
+
+    orphan = await Process.spawn(["sleep", "600"], tmp_path)
     kill_orphan(tmp_path)
-    await asyncio.wait_for(process.wait(), 60)
+    await asyncio.wait_for(orphan.wait(), 60)
+    assert (stranger.exit_code, orphan.exit_code) == (-signal.SIGTERM, -signal.SIGKILL)

@@ -99,7 +99,7 @@ async def test_a_guest_has_its_sizes_and_its_warm_up_and_stores_only_what_it_wro
 async def test_the_clock_is_right_after_a_wake(sandbox):
     await sandbox.sh("date -s 2001-01-01")
     await sandbox.park()
-    await asyncio.sleep(2)
+    await asyncio.sleep(2)  # A clock that only stood still would now be wrong by more than is allowed.
     await sandbox.wake()
     before = time.time()
     result = await sandbox.host.run(sandbox.vm, sandbox.base, "now", shell("echo $EPOCHREALTIME"))

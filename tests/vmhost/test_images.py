@@ -1,6 +1,7 @@
 """Images and templates: what they hold, how they are cached and shared, and how a bad one fails."""
 
 import asyncio
+import time
 
 import pytest
 from pydantic import ValidationError
@@ -9,6 +10,7 @@ from perdure.errors import SetupError
 from perdure.vmhost import Spec, Vm, check, programs
 from perdure.vmhost.bare import restore_seconds
 from perdure.vmhost.drivers import choice
+from tests.processes import vmms
 from tests.vmhost.sandbox import ASK_WITNESS, CACHE, WITNESS, Sandbox
 
 
@@ -50,7 +52,16 @@ async def test_two_hosts_build_a_template_once(open_host, empty_cache):
         ("Storing the template", True),
         ("Ready", False),
     ]
-    assert await restore_seconds(hosts[0], Spec(disk_mib=16)) > 0
+    # The host that did not build it restores the same template, of the size that was asked for.
+    templates = [await host.templates.prepare(Spec(disk_mib=16)) for host in hosts]
+    assert templates[0] == templates[1]
+
+
+async def test_a_bare_restore_times_the_command_too_and_leaves_nothing_behind(host):
+    before, started = vmms(host.config.folder), time.perf_counter()
+    seconds = await restore_seconds(host, Spec(), "sleep 2")
+    assert 2 <= seconds <= time.perf_counter() - started
+    assert (vmms(host.config.folder), list((host.config.folder / "vms").iterdir())) == (before, [])
 
 
 async def test_a_failing_warm_up_is_shown(host):

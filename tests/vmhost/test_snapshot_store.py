@@ -1,6 +1,5 @@
 """The snapshot store, in a folder and on S3, with small files in place of a VM's."""
 
-import asyncio
 import errno
 import os
 import shutil
@@ -9,6 +8,7 @@ import time
 import pytest
 
 from perdure.errors import SetupError
+from perdure.testing import eventually
 from perdure.vmhost import LocalKeys, SnapshotDamaged, SnapshotIncompatible, SnapshotStore, StorageFailed
 from perdure.vmhost.drivers.base import SNAPSHOT_FILES
 from perdure.vmhost.images.cache import Built, Cache
@@ -172,9 +172,8 @@ async def test_collection_in_the_middle_of_a_snapshot_spares_it(files, store, te
     files.put(2 * MIB + CHUNK_BYTES, os.urandom(MIB))
     parent = files.save()
     # S3 gives times in whole seconds.
-    await asyncio.sleep(1.1)
-    cutoff = time.time() - 1
-    await asyncio.sleep(1)
+    cutoff = max(item.modified for item in store.objects.under(files.snapshots.root)) + 0.1
+    await eventually(lambda: int(time.time()) > cutoff + 0.5)
     put, freed = store.objects.put, []
 
     def collect_before_the_manifest(name, data):
