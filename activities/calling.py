@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 from perdure.activities import extensions, secrets
+from perdure.activities.large_values import off_loop
 from perdure.activities.site import Site, blocked
 from perdure.definitions import Action, Call, File, Later, Step
 from perdure.definitions.arguments import by_name
@@ -143,10 +144,14 @@ async def _run(
         return Result("refused", said(f"Error: {error}"))
     except (Exception, SystemExit) as error:
         return Result("error", said(f"{type(error).__name__}: {error}")[:10_000])
-    value = redact(returns.capture(returned) if returns else capture(returned))
-    if (size := len(payloads.encode(value.data))) > payloads.MAX_PAYLOAD_BYTES:
-        return Result.of(unstorable(f"its {size} bytes are over the limit of 32 MiB"), too_large=True)
-    return Result.of(value)
+
+    def captured() -> Result:
+        value = redact(returns.capture(returned) if returns else capture(returned))
+        if (size := len(payloads.encode(value.data))) > payloads.MAX_PAYLOAD_BYTES:
+            return Result.of(unstorable(f"its {size} bytes are over the limit of 32 MiB"), too_large=True)
+        return Result.of(value)
+
+    return await off_loop(captured, returned)
 
 
 def backoff(failures: int) -> float:

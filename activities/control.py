@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import RootModel
 
 from perdure.activities import board, calling, teams
+from perdure.activities.large_values import off_loop
 from perdure.activities.site import Answer, Site
 from perdure.definitions import Choose, Each, Repeat
 from perdure.definitions.actions import DEFAULT_TIMEOUT
@@ -44,8 +45,12 @@ async def leave(site: Site) -> Outcome:
         return Outcome()
     if len(frames(site.scope)) == len(site.node.within):
         sources = await _sources(site)
-        values = [source and site.typed_write(source) for source in sources]
-        value = site.contract(site.name).store(values if site.node.kind == "each" else values[0])
+
+        def gathered() -> Stored:
+            values = [source and site.typed_write(source) for source in sources]
+            return site.contract(site.name).store(values if site.node.kind == "each" else values[0])
+
+        value = await off_loop(gathered, [source and source.payload for source in sources])
         # The choice itself was made from what the step reads, so that is lineage too.
         reads = [*(source for source in sources if source), *(await site.reads(bodies=False)).values()]
         await site.commit([await site.write(value, reads)], stream)

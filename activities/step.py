@@ -5,6 +5,7 @@ from typing import Any
 from perdure.activities import clearance, gate, guarding
 from perdure.activities.approvals import holding
 from perdure.activities.attempts import Invocation
+from perdure.activities.large_values import off_loop
 from perdure.activities.site import Site
 from perdure.definitions import Step
 from perdure.messages.calls import Outcome
@@ -24,7 +25,8 @@ async def step(site: Site) -> Outcome:
         # The effect has been made, and no type says what its result should have been.
         if result.problem and code.result.type is Any:
             result = Stored(result.data)
-        return [await site.write(code.result.admit(result), reads.values())]
+        value = await off_loop(lambda: code.result.admit(result), result.data)
+        return [await site.write(value, reads.values())]
 
     async def finish(result: Stored) -> list[Draft]:
         try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import functools
 import inspect
 import threading
 from collections.abc import Callable, Collection, Mapping
@@ -76,18 +77,19 @@ class Function:
         wanted = values.keys() - self.bound.keys() if self.takes_any else self.types
         arguments = {name: value for name, value in values.items() if name in wanted}
         arguments |= dict.fromkeys(self.injected, injected)
-        result = self.target(**arguments) if self.is_async else await _in_thread(self.target, arguments)
+        called = functools.partial(self.target, **arguments)
+        result = called() if self.is_async else await in_thread(called)
         return await result if inspect.isawaitable(result) else result
 
 
-def _in_thread(target: Callable[..., Any], arguments: dict[str, Any]) -> "asyncio.Future[Any]":
+def in_thread(target: Callable[[], Any]) -> "asyncio.Future[Any]":
     """A thread of its own for each call: in a pool, a few hung tools would starve all the others."""
     future: Future[Any] = Future()
     future.set_running_or_notify_cancel()
 
     def work() -> None:
         try:
-            future.set_result(target(**arguments))
+            future.set_result(target())
         except Exception as error:
             # An asyncio future can't carry StopIteration.
             future.set_exception(RuntimeError(repr(error)) if isinstance(error, StopIteration) else error)

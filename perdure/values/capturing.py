@@ -22,9 +22,8 @@ def capture(value: Any, encoder: Encoder | None = None) -> Stored:
         return unstorable(str(error))
     if not encoder.tagged:
         return Stored(tree)
-    found = list(trees.nodes(tree))
-    has_serializers = not encoder.consumed and any(each["$"] == "record" for each in found)
-    data = json_of(tree, (lambda: to_jsonable_python(value, round_trip=True)) if has_serializers else None)
+    serialise = (lambda: to_jsonable_python(value, round_trip=True)) if "record" in encoder.tags else None
+    data = json_of(tree, encoder, serialise)
     return Stored(data, {"tree": tree})
 
 
@@ -39,14 +38,18 @@ def unstorable(problem: str) -> Stored:
     )
 
 
-def json_of(tree: Any, serialise: Callable[[], Any] | None) -> Any:
+def json_of(tree: Any, encoder: Encoder, serialise: Callable[[], Any] | None) -> Any:
     """What the type's serializers give. If they fail or show a secret, the fields as they are."""
-    if serialise:
-        try:
-            data = trees.overlay(serialise(), tree, trees.shown)
-        except Exception:
-            return trees.shown(tree, excluded=False)
+    if serialise is None or encoder.consumed:
+        return trees.shown(tree, excluded=False)
+    try:
+        data = serialise()
+        if not encoder.tags.isdisjoint((*trees.NOT_JSON, *trees.SETS)):
+            data = trees.overlay(data, tree, trees.shown)
+    except Exception:
+        return trees.shown(tree, excluded=False)
+    if "secret" in encoder.tags:
         text = trees.text_of(data)
-        if not any(trees.text_of(secret)[1:-1] in text for secret in trees.secrets_in(tree)):
-            return data
-    return trees.shown(tree, excluded=False)
+        if any(trees.text_of(secret)[1:-1] in text for secret in trees.secrets_in(tree)):
+            return trees.shown(tree, excluded=False)
+    return data

@@ -84,7 +84,7 @@ class Contract:
         encoder = Encoder()
         captured = capture(value, encoder)
         needs_type = captured.problem or (
-            captured.has_tree
+            "standin" in encoder.tags
             and any(
                 each["$"] == "standin" and each["class"] in self.declared.by_label
                 for each in trees.nodes(captured.tree)
@@ -103,6 +103,8 @@ class Contract:
             return self.refresh(given)
         if not given.has_tree:
             return self.store(self.load(given.data))
+        if self._json_is_enough(given.data, given.tree):
+            return Stored(given.data)
         decoder = Decoder(self.declared)
         with _by_name():
             decoded = decoder.decode(given.tree, given.data)
@@ -151,7 +153,7 @@ class Contract:
             tree = encoder.encode(kept)
             data = self._json(tree, kept, encoder)
         notes = {"lost": list(dict.fromkeys(lost))[:MOST_NOTES]} if lost else {}
-        if self.declared.is_plain and self._json_is_enough(data, tree, encoder):
+        if (self.type is Any and not encoder.tagged) or self._json_is_enough(data, tree):
             return Stored(data, notes or None)
         return Stored(data, {"tree": tree, "type": self.declared.digest} | notes)
 
@@ -168,13 +170,16 @@ class Contract:
                 value, mode="json", by_alias=True, round_trip=True, warnings=False
             )
 
-        return json_of(tree, None if encoder.consumed else serialise)
+        return json_of(tree, encoder, serialise)
 
-    def _json_is_enough(self, data: Any, tree: Any, encoder: Encoder) -> bool:
-        if self.type is Any:
-            return not encoder.tagged
+    def _json_is_enough(self, data: Any, tree: Any) -> bool:
+        """Whether reading the JSON gives exactly the value, and writing that gives the JSON again."""
+        if not self.declared.is_plain:
+            return False
         try:
-            return json.dumps(Encoder().encode(self.load(data))) == json.dumps(tree)
+            value, encoder = self.load(data), Encoder()
+            same = json.dumps(encoder.encode(value)) == json.dumps(tree)
+            return same and json.dumps(self._json(tree, value, encoder)) == json.dumps(data)
         except Misfit:
             return False
 

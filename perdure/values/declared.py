@@ -59,7 +59,7 @@ class Declared:
         return schemas.fields_of(record) if record and not record.get("root_model") else {}
 
 
-@functools.lru_cache(maxsize=4096)
+@records.per_class
 def declared_by(kind: type) -> Declared:
     try:
         return Declared(kind, TypeAdapter(kind))

@@ -128,6 +128,8 @@ class Decoder:
             self._lose(path, f"a {class_name(tree)} became a {kind.__name__}")
 
         def field(name: str, each: Any) -> Any:
+            if not isinstance(each, dict | list):
+                return each
             key = keys.get(name, name)
             place = (data, path) if tree.get("root") else (_part(data, key), inside(path, key))
             return self.decode(each, *place)

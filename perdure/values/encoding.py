@@ -1,21 +1,24 @@
 """Turns a value into its exact form, the tree that `tree.py` describes."""
 
 import collections
+import contextlib
 import itertools
 import json
+import math
 import types
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from typing import Any
 
-from pydantic import BaseModel, RootModel
+from pydantic import BaseModel
 from pydantic_core import MultiHostUrl, Url
 
 from perdure.values import leaves, records
 from perdure.values.declared import SECRETS, Declared, declared_by, label
+from perdure.values.layouts import Layout, layout_of
 from perdure.values.numbers import Digits
 from perdure.values.problems import Misfit, inside, misfit_from, named
-from perdure.values.tree import TAG, comparable, node, text_of
+from perdure.values.tree import TAG, comparable, node, tag_of, text_of
 
 MAX_DEPTH = 200
 # An iterator may never end.
@@ -41,11 +44,17 @@ class Encoder:
     def __init__(self, declared: Declared | None = None, *, read_iterators: bool = True) -> None:
         self._declared = declared
         self._read_iterators = read_iterators
-        # Whether the tree is more than plain JSON, and whether it holds a class that was not declared.
-        self.tagged = self.undeclared = False
+        # The tags in the tree, and whether it holds a class that was not declared.
+        self.tags: set[str] = set()
+        self.undeclared = False
         # Whether it has met an iterator, which no serializer may read after it, or made text of an object.
         self.met_iterator = self.made_text = False
         self._in_record = False
+
+    @property
+    def tagged(self) -> bool:
+        """Whether the value is more than plain JSON."""
+        return bool(self.tags) or self.met_iterator
 
     @property
     def consumed(self) -> bool:
@@ -61,16 +70,16 @@ class Encoder:
             raise misfit_from(error) from None
 
     def _encode(self, value: Any, path: str, depth: int) -> Any:
-        kind = type(value)
-        if kind is str or kind is bool or value is None or (kind is int and value.bit_length() < _MOST_BITS):
+        if _stands_for_itself(value):
             return value
+        kind = type(value)
         if depth > MAX_DEPTH:
             raise _TooDeep
         if kind is list:
             return self._items(value, path, depth)
         if kind is dict and TAG not in value and all(type(key) is str for key in value):
             return {
-                key: each if type(each) is str else self._encode(each, inside(path, key), depth + 1)
+                key: each if _stands_for_itself(each) else self._encode(each, inside(path, key), depth + 1)
                 for key, each in value.items()
             }
         if kind is int:
@@ -79,7 +88,8 @@ class Encoder:
             tree = self._built_in(value, float if kind is Digits else kind, path, depth)
         else:
             tree = self._instance(value, path, depth)
-        self.tagged = self.tagged or isinstance(tree, dict)
+        if isinstance(tree, dict):
+            self.tags.add(tree[TAG])
         return tree
 
     def _items(self, value: Any, path: str, depth: int) -> list[Any]:
@@ -111,6 +121,9 @@ class Encoder:
 
     def _instance(self, value: Any, path: str, depth: int) -> Any:
         kind: type = type(value)
+        if records.is_record(kind) and not isinstance(value, Enum):
+            self._check_declared(kind, path)
+            return self._record_or_custom(value, layout_of(kind), path, depth)
         if isinstance(value, SECRETS):
             secret = next(each for each in SECRETS if isinstance(value, each))
             held = self._encode(value.get_secret_value(), path, depth + 1)
@@ -118,9 +131,6 @@ class Encoder:
         if isinstance(value, Enum):
             self._check_declared(kind, path)
             return node("enum", self._encode(value.value, path, depth + 1), class_=label(kind))
-        if records.is_record(kind):
-            self._check_declared(kind, path)
-            return self._record_or_custom(value, path, depth)
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             self._check_declared(kind, path)
             return node("tuple", self._items(value, path, depth), class_=label(kind))
@@ -140,7 +150,7 @@ class Encoder:
         return self._stand_in(value, text, path)
 
     def _yielded(self, iterator: Iterator[Any], path: str) -> list[Any]:
-        self.met_iterator = self.tagged = True
+        self.met_iterator = True
         if not self._read_iterators:
             raise Misfit(f"{named(path)} is an iterator, which would be used up")
         items = list(itertools.islice(iterator, MAX_YIELDED + 1))
@@ -161,6 +171,7 @@ class Encoder:
         if self._declared and kind in self._declared.classes:
             raise Misfit(f"{named(path)} is a {kind.__name__}, which only its own serializer can write")
         self.undeclared = True
+        self.tags |= {tag} if (tag := tag_of(tree)) else set()
         return node("standin", tree, class_=kind.__name__)
 
     def _check_declared(self, kind: type, path: str) -> None:
@@ -170,79 +181,63 @@ class Encoder:
             raise Misfit(f"{named(path)} is a {kind.__name__}, which its type does not declare")
         self.undeclared = True
 
-    def _record_or_custom(self, value: Any, path: str, depth: int) -> dict[str, Any]:
-        kind: type = type(value)
-        declared, outer = declared_by(kind), (self._declared, self._in_record)
-        self._declared, self._in_record = declared, True
+    def _record_or_custom(self, value: Any, layout: Layout, path: str, depth: int) -> dict[str, Any]:
+        outer = self._declared, self._in_record
+        self._declared, self._in_record = layout.declared, True
         try:
-            return self._record(value, declared, path, depth)
+            return self._record(value, layout, path, depth)
         except Misfit as error:
-            if self.met_iterator or "generator" in declared.kinds:
+            if self.met_iterator or "generator" in layout.declared.kinds:
                 raise
-            return node("custom", by_serializer(value, declared, path, error), class_=label(kind))
+            return node("custom", by_serializer(value, layout.declared, path, error), class_=layout.label)
         finally:
             self._declared, self._in_record = outer
 
-    def _record(self, value: Any, declared: Declared, path: str, depth: int) -> dict[str, Any]:
-        kind, held = type(value), records.fields(value)
-        unset = [n for n in held if n not in value.model_fields_set] if isinstance(value, BaseModel) else []
-        settings = declared.fields_of(kind)
-        keys = {
-            name: each["serialization_alias"]
-            for name, each in settings.items()
-            if "serialization_alias" in each
-        }
-        is_root = isinstance(value, RootModel)
+    def _record(self, value: Any, layout: Layout, path: str, depth: int) -> dict[str, Any]:
+        held = records.fields(value)
+        given = value.model_fields_set if isinstance(value, BaseModel) else held
+        unset = [name for name in held if name not in given]
         fields = {}
         for name, each in held.items():
-            # A default that can't be stored, such as a client or a lock, is made again by the class.
-            optional = name in unset and _is_only_a_default(kind, name)
-            encode = self._optional if optional else self._encode
-            try:
-                fields[name] = encode(
-                    each, path if is_root else inside(path, keys.get(name, name)), depth + 1
-                )
-            except Misfit:
-                if not optional:
-                    raise
+            if _stands_for_itself(each):
+                fields[name] = each
+                continue
+            place = path if layout.is_root else inside(path, layout.keys.get(name, name))
+            if name in given or name in layout.serialised:
+                fields[name] = self._encode(each, place, depth + 1)
+            else:
+                # A default that can't be stored, such as a client or a lock, is made again by the class.
+                with contextlib.suppress(Misfit):
+                    fields[name] = self._optional(each, place, depth + 1)
         own, private = records.private(value), {}
         for name, each in own.items():
-            try:
+            with contextlib.suppress(Misfit):
                 private[name] = self._optional(each, inside(path, name), depth + 1)
-            except Misfit:
-                continue
         extra = getattr(value, "__pydantic_extra__", None) or {}
         return node(
             "record",
             fields,
-            class_=label(kind),
+            class_=layout.label,
             # For a reader that declares only a base class.
-            bases=[
-                label(base) for base in kind.__mro__[1:] if base is not BaseModel and records.is_record(base)
-            ],
-            keys=keys,
-            excluded=[name for name, each in settings.items() if _is_excluded(each, held.get(name))],
+            bases=layout.bases,
+            keys=layout.keys,
+            excluded=layout.excluded(held),
             unset=unset,
             extra={key: self._encode(each, inside(path, key), depth + 1) for key, each in extra.items()},
             private=private,
             # Some private state could not be stored, so the class must make it again.
             derive=len(private) < len(own),
-            root=is_root,
+            root=layout.is_root,
             # Validators made these fields, and must not be run on them again.
-            checked=declared.has_validators,
+            checked=layout.declared.has_validators,
         )
 
 
-def _is_only_a_default(kind: Any, name: str) -> bool:
-    """False if the field has a serializer's form, in which an approver can be shown it."""
-    return "serialization" not in declared_by(kind).fields_of(kind).get(name, {}).get("schema", {}).get(
-        "schema", {}
-    )
-
-
-def _is_excluded(field: dict[str, Any], value: Any) -> bool:
-    condition = field.get("serialization_exclude_if")
-    return bool(field.get("serialization_exclude") or (condition and condition(value)))
+def _stands_for_itself(value: Any) -> bool:
+    kind = type(value)
+    if kind is int:
+        return bool(value.bit_length() < _MOST_BITS)
+    return kind is str or kind is bool or value is None or (kind is float and math.isfinite(value))
 
 
 def _key_name(key: Any) -> Any:

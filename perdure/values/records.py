@@ -3,10 +3,18 @@
 import contextlib
 import copy
 import dataclasses
-from collections.abc import Collection, Mapping
-from typing import Any
+import functools
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, RootModel
+
+T = TypeVar("T")
+
+
+def per_class(function: Callable[[Any], T]) -> Callable[[Any], T]:
+    """Remembers what a function of a class returns."""
+    return functools.lru_cache(maxsize=4096)(function)
 
 
 class Fields(dict[str, Any]):
@@ -17,14 +25,16 @@ class Fields(dict[str, Any]):
     private: Mapping[str, Any] = {}
 
 
+@per_class
 def is_record(kind: type) -> bool:
     return issubclass(kind, BaseModel) or dataclasses.is_dataclass(kind)
 
 
-def field_names(kind: Any) -> list[str]:
+@per_class
+def field_names(kind: Any) -> tuple[str, ...]:
     if issubclass(kind, BaseModel):
-        return list(kind.model_fields)
-    return [field.name for field in dataclasses.fields(kind)]
+        return tuple(kind.model_fields)
+    return tuple(field.name for field in dataclasses.fields(kind))
 
 
 def fields(value: Any) -> dict[str, Any]:
@@ -84,10 +94,10 @@ def _model_state(
     own: Mapping[str, Any],
 ) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    for name, field in kind.model_fields.items():
+    for name in field_names(kind):
         if name in given:
             values[name] = given[name]
-        elif not field.is_required():
+        elif not (field := kind.model_fields[name]).is_required():
             values[name] = field.get_default(call_default_factory=True, validated_data=values)
     state: dict[str, Any] = {"__dict__": values, "__pydantic_fields_set__": {*given, *extra} - {*unset}}
     if not issubclass(kind, RootModel):

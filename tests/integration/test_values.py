@@ -2,6 +2,7 @@
 
 import json
 import math
+import threading
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -506,3 +507,27 @@ async def test_a_deploy_that_changes_the_type_runs_no_validator_again(harness, c
         await client.approve((await open_request(run, first, second)).id)
         await run.result(60)
     assert [dict(order) for order in got] == [{"amount": 500, "raw": b"\xff", "currency": "EUR"}]
+
+
+async def test_a_large_value_is_stored_away_from_the_event_loop(harness, client):
+    threads = set()
+
+    class Line(BaseModel):
+        cents: int
+
+        @field_serializer("cents")
+        def note_the_thread(self, cents):
+            threads.add(threading.current_thread())
+            return cents
+
+    @step
+    async def lines() -> list[Line]:
+        return [Line(cents=cents) for cents in range(5000)]
+
+    @step
+    async def total(lines: list[Line]) -> int:
+        return sum(line.cents for line in lines)
+
+    async with harness.serve(Pipeline("p", steps=[lines, total])):
+        assert await (await client.start("p")).result(60) == sum(range(5000))
+    assert threads and threading.current_thread() not in threads

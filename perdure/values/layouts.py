@@ -1,0 +1,44 @@
+"""What is the same in the stored form of every instance of a model or a dataclass. It is worked out once."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel, RootModel
+
+from perdure.values import records
+from perdure.values.declared import declared_by, label
+
+
+class Layout:
+    def __init__(self, kind: type) -> None:
+        self.declared = declared_by(kind)
+        self.label = label(kind)
+        self.is_root = issubclass(kind, RootModel)
+        self.bases = [
+            label(base) for base in kind.__mro__[1:] if base is not BaseModel and records.is_record(base)
+        ]
+        fields = self.declared.fields_of(kind)
+        # The fields that have another name in JSON.
+        aliases = {name: each.get("serialization_alias") for name, each in fields.items()}
+        self.keys: dict[str, str] = {name: alias for name, alias in aliases.items() if alias}
+        # The fields that a serializer writes, so that an approver can be shown even a default of theirs.
+        inner = {name: each.get("schema", {}).get("schema", {}) for name, each in fields.items()}
+        self.serialised = {name for name, schema in inner.items() if "serialization" in schema}
+        self._exclusions: dict[str, Callable[[Any], bool]] = {
+            name: _always if each.get("serialization_exclude") else each["serialization_exclude_if"]
+            for name, each in fields.items()
+            if each.get("serialization_exclude") or each.get("serialization_exclude_if")
+        }
+
+    def excluded(self, held: dict[str, Any]) -> list[str]:
+        """The fields that the JSON of an instance with these values leaves out."""
+        return [name for name, applies in self._exclusions.items() if applies(held.get(name))]
+
+
+def _always(value: Any) -> bool:
+    return True
+
+
+@records.per_class
+def layout_of(kind: type) -> Layout:
+    return Layout(kind)
