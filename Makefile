@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The engine's core. Keep it free of VMs, and under 2 minutes on 2 cores.
+FAST := tests/unit tests/properties/test_stored_values.py tests/docs/test_references.py \
+	$(patsubst %,tests/integration/test_%.py,held_approvals corrections decisions rollback pipeline \
+	tool_forms database_rules released_storage replay)
 
-.PHONY: help setup system-packages demo test test-live test-firecracker chaos bench lint format
+.PHONY: help setup system-packages demo test test-fast test-live test-firecracker chaos bench lint format
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -14,6 +18,9 @@ demo: setup ## Run the procurement example; ARGS=--yes approves for you
 test: setup ## Run the tests on real Temporal, PostgreSQL and VMs; ARGS go to pytest
 	@sh scripts/system-packages.sh for-tests
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+
+test-fast: .venv/.installed ## Run the core's tests, on real Temporal and PostgreSQL but no VM; ARGS go to pytest
+	$(BIN)/pytest -n 3 --dist worksteal $(FAST) $(ARGS)
 
 test-live: setup ## Run pipelines on the real model PERDURE_MODEL at OPENAI_BASE_URL; ARGS go to pytest
 	$(BIN)/pytest -rsP --show-capture=stdout tests/live/real_model.py $(ARGS)

@@ -47,9 +47,8 @@ async def seek(site: Site, stream: Stream, question: Question, after: int = 0) -
     """Ask, or wait, or recheck the answer. Requests up to entry `after` are from an earlier round."""
     asked = await asking.look(site, stream, after)
     if asked is None or asked.state in ("void", "used"):
-        await _ask(
-            site, stream, question, question.changes + (asked.said.get("changes", []) if asked else [])
-        )
+        since = asked.said.get("changes", []) if asked else []
+        await _ask(site, stream, question, question.changes + [c for c in since if c not in question.changes])
     if asked.state not in ("open", "approved"):
         return Ruling(asked)
     shown = asked.request.payload
