@@ -3,22 +3,25 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from perdure.activities import extensions, secrets
 from perdure.activities.large_values import off_loop
 from perdure.activities.site import Site, blocked
-from perdure.definitions import Action, Call, File, Later, Step
+from perdure.definitions import Action, Call, Evidence, File, Later, Step
 from perdure.definitions.arguments import by_name
 from perdure.definitions.files import MAX_FILE_BYTES
 from perdure.definitions.functions import Function
 from perdure.definitions.options import seconds
 from perdure.errors import InvalidInput, ToolError
-from perdure.store import files, payloads
+from perdure.store import files, outages, payloads
 from perdure.store.entries import Entry
 from perdure.values import Contract, Misfit, Stored, capture, peek
 from perdure.values.capturing import unstorable
 
+T = TypeVar("T")
+
+_TICK_SECONDS = 0.5
 # The type of a checkpoint, which nothing declares.
 UNTYPED = Contract(Any, "A checkpoint")
 
@@ -53,6 +56,8 @@ class _Services:
     secrets: Mapping[str, str]
     progress: Callable[[Stored], Awaitable[None]] | None
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+    # How many of the call's requests the database has yet to answer.
+    pending: int = 0
 
     def secret(self, name: str) -> str | None:
         return self.secrets.get(name)
@@ -63,17 +68,27 @@ class _Services:
         except Misfit as error:
             raise InvalidInput(f"The checkpoint can't be stored: {error}.") from None
         if self.progress:
-            await self.progress(payloads.checked(self.redact(stored), "The checkpoint"))
+            save, checked = self.progress, payloads.checked(self.redact(stored), "The checkpoint")
+            await self._from_database(lambda: save(checked))
 
     async def read_file(self, file: File) -> bytes:
-        return await files.load(self.site.ledger, file.sha256)
+        return await self._from_database(lambda: files.load(self.site.ledger, file.sha256))
 
     async def save_file(self, path: str, data: bytes) -> File:
         if len(data) > MAX_FILE_BYTES:
             raise InvalidInput(f"{path} has {len(data)} bytes, and the limit for a file is {MAX_FILE_BYTES}.")
         if name := secrets.found_in(data, self.secrets):
             raise InvalidInput(f"{path} holds the secret {name}, which may not be stored with a run.")
-        return File(path=path, sha256=await files.save(self.site.ledger, data), size=len(data))
+        sha256 = await self._from_database(lambda: files.save(self.site.ledger, data))
+        return File(path=path, sha256=sha256, size=len(data))
+
+    async def _from_database(self, work: Callable[[], Awaitable[T]]) -> T:
+        """An outage must not raise inside a tool, which may be half way through its effect."""
+        self.pending += 1
+        try:
+            return await outages.outlast(work, f"{self.site.position} of the run {self.site.run.id!r}")
+        finally:
+            self.pending -= 1
 
     def start(self, work: Any) -> Any:
         try:
@@ -104,15 +119,18 @@ async def make_call(
 async def perform(
     function: Function,
     values: Mapping[str, Any],
-    call: Call | None,
+    call: Call | Evidence | None,
     timeout: float,
     straggler: Callable[["asyncio.Task[Result]"], None] | None = None,
     returns: Contract | None = None,
 ) -> Result:
-    """A thread can't be stopped. If a sync function is given up on, `straggler` gets its task."""
-    work = asyncio.create_task(_run(function, values, call, returns))
+    """A function that is given up on may still return: `straggler` gets its task.
+
+    An async one is cancelled first. A sync one's thread can't be stopped.
+    """
+    work = asyncio.create_task(_run(function, values, call, returns), name=function.owner)
     try:
-        await asyncio.wait([work], timeout=timeout)
+        await _wait(work, timeout, _services_of(call))
         if work.done() and not work.cancelled():
             return work.result()
         if work.done():
@@ -120,18 +138,35 @@ async def perform(
         return Result(
             "error", f"It did not finish within its timeout of {timeout:g} seconds.", timed_out=True
         )
-    finally:
-        if not work.done() and straggler and not function.is_async:
+    except asyncio.CancelledError:
+        if work.done() and straggler:
             straggler(work)
-        else:
+        raise
+    finally:
+        if not work.done() and straggler:
+            straggler(work)
+        if function.is_async or not straggler:
             work.cancel()
 
 
+async def _wait(work: "asyncio.Task[Result]", timeout: float, services: _Services | None) -> None:
+    """Time is counted in ticks, to leave out a wait for the database or for a blocked event loop."""
+    while timeout > 0 and not work.done():
+        tick = min(timeout, _TICK_SECONDS)
+        await asyncio.wait([work], timeout=tick)
+        if not (services and services.pending):
+            timeout -= tick
+
+
+def _services_of(call: Call | Evidence | None) -> _Services | None:
+    return call._services if isinstance(call, Call) and isinstance(call._services, _Services) else None
+
+
 async def _run(
-    function: Function, values: Mapping[str, Any], call: Call | None, returns: Contract | None
+    function: Function, values: Mapping[str, Any], call: Call | Evidence | None, returns: Contract | None
 ) -> Result:
-    services = call and call._services
-    redact = services.redact if isinstance(services, _Services) else lambda value: value
+    services = _services_of(call)
+    redact = services.redact if services else lambda value: value
 
     def said(text: str) -> str:
         return str(redact(Stored(secrets.masked(text, values))).data)
@@ -142,7 +177,10 @@ async def _run(
             return Result("later", seconds(returned.timeout, "Later: timeout"))
     except ToolError as error:
         return Result("refused", said(f"Error: {error}"))
-    except (Exception, SystemExit) as error:
+    except (asyncio.CancelledError, GeneratorExit):
+        raise
+    except BaseException as error:
+        # `sys.exit` in a task would stop the event loop, and every other run's calls with it.
         return Result("error", said(f"{type(error).__name__}: {error}")[:10_000])
 
     def captured() -> Result:

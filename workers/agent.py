@@ -22,6 +22,7 @@ from perdure.store import catalog, runs
 from perdure.workers import janitor
 from perdure.workers.governing import govern
 from perdure.workers.hosting import connected, worker_options
+from perdure.workflows.debts import DebtWorkflow
 from perdure.workflows.pipeline import AnyPipeline
 from perdure.workflows.resident import RESIDENT_WORKFLOWS
 
@@ -37,7 +38,7 @@ async def agent_worker(app: App, settings: Settings) -> AsyncIterator[Runtime]:
         async with Worker(
             runtime.temporal,
             task_queue=settings.task_queue,
-            workflows=[AnyPipeline, *RESIDENT_WORKFLOWS],
+            workflows=[AnyPipeline, DebtWorkflow, *RESIDENT_WORKFLOWS],
             activities=agent_activities(runtime),
             max_cached_workflows=_CACHED_WORKFLOWS,
             **worker_options(settings),

@@ -18,6 +18,7 @@ from perdure.errors import DefinitionError, SetupError
 from perdure.settings import Settings
 from perdure.workers.agent import announce
 from perdure.workers.hosting import RECOVERY_OPTIONS, connected
+from perdure.workflows.debts import DebtWorkflow
 from perdure.workflows.named import named_workflow
 from perdure.workflows.resident import RESIDENT_WORKFLOWS
 
@@ -41,7 +42,7 @@ class PerdurePlugin(SimplePlugin):
         self._settings = settings
         # By task queue, since a client hands its plugins to every worker that is made from it.
         self._runtimes: dict[str, Runtime] = {}
-        workflows = [named_workflow(name) for name in self._app.pipelines]
+        workflows = [DebtWorkflow, *(named_workflow(name) for name in self._app.pipelines)]
         workflows += RESIDENT_WORKFLOWS if self._app.residents else []
         super().__init__("perdure", workflows=workflows, workflow_runner=_passing_perdure)
 

@@ -24,7 +24,7 @@ T = TypeVar("T")
 # or database, which is worth retrying for ever, and soon.
 _RETRY = RetryPolicy(initial_interval=timedelta(seconds=0.25), maximum_interval=timedelta(seconds=2))
 _UNBOUNDED = timedelta(days=365)
-_OPTIONS: dict[str, Any] = {
+ACTIVITY_OPTIONS: dict[str, Any] = {
     "retry_policy": _RETRY,
     "start_to_close_timeout": _UNBOUNDED,
     "cancellation_type": workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
@@ -53,7 +53,9 @@ class Sleeper:
 
 async def bookkeep(activity: Activity, message: Message, summary: str | None = None) -> Any:
     """Run a local activity that must not be held up or cancelled with the steps."""
-    return await workflow.execute_local_activity(activity.value, message.pack(), summary=summary, **_OPTIONS)
+    return await workflow.execute_local_activity(
+        activity.value, message.pack(), summary=summary, **ACTIVITY_OPTIONS
+    )
 
 
 class Execution:
@@ -82,10 +84,14 @@ class Execution:
             await workflow.wait_condition(lambda: not self.paused)
         packed = ref.but(clock=self.clocks.get(ref.path, 0)).pack()
         if local:
-            handle = workflow.start_local_activity(activity.value, packed, summary=summary, **_OPTIONS)
+            handle = workflow.start_local_activity(
+                activity.value, packed, summary=summary, **ACTIVITY_OPTIONS
+            )
         else:
             routing.setdefault("heartbeat_timeout", HEARTBEAT_TIMEOUT)
-            handle = workflow.start_activity(activity.value, packed, summary=summary, **_OPTIONS, **routing)
+            handle = workflow.start_activity(
+                activity.value, packed, summary=summary, **ACTIVITY_OPTIONS, **routing
+            )
         self.in_flight += 1
         self.widest = max(self.widest, self.in_flight + len(self.sleepers))
         handle.add_done_callback(self._landed)

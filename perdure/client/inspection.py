@@ -26,7 +26,7 @@ from perdure.definitions import BoardState, File, Pipeline
 from perdure.errors import InvalidInput, NotFound, PerdureError
 from perdure.messages.plan import Plan
 from perdure.messages.positions import frames, position_of, split_path, workflow_id
-from perdure.store import effects, files, partitions, requests, runs
+from perdure.store import files, partitions, requests, runs
 from perdure.store.entries import RUN, Entry
 from perdure.store.ledger import Ledger
 
@@ -84,10 +84,7 @@ class RunReader:
             if run.ended:
                 ended = story.all("ended")[-1]
                 details.result, details.error = ended.payload.get("result"), self._error_text(ended) or None
-            if run.epoch or run.status in ("cancelled", "failed", "rejected"):
-                left = [e for e in await effects.of_run(ledger) if e.stands and e.intent.seq > run.inherited]
-                shown = [e for e in left if e.intent.undone or e.undo or run.status == "cancelled"]
-                details.not_undone = [Effect(**effect.describe()) for effect in shown]
+            await describing.add_effects(details, run, ledger)
             quiet = (await ledger.now() - run.updated_at).total_seconds() > _QUIET_SECONDS
         details.requests = [
             await describing.request(self._link.database, self.tenant, each) for each in asked
@@ -170,7 +167,7 @@ class RunReader:
     async def effects(self) -> list[Effect]:
         """Every call that could change the world, rolled back or not."""
         _, ledger = await self._open()
-        return [Effect(**effect.describe()) for effect in await effects.of_run(ledger)]
+        return await describing.effects_of(ledger)
 
     async def checkpoints(self) -> list[Checkpoint]:
         """The ends of steps and of VM commands. Any other live entry can be rolled back to as well."""

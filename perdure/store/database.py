@@ -23,6 +23,10 @@ class HasRelatives(Conflict):
     """The run was forked, so it must look at its relatives' effects before it makes one."""
 
 
+class ConflictIsOpen(Conflict):
+    """The run has an open `conflict` request, so it may start no effect."""
+
+
 class Erased(NotFound):
     """The run is erased, or the database has never heard of it."""
 
@@ -41,6 +45,7 @@ _REFUSALS: dict[str, type[PerdureError]] = {
     "PD007": Forbidden,
     "PD008": Forbidden,
     "40PD1": HasRelatives,
+    "40PD2": ConflictIsOpen,
 }
 # Lost connections, rolled-back transactions, exhausted resources, shutdowns and I/O errors.
 _PASSING_CLASSES = ("08", "25", "40", "53", "57", "58")
