@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypeVar
 
@@ -24,6 +25,8 @@ T = TypeVar("T")
 _TICK_SECONDS = 0.5
 # The type of a checkpoint, which nothing declares.
 UNTYPED = Contract(Any, "A checkpoint")
+# The id of the run, and the position in it, that the current activity is settling.
+settling: ContextVar[tuple[str, str]] = ContextVar("settling")
 
 
 @dataclass(frozen=True)
@@ -123,12 +126,17 @@ async def perform(
     timeout: float,
     straggler: Callable[["asyncio.Task[Result]"], None] | None = None,
     returns: Contract | None = None,
+    convert: Callable[[Any], Any] | None = None,
 ) -> Result:
     """A function that is given up on may still return: `straggler` gets its task.
 
     An async one is cancelled first. A sync one's thread can't be stopped.
+    `convert` is applied to what the function returns, before that is stored.
     """
-    work = asyncio.create_task(_run(function, values, call, returns), name=function.owner)
+    # The watchdog logs this name if the function blocks the event loop.
+    place = settling.get(None)
+    name = f"{function.owner}, at {place[1]} of the run {place[0]!r}," if place else function.owner
+    work = asyncio.create_task(_run(function, values, call, returns, convert), name=name)
     try:
         await _wait(work, timeout, _services_of(call))
         if work.done() and not work.cancelled():
@@ -163,7 +171,11 @@ def _services_of(call: Call | Evidence | None) -> _Services | None:
 
 
 async def _run(
-    function: Function, values: Mapping[str, Any], call: Call | Evidence | None, returns: Contract | None
+    function: Function,
+    values: Mapping[str, Any],
+    call: Call | Evidence | None,
+    returns: Contract | None,
+    convert: Callable[[Any], Any] | None,
 ) -> Result:
     services = _services_of(call)
     redact = services.redact if services else lambda value: value
@@ -173,6 +185,7 @@ async def _run(
 
     try:
         returned = await function.run(values, call)
+        returned = convert(returned) if convert else returned
         if isinstance(returned, Later):
             return Result("later", seconds(returned.timeout, "Later: timeout"))
     except ToolError as error:

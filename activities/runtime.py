@@ -3,15 +3,19 @@
 import asyncio
 import logging
 from collections import OrderedDict
-from collections.abc import Coroutine, Hashable
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
 from uuid import UUID
 
 from temporalio.client import Client
+from temporalio.exceptions import ApplicationError
 
+from perdure.activities import background
+from perdure.activities.quarantine import Quarantine
 from perdure.definitions import App
+from perdure.errors import Conflict, NotFound
 from perdure.messages.calls import Ref
 from perdure.messages.plan import Plan
 from perdure.settings import Settings
@@ -92,6 +96,7 @@ class Runtime:
     waits: Recent[Waits] = field(default_factory=lambda: Recent(1024))
     # The runs that the database has said have forks.
     forked: Recent[bool] = field(default_factory=lambda: Recent(1024))
+    quarantine: Quarantine = field(default_factory=Quarantine)
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     # A Telemetry, or None while OpenTelemetry is off.
     telemetry: Any = None
@@ -123,15 +128,23 @@ class Runtime:
 
     def detach(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
         """A task that may outlive its activity, such as a call whose attempt was superseded."""
-        task = asyncio.create_task(work)
+        task = asyncio.create_task(work, name=getattr(work, "__qualname__", None))
         self._background.add(task)
         task.add_done_callback(self._forget)
         return task
 
+    def keep_running(self, name: str, work: Callable[[], Awaitable[object]]) -> "asyncio.Task[None]":
+        """A task that is logged and started again whenever it fails, until it returns or the worker stops."""
+        return self.detach(background.keep_running(name, work))
+
     def _forget(self, task: "asyncio.Task[Any]") -> None:
         self._background.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            logger.debug("A detached task ended with %s", type(error).__name__)
+            # These are how a call ends when it is to be tried again, or has been superseded or erased.
+            expected = isinstance(error, ApplicationError | Conflict | NotFound)
+            # The error's text is left out, since it may hold a tool's values.
+            level = logging.DEBUG if expected else logging.WARNING
+            logger.log(level, "The background task %r ended with %s.", task.get_name(), type(error).__name__)
 
     async def close(self) -> None:
         for task in self._background:

@@ -8,7 +8,7 @@ from typing import Any
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from perdure.activities import asking
+from perdure.activities import asking, calling
 from perdure.activities.approvals import own_effects
 from perdure.activities.runtime import Runtime, logger
 from perdure.activities.site import Answer, Site
@@ -67,6 +67,7 @@ async def settle_at(
     while True:
         try:
             site = Site(runtime, await runtime.pinned(ref.tenant, ref.run), ref, tail)
+            calling.settling.set((site.run.id, site.position))
             try:
                 async with runtime.telemetry.around(site, name) if runtime.telemetry else nullcontext():
                     outcome = await _guarded(site, settle)

@@ -12,6 +12,8 @@ from perdure.messages.plan import Node, Plan
 
 DEFAULT_TENANT = "default"
 MAX_ID_LENGTH = 200
+# The width of the column in which Temporal's SQL stores keep a workflow id.
+MAX_WORKFLOW_ID_LENGTH = 255
 _TENANT_PREFIX = "tenant:"
 _TENANT = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 _FRAME = re.compile(r"\[\d+\]|#\d+")
@@ -62,6 +64,16 @@ def workflow_id(tenant: str, run_id: str) -> str:
     if run_id.startswith(_TENANT_PREFIX):
         raise InvalidInput(f"A run id can't start with {_TENANT_PREFIX!r}, which marks other tenants' runs.")
     return run_id if check_tenant(tenant) == DEFAULT_TENANT else f"{_TENANT_PREFIX}{tenant}:{run_id}"
+
+
+def check_new_id(tenant: str, run_id: str) -> None:
+    """Only a new run is held to this limit. One that release 0.1.0 stored with a longer id still opens."""
+    excess = len(workflow_id(tenant, run_id)) - MAX_WORKFLOW_ID_LENGTH
+    if excess > 0:
+        raise InvalidInput(
+            f"The run id has {len(run_id)} characters, and the tenant {tenant!r} has room for "
+            f"{len(run_id) - excess}: the two share a Temporal workflow id of {MAX_WORKFLOW_ID_LENGTH}."
+        )
 
 
 def split_workflow_id(text: str) -> tuple[str, str]:

@@ -1,0 +1,66 @@
+"""Runs user code that writes no intent, under a timeout and a limit on tries.
+
+That is checks, predicates, selectors, reconcile hooks, `counts`, and reads that are made again.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from perdure.activities import calling
+from perdure.activities.calling import Result
+from perdure.activities.runtime import logger
+from perdure.activities.site import Site
+from perdure.definitions import Evidence
+from perdure.definitions.functions import Function
+from perdure.errors import Unavailable
+from perdure.store import outages, tries
+from perdure.values import Contract
+
+GAVE_UP = Result(
+    "error",
+    f"It was begun {tries.MAX_TRIES} times, and each time its worker stopped before it returned. "
+    "It may be what stops them, as by exiting the process or running out of memory.",
+)
+
+
+async def run(
+    site: Site,
+    function: Function,
+    values: Mapping[str, Any],
+    timeout: float,
+    *,
+    key: str | None = None,
+    returns: Contract | None = None,
+    attempt: int = 1,
+    evidence: Evidence | None = None,
+    convert: Callable[[Any], Any] | None = None,
+) -> Result:
+    """What came of the function, or `GAVE_UP`. `key` and `attempt` are those of its `Call`."""
+    key = key or site.key()
+    injected = evidence or await calling.make_call(site, function, key, attempt)
+    # Not always the site's own position: several calls may each have one earlier check judged again.
+    _, position = calling.settling.get((site.run.id, site.position))
+    use = tries.Use(site.ref.epoch, site.ref.since, position, function.owner, key)
+    what = f"{function.owner}, at {position} of the run {site.run.id!r},"
+    lost = await tries.lost(site.ledger, use, timeout)
+    if lost >= tries.MAX_TRIES:
+        logger.error("%s was under way each of the %d times that a worker stopped.", what, lost)
+        result = GAVE_UP
+    else:
+        async with site.runtime.quarantine.suspect() if lost else contextlib.nullcontext():
+            if lost:
+                logger.warning("%s was under way when a worker stopped. This is try %d.", what, lost + 1)
+                await tries.begin_again(site.ledger, use)
+            try:
+                result = await calling.perform(
+                    function, values, injected, timeout, returns=returns, convert=convert
+                )
+            except asyncio.CancelledError:
+                # A worker that drains has not died.
+                with contextlib.suppress(Unavailable):
+                    await tries.end(site.ledger, use)
+                raise
+    await outages.outlast(lambda: tries.end(site.ledger, use), what)
+    return result
