@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Collection, Iterable
+from functools import partial
 
 from temporalio.service import RPCError
 
 from perdure.activities.runtime import Runtime
 from perdure.activities.site import Site
+from perdure.errors import Unavailable
 from perdure.messages.calls import WORKFLOW_TASK_TIMEOUT
 from perdure.messages.positions import workflow_id
 from perdure.messages.residents import RESIDENT_WORKFLOW, resident_workflow_id
@@ -50,8 +52,17 @@ async def alert(runtime: Runtime, tenant: str, fallen: Collection[str]) -> None:
 
 
 async def rouse(runtime: Runtime, tenant: str, resident: str) -> None:
+    """Wake a resident. If Temporal is away, that is tried again in the background."""
+    wake = partial(wake_resident, runtime, tenant, resident)
+    try:
+        await wake()
+    except Unavailable:
+        runtime.keep_running(f"wake the resident {resident}", wake)
+
+
+async def wake_resident(runtime: Runtime, tenant: str, resident: str) -> None:
     """Have a resident look at its queue and its triggers. One whose workflow was lost gets a new one."""
-    with contextlib.suppress(RPCError):
+    try:
         await runtime.temporal.start_workflow(
             RESIDENT_WORKFLOW,
             id=resident_workflow_id(tenant, resident),
@@ -59,3 +70,5 @@ async def rouse(runtime: Runtime, tenant: str, resident: str) -> None:
             task_timeout=WORKFLOW_TASK_TIMEOUT,
             start_signal=WAKE,
         )
+    except RPCError as error:
+        raise Unavailable(f"Temporal did not take the signal: {error.message}") from None

@@ -18,7 +18,7 @@ from perdure.activities.serving import ActivityFunction, plain_activity
 from perdure.definitions import Agent
 from perdure.definitions.memory import Memory
 from perdure.definitions.residents import Resident
-from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound, Unavailable
+from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.messages.calls import Receipt, Signal
 from perdure.messages.positions import workflow_id
 from perdure.messages.residents import (
@@ -164,5 +164,6 @@ async def follow_deploy(runtime: Runtime) -> None:
     for tenant in await residents.tenants(runtime.database):
         try:
             await visit(tenant)
-        except Unavailable as error:
-            logger.warning("The memory of %r was not checked against this deploy: %s", tenant, error)
+        except Exception:
+            # One tenant's trouble must not keep the others from being visited.
+            runtime.keep_running(f"check the memory of {tenant} against this deploy", partial(visit, tenant))

@@ -183,14 +183,14 @@ class Fleet:
         config = self._services.config
         while True:
             await asyncio.sleep(max(0.05, min(config.lease_seconds, config.hot_seconds, config.warm_seconds)))
-            for slot in list(self._slots.values()):
-                if not self._tasks[slot]:
-                    self._tend(slot)
             try:
+                for slot in list(self._slots.values()):
+                    if not self._tasks[slot]:
+                        self._tend(slot)
                 self._bound_warm_files()
                 await self._watch_leases()
             except Exception as error:
-                log.warning("Could not check the disk and leases of VMs: %s", error)
+                log.warning("Could not check the tiers, disk and leases of VMs: %s", error)
 
     def _bound_warm_files(self) -> None:
         config = self._services.config

@@ -13,6 +13,7 @@ from temporalio.worker import Worker
 from perdure.activities import residents
 from perdure.activities.agent_worker import agent_activities
 from perdure.activities.runtime import Runtime
+from perdure.client.temporal import reaching
 from perdure.definitions import App
 from perdure.messages.calls import STATUS_ATTRIBUTE, TENANT_ATTRIBUTE
 from perdure.messages.positions import workflow_id
@@ -59,13 +60,15 @@ async def announce(runtime: Runtime) -> None:
         for run in await runs.stalled(
             runtime.database, queue, {each.name: each.policy for each in pipelines}
         ):
+            # Only "not found" is left as an RPCError. An outage has this begin again.
             with contextlib.suppress(RPCError):
-                await runtime.temporal.get_workflow_handle(workflow_id(run.tenant, run.id)).signal(WAKE)
+                async with reaching(runtime.temporal):
+                    await runtime.temporal.get_workflow_handle(workflow_id(run.tenant, run.id)).signal(WAKE)
 
-    runtime.detach(wake())
-    runtime.detach(residents.follow_deploy(runtime))
-    runtime.detach(janitor.keep_watch(runtime))
-    runtime.detach(govern(runtime))
+    runtime.keep_running("wake runs after a deploy", wake)
+    runtime.keep_running("wake residents after a deploy", lambda: residents.follow_deploy(runtime))
+    runtime.keep_running("janitor", lambda: janitor.keep_watch(runtime))
+    govern(runtime)
 
 
 async def _searchable(temporal: Client) -> bool:

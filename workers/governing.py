@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from perdure.activities import grants
-from perdure.activities.runtime import Runtime, logger
+from perdure.activities.runtime import Runtime
 from perdure.client import erasing
 from perdure.client.link import Link
 from perdure.errors import Unavailable
@@ -17,8 +17,8 @@ _ABANDONED_SECONDS = 10
 _TURN_SECONDS = 5
 
 
-async def govern(runtime: Runtime) -> None:
-    """Runs for as long as the worker does. Any number of workers may run it at once."""
+def govern(runtime: Runtime) -> None:
+    """Start tasks that last as long as the worker does. Any number of workers may run them at once."""
     link = Link(runtime.settings, runtime.database, runtime.temporal)
     seen: set[int] = set()
 
@@ -42,7 +42,8 @@ async def govern(runtime: Runtime) -> None:
                 await erasing.carry_out(link, erasure["tenant"], erasure["number"], _TURN_SECONDS)
         return _IDLE_SECONDS
 
-    await asyncio.gather(_repeat(start_queued), _repeat(follow_erasures))
+    runtime.keep_running("start queued runs", lambda: _repeat(start_queued))
+    runtime.keep_running("follow erasures", lambda: _repeat(follow_erasures))
 
 
 async def _repeat(work: Callable[[], Awaitable[float]]) -> None:
@@ -52,7 +53,4 @@ async def _repeat(work: Callable[[], Awaitable[float]]) -> None:
             pause = await work()
         except Unavailable:
             pause = _IDLE_SECONDS
-        except Exception:
-            logger.exception("Could not %s", work.__name__.replace("_", " "))
-            pause = _ABANDONED_SECONDS
         await asyncio.sleep(pause)

@@ -1,59 +1,122 @@
-"""Finds runs whose workflow has not heard of a change in the ledger, and tells it.
+"""Finds workflows that have not heard of a change in the database, and tells them.
 
-A start, retry, rollback or cancellation is committed first and sent to Temporal second. If the sender
-dies between the two, this is what sets the run going. Runs that wait for something are never visited.
+A start, retry, rollback, cancellation or message is committed first and sent to Temporal second. If the
+sender dies between the two, this is what sets the work going. Runs that wait for something are never visited.
 """
 
 import asyncio
-import contextlib
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
 from datetime import datetime
+from functools import partial
 
-from temporalio.client import WorkflowExecutionStatus
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
+from temporalio.service import RPCError
 
-from perdure.activities.runtime import Runtime
+from perdure.activities import recollection
+from perdure.activities.runtime import Runtime, logger
 from perdure.client.link import Link
-from perdure.errors import PerdureError
+from perdure.client.temporal import reaching
+from perdure.errors import Unavailable
+from perdure.messages.positions import workflow_id
+from perdure.messages.residents import resident_workflow_id
 from perdure.messages.signals import RELOAD
-from perdure.store import runs
+from perdure.store import residents, runs
 from perdure.store.entries import RUN
 
-_INTERVAL = 60
-_QUIET_SECONDS = 30
+# Soon, because a worker may not live long.
+_FIRST_SECONDS = 3
+_INTERVAL = 15
+_QUIET_SECONDS = 15
+# A sweep is given up after so many calls that got no answer, since each takes seconds.
+_MOST_OUTAGES = 5
+
+# Looks at one thing that may be stuck, and returns whether it had to be set going.
+Visit = Callable[[], Awaitable[bool]]
+# Finds what has been still for so many seconds. It gives the kind and the id of each, and its visit.
+Sweep = Callable[[Runtime, float], Awaitable[list[tuple[str, str, Visit]]]]
 
 
 async def keep_watch(runtime: Runtime) -> None:
-    loop = asyncio.get_running_loop()
-    pause: float = _INTERVAL
+    await asyncio.sleep(_FIRST_SECONDS)
+    # The quickest of a few, so that a sweep which met an outage does not put the next one off.
+    durations = deque([0.0], maxlen=3)
     while True:
-        await asyncio.sleep(pause)
-        began = loop.time()
-        with contextlib.suppress(PerdureError, RPCError):
-            await sweep(runtime)
-        # With very many tenants, a sweep still takes no more than a hundredth of the time.
-        pause = max(_INTERVAL, 100 * (loop.time() - began))
+        began = time.monotonic()
+        await sweep(runtime)
+        durations.append(time.monotonic() - began)
+        # With very many tenants, sweeping still takes no more than a twentieth of the time.
+        await asyncio.sleep(max(_INTERVAL, 20 * min(durations)))
 
 
 async def sweep(runtime: Runtime, quiet_seconds: float = _QUIET_SECONDS) -> list[str]:
-    """Returns the ids of the runs that it set going."""
-    link = Link(runtime.settings, runtime.database, runtime.temporal)
-    told = []
-    for run in await runs.quiet(runtime.database, runtime.settings.task_queue, quiet_seconds):
-        if await _unaware(link, run):
-            await link.drive(run, signal=RELOAD)
-            told.append(run.id)
+    """Returns the ids of what it set going. An outage ends it, but an error of one run does not."""
+    told, outages = [], 0
+    for find in SWEEPS:
+        for kind, name, visit in await find(runtime, quiet_seconds):
+            try:
+                if await visit():
+                    told.append(name)
+            except Unavailable as error:
+                if (outages := outages + 1) >= _MOST_OUTAGES:
+                    raise
+                logger.warning("The janitor could not see to the %s %r. %s", kind, name, error)
+            except Exception:
+                logger.exception("The janitor could not see to the %s %r.", kind, name)
     return told
 
 
-async def _unaware(link: Link, run: runs.Run) -> bool:
+async def _quiet_runs(runtime: Runtime, seconds: float) -> list[tuple[str, str, Visit]]:
+    link = Link(runtime.settings, runtime.database, runtime.temporal)
+
+    async def visit(run: runs.Run) -> bool:
+        found = await _describe(runtime, workflow_id(run.tenant, run.id))
+        if found and found.status == WorkflowExecutionStatus.RUNNING:
+            unaware = _idle(found)
+        else:
+            unaware = await _reopened_after(link, run, found.close_time if found else None)
+        if unaware:
+            await link.drive(run, signal=RELOAD)
+        return unaware
+
+    quiet = await runs.quiet(runtime.database, runtime.settings.task_queue, seconds)
+    return [("run", run.id, partial(visit, run)) for run in quiet]
+
+
+async def _overdue_residents(runtime: Runtime, seconds: float) -> list[tuple[str, str, Visit]]:
+    async def visit(resident: residents.Overdue) -> bool:
+        found = await _describe(runtime, resident_workflow_id(resident.tenant, resident.name))
+        if found and found.close_time:
+            # One that an operator terminated stays so, until someone sends it something.
+            unaware = resident.posted_at is not None and resident.posted_at > found.close_time
+        else:
+            unaware = found is None or (_idle(found) and not found.raw_description.pending_children)
+        if unaware:
+            await recollection.wake_resident(runtime, resident.tenant, resident.name)
+        return unaware
+
+    if not runtime.app.residents:
+        return []
+    queue, declared = runtime.settings.task_queue, list(runtime.app.residents)
+    overdue = await residents.overdue(runtime.database, queue, declared, seconds)
+    return [("resident", each.name, partial(visit, each)) for each in overdue]
+
+
+SWEEPS: list[Sweep] = [_quiet_runs, _overdue_residents]
+
+
+async def _describe(runtime: Runtime, workflow: str) -> WorkflowExecutionDescription | None:
     try:
-        found = await (await link.handle(run)).describe()
-    except RPCError as error:
-        return error.status == RPCStatusCode.NOT_FOUND and await _reopened_after(link, run, None)
-    if found.status == WorkflowExecutionStatus.RUNNING:
-        raw = found.raw_description
-        return not raw.pending_activities and not raw.HasField("pending_workflow_task")
-    return await _reopened_after(link, run, found.close_time)
+        async with reaching(runtime.temporal):
+            return await runtime.temporal.get_workflow_handle(workflow).describe()
+    except RPCError:
+        return None
+
+
+def _idle(workflow: WorkflowExecutionDescription) -> bool:
+    raw = workflow.raw_description
+    return not raw.pending_activities and not raw.HasField("pending_workflow_task")
 
 
 async def _reopened_after(link: Link, run: runs.Run, closed: datetime | None) -> bool:

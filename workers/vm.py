@@ -86,6 +86,9 @@ async def vm_worker(settings: Settings) -> AsyncIterator[VmHost]:
             await stack.enter_async_context(
                 Worker(runtime.temporal, task_queue=queue, activities=activities, **options)
             )
-        stack.callback(runtime.detach(erase_vms(runtime.database, host)).cancel)
-        stack.callback(runtime.detach(keep_collecting(runtime.database, host.store)).cancel)
+        for name, work in (
+            ("erase VMs", lambda: erase_vms(runtime.database, host)),
+            ("collect snapshots", lambda: keep_collecting(runtime.database, host.store)),
+        ):
+            stack.callback(runtime.keep_running(name, work).cancel)
         yield host

@@ -33,7 +33,8 @@ async def started(runtime: Runtime) -> AsyncIterator[Telemetry | None]:
             return
         measures = Measures(meters) if meters else None
         if measures and runtime.app.pipelines:
-            stack.callback(asyncio.create_task(measures.watch_pending(runtime)).cancel)
+            watching = runtime.keep_running("count pending intents", lambda: measures.watch_pending(runtime))
+            stack.callback(watching.cancel)
         yield Telemetry(runtime, Spans(traces) if traces else None, measures)
 
 

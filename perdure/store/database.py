@@ -1,5 +1,6 @@
 """Connections, each bound to one tenant at a time, and the driver's errors in Perdure's terms."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -49,6 +50,9 @@ _REFUSALS: dict[str, type[PerdureError]] = {
 }
 # Lost connections, rolled-back transactions, exhausted resources, shutdowns and I/O errors.
 _PASSING_CLASSES = ("08", "25", "40", "53", "57", "58")
+
+# Longer than it takes to give up on a new connection, which has its own message.
+_ACQUIRE_SECONDS = 15
 
 _SESSION = {
     "search_path": "perdure",
@@ -143,9 +147,24 @@ class Database:
     async def session(self, tenant: str) -> AsyncIterator[Connection]:
         """A connection that sees one tenant's rows. With "", it sees only what belongs to none."""
         with wrapped(self.url):
-            async with self._pool.acquire() as connection:
+            connection = await self._acquire()
+            try:
                 await connection.act_for(tenant)  # type: ignore[attr-defined]
                 yield connection
+            finally:
+                await self._pool.release(connection)
+
+    async def _acquire(self) -> Connection:
+        try:
+            async with asyncio.timeout(_ACQUIRE_SECONDS) as waiting:
+                return await self._pool.acquire()
+        except TimeoutError:
+            if not waiting.expired():
+                raise
+        raise Unavailable(
+            f"All {self._pool.get_max_size()} connections to PostgreSQL at {address(self.url)} stayed busy "
+            f"for {_ACQUIRE_SECONDS:g} s. Look for slow queries, or raise PERDURE_DATABASE_CONNECTIONS."
+        )
 
     @asynccontextmanager
     async def transaction(self, tenant: str) -> AsyncIterator[Connection]:

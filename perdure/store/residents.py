@@ -44,6 +44,15 @@ class Trigger:
     event: str | None
 
 
+@dataclass(frozen=True)
+class Overdue:
+    """A resident that has work to begin. `posted_at` is when the newest task in its queue came."""
+
+    tenant: str
+    name: str
+    posted_at: datetime | None
+
+
 def own_id(name: str) -> str:
     """The id of a task that a resident gives itself. A sender's id can't hold a tab."""
     return f"\t{name}"
@@ -224,6 +233,27 @@ async def due_a_look(connection: Connection, task_queue: str, declarations: dict
         *(task_queue, declarations),
     )
     return [row["name"] for row in rows]
+
+
+async def overdue(database: Database, task_queue: str, declared: list[str], seconds: float) -> list[Overdue]:
+    """Over all tenants, the residents that run nothing although a task or a trigger has been due so long."""
+    query = f"""WITH queued AS (
+            SELECT resident, min(at) AS first, max(at) AS last, bool_or(run IS NOT NULL) AS begun
+            FROM resident_tasks WHERE tenant = $1 AND NOT finished GROUP BY resident),
+        due AS (
+            SELECT resident FROM queued WHERE first < now() - make_interval(secs => $4)
+            UNION
+            SELECT resident FROM resident_triggers t
+            WHERE tenant = $1 AND due_at < now() - make_interval(secs => $4) AND {_LIVE})
+        SELECT r.tenant, name, last FROM due JOIN residents r ON uid = resident
+            LEFT JOIN queued USING (resident)
+        WHERE task_queue = $2 AND split_part(name, '.', 1) = ANY($3) AND begun IS NOT TRUE"""
+    found = []
+    for tenant in await database.tenants():
+        async with database.session(tenant) as connection:
+            rows = await connection.fetch(query, tenant, task_queue, declared, seconds)
+        found += [Overdue(*row) for row in rows]
+    return found
 
 
 async def with_commitments(connection: Connection, scope: str) -> list[str]:

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 
 import uvicorn
 
+from perdure.activities.background import keep_running
 from perdure.client.link import Link
 from perdure.errors import SetupError
 from perdure.messages.positions import DEFAULT_TENANT
@@ -63,7 +64,10 @@ async def api_server(
         service = Service(settings, limits, database, client, (settings.api_url or listening_at).rstrip("/"))
 
         if settings.master_key:
-            courier = asyncio.create_task(Courier(service, keys.master_key(settings.master_key)).run())
+            master = keys.master_key(settings.master_key)
+            courier = asyncio.create_task(
+                keep_running("send webhooks", lambda: Courier(service, master).run())
+            )
             started.push_async_callback(asyncio.wait, [courier])
             started.callback(courier.cancel)
         else:
