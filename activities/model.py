@@ -32,6 +32,7 @@ async def model(site: Site) -> Outcome:
     agent = await extensions.agent_at(site)
     stream, news = await _read(site)
     reply = stream.last("completion")
+    recorded = reply is not None
     if reply is None:
         if site.ref.turn == 0 and await answer.needs_input_files(site):
             return Outcome(state="files")
@@ -48,10 +49,22 @@ async def model(site: Site) -> Outcome:
     for index, call in enumerate(calls):
         if call.via == "vm":
             await constraints.screen_command(site, index, SANDBOX_TOOLS[call.name])
+    if recorded and len(calls) > 1 and all(call.via != "vm" for call in calls):
+        calls = await _marking_settled(site, calls)
     # An answer does not stand while the agent is behind on what a person has told it.
     if calls or (not stream.last("write") and await constraints.missed(site, stream)):
         return Outcome(state="calls", calls=calls)
     return await answer.conclude(site, agent, stream, reply)
+
+
+async def _marking_settled(site: Site, calls: list[Pending]) -> list[Pending]:
+    """A reply may have more calls than one history can hold, so a new execution must skip the finished."""
+    positions = [position_of(site.path, site.ref.turn, index) for index in range(len(calls))]
+    done = {e.position for e in await site.ledger.at(positions, bodies=False) if e.kind == "completion"}
+    return [
+        call.but(settled=True) if position in done else call
+        for call, position in zip(calls, positions, strict=True)
+    ]
 
 
 async def _read(site: Site) -> tuple[Stream, News]:

@@ -13,6 +13,7 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
 
 from perdure.activities import background
+from perdure.activities.local_slots import LocalSlots
 from perdure.activities.quarantine import Quarantine
 from perdure.definitions import App
 from perdure.errors import Conflict, NotFound
@@ -88,6 +89,8 @@ class Runtime:
     boards: Recent[Any] = field(default_factory=lambda: Recent(64))
     # For each agent, the arguments of the effects that may have left its context.
     argument_hashes: Recent[ArgumentHashes] = field(default_factory=lambda: Recent(256))
+    # For each run and epoch, the observations and writes that its checks have been shown.
+    evidence: Recent[Any] = field(default_factory=lambda: Recent(64))
     # For each run, the last entry that this process has appended.
     heads: Recent[int] = field(default_factory=lambda: Recent(1024))
     # For each step, the paths of the `Approval` steps that cover it.
@@ -97,11 +100,15 @@ class Runtime:
     # The runs that the database has said have forks.
     forked: Recent[bool] = field(default_factory=lambda: Recent(1024))
     quarantine: Quarantine = field(default_factory=Quarantine)
+    local_slots: LocalSlots = field(init=False)
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     # A Telemetry, or None while OpenTelemetry is off.
     telemetry: Any = None
     _runs: Recent[Pinned] = field(default_factory=lambda: Recent(1024))
     _background: set["asyncio.Task[Any]"] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.local_slots = LocalSlots(self.settings.concurrent_calls)
 
     async def pinned(self, tenant: str, uid: str) -> Pinned:
         if known := self._runs.get((tenant, uid)):
@@ -123,7 +130,7 @@ class Runtime:
 
     def forget_runs(self) -> None:
         """After an erasure, so that no key or content stays in memory."""
-        for cache in (self._runs, self.conversations, self.boards, self.argument_hashes):
+        for cache in (self._runs, self.conversations, self.boards, self.argument_hashes, self.evidence):
             cache.clear()
 
     def detach(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":

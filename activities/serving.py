@@ -20,6 +20,8 @@ from perdure.store.tail import Tail
 Settle = Callable[[Site], Awaitable[Outcome]]
 ActivityFunction = Callable[[Any], Awaitable[Any]]
 
+_NO_USER_CODE = (Activity.NOTE, Activity.WAIT, Activity.UNDOABLE)
+
 
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"[:10_000]
@@ -58,7 +60,19 @@ def site_activity(runtime: Runtime, name: Activity, settle: Settle) -> ActivityF
     async def work(message: Any) -> Outcome:
         return await settle_at(runtime, name, settle, Ref.model_validate(message))
 
-    return plain_activity(name, work)
+    return plain_activity(name, work if name in _NO_USER_CODE else in_local_slot(runtime, work))
+
+
+def in_local_slot(runtime: Runtime, work: ActivityFunction) -> ActivityFunction:
+    """For an activity that may take as long as user code or a model does."""
+
+    async def limited(message: Any) -> Any:
+        if not activity.info().is_local:
+            return await work(message)
+        async with runtime.local_slots.take() as taken:
+            return await work(message) if taken else Outcome(state="busy")
+
+    return limited
 
 
 async def settle_at(

@@ -11,7 +11,7 @@ from temporalio import activity
 
 from perdure.activities import model, tool
 from perdure.activities.runtime import Runtime
-from perdure.activities.serving import ActivityFunction, plain_activity, settle_at
+from perdure.activities.serving import ActivityFunction, in_local_slot, plain_activity, settle_at
 from perdure.messages.calls import Activity, Outcome, Ref
 
 # No call is begun later than this, so that the workflow can soon roll over, and the worker drain.
@@ -20,7 +20,7 @@ _ENDS = ("failed", "rejected", "restart")
 
 
 def model_activity(runtime: Runtime) -> ActivityFunction:
-    return plain_activity(Activity.MODEL, partial(_stride, runtime))
+    return plain_activity(Activity.MODEL, in_local_slot(runtime, partial(_stride, runtime)))
 
 
 async def _stride(runtime: Runtime, message: object) -> Outcome:

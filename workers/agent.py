@@ -20,7 +20,7 @@ from perdure.messages.positions import workflow_id
 from perdure.messages.signals import WAKE
 from perdure.settings import Settings
 from perdure.store import catalog, runs
-from perdure.workers import janitor
+from perdure.workers import janitor, watchdog
 from perdure.workers.governing import govern
 from perdure.workers.hosting import connected, worker_options
 from perdure.workflows.debts import DebtWorkflow
@@ -36,15 +36,18 @@ async def agent_worker(app: App, settings: Settings) -> AsyncIterator[Runtime]:
     """Serve an app. On the way out, calls under way get `drain_seconds` to finish."""
     async with connected(app, settings) as runtime:
         await announce(runtime)
-        async with Worker(
+        options = worker_options(settings)
+        worker = Worker(
             runtime.temporal,
             task_queue=settings.task_queue,
             workflows=[AnyPipeline, DebtWorkflow, *RESIDENT_WORKFLOWS],
             activities=agent_activities(runtime),
-            max_cached_workflows=_CACHED_WORKFLOWS,
-            **worker_options(settings),
-        ):
-            yield runtime
+            max_cached_workflows=max(_CACHED_WORKFLOWS, options["max_concurrent_workflow_tasks"]),
+            **options,
+        )
+        with watchdog.watching(worker):
+            async with worker:
+                yield runtime
 
 
 async def announce(runtime: Runtime) -> None:

@@ -22,6 +22,8 @@ RECOVERY_OPTIONS: dict[str, Any] = {
     "max_heartbeat_throttle_interval": timedelta(seconds=1),
     "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),
 }
+# Beyond what user code may take: see activities/local_slots.py.
+_SPARE_SLOTS = 50
 
 
 def worker_options(settings: Settings) -> dict[str, Any]:
@@ -30,7 +32,8 @@ def worker_options(settings: Settings) -> dict[str, Any]:
         "build_id": f"perdure-{version('perdure')}",
         "graceful_shutdown_timeout": timedelta(seconds=settings.drain_seconds),
         "max_concurrent_activities": settings.concurrent_calls,
-        "max_concurrent_local_activities": settings.concurrent_calls,
+        "max_concurrent_local_activities": settings.concurrent_calls + _SPARE_SLOTS,
+        "max_concurrent_workflow_tasks": settings.concurrent_calls + _SPARE_SLOTS,
     }
 
 

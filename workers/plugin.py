@@ -7,20 +7,25 @@ from dataclasses import replace
 from typing import Any, cast
 
 from temporalio.plugin import SimplePlugin
-from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
+from temporalio.worker import FixedSizeSlotSupplier, Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from perdure.activities.agent_worker import agent_activities
+from perdure.activities.local_slots import LocalSlots
 from perdure.activities.runtime import Runtime
 from perdure.definitions import App, Pipeline
 from perdure.definitions.residents import Resident
 from perdure.errors import DefinitionError, SetupError
 from perdure.settings import Settings
+from perdure.workers import watchdog
 from perdure.workers.agent import announce
 from perdure.workers.hosting import RECOVERY_OPTIONS, connected
 from perdure.workflows.debts import DebtWorkflow
 from perdure.workflows.named import named_workflow
 from perdure.workflows.resident import RESIDENT_WORKFLOWS
+
+# What the SDK gives a worker that names no number.
+_DEFAULT_SLOTS, _DEFAULT_POLLS = 100, 5
 
 
 class PerdurePlugin(SimplePlugin):
@@ -64,6 +69,7 @@ class PerdurePlugin(SimplePlugin):
                     raise SetupError(f"This PerdurePlugin already serves the task queue {queue!r}.")
                 settings = (self._settings or Settings.load()).model_copy(update={"task_queue": queue})
                 runtime = await stack.enter_async_context(connected(self._app, settings, worker.client))
+                runtime.local_slots = LocalSlots(min(settings.concurrent_calls, _slots(worker.config()) // 2))
                 await announce(runtime)
             except Exception:
                 # `async with worker` waits for a shutdown, which only a worker that has run completes.
@@ -71,7 +77,22 @@ class PerdurePlugin(SimplePlugin):
                 raise
             self._runtimes[queue] = runtime
             stack.callback(self._runtimes.pop, queue)
-            await next(worker)
+            with watchdog.watching(worker):
+                await next(worker)
+
+
+def _slots(config: WorkerConfig) -> int:
+    """How many workflows of this worker can each be in a local activity at once."""
+    local, tasks = config.get("max_concurrent_local_activities"), config.get("max_concurrent_workflow_tasks")
+    if tuner := config.get("tuner"):
+        suppliers = tuner._get_local_activity_task_slot_supplier(), tuner._get_workflow_task_slot_supplier()
+        local, tasks = [
+            each.num_slots if isinstance(each, FixedSizeSlotSupplier) else None for each in suppliers
+        ]
+    tasks = min(tasks or _DEFAULT_SLOTS, config.get("max_cached_workflows") or _DEFAULT_SLOTS)
+    # Each poll for a workflow task holds a slot while it waits.
+    polls = config.get("max_concurrent_workflow_task_polls") or _DEFAULT_POLLS
+    return max(min(local or _DEFAULT_SLOTS, tasks - polls), 0)
 
 
 class _OnceConnected:

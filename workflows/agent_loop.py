@@ -57,7 +57,9 @@ class AgentLoop:
 
     async def _run_calls(self, turn: int, calls: list[Pending]) -> bool:
         """True if the agent has handed control to another."""
-        ordinary = [(index, call) for index, call in enumerate(calls) if call.via != "alone"]
+        ordinary = [
+            (index, call) for index, call in enumerate(calls) if call.via != "alone" and not call.settled
+        ]
         if any(call.via == "vm" for call in calls):
             # Nothing may act on a command's result before its checkpoint, so these go one by one.
             for index, call in ordinary:

@@ -10,6 +10,7 @@ import contextlib
 from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any, TypeVar
 
 from temporalio import workflow
@@ -29,6 +30,10 @@ ACTIVITY_OPTIONS: dict[str, Any] = {
     "start_to_close_timeout": _UNBOUNDED,
     "cancellation_type": workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
 }
+# Temporal refuses a workflow more than 2,000 pending activities, and the workflow then never moves again.
+_MOST_IN_FLIGHT = 500
+# These are counted apart, since the commands in flight may be waiting for the memory that they free.
+_FREEING_VMS = (Activity.VM_CHECKPOINT, Activity.VM_PARK, Activity.VM_RELEASE)
 
 
 class Halt(Exception):
@@ -73,6 +78,8 @@ class Execution:
         self.in_flight = 0
         self.widest = 0
         self._ref = opened.ref
+        self._room = asyncio.Semaphore(_MOST_IN_FLIGHT)
+        self._room_to_free_vms = asyncio.Semaphore(_MOST_IN_FLIGHT)
 
     def at(self, path: str, turn: int | None = None, index: int | None = None) -> Ref:
         return self._ref.but(path=path, turn=turn, index=index)
@@ -80,8 +87,36 @@ class Execution:
     async def call(
         self, activity: Activity, ref: Ref, summary: str, *, local: bool, **routing: Any
     ) -> Outcome:
-        if self.paused:
-            await workflow.wait_condition(lambda: not self.paused)
+        outcome = await self._ask(activity, ref, summary, local, routing)
+        if outcome.state == "busy":
+            outcome = await self._ask(activity, ref, summary, False, routing)
+        if outcome.clock:
+            self.clocks[ref.path] = max(outcome.clock, self.clocks.get(ref.path, 0))
+        if outcome.state == "restart":
+            raise Reload
+        if outcome.state in ("failed", "rejected"):
+            raise Halt(outcome.state, outcome.message, outcome.entry)
+        return outcome
+
+    async def _wait_for_turn(self, activity: Activity) -> asyncio.Semaphore | None:
+        """Returns what must be released when the activity has ended. Callers go on in the order they came."""
+        room = self._room_to_free_vms if activity in _FREEING_VMS else self._room
+        limited = not room.locked() or workflow.patched("limit-activities-in-flight")
+        if limited:
+            await room.acquire()
+        try:
+            if self.paused:
+                await workflow.wait_condition(lambda: not self.paused)
+        except asyncio.CancelledError:
+            if limited:
+                room.release()
+            raise
+        return room if limited else None
+
+    async def _ask(
+        self, activity: Activity, ref: Ref, summary: str, local: bool, routing: dict[str, Any]
+    ) -> Outcome:
+        room = await self._wait_for_turn(activity)
         packed = ref.but(clock=self.clocks.get(ref.path, 0)).pack()
         if local:
             handle = workflow.start_local_activity(
@@ -94,23 +129,18 @@ class Execution:
             )
         self.in_flight += 1
         self.widest = max(self.widest, self.in_flight + len(self.sleepers))
-        handle.add_done_callback(self._landed)
+        handle.add_done_callback(partial(self._landed, room))
         try:
             # Shielded, because an activity that completes despite a cancellation would swallow it.
-            outcome = Outcome.model_validate(await asyncio.shield(handle))
+            return Outcome.model_validate(await asyncio.shield(handle))
         except asyncio.CancelledError:
             handle.cancel()
             raise
-        if outcome.clock:
-            self.clocks[ref.path] = max(outcome.clock, self.clocks.get(ref.path, 0))
-        if outcome.state == "restart":
-            raise Reload
-        if outcome.state in ("failed", "rejected"):
-            raise Halt(outcome.state, outcome.message, outcome.entry)
-        return outcome
 
-    def _landed(self, handle: "asyncio.Future[Any]") -> None:
+    def _landed(self, room: asyncio.Semaphore | None, handle: "asyncio.Future[Any]") -> None:
         self.in_flight -= 1
+        if room:
+            room.release()
         if not handle.cancelled():
             handle.exception()
 

@@ -81,6 +81,8 @@ class Pending(Message):
 
     name: str
     via: Literal["any", "ordinary", "vm", "alone"] = "any"
+    # An earlier execution of the workflow has seen it through, so it need not be asked about.
+    settled: bool = False
 
 
 class Outcome(Message):
@@ -94,13 +96,14 @@ class Outcome(Message):
     park      park the VMs, then ask again
     wait      sleep until `on` is woken or `seconds` pass, then ask again
     blocked   this worker's code can't serve the run
+    busy      the worker has no room for a local activity; ask again through an ordinary one
     restart   the ledger has moved on (a rollback, a cancellation, an end): reload the run
     failed, rejected   the run stops; `entry` holds the details
     """
 
     state: Literal[
         "done", "calls", "held", "files", "spawn", "handoff", "park", "wait", "blocked", "restart",
-        "failed", "rejected",
+        "failed", "rejected", "busy",
     ] = "done"  # fmt: skip
     clock: int = 0
     calls: list[Pending] = []

@@ -1,0 +1,87 @@
+"""Notices that code is blocking a worker's event loop, names it in the log, and sends heartbeats meanwhile.
+
+Heartbeats normally come from the loop. Without them, Temporal would give all of this worker's calls to
+another, and each `once` call among them would be in doubt.
+"""
+
+import asyncio
+import contextlib
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+
+from temporalio.bridge.proto import ActivityHeartbeat  # type: ignore[attr-defined]
+from temporalio.worker import Worker
+
+from perdure.activities.runtime import logger
+
+_TICK_SECONDS = 0.5
+_LOG_AFTER_SECONDS = 2.0
+# Past this the loop is taken to be stuck for good, and its calls are better off elsewhere.
+_LONGEST_SECONDS = 600.0
+_FRAMES_SHOWN = 6
+
+
+@contextlib.contextmanager
+def watching(worker: Worker) -> Iterator[None]:
+    """Enter this on the worker's event loop."""
+    watchdog = _Watchdog(worker)
+    thread = threading.Thread(target=watchdog.run, name="perdure-watchdog", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        watchdog.stopping.set()
+        thread.join()
+
+
+class _Watchdog:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._loop = asyncio.get_running_loop()
+        self._loop_thread = threading.get_ident()
+        self._answered = threading.Event()
+        self.stopping = threading.Event()
+
+    def run(self) -> None:
+        # Counted in ticks: a process that was frozen as a whole has no code to blame.
+        blocked = 0.0
+        self._answered.set()
+        while not self.stopping.wait(_TICK_SECONDS) and not self._loop.is_closed():
+            try:
+                if self._answered.is_set():
+                    if blocked >= _LOG_AFTER_SECONDS:
+                        logger.warning("The event loop runs again, after about %.0f s.", blocked)
+                    blocked = 0.0
+                    self._answered.clear()
+                    self._loop.call_soon_threadsafe(self._answered.set)
+                else:
+                    blocked += _TICK_SECONDS
+                    self._stand_in(blocked)
+            except Exception:
+                logger.exception("The watchdog of the event loop failed, and goes on.")
+
+    def _stand_in(self, blocked: float) -> None:
+        if blocked < _LONGEST_SECONDS:
+            self._send_heartbeats()
+        if blocked == _LOG_AFTER_SECONDS:
+            logger.warning(self._blame(blocked, "In async code, await what is slow, or use a plain `def`."))
+        elif blocked == _LONGEST_SECONDS:
+            logger.error(self._blame(blocked, "This worker's calls now go to other workers. Restart it."))
+
+    def _blame(self, blocked: float, advice: str) -> str:
+        """It shows lines of source code, and no values."""
+        task = asyncio.current_task(self._loop)
+        frames = traceback.format_stack(sys._current_frames()[self._loop_thread], _FRAMES_SHOWN)
+        who = task.get_name() if task else "A callback"
+        return f"{who} has blocked the event loop for {blocked:g} s. {advice}\n{''.join(frames).rstrip()}"
+
+    def _send_heartbeats(self) -> None:
+        """The SDK has no public way to do this off the loop, and its core would not see a client's RPC."""
+        activities = self._worker._activity_worker
+        for token, running in activities._running_activities.copy().items() if activities else ():
+            info = running.info
+            # A plugin's host has activities of its own, whose details an empty heartbeat would erase.
+            if info and info.activity_type.startswith("perdure.") and not info.is_local and not running.done:
+                self._worker._bridge_worker.record_activity_heartbeat(ActivityHeartbeat(task_token=token))
