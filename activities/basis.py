@@ -1,6 +1,6 @@
 """What a decision or a verdict rests on: partition versions, workspaces, observations, memory and policy."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,9 +40,10 @@ class Basis:
         }
 
 
-async def gather(site: Site) -> Basis:
+async def gather(site: Site, writes: Mapping[int, Entry] | None = None) -> Basis:
+    """`writes` are any that the caller has read already, by number."""
     reads = await site.reads()
-    ancestry = await partitions.ancestry(site.ledger, [*reads.values(), *await groups.results(site)])
+    ancestry = await partitions.ancestry(site.ledger, [*reads.values(), *await groups.results(site)], writes)
     steps = {site.path} | {write.facts.get("by") or write.step or "" for write in ancestry}
     names = {name for write in ancestry for name in write.facts.get("workspaces", ())}
     names |= {site.sandbox} if site.sandbox else set()

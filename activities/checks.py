@@ -2,14 +2,11 @@
 
 from typing import Any
 
-from perdure.activities import basis, gate, observations, secrets
-from perdure.activities.serving import describe
+from perdure.activities import basis, evidence, gate, hooks
 from perdure.activities.site import Site
 from perdure.definitions import Check, Evidence
-from perdure.definitions.injected import Observation, Provenance
 from perdure.messages.calls import Outcome
 from perdure.messages.positions import frames
-from perdure.store import partitions
 from perdure.store.entries import Entry, Stream
 from perdure.values import Stored
 
@@ -73,44 +70,28 @@ async def _outdated(site: Site, code: Check, stream: Stream, verdict: Entry) -> 
         return True
     if not waiver and not code.function.wants(Evidence):
         return False
-    since = await site.ledger.about("read", after=(waiver or verdict).seq, bodies=False)
-    return any(entry.facts.get("changed") for entry in since) if waiver else bool(since)
+    return await site.ledger.has_read_since((waiver or verdict).seq, only_changes=bool(waiver))
 
 
 async def _judge(site: Site, code: Check, stream: Stream) -> Entry:
-    grounds = await basis.gather(site)
+    writes = await evidence.writes(site)
+    grounds = await basis.gather(site, writes)
     arguments = site.arguments(code.function, grounds.reads)
     values = site.typed_arguments(arguments)
     shown = grounds.show()
-    evidence = await _evidence(site) if code.function.wants(Evidence) else None
-    if evidence:
-        shown["workspaces"] = dict(evidence.workspaces)
-    error = None
-    try:
-        answer: Any = await code.function.run(values, evidence)
-        if answer not in (True, False):
-            error = f"The check returned {type(answer).__name__}, not True or False."
-    except Exception as raised:
-        answer, error = False, secrets.masked(describe(raised), values)
-    facts = {"passed": bool(answer) and not error, "policy": grounds.policy}
+    given = await evidence.gather(site, writes) if code.function.wants(Evidence) else None
+    if given:
+        shown["workspaces"] = dict(given.workspaces)
+    result = await hooks.run(site, code.function, values, code.timeout, evidence=given, convert=_verdict)
+    error = None if isinstance(result.value, bool) else result.value
+    facts = {"passed": result.value is True, "policy": grounds.policy}
     payload = Stored(shown | {"arguments": arguments.shown(), "error": error}, arguments.exact)
     draft = site.draft("verdict", facts, payload, topic="verdict")
     return (await site.commit([draft], stream))[0]
 
 
-async def _evidence(site: Site) -> Evidence:
-    seen = await observations.with_intents(site, await site.ledger.about("read"))
-    writes = [write for write in await partitions.history(site.ledger, bodies=False) if not write.undone]
-    names = {name for write in writes for name in write.facts.get("workspaces", ())}
-    return Evidence(
-        [
-            Observation(
-                s.tool, s.intent.payload, s.entry.payload, s.entry.step or "", s.entry.at, s.entry.seq
-            )
-            for s in seen
-            if s.entry.facts["outcome"] == "ok"
-        ],
-        [Provenance.of(write.facts, write.step or "", write.at, write.seq) for write in writes],
-        site.pipeline.policy,
-        await basis.workspaces(site.ledger, names),
-    )
+def _verdict(answer: Any) -> bool | str:
+    """True or False, or what is wrong with the answer. NumPy's booleans pass, and could not be stored."""
+    if answer in (True, False):
+        return bool(answer)
+    return f"The check returned {type(answer).__name__}, not True or False."

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from perdure.activities import calling
+from perdure.activities import calling, hooks
 from perdure.activities.site import Site
 from perdure.context import registry
 from perdure.context.conversation import frame_of
@@ -51,8 +51,7 @@ async def _by_predicates(site: Site, action: Action, values: calling.Values) -> 
         if rule.id in known and known[rule.id].status != "active":
             continue
         assert rule.allows
-        call = await calling.make_call(site, rule.allows, site.key())
-        result = await calling.perform(rule.allows, values(), call, action.timeout)
+        result = await hooks.run(site, rule.allows, values(), action.timeout)
         if result.outcome != "ok" or not result.value:
             failed = f" Its predicate failed: {result.value}" if result.outcome != "ok" else ""
             entries = [site.draft("violation", {"constraint": rule.id, "tool": action.name})]

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import RootModel
 
-from perdure.activities import board, calling, teams
+from perdure.activities import board, hooks, teams
 from perdure.activities.large_values import off_loop
 from perdure.activities.site import Answer, Site
 from perdure.definitions import Choose, Each, Repeat
@@ -100,8 +100,7 @@ async def _budget_is_spent(site: Site) -> bool:
 
 async def _select(site: Site, function: Function, reads: dict[str, Entry]) -> Stored:
     values = site.typed_arguments(site.arguments(function, reads))
-    call = await calling.make_call(site, function, site.key())
-    result = await calling.perform(function, values, call, DEFAULT_TIMEOUT)
+    result = await hooks.run(site, function, values, DEFAULT_TIMEOUT)
     if result.outcome != "ok" or result.stored.problem:
         await site.fail(
             f"The function that steers {site.path} failed.", result.stored.problem or result.value

@@ -5,12 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.activities import calling, limits
+from perdure.activities import calling, hooks, limits
 from perdure.activities.calling import Result
 from perdure.activities.site import Site
 from perdure.definitions import Action
 from perdure.store.entries import Draft, Entry
-from perdure.values import Misfit, Stored, capture
+from perdure.values import Misfit, Stored
 
 _AT_ONCE = 8
 
@@ -77,34 +77,40 @@ async def _recheck(site: Site, seen: Seen) -> Recheck:
     if refusal := await limits.tool_refusal(site.at(seen.intent.step or ""), seen.tool):
         return Recheck(seen, Result("refused", refusal), True)
     action, values = await calling.recorded(site, seen.intent)
+    key = site.key(f"{site.position}@{seen.entry.seq}")
     for attempt in range(1, action.retries + 2):
         await asyncio.sleep(calling.backoff(attempt - 1) if attempt > 1 else 0)
-        call = await calling.make_call(
-            site, action.function, site.key(f"{site.position}@{seen.entry.seq}"), attempt
+        result = await hooks.run(
+            site, action.function, values(), action.timeout, key=key, returns=action.result, attempt=attempt
         )
-        result = await calling.perform(action.function, values(), call, action.timeout, returns=action.result)
-        if result.outcome != "error":
+        if result.outcome != "error" or result is hooks.GAVE_UP:
             break
-    return Recheck(seen, result, _differs(action, seen, result))
+    return Recheck(seen, result, await _differs(site, action, seen, result))
 
 
 async def differs(site: Site, seen: Seen, result: Result) -> bool:
     action, _ = await calling.recorded(site, seen.intent)
-    return _differs(action, seen, result)
+    return await _differs(site, action, seen, result)
 
 
-def _differs(action: Action, seen: Seen, result: Result) -> bool:
+async def _differs(site: Site, action: Action, seen: Seen, result: Result) -> bool:
     if result.outcome != "ok" or seen.entry.facts["outcome"] != "ok":
         return result.outcome != "refused" or result.value != seen.entry.payload
-    return not _counted(action, seen.entry.value).same(_counted(action, result.stored))
+    if seen.entry.value.same(result.stored):
+        return False
+    was = await _counted(site, action, seen, seen.entry.value)
+    now = was and await _counted(site, action, seen, result.stored)
+    return not (was and now and was.same(now))
 
 
-def _counted(action: Action, value: Stored) -> Stored:
-    """The part of a result that counts. If the tool can't say which, all of it does."""
+async def _counted(site: Site, action: Action, seen: Seen, value: Stored) -> Stored | None:
+    """The part of a result that counts. None if the tool can't say which, and then all of it does."""
     if action.counts is None:
-        return value
+        return None
     try:
-        part = capture(action.counts(calling.typed_result(action, value)))
-    except (Misfit, LookupError, AttributeError, TypeError):
-        return value
-    return value if part.problem else part
+        typed = calling.typed_result(action, value)
+    except Misfit:
+        return None
+    key = site.key(f"{site.position}@{seen.entry.seq}")
+    part = await hooks.run(site, action.counts, {"result": typed}, action.timeout, key=key)
+    return part.stored if part.outcome == "ok" and not part.stored.problem else None

@@ -26,7 +26,7 @@ from perdure.definitions import BoardState, File, Pipeline
 from perdure.errors import InvalidInput, NotFound, PerdureError
 from perdure.messages.plan import Plan
 from perdure.messages.positions import frames, position_of, split_path, workflow_id
-from perdure.store import files, partitions, requests, runs
+from perdure.store import files, partitions, requests, runs, tries
 from perdure.store.entries import RUN, Entry
 from perdure.store.ledger import Ledger
 
@@ -80,6 +80,7 @@ class RunReader:
                 forked_from=next((entry.payload["parent"] for entry in reversed(story.all("fork"))), None),
             )
             asked = [each for each in await requests.of_run(ledger, "open") if each.status == "open"]
+            details.waiting_for += await tries.explained(ledger)
             details.lost = _losses(await ledger.with_losses(_MOST_LOSSES))
             if run.ended:
                 ended = story.all("ended")[-1]

@@ -78,11 +78,7 @@ class Action(_Decorated):
         self.approval = approval if isinstance(approval, bool) else self._hook("approval", approval)
         self.reconcile = self._hook("reconcile", options.get("reconcile"))
         self.undo = self._hook("undo", options.get("undo"), "result")
-        self.counts = options.get("counts")
-        if self.counts is not None and not callable(self.counts):
-            raise DefinitionError(
-                f"{self.label}: counts takes a function of the result, not {self.counts!r}."
-            )
+        self.counts = self._counts_hook(options.get("counts"))
         self._options = options
         # The functions that it stands for: its own, and that of the action which it is a partial of.
         self._targets = [target]
@@ -95,6 +91,14 @@ class Action(_Decorated):
         return hook.limit_to(
             [*self.function.offers, *extra, *(hook.types if self.function.takes_any else ())]
         )
+
+    def _counts_hook(self, target: Target | None) -> Function | None:
+        if target is None:
+            return None
+        if not callable(target):
+            raise DefinitionError(f"{self.label}: counts takes a function of the result, not {target!r}.")
+        # Unlike the other hooks it is called by position, so it may be `len` or an `itemgetter`.
+        return Function(lambda result: target(result), f"{self.label}: its counts hook")
 
     def _check_options(self) -> None:
         if (self.reconcile or self.undo) and not self.changes_world:
@@ -182,9 +186,12 @@ class Step(Action):
 class Check(_Decorated):
     """A predicate over partitions. If it is false, the run halts for a person."""
 
-    def __init__(self, target: Target, name: str | None, roles: Sequence[str]) -> None:
+    def __init__(
+        self, target: Target, name: str | None, roles: Sequence[str], timeout: Duration | None
+    ) -> None:
         super().__init__(target, name, "check")
         self.roles = names(roles, f"{self.label}: roles")
+        self.timeout = seconds(timeout, f"{self.label}: timeout") or DEFAULT_TIMEOUT
         if bare(self.function.returns) not in (bool, Any):
             raise DefinitionError(f"{self.label} must return bool.")
         if self.function.wants(Call):
@@ -215,10 +222,17 @@ def step(
 @overload
 def check(target: Target, /) -> Check: ...
 @overload
-def check(*, name: str | None = None, roles: Sequence[str] = ()) -> Callable[[Target], Check]: ...
 def check(
-    target: Target | None = None, /, *, name: str | None = None, roles: Sequence[str] = ()
+    *, name: str | None = None, roles: Sequence[str] = (), timeout: Duration | None = None
+) -> Callable[[Target], Check]: ...
+def check(
+    target: Target | None = None,
+    /,
+    *,
+    name: str | None = None,
+    roles: Sequence[str] = (),
+    timeout: Duration | None = None,
 ) -> Check | Callable[[Target], Check]:
-    """Make a predicate a step of a pipeline. `roles` says who may waive it."""
-    define = defining(lambda function, _: Check(function, name, roles), {})
+    """Make a predicate a step of a pipeline. `roles` says who may waive it. Past `timeout`, it fails."""
+    define = defining(lambda function, _: Check(function, name, roles, timeout), {})
     return define if target is None else define(target)

@@ -93,7 +93,7 @@ class Provenance:
 
     @classmethod
     def of(cls, facts: Mapping[str, Any], step: str, at: datetime, seq: int) -> "Provenance":
-        workspaces, compressed = facts.get("workspaces", {}), facts.get("compressed", False)
+        workspaces, compressed = dict(facts.get("workspaces", {})), facts.get("compressed", False)
         return cls(
             facts["partition"], facts["version"], step, at, seq, facts["policy"], workspaces, compressed
         )

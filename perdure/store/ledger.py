@@ -147,6 +147,11 @@ class Ledger:
         tail = "ORDER BY topic DESC, seq DESC LIMIT $3"
         return (await self.select("topic = $2", topic, count, bodies=bodies, tail=tail))[::-1]
 
+    async def has_read_since(self, seq: int, *, only_changes: bool) -> bool:
+        """Whether the run has observed anything after an entry, or anything that differed from before."""
+        where = "topic = 'read' AND seq > $2" + " AND facts ? 'changed'" * only_changes
+        return bool(await self.select(where, seq, bodies=False, tail="ORDER BY topic, seq LIMIT 1"))
+
     async def of_steps(self, topic: str, paths: Collection[str], most: int | None = None) -> list[Entry]:
         """What these steps wrote about a topic, or the latest `most` of it."""
         tail = "ORDER BY topic DESC, seq DESC LIMIT $4"

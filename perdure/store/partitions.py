@@ -1,6 +1,6 @@
 """Versioned partitions. A version is a `write` entry; its facts are its lineage."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from perdure.store.entries import Entry
@@ -35,12 +35,22 @@ async def as_of(ledger: Ledger, seq: int) -> dict[str, Entry]:
     return _by_name(await ledger.select(where, seq, undone=True))
 
 
-async def ancestry(ledger: Ledger, writes: Iterable[Entry]) -> list[Entry]:
-    """These writes, and all that they were made from, without their values."""
+async def written_from(ledger: Ledger, seq: int) -> list[Entry]:
+    """The live writes from an entry on, without their values."""
+    return await ledger.select("seq >= $2 AND kind = 'write'", seq, bodies=False)
+
+
+async def ancestry(
+    ledger: Ledger, writes: Iterable[Entry], known: Mapping[int, Entry] | None = None
+) -> list[Entry]:
+    """These writes, and all that they were made from, without their values. The `known` are not read."""
+    known = known or {}
     found = {write.seq: write for write in writes}
     frontier = list(found.values())
-    while wanted := {seq for write in frontier for seq in write.facts["reads"].values()} - found.keys():
-        frontier = await ledger.numbered(wanted, bodies=False)
+    while wanted := {seq for write in frontier for seq in write.facts["reads"].values() if seq not in found}:
+        frontier = [known[seq] for seq in wanted if seq in known]
+        if unknown := [seq for seq in wanted if seq not in known]:
+            frontier += await ledger.numbered(unknown, bodies=False)
         found |= {write.seq: write for write in frontier}
     return sorted(found.values(), key=lambda write: write.seq)
 

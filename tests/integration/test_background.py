@@ -91,7 +91,7 @@ async def test_a_residents_wake_up_that_fails_is_sent_again(harness, client, mon
     tenant = harness.unique("t")
     aide = (await harness.connect(tenant=tenant)).resident("aide")
     async with agent_worker(AIDE, harness.settings) as runtime:
-        monkeypatch.setattr(janitor, "SWEEPS", [], raising=False)
+        monkeypatch.setattr(janitor, "SWEEPS", [])
         await aide.wait((await aide.send("first")).number, 60)
         async with runtime.database.transaction(tenant) as connection:
             task, _ = await (await Home.lock(connection, "aide")).post("id", "message", {"text": "second"})
