@@ -3,6 +3,7 @@
 from typing import Any
 
 from perdure.activities import basis, evidence, gate, hooks
+from perdure.activities.large_values import off_loop
 from perdure.activities.site import Site
 from perdure.definitions import Check, Evidence
 from perdure.messages.calls import Outcome
@@ -77,15 +78,16 @@ async def _judge(site: Site, code: Check, stream: Stream) -> Entry:
     writes = await evidence.writes(site)
     grounds = await basis.gather(site, writes)
     arguments = site.arguments(code.function, grounds.reads)
-    values = site.typed_arguments(arguments)
-    shown = grounds.show()
+    data = [write.payload for write in grounds.reads.values()]
+    values, shown = await off_loop(lambda: (site.typed_arguments(arguments), grounds.show()), data)
     given = await evidence.gather(site, writes) if code.function.wants(Evidence) else None
     if given:
         shown["workspaces"] = dict(given.workspaces)
     result = await hooks.run(site, code.function, values, code.timeout, evidence=given, convert=_verdict)
     error = None if isinstance(result.value, bool) else result.value
     facts = {"passed": result.value is True, "policy": grounds.policy}
-    payload = Stored(shown | {"arguments": arguments.shown(), "error": error}, arguments.exact)
+    shown |= {"arguments": await off_loop(arguments.shown, data), "error": error}
+    payload = Stored(shown, arguments.exact)
     draft = site.draft("verdict", facts, payload, topic="verdict")
     return (await site.commit([draft], stream))[0]
 

@@ -99,7 +99,8 @@ async def _budget_is_spent(site: Site) -> bool:
 
 
 async def _select(site: Site, function: Function, reads: dict[str, Entry]) -> Stored:
-    values = site.typed_arguments(site.arguments(function, reads))
+    arguments = site.arguments(function, reads)
+    values = await off_loop(lambda: site.typed_arguments(arguments), arguments.data)
     result = await hooks.run(site, function, values, DEFAULT_TIMEOUT)
     if result.outcome != "ok" or result.stored.problem:
         await site.fail(

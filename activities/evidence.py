@@ -13,7 +13,6 @@ from perdure.store.entries import Entry
 
 # A run that has observed more than this is read anew for each check, so that the cache stays small.
 _MOST_BYTES = 16 * 2**20
-_LARGE_BYTES = 256 * 2**10
 
 
 @dataclass
@@ -78,7 +77,7 @@ async def _observed(site: Site) -> list[Observation]:
         decode = payloads.decode
         return [replace(each, arguments=decode(each.arguments), value=decode(each.value)) for each in kept]
 
-    return await in_thread(copies) if size > _LARGE_BYTES else copies()
+    return await in_thread(copies) if size > payloads.LARGE_BYTES else copies()
 
 
 async def gather(site: Site, written: dict[int, Entry]) -> Evidence:

@@ -7,6 +7,7 @@ from typing import Any
 
 from perdure.activities import calling, hooks, limits
 from perdure.activities.calling import Result
+from perdure.activities.large_values import off_loop
 from perdure.activities.site import Site
 from perdure.definitions import Action
 from perdure.store.entries import Draft, Entry
@@ -96,7 +97,7 @@ async def differs(site: Site, seen: Seen, result: Result) -> bool:
 async def _differs(site: Site, action: Action, seen: Seen, result: Result) -> bool:
     if result.outcome != "ok" or seen.entry.facts["outcome"] != "ok":
         return result.outcome != "refused" or result.value != seen.entry.payload
-    if seen.entry.value.same(result.stored):
+    if await off_loop(lambda: seen.entry.value.same(result.stored), result.value):
         return False
     was = await _counted(site, action, seen, seen.entry.value)
     now = was and await _counted(site, action, seen, result.stored)
@@ -108,7 +109,7 @@ async def _counted(site: Site, action: Action, seen: Seen, value: Stored) -> Sto
     if action.counts is None:
         return None
     try:
-        typed = calling.typed_result(action, value)
+        typed = await off_loop(lambda: calling.typed_result(action, value), value.data)
     except Misfit:
         return None
     key = site.key(f"{site.position}@{seen.entry.seq}")

@@ -103,7 +103,9 @@ _DENIED = Contradiction(
     State.HAPPENED, "It was said that this call had not happened, but it has now succeeded."
 )
 _TWICE = Contradiction(State.HAPPENED, f"{_DENIED.why} It may have been made twice.")
-_NOT_REFUSED = Contradiction(State.HAPPENED, "This call reported that it had failed, but it has now succeeded.")
+_NOT_REFUSED = Contradiction(
+    State.HAPPENED, "This call reported that it had failed, but it has now succeeded."
+)
 _NOT_DONE = Contradiction(
     State.REFUSED, "It was said that this call had happened, but the call itself has now failed."
 )

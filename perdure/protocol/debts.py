@@ -45,7 +45,12 @@ _WRITTEN_OFF = Refusal("the undo was written off")
 
 DEBT_TABLE: dict[Debt, DebtRow] = {
     Debt.NONE: DebtRow(
-        owe=Debt.OPEN, pay=_NOT_OPEN, write_off=_NOT_OPEN, find_no_hook=_NOT_OPEN, drop=_NOT_OPEN, renew=Debt.NONE
+        owe=Debt.OPEN,
+        pay=_NOT_OPEN,
+        write_off=_NOT_OPEN,
+        find_no_hook=_NOT_OPEN,
+        drop=_NOT_OPEN,
+        renew=Debt.NONE,
     ),
     Debt.OPEN: DebtRow(
         owe=_OPEN,
@@ -57,7 +62,12 @@ DEBT_TABLE: dict[Debt, DebtRow] = {
     ),
     # It is owed again if the undo was only said to have happened, and then fails.
     Debt.PAID: DebtRow(
-        owe=Debt.OPEN, pay=_NOT_OPEN, write_off=_NOT_OPEN, find_no_hook=_NOT_OPEN, drop=_NOT_OPEN, renew=_UNDONE
+        owe=Debt.OPEN,
+        pay=_NOT_OPEN,
+        write_off=_NOT_OPEN,
+        find_no_hook=_NOT_OPEN,
+        drop=_NOT_OPEN,
+        renew=_UNDONE,
     ),
     # It is paid after all if the undo's success comes in late.
     Debt.WRITTEN_OFF: DebtRow(

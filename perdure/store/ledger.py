@@ -4,15 +4,18 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 import asyncpg
 
+from perdure.definitions.functions import in_thread
 from perdure.store import payloads
 from perdure.store.database import Connection, Database
 from perdure.store.entries import Draft, Entry, Stream
 from perdure.values import Stored
+from perdure.values.sizes import is_large
 
 _UNDONE = "(e.seq <@ (SELECT undone FROM runs WHERE uid = $1) AND NOT e.position ^@ '!')"
 BODY = "(SELECT ARRAY[body, exact] FROM payloads p WHERE p.run = e.run AND p.hash = e.payload)"
@@ -85,7 +88,13 @@ class Ledger:
             f" FROM {source} e WHERE e.run = $1 AND ({where}) {live} {tail}"
         )
         async with self.session() as connection:
-            return [entry_from(row, self.key) for row in await connection.fetch(query, self.run, *arguments)]
+            rows = await connection.fetch(query, self.run, *arguments)
+
+        def entries() -> list[Entry]:
+            return [entry_from(row, self.key) for row in rows]
+
+        size = sum(len(part or b"") for row in rows for part in row["body"] or ())
+        return await in_thread(entries) if size > payloads.LARGE_BYTES else entries()
 
     async def look_up(
         self,
@@ -222,9 +231,9 @@ class Ledger:
         Raises `Superseded` unless the run is under way in `epoch`, `Moved` unless `onto` is up to
         date, and `Behind` unless the ledger has reached `clock`.
         """
-        packed = [
-            None if draft.payload is ... else payloads.pack(draft.payload, self.key) for draft in drafts
-        ]
+        pack = partial(_pack, drafts, self.key)
+        large = is_large([d.payload.data if isinstance(d.payload, Stored) else d.payload for d in drafts])
+        packed, as_read = await in_thread(pack) if large else pack()
         rows = [_row(draft, each) for draft, each in zip(drafts, packed, strict=True)]
         distinct = {each.hash: each for each in packed if each}
         columns: list[Any] = [list(distinct), [each.body for each in distinct.values()]]
@@ -237,11 +246,9 @@ class Ledger:
                 *(self.run, epoch, *guard, clock, rows, *columns),
             )
         entries = []
-        for seq, (draft, row, each) in enumerate(
-            zip(drafts, rows, packed, strict=True), head - len(drafts) + 1
+        for seq, (draft, row, payload) in enumerate(
+            zip(drafts, rows, as_read, strict=True), head - len(drafts) + 1
         ):
-            # As a read would give it, which is not always the value that was given: NaN becomes text.
-            payload = each and payloads.decode(each.body)
             exact = draft.payload.exact if isinstance(draft.payload, Stored) else None
             place = (draft.position, draft.step, draft.agent, draft.topic)
             entries.append(
@@ -260,6 +267,12 @@ class Ledger:
         if onto is not None:
             onto.entries += [entry for entry in entries if entry.position == onto.position]
         return entries
+
+
+def _pack(drafts: Sequence[Draft], key: bytes) -> tuple[list[payloads.Packed | None], list[Any]]:
+    """Each payload's row, and its value as a read would give it. That can differ: NaN becomes text."""
+    packed = [None if draft.payload is ... else payloads.pack(draft.payload, key) for draft in drafts]
+    return packed, [each and payloads.decode(each.body) for each in packed]
 
 
 def _row(draft: Draft, packed: payloads.Packed | None) -> dict[str, Any]:

@@ -14,6 +14,8 @@ from perdure.values import Stored
 T = TypeVar("T")
 
 MAX_PAYLOAD_BYTES = 32 * 1024 * 1024
+# JSON of more than this is read in a thread, away from the event loop.
+LARGE_BYTES = 256 * 1024
 _SEALED = b"\x01"
 # By whether they sort keys. `json.dumps` would build a new one for every call.
 _ENCODERS = {
@@ -35,7 +37,9 @@ def encode(value: Any, sort_keys: bool = False) -> bytes:
 
 
 def decode(body: bytes) -> Any:
-    return json.loads(body.decode("utf-8", "surrogatepass"))
+    # The parser is C code. Only when it calls a Python function can another thread take the interpreter.
+    hook = (lambda each: each) if len(body) > LARGE_BYTES else None
+    return json.loads(body.decode("utf-8", "surrogatepass"), object_hook=hook)
 
 
 def same(a: Any, b: Any) -> bool:
