@@ -11,7 +11,7 @@ import threading
 import traceback
 from collections.abc import Iterator
 
-from temporalio.bridge.proto import ActivityHeartbeat  # type: ignore[attr-defined]
+from temporalio.bridge.proto import ActivityHeartbeat
 from temporalio.worker import Worker
 
 from perdure.activities.runtime import logger

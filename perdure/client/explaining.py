@@ -1,5 +1,6 @@
 """Traces a value to the calls, observations, versions and policy behind it."""
 
+import asyncio
 from typing import Any
 
 from perdure.client.records import Explanation, Version
@@ -108,8 +109,9 @@ async def bisect(ledger: Ledger, partition: str, name: str, pipeline: Pipeline |
             raise NotFound(f"The check {name!r} needs {min(missing)!r}, which was never written.")
         evidence = await _evidence(ledger, version, then) if check.function.wants(Evidence) else None
         try:
-            passed = await check.function.run(values, evidence)
-        except Exception:
+            async with asyncio.timeout(check.timeout):
+                passed = await check.function.run(values, evidence)
+        except (Exception, SystemExit):
             passed = False
         # As in a run, anything but a true or false answer is a failure.
         if passed not in (True, False) or not passed:

@@ -94,7 +94,7 @@ class Pipeline:
         for number, migration in pending:
             try:
                 value = migration(value)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise Misfit(f"Migration {number} of {partition!r} raised {type(error).__name__}.") from error
         lifted, contract = capture(value), self.contracts[partition]
         if lifted.exact or not contract.declared.is_plain:
