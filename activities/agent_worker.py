@@ -5,6 +5,7 @@ from perdure.activities import (
     control,
     events,
     lifecycle,
+    paying,
     residents,
     results,
     signals,
@@ -40,4 +41,9 @@ _FOR_A_RUN = {
 def agent_activities(runtime: Runtime) -> list[ActivityFunction]:
     found = [site_activity(runtime, name, settle) for name, settle in _AT_A_SITE.items()]
     found += [run_activity(runtime, name, work) for name, work in _FOR_A_RUN.items()]
-    return [stride.model_activity(runtime), *found, *residents.activities(runtime)]
+    return [
+        stride.model_activity(runtime),
+        paying.pay_activity(runtime),
+        *found,
+        *residents.activities(runtime),
+    ]

@@ -1,14 +1,15 @@
 """Opens requests, and follows one from the entries at its position."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from perdure.activities import faults
 from perdure.activities.approvals import own_effects
 from perdure.activities.site import Answer, Site
 from perdure.messages.calls import Outcome
-from perdure.store import requests
+from perdure.protocol.debts import Footing
+from perdure.store import footing, requests
 from perdure.store.entries import Draft, Entry, Stream
 from perdure.values import Stored
 
@@ -120,3 +121,12 @@ async def hold_for_conflicts(site: Site) -> None:
     for request in await requests.of_run(site.ledger, "open"):
         if request.kind == "conflict":
             raise Asked(request.entry, "open", request.entry).waiting()
+
+
+async def hold_for_undos(site: Site) -> None:
+    """The run fails if it rests on an effect that was undone, and waits while such an undo is owed."""
+    if obstacle := await footing.obstacle(site.ledger):
+        if obstacle.footing is Footing.UNDONE:
+            await site.fail("The run rests on an effect that was undone.", f"{obstacle.text} Roll it back.")
+        # The relative's id is left out: this text goes to Temporal.
+        raise Answer(Outcome(state="blocked", message=replace(obstacle, relative=None).text))

@@ -1,35 +1,45 @@
-"""Intent, call, completion: the life of one call after it is cleared to start, through any crash.
+"""One attempt at a call that is cleared to start: its intent, the call itself, and the record of its result.
 
 Each attempt begins by appending to the call's position. That entry is its fencing token: once anyone
-else has appended there, the attempt can record only `late` news.
+else has appended there, the attempt can record only a `late` result. `recovery` decides what follows an
+attempt that did not complete.
 """
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from temporalio import activity
 
-from perdure.activities import asking, calling, events, faults, late, limits
-from perdure.activities.approvals import holding, own_effects
+from perdure.activities import calling, faults, late, limits
+from perdure.activities.approvals import own_effects
 from perdure.activities.calling import Result
 from perdure.activities.site import Site, try_again
+from perdure.definitions import Call
 from perdure.definitions.functions import Function
 from perdure.errors import Conflict, Unavailable
 from perdure.messages.plan import Effect
-from perdure.store import effects, waits
-from perdure.store.database import Moved, Superseded
+from perdure.protocol.calls import Contradiction, Refusal, State
+from perdure.store import footing, outages, outside
+from perdure.store.database import ConflictIsOpen, Moved, Superseded
 from perdure.store.entries import Draft, Entry, Stream
+from perdure.store.history import CallHistory, event_topic
+from perdure.store.ledger import Ledger
 from perdure.values import Contract, Misfit, Stored
 
 # A call that kills its worker must not be tried for ever.
 MAX_CRASHES = 10
+# One crash is mostly chance. After this many, the call is kept apart from other runs' `once` calls.
+_SUSPECT_CRASHES = 2
 # How long a cancelled or draining activity lets an effect finish, so as not to leave it in doubt.
 _GRACE_SECONDS = 10
 # A worker that stalled this long after its intent may have been replaced, and looks before it calls.
 _STALL_SECONDS = 1
-_RECORDING_TRIES = 600
+
+# Runs in the intent's transaction. It raises to prevent the call, or gives entries to commit with the intent.
+Prepare = Callable[[Ledger], Awaitable[list[Draft]]]
 
 
 def scheduled_at() -> float:
@@ -57,6 +67,8 @@ class Invocation:
     reconcile: Function | None = None
     # The type that the function says it returns.
     returns: Contract | None = None
+    # Whether it needs approval, whatever its arguments. The intent says so, for the audit.
+    gated: bool = False
     # For a step. Its failure fails the run but does not settle the call, so `retry` can run it again.
     resumable: bool = False
     # Entries to commit together with a successful completion.
@@ -64,6 +76,8 @@ class Invocation:
     # Entries to commit just before the completion, whatever its outcome.
     witness: Callable[[Result], list[Draft]] | None = None
     _writing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    # The function has returned, and its result exists only in this process.
+    _returned: bool = False
 
     @property
     def intent(self) -> Entry:
@@ -72,14 +86,21 @@ class Invocation:
         return intent
 
     @property
-    def _changes_world(self) -> bool:
+    def changes_world(self) -> bool:
         # The class at the time of the intent governs, whatever the code says now.
-        return self.intent.facts["effect"] in ("idempotent", "once")
+        intent = self.stream.last("intent")
+        return (intent.facts["effect"] if intent else self.effect) in ("idempotent", "once")
 
     @property
-    def _needs_approvals(self) -> bool:
-        """An undo is outside the plan, and no approval holds it back."""
-        return self._changes_world and not self.stream.position.startswith("!")
+    def is_guarded(self) -> bool:
+        """Whether approvals, conflicts and undone effects can hold it back. An undo is outside the plan."""
+        return self.changes_world and not self.stream.position.startswith("!")
+
+    async def history(self, ledger: Ledger | None = None) -> CallHistory:
+        """A callback is no entry at the position, since it must not supersede the attempt that it answers."""
+        key = self.intent.facts.get("key")
+        callbacks = await (ledger or self.site.ledger).about(event_topic(key)) if key else []
+        return CallHistory.of(self.intent, [*self.stream, *callbacks])
 
     def draft(self, kind: str, facts: dict[str, Any], payload: Any = ..., topic: str | None = None) -> Draft:
         return self.site.draft(kind, facts, payload, topic=topic, position=self.stream.position)
@@ -88,8 +109,9 @@ class Invocation:
         """The entry that starts the next attempt."""
         facts["scheduled"] = scheduled_at()
         if intent := self.stream.last("intent"):
+            facts |= {"changes_world": True} if self.changes_world else {}
             return self.draft("retry", facts | {"intent": intent.seq})
-        facts |= {"tool": self.tool, "effect": self.effect}
+        facts |= {"tool": self.tool, "effect": self.effect} | ({"gated": True} if self.gated else {})
         if self.effect in ("idempotent", "once"):
             facts["key"] = self.site.key(self.stream.position)
             return self.draft("intent", facts, self.arguments, topic="effect")
@@ -99,76 +121,93 @@ class Invocation:
             "intent", facts, ... if self.resumable and self.effect == "pure" else self.arguments
         )
 
-    async def attempt(
-        self,
-        commit: Callable[[Sequence[Draft]], Awaitable[Any]] | None = None,
-        checked: bool = True,
-        **facts: Any,
-    ) -> Entry:
-        """Open an attempt, through `commit` if an approval is spent on it, and see it through.
-
-        `checked` says that the approvals which cover it are known to hold.
-        """
+    async def attempt(self, prepare: Prepare | None = None, checked: bool = True, **facts: Any) -> Entry:
+        """Open an attempt and see it through. `checked` says that the approvals which cover it hold."""
         intent = self.stream.last("intent")
-        if intent and (refusal := await limits.retry_refusal(self.site, self.tool, self._changes_world)):
+        if intent and (refusal := await limits.retry_refusal(self.site, self.tool, self.changes_world)):
             return await self.settle(Result("refused", refusal))
         if intent and intent.hash and not intent.value.same(self.arguments):
             message = f"The arguments of {self.tool} differ from those of its intent, entry {intent.seq}."
             await self.site.fail(
                 message, "Deploy code that gives the recorded arguments, then retry the run."
             )
+        async with self._kept_apart():
+            entry = await self._open_and_call(prepare, facts)
+        if checked and self.is_guarded and entry.facts["outcome"] == "ok":
+            await own_effects.after_effect(self.site, entry)
+        return entry
+
+    def _kept_apart(self) -> contextlib.AbstractAsyncContextManager[None]:
+        quarantine = self.site.runtime.quarantine
+        if self.effect == "once":
+            return quarantine.once_call()
+        return quarantine.suspect() if self._crashes() >= _SUSPECT_CRASHES else contextlib.nullcontext()
+
+    async def _open_and_call(self, prepare: Prepare | None, facts: dict[str, Any]) -> Entry:
+        opening = self.opening(**facts)
+        # Before the intent, since this reads the database, and a failure after it would be a doubt.
+        call = await self._make_call(opening)
         loop = asyncio.get_running_loop()
         faults.reach("before_intent", self.site.ref, self.tool)
         began = loop.time()
-        opening = [self.opening(**facts)]
-        await (commit(opening) if commit else self.site.commit(opening, self.stream))
+        attempt = await self._open(opening, prepare)
         faults.reach("after_intent", self.site.ref, self.tool)
-        if not self._changes_world:
-            return await self._call()
+        if not self.changes_world:
+            return await self._call(attempt, call)
         if loop.time() - began > _STALL_SECONDS:
-            await self.site.commit([self.draft("stalled", {})], self.stream)
+            await self._append_own(self.draft("stalled", {}), patient=True)
         # An effect that has begun is seen through and recorded, even if Temporal gives up on the activity.
-        work = self.site.runtime.detach(self._call())
+        work = self.site.runtime.detach(self._call(attempt, call))
         try:
-            entry = await asyncio.shield(work)
+            return await asyncio.shield(work)
         except asyncio.CancelledError:
             details = activity.cancellation_details()
             if details and (details.cancel_requested or details.worker_shutdown):
                 await asyncio.wait([work], timeout=_GRACE_SECONDS)
-                work.cancel()
+                if not self._returned:
+                    work.cancel()
             raise
-        if checked and self._needs_approvals and entry.facts["outcome"] == "ok":
-            await own_effects.after_effect(self.site, entry)
-        return entry
 
-    async def _attempt_again(self, **facts: Any) -> Entry:
-        checked = self._needs_approvals and not await self._follows_crash_at_once()
-        if checked:
-            await holding.hold_for_retry(self.site, self.stream)
-        return await self.attempt(checked=checked, **facts)
-
-    async def _follows_crash_at_once(self) -> bool:
-        """Such an attempt is not checked again: the call may itself have changed what was approved."""
-        last = [entry for entry in self.stream if entry.kind not in ("progress", "stalled")][-1]
-        if last.kind not in ("intent", "retry"):
-            return False
-        return (
-            await self.site.ledger.now() - self.stream.entries[-1].at
-        ).total_seconds() < waits.STILL_SECONDS
-
-    async def _call(self) -> Entry:
-        attempts = self.stream.all("intent", "retry")
+    async def _make_call(self, opening: Draft) -> Call | None:
+        key = (self.stream.last("intent") or opening).facts.get("key", "")
         progress = self.stream.last("progress")
-        key = self.intent.facts.get("key", "")
         resumed = progress and calling.UNTYPED.restore(progress.value)
-        call = await calling.make_call(
-            self.site, self.function, key, len(attempts), resumed, self._save_progress
-        )
+        number = len(self.stream.all("intent", "retry")) + 1
+        return await calling.make_call(self.site, self.function, key, number, resumed, self._save_progress)
+
+    async def _open(self, opening: Draft, prepare: Prepare | None) -> Entry:
+        """A first attempt with nothing to prepare is one round trip. The database refuses a second intent."""
+        try:
+            if prepare is None and (opening.kind == "intent" or not self.changes_world):
+                return (await self.site.commit([opening], self.stream))[0]
+            async with self.site.ledger.locked() as ledger:
+                before = await prepare(ledger) if prepare else []
+                if self.is_guarded and self.site.may_have_debts and await footing.obstacle(ledger, lock=True):
+                    raise Moved
+                if opening.kind == "retry":
+                    await self._judge(opening, ledger)
+                return (await self.site.commit([*before, opening], self.stream, ledger))[-1]
+        except ConflictIsOpen:
+            raise Moved from None
+
+    async def _judge(self, draft: Draft, ledger: Ledger) -> list[Draft]:
+        """Put an entry to the state machine, under the run's lock. Returns the conflict that it raises."""
+        history = await self.history(ledger)
+        if history.state is State.HAPPENED and draft.facts.get("outcome") != "ok":
+            # A callback has come in since the caller looked.
+            raise Moved
+        following = history.judge(draft)
+        if isinstance(following, Refusal):
+            raise Conflict(f"{self.tool} can take no {draft.kind} entry: {following.why}.")
+        return [outside.conflict(history, draft, following)] if isinstance(following, Contradiction) else []
+
+    async def _call(self, attempt: Entry, call: Call | None) -> Entry:
+        key = self.intent.facts.get("key", "")
 
         def straggle(work: "asyncio.Task[Result]") -> None:
-            self.site.runtime.detach(late.record_when_done(self.site, self.intent, attempts[-1], work))
+            self.site.runtime.detach(late.record_when_done(self.site, attempt, work))
 
-        straggler = straggle if self._changes_world else None
+        straggler = straggle if self.changes_world else None
         self.site.runtime.keys_in_use.add(key)
         try:
             result = await calling.perform(
@@ -176,47 +215,64 @@ class Invocation:
             )
         finally:
             self.site.runtime.keys_in_use.discard(key)
+        self._returned = True
         faults.reach("after_call", self.site.ref, self.tool)
-        if result.stored.problem and not self._changes_world and (self.resumable or not result.too_large):
+        if result.stored.problem and not self.changes_world and (self.resumable or not result.too_large):
             # Nothing is recorded of it, so a retry of the run makes the call again.
             await self.site.fail(f"{self.tool} returned a value that can't be stored:", result.stored.problem)
         async with self._writing:
-            entry = await self._record(attempts[-1], result)
+            entry = await outages.outlast(lambda: self._record(attempt, result), self._named("The result"))
         if entry.kind == "completion" or entry.facts.get("final"):
             faults.reach("after_completion", self.site.ref, self.tool)
             return entry
-        if entry.kind == "error" and await self._may_repeat() and self._tries_left():
+        if entry.kind == "error" and await self.may_repeat() and self.tries_left():
             failures = len(self.stream.all("error", after=self._round()))
             raise try_again(f"{self.tool} failed; see ledger entry {entry.seq}.", calling.backoff(failures))
         raise Moved
 
+    def _named(self, what: str) -> str:
+        return f"{what} of {self.tool} in the run {self.site.run.id!r}"
+
     async def _save_progress(self, value: Stored) -> None:
         async with self._writing:
             try:
-                await self.site.commit([self.draft("progress", {}, value)], self.stream)
+                await self._append_own(self.draft("progress", {}, value))
             except (Moved, Superseded):
                 raise Conflict("This attempt was superseded, so its progress is no longer saved.") from None
 
+    async def _append_own(self, draft: Draft, patient: bool = False) -> None:
+        """Append a `progress` or `stalled` entry, if this attempt still holds the position."""
+        if patient:
+            return await outages.outlast(lambda: self._append_own(draft), self._named("An attempt"))
+        try:
+            await self.site.commit([draft], self.stream)
+        except Moved:
+            # The entry that it was fenced by may be its own, committed just as the connection broke.
+            unseen = [e for e in await self.site.ledger.at([draft.position]) if e.seq > self.stream.token]
+            if not unseen or any(entry.kind not in ("progress", "stalled") for entry in unseen):
+                raise
+            self.stream.entries += unseen
+            await self.site.commit([draft], self.stream)
+
     async def _record(self, attempt: Entry, result: Result) -> Entry:
-        """The result exists only in this process, so a database that is down is waited for."""
-        for _ in range(_RECORDING_TRIES):
-            try:
-                try:
-                    return await self.settle(result, attempt=attempt.seq)
-                except (Moved, Superseded) as lost:
-                    if self._changes_world:
-                        await late.record(self.site, self.intent, attempt, result)
-                    if isinstance(lost, Superseded):
-                        raise
-                    # It must not go on to settle the call: Temporal may no longer be listening to it.
-                    raise try_again("A newer attempt has taken this call over.", 0.25) from None
-            except Unavailable:
-                await asyncio.sleep(1)
-        raise Unavailable("PostgreSQL stayed out of reach while a result waited to be recorded.")
+        token = self.stream.token
+        try:
+            return await self.settle(result, attempt=attempt.seq)
+        except (Moved, Superseded) as lost:
+            await late.record(self.site, attempt, result)
+            if isinstance(lost, Superseded):
+                raise
+            # It must not go on to settle the call: Temporal may no longer be listening to it.
+            raise try_again("A newer attempt has taken this call over.", 0.25) from None
+        except Unavailable:
+            # The transaction may have failed after its entries were added to the stream.
+            self.stream.entries[:] = [entry for entry in self.stream if entry.seq <= token]
+            raise
 
     async def settle(
         self, result: Result, before: Sequence[Draft] = (), *, final: bool = False, **facts: Any
     ) -> Entry:
+        """Record a result: the attempt's own, or with `by`, one that the ledger or a hook has given."""
         facts |= {"intent": self.intent.seq, "tool": self.tool, "outcome": result.outcome}
         after: list[Draft] = []
         if result.outcome == "later":
@@ -232,121 +288,36 @@ class Invocation:
             observed = self.intent.facts["effect"] == "read" and result.outcome != "error"
             draft = self.draft("completion", facts, result.stored, topic="read" if observed else None)
             after = await self.finish(result.stored) if self.finish and result.outcome == "ok" else []
-        return (await self.site.commit([*before, draft, *after], self.stream))[len(before)]
-
-    async def recover(self) -> Entry:
-        """Go on with a call that has an intent but no completion."""
-        attempt = self.stream.all("intent", "retry")[-1]
-        asked = await asking.look(self.site, self.stream, after=attempt.seq)
-        if news := self._late_news(attempt) or await self._callback():
-            unused = asked and asked.state == "open"
-            before = [late.settled(asked.request)] if asked and unused else []
-            before += [self.draft("continued", {})] if self.stream.last("waiting") else []
-            outcome = news.facts.get("outcome", "ok")
-            return await self.settle(Result.of(news.value, outcome), before, by=news.kind)
-        if asked and asked.state != "void":
-            return await self._follow_person(asked)
-        last = self.stream.last("error", "deferred", after=attempt.seq)
-        if last and last.kind == "deferred":
-            key = self.intent.facts.get("key", "")
-            event = await events.await_event(
-                self.site, self.stream, key, last, last.facts["seconds"], "its callback"
-            )
-            if event is not None:
-                before = [self.draft("continued", {})]
-                return await self.settle(Result.of(event.value), before, by="event")
-            timeout = Result("error", "Its callback did not come in time.", timed_out=True)
-            await self.settle(timeout, [self.draft("continued", {})], gave_up=True)
-            raise Moved
-        if last is None:
-            yield_to_newer(attempt)
-        if await self._may_repeat() and self._tries_left() and not (last and last.facts.get("gave_up")):
-            return await self._attempt_again()
-        why = str(last.payload) if last else "Its worker stopped before the result was recorded."
-        if not self._changes_world:
-            return await self.settle(Result("error", f"Error: {why}"), final=True)
-        under_way = self.intent.facts["key"] in self.site.runtime.keys_in_use
-        return await self._doubt(
-            why, trust_absence=not under_way and not (last and last.facts.get("timed_out"))
-        )
-
-    def _late_news(self, attempt: Entry) -> Entry | None:
-        """Any attempt's success settles the call. A refusal does only if no other attempt came after it."""
-        for entry in self.stream.all("late"):
-            if entry.facts["outcome"] == "ok" or entry.facts["attempt"] == attempt.seq:
-                return entry
-        return None
-
-    async def _callback(self) -> Entry | None:
-        """A callback proves that the call happened, even if it comes early, late, or to a crashed attempt."""
-        key = self.intent.facts.get("key")
-        arrived = await self.site.ledger.about(events.topic(key)) if key else []
-        return next((entry for entry in arrived if entry.kind == "event"), None)
+        # Whatever else has come in, the machine takes a first attempt's own success.
+        plain = result.outcome == "ok" and facts.get("attempt") == self.intent.seq
+        if plain or not self.changes_world:
+            return (await self.site.commit([*before, draft, *after], self.stream))[len(before)]
+        async with self.site.ledger.locked() as ledger:
+            after += await self._judge(draft, ledger)
+            return (await self.site.commit([*before, draft, *after], self.stream, ledger))[len(before)]
 
     def _round(self) -> int:
         """Tries are counted afresh once a person, or `perdure retry`, has asked for more."""
         decision = self.stream.last("decision")
         return max(self.site.ref.since, decision.seq if decision else 0)
 
-    def _tries_left(self) -> bool:
+    def _crashes(self) -> int:
         start = self._round()
-        failures = len(self.stream.all("error", after=start))
-        crashes = len(self.stream.all("intent", "retry", after=start)) - failures
-        return failures <= self.retries and crashes <= MAX_CRASHES
-
-    async def _may_repeat(self) -> bool:
-        if "once" in (self.intent.facts["effect"], self.effect):
-            return False
-        if self.key_ttl is None or not self._changes_world:
-            return True
-        return (await self.site.ledger.now() - self.intent.at).total_seconds() < self.key_ttl
-
-    async def _doubt(self, why: str, trust_absence: bool) -> Entry:
-        """`trust_absence` is false where the call is known to be able to land yet."""
-        if not self.stream.last("doubt", after=self.stream.all("intent", "retry")[-1].seq):
-            await self.site.commit([self.draft("doubt", {"intent": self.intent.seq}, why)], self.stream)
-        asking_next = self.reconcile is None or self.stream.entries[-1].kind == "reconciled"
-        if self.reconcile and not asking_next:
-            call = await calling.make_call(self.site, self.reconcile, self.intent.facts["key"])
-            found = await calling.perform(
-                self.reconcile, self.values(), call, self.timeout, returns=self.returns
-            )
-            if found.outcome == "ok" and found.value is not None:
-                return await self.settle(found, by="reconcile")
-            if found.outcome == "refused" and trust_absence:
-                if self._tries_left():
-                    return await self._attempt_again(by="reconcile")
-                return await self.settle(
-                    Result("refused", f"Error: it did not happen. {why}"), by="reconcile"
-                )
-            said = (
-                "found no trace of it, but it may still be under way" if found.outcome == "refused" else None
-            )
-            said = said or ("returned None" if found.outcome == "ok" else f"failed: {found.value}")
-            await self.site.commit([self.draft("reconciled", {}, f"The reconcile hook {said}.")], self.stream)
-        notes = [entry.payload for entry in self.stream.entries[-1:] if entry.kind == "reconciled"]
-        notes += [entry.payload["why"] for entry in self.stream.entries[-1:] if entry.kind == "void"]
-        return await asking.open_request(
-            self.site, self.stream, effects.doubt(self.intent, " ".join([why, *notes]))
+        return len(self.stream.all("intent", "retry", after=start)) - len(
+            self.stream.all("error", after=start)
         )
 
-    async def _follow_person(self, asked: asking.Asked) -> Entry:
-        if asked.state == "open":
-            raise asked.waiting()
-        if asked.last.facts.get("retry"):
-            return await self._attempt_again(by="person")
-        if asked.state == "rejected":
-            return await self.settle(
-                Result("refused", f"Error: it did not happen. {asked.refusal()}"), by="person"
-            )
-        value = asked.happened
-        # A worker that lacked the code may have recorded it unchecked.
-        if problem := self.misfit(value):
-            await self.site.commit(
-                [late.settled(asked.request, f"The result given was unusable: {problem}.")], self.stream
-            )
-            raise Moved
-        return await self.settle(Result.of(value), by="person")
+    def tries_left(self) -> bool:
+        failures = len(self.stream.all("error", after=self._round()))
+        return failures <= self.retries and self._crashes() <= MAX_CRASHES
+
+    async def may_repeat(self) -> bool:
+        """Whether another attempt needs nobody's word."""
+        if "once" in (self.intent.facts["effect"], self.effect):
+            return False
+        if self.key_ttl is None or not self.changes_world:
+            return True
+        return (await self.site.ledger.now() - self.intent.at).total_seconds() < self.key_ttl
 
     def misfit(self, result: Stored) -> str | None:
         """Why a step could not write this result, if it could not."""

@@ -17,7 +17,7 @@ from perdure.context.conversation import Conversation
 from perdure.context.parts import Part
 from perdure.context.rebuild import Material, Source
 from perdure.definitions import Agent
-from perdure.store import briefs, effects, partitions, payloads, requests
+from perdure.store import briefs, effects, footing, partitions, payloads, requests
 from perdure.store.effects import Effect
 from perdure.store.entries import Draft, Entry
 
@@ -123,6 +123,9 @@ async def _add_effects(site: Site, brief: Brief, before: dict[str, Any], steps: 
         # An item's agent has no use for what its thousands of siblings did.
         standing = await effects.rolled_back(site.ledger)
         found += [each for each in standing if not site.scope or each.intent.step in steps]
+        # An agent that is told of its own earlier call may go on from it, and never make it again.
+        own = [each for each in standing if each.intent.step == site.path]
+        brief.entries += footing.keeping(site.draft("kept"), own)
     older = set(before.get("doubts", ())) - {effect.intent.seq for effect in found}
     found = [await effects.of_intent(site.ledger, seq) for seq in sorted(older)] + found
     doubts = brief.carried["doubts"] = []

@@ -1,18 +1,17 @@
 """Everything that must hold before a tool or step may start: constraints, checks, consent and approval."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-from perdure.activities import asking, basis, calling, constraints, gate, guarding, limits, repeats
+from perdure.activities import asking, basis, calling, constraints, gate, guarding, hooks, limits, repeats
 from perdure.activities.attempts import Invocation
 from perdure.activities.repeats import Repeats
 from perdure.activities.site import Site
 from perdure.definitions import Action
-from perdure.store import payloads
+from perdure.store import footing, payloads
 from perdure.store.database import HasRelatives, Moved
 from perdure.store.entries import Draft, Entry, Stream
+from perdure.store.ledger import Ledger
 from perdure.values import Stored
 
 
@@ -41,6 +40,7 @@ def invocation(site: Site, stream: Stream, action: Action, arguments: Stored) ->
         action.key_ttl,
         action.reconcile,
         action.result,
+        gated=action.approval is True,
     )
 
 
@@ -63,49 +63,74 @@ async def begin(
         return await _simulate(call)
     if action.changes_world or action.approval:
         await guarding.guard(site, stream)
-    asks = bool(stream.last("request", after=after)) or await _needs_approval(call, action)
+    request = stream.last("request", after=after)
+    # A request that only seeks consent to a repeat has no point once the earlier effect is gone.
+    gated = bool(request and not request.facts.get("consent"))
+    doubt = ""
+    if not request:
+        gated, doubt = await _needs_approval(call, action)
+    asks = gated or bool(request)
     known = Repeats()
     if action.changes_world:
         with_relatives = asks or bool(site.ref.epoch or site.runtime.forked.get(site.ref.run))
         known = await repeats.find(call, with_relatives)
     earlier = known.earlier
-    if not (asks or earlier):
-        return await _unasked(call, known)
+    if not (gated or earlier):
+        if request and not await _consent_is_moot(call, action, after):
+            gated = True
+        else:
+            return await _unasked(call, known)
 
     shown = {"description": action.description, "compressed": compressed} | known.shown()
-    facts = {"repeats": known.own.intent.seq} if known.own else {}
+    if doubt:
+        shown["why"] = f"{doubt} {shown.get('why', '')}".strip()
+    facts = ({"repeats": known.own.intent.seq} if known.own else {}) | ({} if gated else {"consent": True})
     arguments = await _for_approval(call)
     question = gate.Question(
         "approval", action.name, arguments, action.roles, action.expires, facts, shown, repeats=known.keys
     )
     ruling = await (gate.require if call.resumable else gate.seek)(site, stream, question, after)
     if ruling.approved:
-        also = partial(repeats.require_no_more, call, known) if action.changes_world else None
-        return await call.attempt(partial(gate.use, site, stream, ruling, also=also), **known.facts())
+
+        async def prepare(ledger: Ledger) -> list[Draft]:
+            if action.changes_world:
+                await repeats.require_no_more(call, known, ledger)
+            return await gate.spending(site, ruling, ledger)
+
+        return await call.attempt(prepare, gated=True, **known.facts())
     if ruling.changes:
         text = "Not run: the approval is void, because what it covered has changed.\n"
         text += basis.in_words(ruling.changes) + "\nIf the call is still right, make it again to ask anew."
         return Stopped("void", text, ruling.entries)
-    text = f"Not run. {ruling.asked.refusal()}"
+    text, keeping = f"Not run. {ruling.asked.refusal()}", []
+    if earlier and ruling.asked.state == "rejected":
+        keeping = footing.keeping(call.draft("kept", {}), [earlier])
     if earlier and earlier.status == "happened" and ruling.asked.state == "rejected":
         if call.resumable and earlier.intent.value.same(call.arguments):
-            return Stopped("kept", earlier.value, [])
+            return Stopped("kept", earlier.value, keeping)
         text += f" The earlier call still stands. It gave: {payloads.as_text(earlier.result)}"
-    return Stopped("rejected", text, [], ruling.asked)
+    return Stopped("rejected", text, keeping, ruling.asked)
+
+
+async def _consent_is_moot(call: Invocation, action: Action, after: int) -> bool:
+    """Withdraws a request for consent that nobody has decided, unless the call now needs approval anyway."""
+    asked = await asking.look(call.site, call.stream, after)
+    if asked is None or asked.state not in ("open", "void") or (await _needs_approval(call, action))[0]:
+        return False
+    if void := call.stream.withdrawal("the earlier call no longer stands", call.site.ref.epoch):
+        await call.site.commit(void, call.stream)
+    return True
 
 
 async def _unasked(call: Invocation, known: Repeats) -> Entry:
-    site = call.site
-
-    async def commit(drafts: Sequence[Draft]) -> None:
-        async with site.ledger.locked() as ledger:
-            await repeats.require_no_more(call, known, ledger)
-            await site.commit(drafts, call.stream, ledger)
+    async def prepare(ledger: Ledger) -> list[Draft]:
+        await repeats.require_no_more(call, known, ledger)
+        return []
 
     try:
-        return await call.attempt(None if known.theirs is None else commit, **known.facts())
+        return await call.attempt(None if known.theirs is None else prepare, **known.facts())
     except HasRelatives:
-        site.runtime.forked.put(site.ref.run, True)
+        call.site.runtime.forked.put(call.site.ref.run, True)
         raise Moved from None
 
 
@@ -117,13 +142,14 @@ async def _for_approval(call: Invocation) -> Stored:
     return call.site.approved_arguments({name: reads[name] for name in call.arguments.data})
 
 
-async def _needs_approval(call: Invocation, action: Action) -> bool:
+async def _needs_approval(call: Invocation, action: Action) -> tuple[bool, str]:
+    """Whether it does, and the reason if that is only because its predicate failed."""
     if not action.approval or action.approval is True:
-        return bool(action.approval)
-    hook = await calling.make_call(call.site, action.approval, call.site.key())
-    result = await calling.perform(action.approval, call.values(), hook, action.timeout)
-    # A predicate that fails has not said that approval is needless.
-    return result.outcome != "ok" or result.value not in (False, 0)
+        return bool(action.approval), ""
+    result = await hooks.run(call.site, action.approval, call.values(), action.timeout)
+    if result.outcome != "ok":
+        return True, f"The predicate that says whether this needs approval failed. {result.value}"
+    return result.value not in (False, 0), ""
 
 
 async def _simulate(call: Invocation) -> Stopped:

@@ -6,11 +6,8 @@ from perdure.definitions import Wait
 from perdure.messages.calls import Outcome
 from perdure.messages.positions import frames
 from perdure.store.entries import Entry, Stream
+from perdure.store.history import event_topic
 from perdure.values import Misfit, Stored
-
-
-def topic(name: str) -> str:
-    return f"event:{name}"
 
 
 def _taken(name: str) -> str:
@@ -22,7 +19,11 @@ async def _oldest(site: Site, name: str) -> Entry | None:
     taken = await site.ledger.latest(_taken(name), bodies=False)
     after = taken[0].facts["event"] if taken else 0
     return next(
-        (e for e in await site.ledger.about(topic(name), after=after, bodies=False) if e.kind == "event"),
+        (
+            e
+            for e in await site.ledger.about(event_topic(name), after=after, bodies=False)
+            if e.kind == "event"
+        ),
         None,
     )
 

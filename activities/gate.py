@@ -1,6 +1,6 @@
 """Bound decisions. An approval covers exactly what was shown, is rechecked once, and is used once."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -91,22 +91,18 @@ async def require(site: Site, stream: Stream, question: Question, after: int = 0
     return ruling
 
 
-async def use(
-    site: Site,
-    stream: Stream,
-    ruling: Ruling,
-    drafts: Sequence[Draft],
-    also: Callable[[Ledger], Awaitable[None]] | None = None,
-) -> list[Entry]:
-    """Spend an approval, in one transaction with what it allows. `also` may raise, to prevent both."""
-    request = ruling.asked.request
+async def use(site: Site, stream: Stream, ruling: Ruling, drafts: Sequence[Draft]) -> list[Entry]:
+    """Spend an approval, in one transaction with what it allows."""
     async with site.ledger.locked() as ledger:
-        if await basis.differences(site, request.payload, ledger):
-            raise Moved
-        if also:
-            await also(ledger)
-        used = request.follow("used", {"request": ruling.asked.id})
-        return await site.commit([*ruling.entries, used, *drafts], stream, ledger)
+        return await site.commit([*await spending(site, ruling, ledger), *drafts], stream, ledger)
+
+
+async def spending(site: Site, ruling: Ruling, ledger: Ledger) -> list[Draft]:
+    """The entries that spend an approval. They must be committed in the transaction of `ledger`."""
+    request = ruling.asked.request
+    if await basis.differences(site, request.payload, ledger):
+        raise Moved
+    return [*ruling.entries, request.follow("used", {"request": ruling.asked.id})]
 
 
 async def _ask(site: Site, stream: Stream, question: Question, changes: list[dict[str, Any]]) -> NoReturn:

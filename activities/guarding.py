@@ -1,4 +1,4 @@
-"""What must still hold before an effect or an approval: conflicts, checks and approvals."""
+"""What must still hold before an effect or an approval: conflicts, undos, checks and approvals."""
 
 from perdure.activities import asking, checks
 from perdure.activities.approvals import holding
@@ -9,8 +9,7 @@ from perdure.store.entries import Stream
 async def guard(site: Site, own: Stream) -> None:
     """Returns if the step may go on. Otherwise the run waits for a person, or ends."""
     try:
-        if await site.tail.about(site.ledger, "conflict"):
-            await asking.hold_for_conflicts(site)
+        await hold_for_repairs(site)
         await checks.uphold_earlier(site)
         await holding.hold(site)
     except Answer as answer:
@@ -19,3 +18,11 @@ async def guard(site: Site, own: Stream) -> None:
         if answer.outcome.state == "wait" and (void := own.withdrawal(why, site.ref.epoch)):
             await site.commit(void, own)
         raise
+
+
+async def hold_for_repairs(site: Site) -> None:
+    """Returns if no conflict is open, and nothing that the run rests on is undone or to be undone."""
+    if await site.tail.about(site.ledger, "conflict"):
+        await asking.hold_for_conflicts(site)
+    if site.may_have_debts:
+        await asking.hold_for_undos(site)

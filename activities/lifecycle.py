@@ -8,7 +8,7 @@ from perdure.activities.site import Answer, Site
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.messages.calls import INLINE_BYTES, Close, Closed, Open, Opened, Outcome, Ref
 from perdure.messages.positions import split_workflow_id
-from perdure.store import partitions, payloads, rewind, runs
+from perdure.store import debts, effects, footing, partitions, payloads, runs
 from perdure.store.database import Moved, Superseded
 from perdure.store.entries import RUN, Draft, Entry, Stream
 from perdure.store.ledger import Ledger
@@ -39,14 +39,15 @@ async def open_run(runtime: Runtime, message: Any) -> Opened:
         ref=ref.but(driver=driver.seq),
         plan=pinned.plan,
         cancelling=run.cancelling,
-        undoing=bool(rewind.awaiting_undo(story)),
+        undoing=not fresh and await _waits_for_undos(ledger, story),
         vm_task_queue=settings.vm_task_queue,
         vm_heartbeat_seconds=settings.vm_heartbeat_seconds,
         searchable=runtime.searchable,
         history_events=settings.history_events,
     )
-    if ending := rewind.winding_down(story):
-        opened.ending = Close(ref=ref, message=ending.payload, **ending.facts)
+    if (ending := debts.winding_down(story)) and not run.cancelling:
+        status, entry = ending.facts["status"], ending.facts["entry"]
+        opened.ending = Close(ref=ref, status=status, message=ending.payload, entry=entry)
     elif run.epoch and not run.cancelling:
         try:
             opened.ending = await corrections.validate(Site(runtime, pinned, ref))
@@ -58,6 +59,11 @@ async def open_run(runtime: Runtime, message: Any) -> Opened:
     if not fresh or run.head > 1:
         opened.progress = await progress.load(ledger, pinned.plan)
     return opened
+
+
+async def _waits_for_undos(ledger: Ledger, story: Stream) -> bool:
+    owes = debts.older_asks(story) or await debts.open_seqs(ledger, limit=1)
+    return bool(owes or await footing.obstacle(ledger))
 
 
 async def _find_or_create(
@@ -125,8 +131,9 @@ async def _start(runtime: Runtime, run: runs.Run, ledger: Ledger, story: Stream,
 
 async def _clear_blocks(ledger: Ledger) -> None:
     """A new execution finds out for itself what is still blocked."""
-    if stale := [entry.follow("continued") for entry in await runs.waits(ledger) if entry.kind == "blocked"]:
-        await ledger.append(stale)
+    blocks = [e for e in await runs.waits(ledger) if e.kind == "blocked" and effects.UNDO not in e.position]
+    if blocks:
+        await ledger.append([entry.follow("continued") for entry in blocks])
 
 
 async def note(site: Site) -> Outcome:
@@ -144,7 +151,7 @@ async def close_run(runtime: Runtime, message: Any) -> Closed:
         faults.reach("before_close", ref)
         await runs.end(pinned.ledger, request.status, outcome, ref.epoch)
     except (Superseded, NotFound):
-        # Already closed by an earlier attempt, or rolled back meanwhile: opening it again tells which.
+        # Closed by an earlier attempt, or rolled back, cancelled or undone meanwhile: opening it tells which.
         return Closed(status="failed", reopened=True)
     return _closed(request.status, outcome.data)
 

@@ -8,6 +8,7 @@ from perdure.activities import (
     constraints,
     extensions,
     faults,
+    guarding,
     limits,
     prompting,
     provider,
@@ -45,6 +46,7 @@ async def model(site: Site) -> Outcome:
     if any(call.via == "vm" for call in calls) and site.plan.sandboxes[site.node.sandbox or ""].spec.get(
         "allow"
     ):
+        await guarding.hold_for_repairs(site)
         await holding.hold(site)
     for index, call in enumerate(calls):
         if call.via == "vm":

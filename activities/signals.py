@@ -5,16 +5,17 @@ from uuid import UUID
 
 from pydantic import ValidationError
 
-from perdure.activities import events, faults
+from perdure.activities import faults, waking
 from perdure.activities.runtime import Pinned, Runtime
 from perdure.definitions import Pipeline, Step, Wait
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.messages.calls import STORED, Delivery, Receipt, Ref
 from perdure.messages.positions import frames, split_path
 from perdure.messages.signals import RELOAD, WAKE, Decision, Event
-from perdure.store import payloads, requests, runs
+from perdure.store import decisions, effects, outside, payloads, requests, runs
 from perdure.store.database import Erased, Moved
-from perdure.store.entries import Draft
+from perdure.store.entries import Draft, Entry
+from perdure.store.history import event_topic
 from perdure.store.requests import Request
 from perdure.values import Contract, Misfit, Stored, problems
 from perdure.values.masking import has_secrets
@@ -106,17 +107,11 @@ async def _decide(
         happened = _resolution(
             runtime, await requests.find(runtime.database, ref.tenant, decision.id), ref, happened
         )
-    async with pinned.ledger.locked() as ledger:
-        request = await requests.decide(ledger, decision, mark, happened)
-        ends = request.kind == "conflict" and decision.decision == "reject"
-        if ends and not (await runs.current(ledger)).ended:
-            outcome = {
-                "message": "A conflict was rejected.",
-                "detail": f"By {decision.by}. {decision.reason}".strip(),
-            }
-            await runs.end(ledger, "rejected", outcome, None)
-    faults.reach("after_decision", ref, request.entry.facts.get("tool", ""))
-    return Receipt(wake=RELOAD if ends else request.id, request=True)
+    decided = await decisions.record(pinned.ledger, decision, mark, happened)
+    faults.reach("after_decision", ref, decided.request.entry.facts.get("tool", ""))
+    if decided.moves_debts:
+        await waking.debts(runtime, pinned.ledger)
+    return Receipt(wake=RELOAD if decided.ends_run else decided.request.id, request=True)
 
 
 def _resolution(runtime: Runtime, request: Request, ref: Ref, happened: Stored) -> Stored:
@@ -139,28 +134,40 @@ def _admitted(contract: Contract | None, value: Stored, what: str) -> Stored:
 
 
 async def _event(runtime: Runtime, pinned: Pinned, event: Event, exact: Any, mark: str) -> Receipt:
-    contract, what = await _type_of_event(runtime, pinned, event)
+    is_wait = split_path(event.name)[0] in pinned.plan.steps
+    intent = None if is_wait else await effects.with_key(pinned.ledger, event.name)
+    contract, what = _type_of_event(runtime, pinned, event, intent)
     value = _admitted(contract, Stored(event.value, exact), what)
-    ledger = pinned.ledger
-    identity = ledger.digest([event.name, event.id]) if event.id else mark
-    stream = await ledger.stream(f"!event:{identity}")
-    if not any(entry.facts["signal"] == mark for entry in stream):
+    identity = pinned.ledger.digest([event.name, event.id]) if event.id else mark
+    answers = intent if intent and intent.topic == "effect" and intent.seq > pinned.inherited else None
+    async with pinned.ledger.locked() as ledger:
+        stream = await ledger.stream(f"!event:{identity}")
         kind = "event_repeated" if stream.entries else "event"
-        draft = Draft(kind, stream.position, {"signal": mark}, value, topic=events.topic(event.name))
-        await ledger.append([draft], onto=stream)
+        draft = Draft(kind, stream.position, {"signal": mark}, value, topic=event_topic(event.name))
+        effect, call = await effects.of_call(ledger, answers) if answers else (None, None)
+        if any(entry.facts["signal"] == mark for entry in stream):
+            pass
+        elif effect and call and kind == "event":
+            await outside.record(ledger, effect, call, draft)
+        else:
+            await ledger.append([draft])
+    # Also for a signal that was recorded before, since its worker may have died just then.
+    if effect and effect.debt.last:
+        await waking.debts(runtime, pinned.ledger)
     # A call that is in doubt sleeps on its request, not on its key.
-    return Receipt(wake=event.name if split_path(event.name)[0] in pinned.plan.steps else WAKE)
+    return Receipt(wake=event.name if is_wait else WAKE)
 
 
-async def _type_of_event(runtime: Runtime, pinned: Pinned, event: Event) -> tuple[Contract | None, str]:
+def _type_of_event(
+    runtime: Runtime, pinned: Pinned, event: Event, intent: Entry | None
+) -> tuple[Contract | None, str]:
     """The type that its value must have, if this worker knows one, and the start of a refusal."""
     pipeline = runtime.app.pipelines.get(pinned.plan.pipeline)
     code = pipeline.code if pipeline else {}
     waits = {name: node for name, node in pinned.plan.steps.items() if node.kind == "wait" and node.gives}
     name, scope = split_path(event.name)
     if name not in waits:
-        plain = event.name.isascii() and event.name.isprintable()
-        if plain and (intent := await pinned.ledger.with_key(event.name)):
+        if intent:
             step = code.get(split_path(intent.step or "")[0])
             typed = isinstance(step, Step) and step.name == intent.facts["tool"]
             return (step.result if step and typed else None), f"The value does not fit the step {intent.step}"

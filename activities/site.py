@@ -50,17 +50,24 @@ class Site:
         self.tail = tail or runtime.tail(ref)
         # What this activity has appended, at this position or another.
         self.committed: list[Entry] = []
+        # An undo is fenced by its position alone, so that no rollback or ending can stop it.
+        self.undoing = False
 
     def at(self, path: str) -> "Site":
         """Another step of the same run."""
         other = Site(self.runtime, self.run, self.ref.but(path=path, turn=None, index=None), self.tail)
-        other.committed = self.committed
+        other.committed, other.undoing = self.committed, self.undoing
         return other
 
     @property
     def cache_key(self) -> tuple[str, int, str]:
         """Names this step's entry in the worker's caches."""
         return self.ref.run, self.ref.epoch, self.path
+
+    @property
+    def may_have_debts(self) -> bool:
+        """Only a run that was rolled back, retried or forked can be under way after an undo was asked for."""
+        return bool(self.ref.epoch or self.ref.since or self.runtime.forked.get(self.ref.run))
 
     @property
     def node(self) -> Node:
@@ -111,7 +118,7 @@ class Site:
     ) -> list[Entry]:
         """Append, if the run is still in this epoch and nobody has written to `onto` meanwhile."""
         entries = await (ledger or self.ledger).append(
-            drafts, epoch=self.ref.epoch, onto=onto, clock=self.ref.clock
+            drafts, epoch=None if self.undoing else self.ref.epoch, onto=onto, clock=self.ref.clock
         )
         self.clock = entries[-1].seq
         self.committed += entries

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from perdure.activities import clearance, gate, guarding
+from perdure.activities import clearance, gate, guarding, recovery
 from perdure.activities.approvals import holding
 from perdure.activities.attempts import Invocation
 from perdure.activities.large_values import off_loop
 from perdure.activities.site import Site
 from perdure.definitions import Step
 from perdure.messages.calls import Outcome
+from perdure.protocol.calls import State
 from perdure.store.entries import Draft, Entry
 from perdure.values import Misfit, Stored
 
@@ -51,7 +52,10 @@ async def _advance(call: Invocation, code: Step) -> Entry:
     site, stream = call.site, call.stream
     last = stream.last("intent", "retry", "error")
     if last and not last.facts.get("final"):
-        return await call.recover()
+        return await recovery.recover(call)
+    if stream.last("intent") and (await call.history()).state is State.HAPPENED:
+        # Its success came in after it had been given up.
+        return await recovery.recover(call)
     if last and last.seq > site.ref.since:
         return last
     # After `perdure retry` a step that definitely did not happen is cleared anew, approval included.

@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import replace
 
-from perdure.activities import builtins, calling, clearance, extensions, limits
+from perdure.activities import builtins, calling, clearance, extensions, limits, recovery
 from perdure.activities.asked_call import AskedCall
 from perdure.activities.attempts import Invocation
 from perdure.activities.site import Site, blocked
@@ -48,7 +48,7 @@ async def _users_tool(asked: AskedCall, code: Tool) -> Outcome:
     for watch in extensions.hooks(site, site.code(Agent), "watch"):
         await watch(asked, call)
     if intent:
-        await call.recover()
+        await recovery.recover(call)
         return Outcome()
     if code.changes_world and not stream.entries and (reminder := await _forgotten(asked, call)):
         return await asked.complete(reminder, outcome="reminded")

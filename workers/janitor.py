@@ -19,10 +19,11 @@ from perdure.activities.runtime import Runtime, logger
 from perdure.client.link import Link
 from perdure.client.temporal import reaching
 from perdure.errors import Unavailable
+from perdure.messages.debts import debt_workflow_id
 from perdure.messages.positions import workflow_id
 from perdure.messages.residents import resident_workflow_id
 from perdure.messages.signals import RELOAD
-from perdure.store import residents, runs
+from perdure.store import debts, residents, runs
 from perdure.store.entries import RUN
 
 # Soon, because a worker may not live long.
@@ -103,7 +104,22 @@ async def _overdue_residents(runtime: Runtime, seconds: float) -> list[tuple[str
     return [("resident", each.name, partial(visit, each)) for each in overdue]
 
 
-SWEEPS: list[Sweep] = [_quiet_runs, _overdue_residents]
+async def _neglected_debts(runtime: Runtime, seconds: float) -> list[tuple[str, str, Visit]]:
+    link = Link(runtime.settings, runtime.database, runtime.temporal)
+
+    async def visit(run: runs.Run) -> bool:
+        found = await _describe(runtime, debt_workflow_id(str(run.uid)))
+        unaware = found is None or found.close_time is not None or _idle(found)
+        if unaware:
+            await link.pay_debts(run)
+        return unaware
+
+    neglected = await debts.neglected(runtime.database, runtime.settings.task_queue, seconds)
+    owing = [await runs.by_uid(runtime.database, tenant, uid) for tenant, uid in neglected]
+    return [("debts of the run", run.id, partial(visit, run)) for run in owing]
+
+
+SWEEPS: list[Sweep] = [_quiet_runs, _neglected_debts, _overdue_residents]
 
 
 async def _describe(runtime: Runtime, workflow: str) -> WorkflowExecutionDescription | None:

@@ -1,4 +1,4 @@
-"""Runs undo hooks, newest effect first."""
+"""Has a run wait for its undos, which `workflows.debts` makes."""
 
 from perdure.messages.calls import Activity
 from perdure.workflows.execution import Halt
@@ -12,5 +12,6 @@ async def compensate(settler: Settler, ending: Halt | None) -> None:
     if ending:
         asking = start.but(text=ending.status, why=ending.message, index=ending.entry)
     while due := (await settler.settle(Activity.UNDOABLE, asking, "find effects", local=True)).tasks:
+        # Only histories from release 0.1.0 list tasks. They must still replay.
         for seq, tool in due:
             await settler.settle(Activity.UNDO, start.but(index=seq), f"undo {tool}", local=False)

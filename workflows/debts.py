@@ -9,7 +9,7 @@ from typing import Any
 from temporalio import workflow
 
 from perdure.messages.calls import HEARTBEAT_TIMEOUT, WORKFLOW_TASK_TIMEOUT
-from perdure.messages.debts import DEBT_WORKFLOW, PAY_ACTIVITY, Paid, Pay
+from perdure.messages.debts import DEBT_WORKFLOW, DebtActivity, Paid, Pay
 from perdure.messages.signals import WAKE
 from perdure.workflows.execution import ACTIVITY_OPTIONS, wait_for
 
@@ -35,10 +35,13 @@ class DebtWorkflow:
                 self._woken = False
             paid = Paid.model_validate(
                 await workflow.execute_activity(
-                    PAY_ACTIVITY, request.pack(), heartbeat_timeout=HEARTBEAT_TIMEOUT, **ACTIVITY_OPTIONS
+                    DebtActivity.PAY.value,
+                    request.pack(),
+                    heartbeat_timeout=HEARTBEAT_TIMEOUT,
+                    **ACTIVITY_OPTIONS,
                 )
             )
-            request = request.but(before=paid.before)
+            request = request.but(before=paid.before, head=paid.head)
             if paid.seconds:
                 await wait_for(lambda: self._woken, paid.seconds, "an undo")
             elif paid.before is None and not self._woken:

@@ -30,7 +30,9 @@ _MOST_AT_ONCE = 500
 async def before_wait(site: Site) -> None:
     """Called before a wait is recorded, so that whoever sees the wait sees it after the look."""
     # A VM worker has no app code to read with.
-    if site.plan.pipeline not in site.runtime.app.pipelines or not (approvals := await given.covering(site)):
+    if site.undoing or site.plan.pipeline not in site.runtime.app.pipelines:
+        return
+    if not (approvals := await given.covering(site)):
         return
     known = await given.waits_since(site, approvals)
     for each in approvals:

@@ -12,7 +12,8 @@ from perdure.activities.runtime import Recent
 from perdure.activities.site import Site
 from perdure.activities.vm import losses, repeats
 from perdure.errors import Forbidden, NotFound, Unavailable
-from perdure.store import effects, vms
+from perdure.store import effects, footing, outages, outside, vms
+from perdure.store.database import ConflictIsOpen
 from perdure.store.entries import Draft
 from perdure.store.ledger import Ledger
 from perdure.vmhost.egress import EgressRequest, Outcome
@@ -93,10 +94,18 @@ class LedgerEgress:
                 raise Forbidden("This VM was superseded.")
             if (await ledger.stream(_position(request))).last("intent"):
                 return
+            if site.may_have_debts and (obstacle := await footing.obstacle(ledger, lock=True)):
+                raise Forbidden(obstacle.text)
             verdict = await repeats.judge(ledger, site, _sandbox(request.vm), _shown(request))
             if not verdict.refusal:
                 intent = self._draft(request, "intent", facts | verdict.facts, _shown(request))
-                await ledger.append([*verdict.entries, replace(intent, topic="effect")], epoch=site.ref.epoch)
+                drafts = [*verdict.entries, replace(intent, topic="effect")]
+                try:
+                    await ledger.append(drafts, epoch=site.ref.epoch)
+                except ConflictIsOpen:
+                    raise Forbidden(
+                        "The run starts no effect until a person has settled a conflict."
+                    ) from None
         # Outside the transaction, which may have asked a person.
         if verdict.refusal:
             raise Forbidden(verdict.refusal)
@@ -108,8 +117,12 @@ class LedgerEgress:
         attempt = (await ledger.stream(site.position)).last("intent", "retry", "rewound")
         return not request.command or attempt is None or attempt.facts.get("host") == self.host
 
-    @_patient
     async def complete(self, request: EgressRequest, outcome: Outcome) -> None:
+        """The answer exists only in this process, so it waits for the database however long that takes."""
+        what = f"The answer to a request from {request.vm}"
+        await outages.outlast(lambda: self._complete(request, outcome), what)
+
+    async def _complete(self, request: EgressRequest, outcome: Outcome) -> None:
         site = self._site(request.vm)
         draft = self._draft(request, "completion", {}, asdict(outcome))
         async with site.ledger.locked() as ledger:
@@ -124,8 +137,12 @@ class LedgerEgress:
             else:
                 news = replace(draft, facts=draft.facts | facts, position=effects.aftermath(intent))
             known = await ledger.at([draft.position, news.position], undone=True, bodies=False)
-            if all(entry.kind != news.kind for entry in known):
+            if any(entry.kind == news.kind for entry in known):
+                return
+            if news.kind == "request":
                 await ledger.append([news])
+            else:
+                await outside.record(ledger, *await effects.of_call(ledger, intent), news)
 
 
 def _position(request: EgressRequest) -> str:

@@ -1,5 +1,6 @@
 """The Python client, and the records that it returns."""
 
+from perdure.client.auditing import Audit, AuditFault
 from perdure.client.core import Client, connect
 from perdure.client.erasing import Erasure
 from perdure.client.governance import Tenant, Usage
@@ -32,6 +33,8 @@ from perdure.client.run import RunHandle
 from perdure.store.tenants import Limits
 
 __all__ = [
+    "Audit",
+    "AuditFault",
     "Checkpoint",
     "Client",
     "Commitment",

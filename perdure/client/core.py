@@ -1,5 +1,6 @@
 """The client: starts runs, lists them, and decides requests. It needs no app code."""
 
+import contextlib
 import getpass
 import uuid
 from collections.abc import Collection
@@ -8,7 +9,7 @@ from typing import Any, Self
 from pydantic import ValidationError
 from temporalio.client import Client as Temporal
 
-from perdure.client import checking, describing
+from perdure.client import auditing, checking, describing
 from perdure.client import residents as housing
 from perdure.client.governance import Governance
 from perdure.client.link import Link, new_nonce
@@ -18,11 +19,11 @@ from perdure.client.records import Request, RunSummary, Sent, Vm
 from perdure.client.run import RunHandle
 from perdure.definitions import Pipeline
 from perdure.definitions.options import is_name
-from perdure.errors import Forbidden, InvalidInput, NotFound
+from perdure.errors import Forbidden, InvalidInput, NotFound, Unavailable
 from perdure.messages.positions import DEFAULT_TENANT, check_tenant, workflow_id
-from perdure.messages.signals import WAKE, Decision, Verdict
+from perdure.messages.signals import RELOAD, WAKE, Decision, Verdict
 from perdure.settings import Settings
-from perdure.store import Database, catalog, requests, runs, vms
+from perdure.store import Database, catalog, decisions, requests, runs, vms
 from perdure.store.entries import RUN
 from perdure.store.ledger import Ledger
 from perdure.store.schema import check_schema
@@ -166,6 +167,12 @@ class Client(Governance):
             self._database, self.tenant, await requests.find(self._database, self.tenant, id)
         )
 
+    async def audit(self, id: str | None = None) -> auditing.Audit:
+        """Check a run's ledger, or each of the tenant's, against the guarantees."""
+        if id is not None:
+            workflow_id(self.tenant, id)
+        return await auditing.audit(self._database, self.tenant, id)
+
     async def vms(self, *, after: str = "", limit: int = checking.MAX_PAGE) -> list[Vm]:
         """The tenant's VMs. For the next page, pass the last one's `id` as `after`."""
         return [
@@ -199,7 +206,10 @@ class Client(Governance):
         roles: Collection[str] | None = None,
         wait: float = DECISION_WAIT,
     ) -> Sent:
-        """An agent is told the reason and goes on; a step ends the run. In doubt: "it did not happen"."""
+        """An agent is told the reason and goes on; a step ends the run.
+
+        For a call in doubt it means "it did not happen". A failed undo is written off.
+        """
         return await self._decide(request, "reject", by, roles, wait, reason=reason)
 
     async def resolve(
@@ -213,7 +223,10 @@ class Client(Governance):
         roles: Collection[str] | None = None,
         wait: float = DECISION_WAIT,
     ) -> Sent:
-        """Give a call's result or a question's answer as `happened`, or have a call in doubt made again."""
+        """Give a call's result or a question's answer as `happened`, or have a call made again.
+
+        For a failed undo, `happened` says that it was undone by hand.
+        """
         said = {} if happened is ... else {"happened": happened}
         return await self._decide(request, "resolve", by, roles, wait, reason=reason, retry=retry, **said)
 
@@ -251,9 +264,13 @@ class Client(Governance):
         if run.ended:
             # What is left in doubt outlives the workflow, so nobody waits to be told.
             checking.by_schema(schema, happened, f"The result does not fit {request.entry.facts.get('tool')}")
-            await requests.decide(ledger, decision, nonce, happened)
-            if not (await runs.current(ledger)).ended:
-                await self._link.drive(run, signal=WAKE)
+            decided = await decisions.record(ledger, decision, nonce, happened)
+            if decided.moves_debts:
+                # The decision stands either way, and a worker's sweep finds the debt.
+                with contextlib.suppress(Unavailable):
+                    await self._link.pay_debts(run)
+            if decided.ends_run or not (await runs.current(ledger)).ended:
+                await self._link.drive(run, signal=RELOAD if decided.ends_run else WAKE)
             return Sent(run=run.id, recorded=True)
         body = decision.model_dump(exclude_unset=True)
         recorded = await self._link.signal(

@@ -1,7 +1,7 @@
-"""A request as people see it: what was recorded, and what the run's relatives have done since."""
+"""Requests and effects as people see them: what was recorded, and what relatives have done since."""
 
 from perdure.client.records import Effect, Request, RunDetails
-from perdure.store import Database, effects, relatives, requests, runs
+from perdure.store import Database, debts, effects, footing, relatives, requests, runs
 from perdure.store.ledger import Ledger
 
 
@@ -9,15 +9,32 @@ async def request(database: Database, tenant: str, stored: requests.Request) -> 
     shown = Request.of(stored)
     if shown.repeats and "uid" in shown.repeats:
         shown.repeats = await relatives.looked_up(database, tenant, shown.repeats)
+    if (shown.kind, shown.status) == ("approval", "open") and (shown.relatives or stored.entry.epoch):
+        run = await runs.by_uid(database, tenant, stored.run)
+        if obstacle := await footing.obstacle(run.ledger(database)):
+            shown.why = f"{obstacle.text} {shown.why}".strip()
     return shown
 
 
 async def effects_of(ledger: Ledger) -> list[Effect]:
-    return [Effect(**effect.describe()) for effect in await effects.of_run(ledger)]
+    run, found = await runs.current(ledger), await effects.of_run(ledger)
+    resting = {
+        run_id: await footing.keys_rested_on(theirs, await theirs.about("effect", bodies=False))
+        for run_id, theirs in (await relatives.real(ledger)).items()
+    }
+    return [
+        Effect(
+            **each.describe(),
+            run=each.inherited_from or run.id,
+            shared_with=[id for id, keys in resting.items() if each.key in keys or id == each.inherited_from],
+        )
+        for each in found
+    ]
 
 
 async def add_effects(details: RunDetails, run: runs.Run, ledger: Ledger) -> None:
-    if run.epoch or run.status in ("cancelled", "failed", "rejected"):
-        left = [e for e in await effects.of_run(ledger) if e.stands and e.intent.seq > run.inherited]
+    details.debts = [Effect(**effect.describe()) for effect in await debts.open_effects(ledger)]
+    if run.epoch or details.debts or run.status in ("cancelled", "failed", "rejected"):
+        left = [e for e in await effects.of_run(ledger) if e.stands and not e.inherited_from]
         shown = [e for e in left if e.intent.undone or e.undo or run.status == "cancelled"]
         details.not_undone = [Effect(**effect.describe()) for effect in shown]

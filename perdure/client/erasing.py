@@ -39,6 +39,8 @@ class Erasure(BaseModel):
     forks: list[str]
     # The receipts of other runs, which went too because they repeated a memory of this one.
     caused: list[int]
+    # Undos that were still owed. Their effects' arguments are gone, so nobody will pay them.
+    debts: int = 0
 
 
 async def carry_out(link: Link, tenant: str, number: int, wait: float = ERASURE_WAIT) -> Erasure:

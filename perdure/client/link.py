@@ -14,7 +14,9 @@ from temporalio.service import RPCError
 from perdure.client.temporal import connect_temporal, reaching
 from perdure.errors import Conflict, error_from_code
 from perdure.messages.calls import INLINE_BYTES, STORED, WORKFLOW_TASK_TIMEOUT, Carry
+from perdure.messages.debts import DEBT_WORKFLOW, Pay, debt_workflow_id
 from perdure.messages.positions import workflow_id
+from perdure.messages.signals import WAKE
 from perdure.settings import Settings
 from perdure.store import Database, catalog, payloads, quotas
 from perdure.store.entries import Draft
@@ -81,6 +83,20 @@ class Link:
                 start_signal=signal,
                 start_signal_args=[] if body is ... else [body],
                 request_eager_start=signal is None,
+                priority=Priority(fairness_key=run.tenant),
+            )
+
+    async def pay_debts(self, run: Run) -> None:
+        """Have the workflow that pays the run's debts look at them."""
+        temporal = await self.temporal()
+        async with reaching(temporal):
+            await temporal.start_workflow(
+                DEBT_WORKFLOW,
+                Pay(tenant=run.tenant, run=str(run.uid)).pack(),
+                id=debt_workflow_id(str(run.uid)),
+                task_queue=run.task_queue,
+                task_timeout=WORKFLOW_TASK_TIMEOUT,
+                start_signal=WAKE,
                 priority=Priority(fairness_key=run.tenant),
             )
 

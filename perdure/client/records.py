@@ -11,8 +11,8 @@ from perdure.store import entries, requests, runs
 class Request(BaseModel):
     """Something that waits for a person.
 
-    `kind` is approval, check_failed or conflict (approve or reject it), or in_doubt, question or
-    stand_in (resolve or reject it). The fields from `arguments` on are exactly what a decision covers.
+    `kind` is approval, check_failed or conflict (approve or reject it), or in_doubt, undo_failed,
+    question or stand_in (resolve or reject it). A decision covers exactly the fields from `arguments` on.
     """
 
     id: str
@@ -107,8 +107,8 @@ class RunSummary(BaseModel):
 class Effect(BaseModel):
     """A call that could change the world.
 
-    `status` is happened, not_happened or in_doubt. `undo` is null until compensation reaches the call,
-    then done, failed, in_doubt or impossible.
+    `status` is happened, not_happened or in_doubt. `undo` is null unless its undo was asked for, and
+    then owed, in_doubt (also while it is under way), failed, done, written_off or impossible.
     """
 
     seq: int
@@ -122,6 +122,10 @@ class Effect(BaseModel):
     rolled_back: bool
     undo: str | None
     undo_note: str
+    # From `effects()`: the run that made it, which in a fork may be an ancestor, and the other runs of
+    # the family that have made it or go on from it.
+    run: str | None = None
+    shared_with: list[str] = []
 
 
 class RunDetails(RunSummary):
@@ -136,6 +140,8 @@ class RunDetails(RunSummary):
     refused: list[dict[str, Any]] = []
     # Effects that a rollback or a cancellation has left standing.
     not_undone: list[Effect] = []
+    # Effects whose undo is owed, and is neither paid nor written off.
+    debts: list[Effect] = []
     forked_from: str | None = None
     # What was dropped from values because no type declared it, such as a subclass's fields.
     lost: list[str] = []

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 
-from perdure.client import checking
+from perdure.client import auditing, checking
 from perdure.client.inspection import RunReader
 from perdure.client.link import new_nonce, require_open
 from perdure.client.records import ConstraintRecord, Effect, Sent
@@ -55,9 +55,13 @@ class RunHandle(RunReader):
         return run
 
     async def send(self, name: str, value: Any = None, *, id: str | None = None, wait: float = 10.0) -> Sent:
-        """Send an event to a `Wait` step, or the result of a call that finishes later, named by its key."""
+        """Send an event to a `Wait` step, or the result of a call that finishes later, named by its key.
+
+        A call's result is recorded whatever the run's status.
+        """
         run, ledger = await self._open()
-        require_open(run)
+        if run.ended and not (isinstance(name, str) and await effects.with_key(ledger, name)):
+            require_open(run)
         nonce = new_nonce()
         given = checking.stored(value, "The event's value", await self._event_schema(run, ledger, name))
         try:
@@ -79,7 +83,7 @@ class RunHandle(RunReader):
         described = await self._link.described(run)
         if not has_secrets(described) or not isinstance(name, str) or not name.isprintable():
             return {}
-        intent = await ledger.with_key(name)
+        intent = await effects.with_key(ledger, name)
         return (
             checking.result_schema(described, intent)
             if intent
@@ -87,10 +91,10 @@ class RunHandle(RunReader):
         )
 
     async def cancel(self, *, undo: bool = False, by: str | None = None) -> None:
-        """No call starts after this returns. With `undo`, the run's undo hooks run, newest effect first."""
+        """No call starts after this returns. With `undo`, the undo of each of the run's effects is owed."""
         temporal = await self._link.temporal()
-        run, ledger = await self._open()
-        await runs.cancel(ledger, by or getpass.getuser(), undo)
+        _, ledger = await self._open()
+        run = await runs.cancel(ledger, by or getpass.getuser(), undo)
         if not (await self._run()).ended:
             # A cancellation reaches no workflow that is just ending, or was cancelled before a rollback.
             await self._link.drive(run, signal=RELOAD if run.ended or run.epoch else None)
@@ -167,6 +171,10 @@ class RunHandle(RunReader):
                 (described or {}).get("partitions", {}).get(split_path(name)[0], {}).get("version", 1)
             )
         return corrected, versions
+
+    async def audit(self) -> auditing.Audit:
+        """Check the run's ledger against the guarantees."""
+        return await auditing.audit(self._link.database, self.tenant, self.id)
 
     async def constrain(
         self, text: str, *, agent: str | None = None, by: str | None = None

@@ -1,9 +1,14 @@
 """The workflow that pays a run's debts, and what it asks of its activity."""
 
+from enum import StrEnum
+
 from perdure.messages.plan import Message
 
 DEBT_WORKFLOW = "perdure.debts"
-PAY_ACTIVITY = "perdure.debts.pay"
+
+
+class DebtActivity(StrEnum):
+    PAY = "perdure.debts.pay"
 
 
 def debt_workflow_id(run_uid: str) -> str:
@@ -17,6 +22,8 @@ class Pay(Message):
     tenant: str
     run: str
     before: int | None = None
+    # Where the ledger ended as this round began.
+    head: int | None = None
     # Another round from the newest debt must follow this one.
     again: bool = False
 
@@ -25,4 +32,5 @@ class Paid(Message):
     """With `before`, there are older debts to look at. With `seconds`, one is to be looked at again then."""
 
     before: int | None = None
+    head: int | None = None
     seconds: float | None = None

@@ -3,14 +3,23 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
+from uuid import UUID
 
+from perdure.protocol.calls import State, Status
+from perdure.protocol.debts import Debt, Duty, Footing, duty, footing
 from perdure.store import payloads, requests
 from perdure.store.entries import Draft, Entry
+from perdure.store.history import CallHistory, DebtHistory, event_topic
 from perdure.store.ledger import Ledger
 from perdure.values import Stored
 
-Status = Literal["happened", "not_happened", "in_doubt"]
+UNDO = "!undo:"
+# An erased run has no key and no payloads, but its entries still say what it did.
+NO_KEY = bytes(32)
+_ANCESTORS = """SELECT e.seq, r.uid, r.id, r.key FROM ledger e, runs r
+    WHERE e.run = $1 AND e.position = '!run' AND e.kind = 'fork' AND r.uid = (e.facts->>'parent')::uuid
+    ORDER BY e.seq + 0"""
 
 
 def aftermath(intent: Entry) -> str:
@@ -19,29 +28,94 @@ def aftermath(intent: Entry) -> str:
 
 
 def undo_position(intent_seq: int) -> str:
-    return f"!undo:{intent_seq}"
+    return f"{UNDO}{intent_seq}"
+
+
+def debt_position(intent_seq: int) -> str:
+    """Apart from the undo's own position, where an entry would supersede an attempt under way."""
+    return f"!debt:{intent_seq}"
+
+
+def undone_by(intent: Entry) -> int | None:
+    """The effect that a call undoes, if the call is an undo."""
+    return int(intent.position.removeprefix(UNDO)) if intent.position.startswith(UNDO) else None
 
 
 @dataclass(frozen=True)
 class Effect:
-    intent: Entry
-    status: Status
-    value: Stored
-    # None until compensation reaches it; then done, failed, in_doubt or impossible.
-    undo: str | None
-    undo_note: str
+    call: CallHistory
+    debt: DebtHistory
+    # The call of its undo hook, once that has begun.
+    undo_call: CallHistory | None = None
+    # Why it can't be undone, if that was found.
+    not_undone: Entry | None = None
+    # In a fork, the id of the run that made an inherited effect.
+    inherited_from: str | None = None
+
+    @property
+    def intent(self) -> Entry:
+        return self.call.intent
+
+    @property
+    def status(self) -> Status:
+        return self.call.state.status
+
+    @property
+    def value(self) -> Stored:
+        return self.call.value
 
     @property
     def tool(self) -> str:
         return str(self.intent.facts["tool"])
 
     @property
+    def key(self) -> str | None:
+        """A guest's request has none."""
+        return self.intent.facts.get("key")
+
+    @property
     def result(self) -> Any:
         return self.value.data
 
     @property
+    def undo_state(self) -> State:
+        return self.undo_call.state if self.undo_call else State.NEW
+
+    @property
     def stands(self) -> bool:
-        return self.status != "not_happened" and self.undo != "done"
+        return self.status != "not_happened" and self.undo_state.status != "happened"
+
+    @property
+    def duty(self) -> Duty:
+        return duty(self.debt.state, self.call.state, self.undo_state)
+
+    @property
+    def footing(self) -> Footing:
+        return footing(self.debt.state, self.undo_state)
+
+    @property
+    def undo(self) -> str | None:
+        """How its undo stands, in the words of `perdure.client.Effect`."""
+        debt, undo = self.debt.state, self.undo_state
+        if undo.status != "not_happened":
+            return "done" if undo.status == "happened" else "in_doubt"
+        if debt in (Debt.WRITTEN_OFF, Debt.IMPOSSIBLE):
+            return debt.value
+        if debt is Debt.OPEN:
+            return "failed" if self.duty is Duty.ASK else "owed"
+        # Release 0.1.0 recorded no debts.
+        if debt is Debt.NONE and (self.undo_call or self.not_undone):
+            return "failed" if self.undo_call else "impossible"
+        return None
+
+    @property
+    def undo_note(self) -> str:
+        note = None
+        if self.undo == "impossible":
+            note = self.not_undone
+        elif self.undo_call and self.undo in ("failed", "written_off"):
+            note = self.undo_call.last("error", "completion", "late")
+        return str(note.payload or "") if note else ""
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -49,7 +123,7 @@ class Effect:
             "at": self.intent.at.isoformat(),
             "step": self.intent.step,
             "tool": self.tool,
-            "key": self.intent.facts.get("key"),
+            "key": self.key,
             "arguments": self.intent.value.shown(),
             "status": self.status,
             "result": self.result,
@@ -59,27 +133,6 @@ class Effect:
         }
 
 
-def _fate(intent: Entry, entries: list[Entry]) -> tuple[Status, Stored]:
-    own = [entry for entry in entries if entry.facts.get("intent") == intent.seq]
-    own.sort(key=lambda entry: entry.seq)
-    for entry in own:
-        if entry.kind in ("completion", "late") and entry.facts["outcome"] == "ok":
-            return "happened", entry.value
-    # Whatever said "it did not happen" holds only until the next attempt.
-    status: Status = "in_doubt"
-    result, attempt = Stored(None), intent.seq
-    for entry in own:
-        if entry.kind == "late" and entry.facts["attempt"] != attempt:
-            continue
-        if entry.kind == "decision" and entry.facts["status"] == "resolved" and "retry" not in entry.facts:
-            status, result = "happened", entry.value_in("happened")
-        elif entry.kind in ("completion", "late", "decision") or entry.facts.get("not_done"):
-            status, result = "not_happened", Stored(None)
-        elif entry.kind == "retry":
-            status, result, attempt = "in_doubt", Stored(None), entry.seq
-    return status, result
-
-
 async def of_run(ledger: Ledger) -> list[Effect]:
     """Every call that could change the world, rolled back or not, oldest first. Undo calls aside."""
     return await with_fates(ledger, await ledger.about("effect", undone=True))
@@ -87,6 +140,21 @@ async def of_run(ledger: Ledger) -> list[Effect]:
 
 async def of_intent(ledger: Ledger, seq: int) -> Effect:
     return (await with_fates(ledger, await ledger.numbered([seq])))[0]
+
+
+async def of_call(ledger: Ledger, intent: Entry) -> tuple[Effect, CallHistory]:
+    """The effect that a call is, or undoes, and that call's own history."""
+    undone = undone_by(intent)
+    effect = await of_intent(ledger, undone or intent.seq)
+    return effect, (effect.undo_call if undone and effect.undo_call else effect.call)
+
+
+async def with_key(ledger: Ledger, key: str) -> Entry | None:
+    """The intent of the call that has this idempotency key, rolled back or not."""
+    if not (key.isascii() and key.isprintable()):
+        return None
+    found = await ledger.select("kind = 'intent' AND facts->>'key' = $2", key, bodies=False, undone=True)
+    return found[-1] if found else None
 
 
 async def rolled_back(ledger: Ledger) -> list[Effect]:
@@ -131,35 +199,68 @@ async def last_alike(ledger: Ledger, path: str, tool: str, arguments: Stored) ->
     return next(iter(await with_fates(ledger, found)), None)
 
 
-async def with_fates(ledger: Ledger, intents: list[Entry]) -> list[Effect]:
+@dataclass(frozen=True)
+class _Ancestor:
+    """The run from which a fork has its entries before `fork_seq`, unless an older ancestor has them too."""
+
+    fork_seq: int
+    uid: UUID
+    id: str
+    key: bytes | None
+
+
+async def with_fates(ledger: Ledger, intents: list[Entry], *, bodies: bool = True) -> list[Effect]:
+    """What became of each call. Of an inherited one, the run that made it says what has happened since."""
+    intents = [intent for intent in intents if not undone_by(intent)]
     if not intents:
         return []
-    positions = [p for e in intents for p in (e.position, f"!{e.seq}", undo_position(e.seq))]
-    found: dict[str, list[Entry]] = defaultdict(list)
-    for entry in await ledger.at(positions, undone=True):
-        found[entry.position].append(entry)
-    return [
-        Effect(
-            intent,
-            *_fate(intent, found[intent.position] + found[f"!{intent.seq}"]),
-            *_undoing(found[undo_position(intent.seq)]),
-        )
-        for intent in intents
-        if not intent.position.startswith("!undo:")
+    async with ledger.session() as connection:
+        ancestors = [_Ancestor(*row) for row in await connection.fetch(_ANCESTORS, ledger.run)]
+    makers: dict[_Ancestor | None, list[Entry]] = defaultdict(list)
+    for intent in intents:
+        makers[next((each for each in ancestors if intent.seq < each.fork_seq), None)].append(intent)
+    found: dict[int, Effect] = {}
+    for maker, made in makers.items():
+        entries = await _entries_about(ledger, made, bodies)
+        if maker:
+            since = await _entries_about(
+                replace(ledger, run=maker.uid, key=maker.key or NO_KEY), made, bodies
+            )
+            entries = [entry for entry in entries if entry.seq < maker.fork_seq]
+            entries += [entry for entry in since if entry.seq >= maker.fork_seq]
+        filed: dict[str | None, list[Entry]] = defaultdict(list)
+        for entry in entries:
+            filed[entry.topic if entry.kind == "event" else entry.position].append(entry)
+        found |= {intent.seq: _effect(intent, filed, maker.id if maker else None) for intent in made}
+    return [found[intent.seq] for intent in intents]
+
+
+async def _entries_about(ledger: Ledger, intents: list[Entry], bodies: bool) -> list[Entry]:
+    positions = [
+        position
+        for each in intents
+        for position in (each.position, f"!{each.seq}", undo_position(each.seq), debt_position(each.seq))
     ]
+    entries = await ledger.at(positions, undone=True, bodies=bodies)
+    keys = {each.facts.get("key") for each in entries if each.kind == "intent"}
+    return entries + await ledger.about(*(event_topic(key) for key in keys if key), bodies=bodies)
 
 
-def _undoing(entries: list[Entry]) -> tuple[str | None, str]:
-    if not entries:
-        return None, ""
-    intent = next((entry for entry in entries if entry.kind == "intent"), None)
-    if intent is None:
-        return "impossible", str(entries[-1].payload)
-    status, _ = _fate(intent, entries)
-    errors = [str(entry.payload) for entry in entries if entry.kind in ("error", "completion")]
-    if status == "not_happened":
-        return "failed", errors[-1] if errors else ""
-    return ("done" if status == "happened" else "in_doubt"), ""
+def _effect(intent: Entry, filed: dict[str | None, list[Entry]], inherited_from: str | None) -> Effect:
+    """`filed` has entries by position, and callbacks by topic."""
+
+    def history(call: Entry) -> CallHistory:
+        places = (call.position, f"!{call.seq}", event_topic(call.facts.get("key", "")))
+        return CallHistory.of(call, [entry for place in places for entry in filed[place]])
+
+    call, undoing = history(intent), {entry.kind: entry for entry in filed[undo_position(intent.seq)]}
+    return Effect(
+        call,
+        DebtHistory.of(filed[debt_position(intent.seq)], call),
+        history(undoing["intent"]) if "intent" in undoing else None,
+        undoing.get("not_undone"),
+        inherited_from,
+    )
 
 
 def doubt(intent: Entry, why: str) -> Draft:
@@ -175,7 +276,5 @@ async def unasked_doubts(ledger: Ledger) -> list[Draft]:
     if not unsettled:
         return []
     asked = {request.entry.facts.get("intent") for request in await requests.of_run(ledger, "open")}
-    async with ledger.session() as connection:
-        inherited = await connection.fetchval("SELECT inherited FROM runs WHERE uid = $1", ledger.run)
     why = "The run stopped while this call was under way."
-    return [doubt(e.intent, why) for e in unsettled if e.intent.seq > inherited and e.intent.seq not in asked]
+    return [doubt(e.intent, why) for e in unsettled if not e.inherited_from and e.intent.seq not in asked]

@@ -139,6 +139,12 @@ async def receipts(database: Database, tenant: str, after: int, limit: int) -> l
                     WHERE erasure = e.number AND kind = 'workflow') AS workflows_left,
                 (SELECT count(*) FROM erasure_tasks t
                     WHERE erasure = e.number AND kind IN ('vm', 'store')) AS vms_left,
+                (SELECT count(*) FROM runs o, LATERAL (
+                    SELECT DISTINCT ON (position) kind, seq FROM ledger
+                    WHERE run = o.uid AND position > '!debt:' AND position < '!debt;'
+                    ORDER BY position, seq DESC) AS latest
+                    WHERE o.tenant = $1 AND o.uid = coalesce(e.run, o.uid) AND o.key IS NULL
+                        AND latest.kind = 'owed' AND latest.seq > o.inherited) AS debts,
                 ARRAY(SELECT f.id FROM runs f
                     WHERE f.tenant = $1 AND f.inherited > 0 AND f.key IS NOT NULL AND EXISTS (
                         SELECT FROM ledger WHERE run = f.uid AND position = '!run' AND kind = 'fork'

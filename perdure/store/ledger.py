@@ -176,11 +176,6 @@ class Ledger:
                 SELECT seq FROM ledger WHERE run = $1 AND topic = one AND seq > $5 OFFSET 0) AS notices)"""
         return await self.look_up("seq", seqs, position, previous, list(topics), after)
 
-    async def with_key(self, key: str) -> Entry | None:
-        """The live intent of the call that has this idempotency key."""
-        found = await self.select("kind = 'intent' AND facts->>'key' = $2", key, bodies=False)
-        return found[-1] if found else None
-
     async def machines(self) -> list[Entry]:
         """For each VM of the run its latest entry, rolled back or not."""
         where = """seq IN (

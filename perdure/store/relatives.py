@@ -10,8 +10,6 @@ from perdure.store.effects import Effect
 from perdure.store.ledger import Ledger
 from perdure.values import Stored
 
-# An erased run has no key and no payloads, but its entries still say what it did.
-_NO_KEY = bytes(32)
 _REAL_RELATIVES = """SELECT other.uid, other.id, other.key, other.inherited FROM runs own, runs other
     WHERE own.uid = $1 AND other.family = own.family AND other.uid <> own.uid AND NOT other.rehearsal
     ORDER BY other.number"""
@@ -39,13 +37,20 @@ async def lock(ledger: Ledger) -> None:
         await connection.execute("SELECT lock_family($1)", ledger.run)
 
 
+async def real(ledger: Ledger) -> dict[str, Ledger]:
+    """The ledgers of the relatives that make real effects and are not erased, by their runs' ids."""
+    async with ledger.session() as connection:
+        rows = await connection.fetch(_REAL_RELATIVES, ledger.run)
+    return {run_id: replace(ledger, run=uid, key=key) for uid, run_id, key, _ in rows if key}
+
+
 async def calls_like(ledger: Ledger, tool: str, step: str, arguments: Stored) -> list[RelativesCall]:
     """From each relative, the standing call that this one would repeat: same step, or same arguments."""
     async with ledger.session() as connection:
         rows = await connection.fetch(_REAL_RELATIVES, ledger.run)
     found = []
     for uid, run_id, key, inherited in rows:
-        theirs = replace(ledger, run=uid, key=key or _NO_KEY)
+        theirs = replace(ledger, run=uid, key=key or effects.NO_KEY)
         where = "topic = 'effect' AND seq > $2 AND facts->>'tool' = $3 AND (step = $4 OR payload = $5)"
         digest = payloads.pack(arguments, theirs.key).hash
         intents = await theirs.select(where, inherited, tool, step, digest, undone=True)
@@ -79,5 +84,5 @@ def _keys(effect: Effect) -> list[str]:
 async def looked_up(database: Database, tenant: str, reference: dict[str, Any]) -> dict[str, Any]:
     """A `RelativesCall.reference` as the call stands now."""
     run = await runs.by_uid(database, tenant, UUID(reference["uid"]))
-    theirs = Ledger(database, tenant, run.uid, run.key or _NO_KEY)
+    theirs = Ledger(database, tenant, run.uid, run.key or effects.NO_KEY)
     return reference | (await effects.of_intent(theirs, reference["seq"])).describe()

@@ -18,7 +18,10 @@ from perdure.store.ledger import BODY, Ledger, entry_from
 from perdure.values import Stored
 
 _STATUS = {"approve": "approved", "reject": "rejected", "resolve": "resolved"}
-_RESOLVED_KINDS = ("in_doubt", "question", "stand_in")
+_RESOLVED_KINDS = ("in_doubt", "question", "stand_in", "undo_failed")
+# These are about a call that has begun. No cancellation or ending withdraws them, or a conflict.
+ABOUT_A_CALL = ("in_doubt", "undo_failed")
+LASTING = (*ABOUT_A_CALL, "conflict")
 _SELECT = f"""
     SELECT e.*, false AS undone, q.id, q.number, q.expires_at, r.id AS run_id, r.pipeline,
         r.key, r.rehearsal, CASE WHEN r.family IS NOT NULL AND NOT r.rehearsal THEN ARRAY(
@@ -108,6 +111,13 @@ async def withdrawals(ledger: Ledger, why: str, keep: Collection[str] = ()) -> l
     return [void(request.entry, why) for request in unused if request.kind not in keep]
 
 
+async def open_about(ledger: Ledger, intent: Entry) -> list[Request]:
+    """The open requests that ask what became of a call, or what is to be done about it."""
+    query = f"{_SELECT} AND q.run = $2 AND q.status = 'open' AND (e.facts->>'intent')::bigint = $3"
+    async with ledger.session() as connection:
+        return [_request(row) for row in await connection.fetch(query, ledger.tenant, ledger.run, intent.seq)]
+
+
 def proof(ledger: Ledger, decision: Decision) -> str:
     """Only who can read the run's key can make this. Whoever can merely signal the workflow can't."""
     return ledger.digest(["decision", decision.model_dump(exclude={"proof"})])
@@ -122,7 +132,7 @@ def check_open(request: Request, decision: Decision) -> None:
         state = "approved and used" if request.status == "used" else request.status
         raise Conflict(f"The request {request.id} is {state} already.")
     resolved = request.kind in _RESOLVED_KINDS
-    if decision.decision == "approve" and resolved:
+    if decision.decision == "approve" and resolved and request.kind != "undo_failed":
         raise InvalidInput(
             f"The request {request.id} ({request.kind}) can't be approved. Resolve or reject it."
         )
@@ -130,7 +140,7 @@ def check_open(request: Request, decision: Decision) -> None:
         raise InvalidInput(
             f"The request {request.id} ({request.kind}) can't be resolved. Approve or reject it."
         )
-    if decision.retry and request.kind != "in_doubt":
+    if decision.retry and request.kind not in ABOUT_A_CALL:
         raise InvalidInput(f"The request {request.id} ({request.kind}) has no call to retry.")
 
 
@@ -157,8 +167,9 @@ async def decide(ledger: Ledger, decision: Decision, signal: str, happened: Stor
             "signal": signal,
         }
         facts |= {"vouched": True} if vouched(ledger, decision) else {}
-        facts |= {"retry": True} if decision.retry else {}
-        facts |= {"intent": request.entry.facts["intent"]} if request.kind == "in_doubt" else {}
+        if decision.retry or (request.kind, decision.decision) == ("undo_failed", "approve"):
+            facts |= {"status": "resolved", "retry": True}
+        facts |= {"intent": request.entry.facts["intent"]} if request.kind in ABOUT_A_CALL else {}
         happened = happened or Stored(decision.happened)
         said = Stored(
             {"by": decision.by, "reason": decision.reason, "happened": happened.data}, happened.exact

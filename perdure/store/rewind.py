@@ -4,7 +4,6 @@ Nothing is deleted: the entries past the cut are marked undone. Partitions and V
 each is read from the live entries.
 """
 
-import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
@@ -12,9 +11,9 @@ from typing import Any
 from perdure.errors import Conflict, InvalidInput, NotFound
 from perdure.messages.plan import Plan
 from perdure.messages.positions import split_path
-from perdure.store import corrections, effects, partitions, payloads, requests, runs
+from perdure.store import corrections, debts, effects, footing, partitions, payloads, requests, runs
 from perdure.store.database import Connection
-from perdure.store.entries import RUN, Draft, Entry, Stream
+from perdure.store.entries import RUN, Draft, Entry
 from perdure.store.ledger import Ledger
 
 _SETTLING = (
@@ -76,23 +75,7 @@ def _as_ranges(seqs: list[int]) -> str:
     return "{" + ",".join(f"[{low},{high})" for low, high in spans) + "}"
 
 
-def within(seq: int, ranges: str) -> bool:
-    return any(int(low) <= seq < int(high) for low, high in re.findall(r"(\d+),(\d+)", ranges))
-
-
-def awaiting_undo(story: Stream) -> list[Entry]:
-    """The rollbacks that asked for compensation and have not had it, from the entries at `RUN`."""
-    done = story.last("compensated", "fork")
-    return [entry for entry in story.all("rollback", after=done.seq if done else 0) if entry.facts["undo"]]
-
-
-def winding_down(story: Stream) -> Entry | None:
-    """The entry at which a run that failed began to undo its effects, if it has not ended since."""
-    last = story.last("winding_down", "ended", "rollback", "fork")
-    return last if last and last.kind == "winding_down" else None
-
-
-def _find_cut(entries: list[Entry], to: int | str) -> int:
+def _find_cut(entries: list[Entry], to: int | str, undo: bool) -> int:
     """`to` is an entry to keep, or a step to go back to the start of."""
     first = next((entry.seq for entry in entries if entry.position == "!input"), None)
     if first is None:
@@ -102,6 +85,9 @@ def _find_cut(entries: list[Entry], to: int | str) -> int:
         for entry in steps:
             if to in (entry.step, split_path(entry.step or "")[0]):
                 return entry.seq - 1
+        # An earlier rollback has gone back past the step already, so only its undo is left to ask for.
+        if undo and any(e.step and to in (e.step, split_path(e.step)[0]) for e in entries):
+            return entries[-1].seq
         known = ", ".join(dict.fromkeys(split_path(entry.step or "")[0] for entry in steps))
         raise NotFound(f"The run has not reached a step {to!r}. It has reached: {known or 'none'}.")
     if not 0 <= to <= entries[-1].seq:
@@ -111,21 +97,18 @@ def _find_cut(entries: list[Entry], to: int | str) -> int:
     return max(to, first)
 
 
-async def _cut(ledger: Ledger, to: int | str | None, corrected: Collection[str]) -> tuple[int, list[int]]:
+async def _cut(
+    ledger: Ledger, to: int | str | None, corrected: Collection[str], undo: bool = False
+) -> tuple[int, list[int]]:
     """The entry to cut at, and the entries that are undone. The default is the last corrected partition."""
     entries = await ledger.page(bodies=False)
     written = await partitions.current(ledger, corrected, bodies=False)
     default = max((write.seq for write in written.values()), default=len(entries))
-    cut = _find_cut(entries, default if to is None else to)
+    cut = _find_cut(entries, default if to is None else to, undo)
     # An entry's number asks for the run as it was then. To redo a step is not to ask for old values back.
     undone = undone_by(entries, cut, keep_corrections=not isinstance(to, int))
     gone = set(undone)
-    for effect in await effects.of_run(ledger):
-        if effect.undo in ("done", "in_doubt") and not effect.intent.undone and effect.intent.seq not in gone:
-            raise Conflict(
-                f"The call of {effect.tool} (entry {effect.intent.seq}) was undone, so the run can't go on "
-                "from after it. Choose an earlier point."
-            )
+    await footing.require_firm(ledger, "Choose an earlier point.", gone)
     if not corrected:
         return cut, undone
     started = (await ledger.stream(RUN)).all("started")[-1]
@@ -144,16 +127,25 @@ async def rollback(
 ) -> Entry:
     """`values` are corrected partitions, and `schemas` their schema versions."""
     async with ledger.locked() as ledger:
-        withdrawn = await requests.withdrawals(ledger, "the run was rolled back", keep=("conflict",))
+        await debts.adopt(ledger)
+        # A request about a call in the plan is asked again below, at a position that no rollback undoes.
+        withdrawn = [
+            requests.void(request.entry, "the run was rolled back")
+            for request in await requests.of_run(ledger, "open", "approved")
+            if request.kind != "conflict"
+            and not (request.kind in requests.ABOUT_A_CALL and request.entry.position.startswith("!"))
+        ]
         if withdrawn:
             await ledger.append(withdrawn)
-        cut, undone = await _cut(ledger, to, values or ())
-        facts = {"to": cut, "undone": _as_ranges(undone), "undo": undo}
+        cut, undone = await _cut(ledger, to, values or (), undo)
+        facts = {"to": cut, "undone": _as_ranges(undone)} | debts.asking(undo)
         [entry] = await ledger.append([Draft("rollback", RUN, facts, {"by": by}, topic="notice")])
         if values:
             await ledger.append(await corrections.writes(ledger, values, schemas or {}))
         if doubts := await effects.unasked_doubts(ledger):
             await ledger.append(doubts)
+        if undo:
+            await debts.owe(ledger, await footing.left_behind(ledger))
     return entry
 
 

@@ -9,8 +9,9 @@ from uuid import UUID
 import asyncpg
 
 from perdure.errors import Conflict, NotFound
-from perdure.store import effects, requests
-from perdure.store.database import Connection, Database, Erased
+from perdure.messages.positions import check_new_id
+from perdure.store import debts, effects, footing, requests
+from perdure.store.database import Connection, Database, Erased, Superseded
 from perdure.store.entries import RUN, Draft, Entry
 from perdure.store.ledger import Ledger
 from perdure.values import Stored, capture
@@ -18,12 +19,14 @@ from perdure.values import Stored, capture
 _WAITING = """(status = 'running' AND (
     EXISTS (SELECT FROM requests q WHERE q.run = r.uid AND q.status = 'open')
     OR EXISTS (SELECT FROM waits w WHERE w.run = r.uid)))"""
-# A request about a call that was rolled back holds no step up.
-_SLEEPS = """(NOT cancelling AND (
-    EXISTS (SELECT FROM waits w WHERE w.run = r.uid OFFSET 0) OR EXISTS (
-        SELECT FROM requests q WHERE q.run = r.uid AND q.status = 'open' AND (
-            SELECT q.kind = 'conflict' OR position !~ '^![0-9]' FROM ledger e
-            WHERE e.run = q.run AND e.seq = q.seq) OFFSET 0)))"""
+# The run waits for an undo that is in doubt or deferred, or a step of it waits. A request about a call
+# that was rolled back holds no step up, and neither does one about a failed undo.
+_SLEEPS = """(
+    EXISTS (SELECT FROM waits w WHERE w.run = r.uid AND (NOT r.cancelling OR position ~ '!undo:') OFFSET 0)
+    OR EXISTS (
+        SELECT FROM requests q WHERE q.run = r.uid AND q.status = 'open' AND q.kind <> 'undo_failed' AND (
+            SELECT position ^@ '!undo:' OR NOT r.cancelling AND (q.kind = 'conflict' OR position !~ '^![0-9]')
+            FROM ledger e WHERE e.run = q.run AND e.seq = q.seq) OFFSET 0))"""
 _SELECT = f"SELECT r.*, {_WAITING} AS waiting FROM runs r"
 
 
@@ -110,14 +113,17 @@ async def page(
 async def insert(
     connection: Connection, tenant: str, run_id: str, pipeline: str, task_queue: str
 ) -> Run | None:
-    """A new run with an empty ledger, or None if the id is taken."""
+    """A new run with an empty ledger, or None if the id is taken. `connection` is in a transaction."""
     await connection.execute("INSERT INTO tenants VALUES ($1) ON CONFLICT DO NOTHING", tenant)
     row = await connection.fetchrow(
         "INSERT INTO runs (tenant, id, pipeline, task_queue, key) VALUES ($1, $2, $3, $4, $5)"
         " ON CONFLICT (tenant, id) DO NOTHING RETURNING *, false AS waiting",
         *(tenant, run_id, pipeline, task_queue, secrets.token_bytes(32)),
     )
-    return _run(row) if row else None
+    if row is None:
+        return None
+    check_new_id(tenant, run_id)
+    return _run(row)
 
 
 async def create(
@@ -158,9 +164,18 @@ async def waits(ledger: Ledger) -> list[Entry]:
 
 
 async def end(ledger: Ledger, status: str, outcome: dict[str, Any] | Stored, epoch: int | None) -> None:
-    """End the run. What is in doubt stays in the inbox; every other request is withdrawn."""
+    """End the run. Doubts, conflicts and failed undos stay in the inbox; every other request is withdrawn.
+
+    Raises `Superseded` if another ending was committed first, or if it would complete on an undone effect.
+    """
     async with ledger.locked() as ledger:
-        drafts = await requests.withdrawals(ledger, f"the run {status}", keep=("in_doubt", "conflict"))
+        run, ending = await current(ledger), debts.winding_down(await ledger.stream(RUN))
+        decided = "cancelled" if run.cancelling else ending.facts["status"] if ending else status
+        if status not in (decided, "cancelled"):
+            raise Superseded(f"The run is to end as {decided}.")
+        if status == "completed" and await footing.obstacle(ledger, lock=True):
+            raise Superseded("The run rests on an effect that is undone, or is to be.")
+        drafts = await requests.withdrawals(ledger, f"the run {status}", keep=requests.LASTING)
         drafts += await effects.unasked_doubts(ledger)
         await ledger.append([*drafts, Draft("ended", RUN, {"status": status}, outcome)], epoch=epoch)
 
@@ -173,26 +188,25 @@ async def resume(ledger: Ledger, by: str) -> bool:
             return False
         if run.status != "failed":
             raise Conflict(f"The run {run.id!r} is {run.status}. Only a failed run can be retried.")
-        for effect in await effects.of_run(ledger):
-            if effect.undo in ("done", "in_doubt") and not effect.intent.undone:
-                raise Conflict(
-                    f"The call of {effect.tool} (entry {effect.intent.seq}) was undone when the run failed. "
-                    "Roll the run back to before it."
-                )
+        await footing.require_firm(ledger, "Roll the run back to before it.")
         await ledger.append([Draft("resumed", RUN, payload={"by": by})])
     return True
 
 
-async def cancel(ledger: Ledger, by: str, undo: bool) -> None:
-    """From this entry on, the database refuses the run any new intent."""
+async def cancel(ledger: Ledger, by: str, undo: bool) -> Run:
+    """From this entry on, the database refuses the run any new intent. Returns the run as it was before."""
     async with ledger.locked() as ledger:
         run = await current(ledger)
         if run.status == "cancelled" and not undo:
-            return
+            return run
         if run.ended and not undo and run.status != "failed":
             raise Conflict(f"The run {run.id!r} is {run.status} already.")
-        drafts = await requests.withdrawals(ledger, "the run was cancelled", keep=("in_doubt", "conflict"))
-        await ledger.append([*drafts, Draft("cancel", RUN, {"undo": undo}, {"by": by})])
+        await debts.adopt(ledger)
+        drafts = await requests.withdrawals(ledger, "the run was cancelled", keep=requests.LASTING)
+        await ledger.append([*drafts, Draft("cancel", RUN, debts.asking(undo), {"by": by})])
+        if undo:
+            await debts.owe(ledger, await effects.of_run(ledger))
+    return run
 
 
 async def stalled(database: Database, task_queue: str, policies: dict[str, str]) -> list[Run]:

@@ -14,6 +14,7 @@ import typer
 from perdure.errors import PerdureError, RunFailed
 from perdure.workers.cli import (
     agents,
+    audit,
     contracts,
     decide,
     dev,
@@ -48,6 +49,7 @@ for module in (
     init,
     runs,
     inspect,
+    audit,
     decide,
     agents,
     contracts,

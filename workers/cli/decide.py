@@ -80,6 +80,7 @@ def reject(
     """Reject a request.
 
     An agent is told the reason and goes on. A step ends the run. For a call in doubt: it did not happen.
+    A failed undo is written off.
     """
     sent = with_client(lambda client: client.reject(request, by=by, reason=reason), tenant)
     views.print_sent(sent, f"Rejected {request}", as_json)
@@ -97,7 +98,7 @@ def resolve(
     as_json: AsJson = False,
     tenant: Tenant = DEFAULT_TENANT,
 ) -> None:
-    """Settle a call in doubt, or answer a question."""
+    """Settle a call in doubt or a failed undo, or answer a question."""
     if (happened is not None) == retry:
         raise InvalidInput("Give either --happened, with the result, or --retry.")
     value = ... if happened is None else read_json(happened, "--happened")

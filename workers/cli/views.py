@@ -18,6 +18,7 @@ REHEARSAL = "This is a rehearsal: a fork that only simulates effects."
 
 _WAYS_TO_ANSWER = {
     "in_doubt": ("resolve {} --happened JSON", "resolve {} --retry", "reject {}"),
+    "undo_failed": ("resolve {} --retry", "resolve {} --happened null", "reject {}"),
     "question": ("resolve {} --happened JSON", "reject {}"),
     "stand_in": ("resolve {} --happened JSON", "reject {}"),
 }
@@ -45,9 +46,13 @@ def print_run(run: RunDetails) -> None:
     for request in run.requests:
         say()
         print_request(request, run.tenant)
-    if run.not_undone:
+    if run.debts:
+        say("\nThe undo of these effects is owed:")
+        print_effects(run.debts)
+    owed = {effect.seq for effect in run.debts}
+    if standing := [effect for effect in run.not_undone if effect.seq not in owed]:
         say("\nThese effects still stand:")
-        print_effects(run.not_undone)
+        print_effects(standing)
 
 
 def print_request(request: Request, tenant: str) -> None:

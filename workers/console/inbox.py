@@ -60,6 +60,8 @@ def _resolution(form: dict[str, str]) -> dict[str, Any]:
     match form.get("choice"):
         case "retry":
             return {"retry": True}
+        case "by_hand":
+            return {"happened": None}
         case "answer" if given.strip():
             return {"happened": given}
         case "result" if given.strip():

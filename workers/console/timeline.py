@@ -27,6 +27,8 @@ _SENTENCES = {
     "retry": ("warn", "Call tried again"),
     "doubt": ("bad", "Call in doubt"),
     "late": ("warn", "A call finished late"),
+    "owed": ("warn", "Undo of entry {effect} owed"),
+    "settled": ("", "Undo of entry {effect} settled: {how}"),
     "compression": ("warn", "Entry {entry} compressed in the context"),
     "parked": ("", "VM put to sleep"),
     "rewound": ("warn", "Workspace rewound"),

@@ -1,0 +1,55 @@
+"""Audits one run, or all of a tenant's."""
+
+from collections.abc import AsyncIterator
+
+from pydantic import BaseModel
+
+from perdure.store import Database, runs
+from perdure.store.audit.walk import faults_of
+
+# An audit stops here, so that a ledger which is wrong throughout can't fill the memory.
+MAX_FAULTS = 1000
+_RUNS_AT_ONCE = 200
+
+
+class AuditFault(BaseModel):
+    """`rule` is gapless, effect, approval, consent, conflict or debt. `seq` is the entry at fault."""
+
+    run: str
+    seq: int
+    rule: str
+    message: str
+
+
+class Audit(BaseModel):
+    """With no `faults`, every ledger that was read keeps the guarantees."""
+
+    runs: int = 0
+    entries: int = 0
+    faults: list[AuditFault] = []
+    # It stopped at the limit of 1,000 faults, and there may be more.
+    truncated: bool = False
+
+
+async def audit(database: Database, tenant: str, run_id: str | None) -> Audit:
+    report = Audit()
+    async for run in _runs(database, tenant, run_id):
+        report.runs += 1
+        report.entries += run.head
+        async for fault in faults_of(database, run):
+            if len(report.faults) == MAX_FAULTS:
+                report.truncated = True
+                return report
+            report.faults.append(AuditFault(run=run.id, **vars(fault)))
+    return report
+
+
+async def _runs(database: Database, tenant: str, run_id: str | None) -> AsyncIterator[runs.Run]:
+    if run_id is not None:
+        yield await runs.find(database, tenant, run_id)
+        return
+    before = None
+    while page := await runs.page(database, tenant, None, None, before, _RUNS_AT_ONCE):
+        for run in page:
+            yield run
+        before = page[-1].number

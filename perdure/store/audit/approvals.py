@@ -1,0 +1,91 @@
+"""The audit of approvals: each that was used was given, and each gated effect used one."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from perdure.messages.plan import Plan
+from perdure.messages.positions import split_path
+from perdure.store import debts
+from perdure.store.audit.faults import Fault
+from perdure.store.entries import Entry
+from perdure.store.ledger import Ledger
+
+
+def _opens_effect(entry: Entry) -> bool:
+    return entry.kind == "intent" and entry.topic == "effect" and not entry.position.startswith("!")
+
+
+def _needs_a_look(entry: Entry) -> bool:
+    return entry.kind == "used" or _opens_effect(entry) or "gated" in entry.facts or _passes_approval(entry)
+
+
+def _passes_approval(entry: Entry) -> bool:
+    return entry.kind == "done" and "approved" in entry.facts
+
+
+async def faults(ledger: Ledger, page: list[Entry]) -> list[Fault]:
+    wanted = [entry for entry in page if _needs_a_look(entry)]
+    streams: dict[str, list[Entry]] = defaultdict(list)
+    for entry in (
+        await ledger.at({each.position for each in wanted}, undone=True, bodies=False) if wanted else ()
+    ):
+        streams[entry.position].append(entry)
+    found = []
+    for entry in wanted:
+        before = [
+            each for each in streams[entry.position] if each.seq < entry.seq and each.epoch == entry.epoch
+        ]
+        if message := _unapproved_use(entry, before) if entry.kind == "used" else _ungated(entry, before):
+            found.append(Fault(entry.seq, "approval", message))
+    return found
+
+
+def _unapproved_use(used: Entry, before: list[Entry]) -> str | None:
+    request = used.facts.get("request")
+    last = next((each for each in reversed(before) if each.facts.get("request") == request), None)
+    if last and last.kind == "decision" and last.facts.get("status") == "approved":
+        return None
+    state = (last.facts.get("status") or {"request": "open"}.get(last.kind, last.kind)) if last else "unknown"
+    return f"The request {request} was used, but it was {state}, not approved."
+
+
+def _ungated(entry: Entry, before: list[Entry]) -> str | None:
+    """Release 0.1.0 marked no call as gated, so a request for approval at its position counts too."""
+    attempts = [each.seq for each in before if each.kind in ("intent", "retry")]
+    since = [each for each in before if each.seq > max(attempts, default=0)]
+    asked = [each for each in since if each.kind == "request" and each.facts.get("kind") == "approval"]
+    latest = asked[-1].facts["request"] if asked else None
+    kinds = {each.kind for each in since if latest and each.facts.get("request") == latest}
+    repeats = "repeats" in entry.facts and "egress" not in entry.facts
+    gated = "gated" in entry.facts or repeats or _passes_approval(entry) or (latest and "void" not in kinds)
+    if not gated or "used" in kinds:
+        return None
+    return f"{entry.facts.get('tool') or entry.step} needed an approval, and went ahead without using one."
+
+
+class PassedApprovals:
+    """Follows the `Approval` steps that every path passes, to see that no effect overtakes one."""
+
+    def __init__(self, started: dict[str, Any] | None) -> None:
+        # An erased run has no plan.
+        plan = Plan.model_validate(started["plan"]) if started else None
+        certain = {node.name for node in plan.root.children if node.kind == "approval"} if plan else set()
+        before = plan.approvals_before if plan else {}
+        self._needed = {step: [name for name in names if name in certain] for step, names in before.items()}
+        # For each of those steps that is passed, its `done` entry.
+        self._passed: dict[str, int] = {}
+        self._certain = certain
+
+    def follow(self, page: list[Entry], inherited: int) -> Iterator[Fault]:
+        for entry in page:
+            if entry.kind == "done" and entry.position in self._certain:
+                self._passed[entry.position] = entry.seq
+            elif entry.kind in ("rollback", "fork"):
+                cut = entry.facts["undone"]
+                self._passed = {name: seq for name, seq in self._passed.items() if not debts.within(seq, cut)}
+            elif _opens_effect(entry) and entry.seq > inherited and "egress" not in entry.facts:
+                for name in self._needed.get(split_path(entry.step or "")[0], ()):
+                    if name not in self._passed:
+                        message = f"{entry.facts['tool']} was called before the approval {name} was given."
+                        yield Fault(entry.seq, "approval", message)
