@@ -1,6 +1,7 @@
 """Waiting for a time or an outside event. Events are kept in the ledger, so an early one is not lost."""
 
 from perdure.activities.approvals import own_effects
+from perdure.activities.large_values import off_loop
 from perdure.activities.site import Answer, Site, blocked
 from perdure.definitions import Wait
 from perdure.messages.calls import Outcome
@@ -63,7 +64,7 @@ async def wait(site: Site) -> Outcome:
     elif event is None:
         drafts = [site.draft("continued"), await site.write(None, [])]
     else:
-        value = _value(site, event)
+        value = await off_loop(lambda: _value(site, event), event.payload)
         drafts = [
             site.draft("continued", {"event": event.seq}, topic=_taken(name)),
             await site.write(value, []),

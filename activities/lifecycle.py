@@ -3,6 +3,7 @@
 from typing import Any
 
 from perdure.activities import corrections, faults, progress
+from perdure.activities.large_values import off_loop
 from perdure.activities.runtime import Pinned, Runtime
 from perdure.activities.site import Answer, Site
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
@@ -108,7 +109,8 @@ async def _start(runtime: Runtime, run: runs.Run, ledger: Ledger, story: Stream,
                 f"It has: {known}."
             )
         try:
-            value = pipeline.contracts["input"].admit(story.all("created")[-1].value)
+            given = story.all("created")[-1].value
+            value = await off_loop(lambda: pipeline.contracts["input"].admit(given), given.data)
         except Misfit as error:
             raise InvalidInput(f"The input does not fit the pipeline {run.pipeline!r}: {error}.") from None
     except (NotFound, InvalidInput) as error:

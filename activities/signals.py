@@ -6,6 +6,7 @@ from uuid import UUID
 from pydantic import ValidationError
 
 from perdure.activities import faults, waking
+from perdure.activities.large_values import off_loop
 from perdure.activities.runtime import Pinned, Runtime
 from perdure.definitions import Pipeline, Step, Wait
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
@@ -137,7 +138,7 @@ async def _event(runtime: Runtime, pinned: Pinned, event: Event, exact: Any, mar
     is_wait = split_path(event.name)[0] in pinned.plan.steps
     intent = None if is_wait else await effects.with_key(pinned.ledger, event.name)
     contract, what = _type_of_event(runtime, pinned, event, intent)
-    value = _admitted(contract, Stored(event.value, exact), what)
+    value = await off_loop(lambda: _admitted(contract, Stored(event.value, exact), what), event.value)
     identity = pinned.ledger.digest([event.name, event.id]) if event.id else mark
     answers = intent if intent and intent.topic == "effect" and intent.seq > pinned.inherited else None
     async with pinned.ledger.locked() as ledger:

@@ -20,7 +20,8 @@ async def step(site: Site) -> Outcome:
         return Outcome()
     code = site.code(Step)
     reads = await site.reads()
-    call = clearance.invocation(site, stream, code, site.arguments(code.function, reads))
+    arguments = site.arguments(code.function, reads)
+    call = await off_loop(lambda: clearance.invocation(site, stream, code, arguments), arguments.data)
 
     async def write(result: Stored) -> list[Draft]:
         # The effect has been made, and no type says what its result should have been.

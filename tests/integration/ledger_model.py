@@ -4,6 +4,21 @@ import copy
 from dataclasses import dataclass, field
 
 
+@dataclass
+class Outcome:
+    """What became of an effect. A fork sees the same as the run that made the effect."""
+
+    succeeded: bool = False
+    # The last word on its latest attempt.
+    word: str = "in_doubt"
+    compensated: bool = False
+    # None, `open`, `paid` or `needless`.
+    debt: str | None = None
+
+    def __deepcopy__(self, memo):
+        return self
+
+
 @dataclass(eq=False)
 class Call:
     """The life of one position in one epoch: a write, or an effect from its request on."""
@@ -13,18 +28,22 @@ class Call:
     settled_at: int | None = None
     # The entries that opened its attempts. The first is its intent.
     attempts: list[int] = field(default_factory=list)
-    succeeded: bool = False
-    # The last word on its latest attempt.
-    word: str = "in_doubt"
-    compensated: bool = False
+    outcome: Outcome = field(default_factory=Outcome)
 
     @property
     def fate(self):
-        return "happened" if self.succeeded else self.word
+        if self.outcome.succeeded or self.outcome.word == "happened":
+            return "happened"
+        return "in_doubt" if self.outcome.word == "in_doubt" else "not_happened"
+
+    @property
+    def undermined(self):
+        """No run may go on from it."""
+        return self.outcome.compensated or self.outcome.debt == "open"
 
     @property
     def stands(self):
-        return self.fate != "not_happened" and not self.compensated
+        return self.fate != "not_happened" and not self.outcome.compensated
 
     @property
     def news_at(self):
@@ -79,6 +98,10 @@ class Run:
     def effects(self):
         return sorted((call for call in self.calls if call.attempts), key=lambda call: call.attempts[0])
 
+    @property
+    def own_effects(self):
+        return [call for call in self.effects if call.attempts[0] > self.inherited]
+
     def add(self, kind, position, call=None):
         self.lines.append(Line(kind, position, call))
         self.past.append(self.values())
@@ -114,7 +137,9 @@ class Run:
 
     def attempt(self, call):
         call.attempts.append(self.add("retry" if call.attempts else "intent", call.position, call))
-        call.word = "in_doubt"
+        call.outcome.word = "in_doubt"
+        if call.outcome.debt == "needless":
+            call.outcome.debt = None
 
     def hear(self, call, kind, attempt, outcome):
         """Any attempt's success is final. A refusal speaks only for the attempt that got it."""
@@ -122,9 +147,9 @@ class Run:
         if kind == "completion":
             call.settled_at = seq
         if outcome == "ok":
-            call.succeeded = True
+            call.outcome.succeeded = True
         elif attempt == call.attempts[-1]:
-            call.word = "not_happened"
+            call.outcome.word = "refused"
 
     def ask(self, kind, call, lapsed=False):
         position = call.news_at if kind == "in_doubt" else call.position
@@ -139,14 +164,40 @@ class Run:
         return next((each for each in doubts if each.call is call), None)
 
     def withdraw(self, *kinds):
+        """A doubt about a call that is rolled back already is in nobody's way, and stays."""
         for request in self.requests:
-            if request.kind in kinds and request.status in ("open", "approved"):
+            in_plan = not self.lines[request.seq - 1].position.startswith("!")
+            if request.kind in kinds and request.status in ("open", "approved") and in_plan:
                 self.close(request, "void", "void")
 
     def raise_doubts(self):
-        for call in self.effects:
-            if call.fate == "in_doubt" and call.attempts[0] > self.inherited and not self.open_doubt(call):
+        for call in self.own_effects:
+            if call.fate == "in_doubt" and not self.open_doubt(call):
                 self.ask("in_doubt", call)
+
+    def note_debt(self, call, debt):
+        self.add("owed" if debt == "open" else "settled", f"!debt:{call.attempts[0]}")
+        call.outcome.debt = debt
+
+    def owe(self, calls):
+        """Nothing is owed for a call that was undone, or that was refused at its only attempt."""
+        owed = [
+            call
+            for call in calls
+            if not call.undermined
+            and (call.outcome.succeeded or call.outcome.word != "refused" or len(call.attempts) > 1)
+        ]
+        for call in owed:
+            self.note_debt(call, "open")
+        for call in owed:
+            self.review(call)
+
+    def review(self, call):
+        outcome = call.outcome
+        if outcome.debt == "needless" and call.fate == "happened":
+            self.note_debt(call, "open")
+        if outcome.debt == "open" and not call.stands:
+            self.note_debt(call, "paid" if outcome.compensated else "needless")
 
     def end(self, status):
         self.withdraw("approval")
@@ -154,9 +205,10 @@ class Run:
         self.add("ended", "!run")
         self.status, self.cancelling = status, False
 
-    def cancel(self):
+    def cancel(self, undo):
         self.withdraw("approval")
         self.add("cancel", "!run")
+        self.owe(self.own_effects if undo else [])
         self.status, self.cancelling = "running", True
 
     def kept_by(self, cut):
@@ -174,10 +226,11 @@ class Run:
         self.status, self.cancelling = "running", False
         self.epoch += 1
 
-    def rollback(self, cut):
+    def rollback(self, cut, undo):
         self.withdraw("approval", "in_doubt")
         self._cut(cut, "rollback")
         self.raise_doubts()
+        self.owe([call for call in self.own_effects if undo and not call.live])
 
     def fork(self, cut):
         child = copy.deepcopy(self)

@@ -19,7 +19,7 @@ from hypothesis.stateful import (
 
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.messages.signals import Decision
-from perdure.store import Database, effects, partitions, requests, rewind, runs
+from perdure.store import Database, debts, effects, partitions, requests, rewind, runs
 from perdure.store.database import Moved, Superseded
 from perdure.store.entries import RUN, Draft
 from tests.integration import ledger_model
@@ -59,7 +59,8 @@ def entry_of(call, kind, facts=None, payload=..., topic=None):
 
 
 def intent_of(call):
-    return entry_of(call, "intent", {"tool": "pay", "effect": "once"}, {"cents": 1}, "effect")
+    facts = {"tool": "pay", "effect": "idempotent", "key": uuid.uuid4().hex}
+    return entry_of(call, "intent", facts, {"cents": 1}, "effect")
 
 
 class LedgerMachine(RuleBasedStateMachine):
@@ -135,10 +136,13 @@ class LedgerMachine(RuleBasedStateMachine):
             if outcome:
                 self.complete(0, outcome)
 
-    @precondition(lambda self: self.under_way())
+    def unfinished(self):
+        return [call for call in self.under_way() if call.fate != "happened" and not call.undermined]
+
+    @precondition(lambda self: self.unfinished())
     @rule(choice=CHOICE)
     def try_again(self, choice):
-        call = pick(self.under_way(), choice)
+        call = pick(self.unfinished(), choice)
         with refused_with(None if self.may_call() else Superseded):
             self.commit(entry_of(call, "retry", {"intent": call.attempts[0]}))
             self.run.attempt(call)
@@ -150,28 +154,39 @@ class LedgerMachine(RuleBasedStateMachine):
         self.commit(entry_of(call, "completion", {"intent": call.attempts[0], "outcome": outcome}, "result"))
         self.run.hear(call, "completion", call.attempts[-1], outcome)
 
-    @precondition(lambda self: self.run.effects)
+    @precondition(lambda self: self.run.own_effects)
     @rule(choice=CHOICE, which=CHOICE, outcome=OUTCOMES)
     def hear_late(self, choice, which, outcome):
-        call = pick(self.run.effects, choice)
+        call = pick(self.run.own_effects, choice)
         attempt = pick(call.attempts[::-1], which)
         facts = {"intent": call.attempts[0], "attempt": attempt, "outcome": outcome}
         self.wait(self.ledger.append([entry_of(call, "late", facts, "result")]))
         self.run.hear(call, "late", attempt, outcome)
+        self.review(call)
 
     def undoable(self):
-        return [call for call in self.run.effects if self.running() and call.succeeded and call.stands]
+        standing = [call for call in self.run.own_effects if call.outcome.succeeded and call.stands]
+        return standing if self.running() else []
 
     @precondition(lambda self: self.undoable())
     @rule(choice=CHOICE)
     def compensate(self, choice):
         call = pick(self.undoable(), choice)
         position = effects.undo_position(call.attempts[0])
-        self.commit(Draft("intent", position, {"tool": "undo pay"}, topic="effect"))
+        self.commit(Draft("intent", position, {"tool": "undo pay", "effect": "once"}, topic="effect"))
         self.commit(Draft("completion", position, {"intent": self.run.head + 1, "outcome": "ok"}))
         self.run.add("intent", position)
         self.run.add("completion", position)
-        call.compensated = True
+        call.outcome.compensated = True
+        self.review(call)
+
+    def review(self, call):
+        async def locked():
+            async with self.ledger.locked() as ledger:
+                await debts.review(ledger, call.attempts[0])
+
+        self.wait(locked())
+        self.run.review(call)
 
     @precondition(lambda self: self.views)
     @rule(choice=CHOICE)
@@ -236,7 +251,10 @@ class LedgerMachine(RuleBasedStateMachine):
             answer, request.decided_by = sent[signal], signal
             self.run.close(request, "decision", "resolved" if answer in ("happened", "retry") else answer)
             if request.kind == "in_doubt":
-                request.call.word = "happened" if answer == "happened" else "not_happened"
+                outcome = request.call.outcome
+                if (answer, outcome.word) != ("rejected", "refused"):
+                    outcome.word = answer
+                self.review(request.call)
 
     @precondition(lambda self: self.run.requests)
     @rule(choice=CHOICE)
@@ -282,22 +300,27 @@ class LedgerMachine(RuleBasedStateMachine):
 
     # Ending, and going back
 
+    def undermined(self):
+        return any(call.live and call.undermined for call in self.run.effects)
+
     @precondition(running)
     @rule(status=st.sampled_from(["failed", "completed"]), then_retry=st.booleans())
     def end(self, status, then_retry):
         status = "cancelled" if self.run.cancelling else status
         with pytest.raises(Superseded):
             self.wait(runs.end(self.ledger, status, {}, self.run.epoch + 1))
-        self.wait(runs.end(self.ledger, status, {}, self.run.epoch))
-        self.run.end(status)
-        if then_retry:
+        # The forks here are rehearsals, which may complete whatever is undone.
+        held = status == "completed" and self.undermined() and not self.run.inherited
+        with refused_with(Superseded if held else None):
+            self.wait(runs.end(self.ledger, status, {}, self.run.epoch))
+            self.run.end(status)
+        if then_retry and not held:
             self.retry()
 
     @precondition(lambda self: not self.running())
     @rule()
     def retry(self):
-        undermined = any(call.live and call.compensated for call in self.run.calls)
-        with refused_with(Conflict if self.run.status != "failed" or undermined else None):
+        with refused_with(Conflict if self.run.status != "failed" or self.undermined() else None):
             self.wait(runs.resume(self.ledger, "someone"))
             self.run.add("resumed", RUN)
             self.run.status = "running"
@@ -307,21 +330,21 @@ class LedgerMachine(RuleBasedStateMachine):
     def cancel(self, undo):
         with refused_with(Conflict if self.run.status == "completed" and not undo else None):
             self.wait(runs.cancel(self.ledger, "someone", undo))
-            self.run.cancel()
+            self.run.cancel(undo)
 
     def choose_cut(self, choice):
         cut = pick(range(3, self.run.head + 1), choice)
         if self.run.lines[cut - 1].undone:
             return cut, InvalidInput
-        return cut, Conflict if any(call.compensated for call in self.run.kept_by(cut)) else None
+        return cut, Conflict if any(call.undermined for call in self.run.kept_by(cut)) else None
 
     @precondition(lambda self: self.run.calls or not self.running())
-    @rule(choice=CHOICE)
-    def rollback(self, choice):
+    @rule(choice=CHOICE, undo=st.booleans())
+    def rollback(self, choice, undo):
         cut, error = self.choose_cut(choice)
         with refused_with(error):
-            self.wait(rewind.rollback(self.ledger, cut, False, "someone"))
-            self.run.rollback(cut)
+            self.wait(rewind.rollback(self.ledger, cut, undo, "someone"))
+            self.run.rollback(cut, undo)
 
     @precondition(lambda self: self.run.calls and len(self.family) < 3)
     @rule(choice=CHOICE, values=st.dictionaries(st.sampled_from(STEPS), VALUES, max_size=1))
@@ -378,6 +401,11 @@ class LedgerMachine(RuleBasedStateMachine):
         ]
         standing = [call.attempts[0] for call in self.run.effects if call.stands and not call.live]
         assert [effect.intent.seq for effect in self.wait(effects.rolled_back(self.ledger))] == standing
+
+    @invariant()
+    def no_debt_is_forgotten(self):
+        owed = [call.attempts[0] for call in self.run.own_effects if call.outcome.debt == "open"]
+        assert self.wait(debts.open_seqs(self.ledger)) == owed[::-1]
 
     @rule(choice=CHOICE)
     def the_past_reads_as_it_was(self, choice):

@@ -67,8 +67,8 @@ async def test_it_serves_pipelines_beside_sandboxed_workflows_and_their_converte
         own_worker(temporal, harness.task_queue, plugin) as worker,
         await perdure.connect(temporal=temporal) as client,
     ):
-        # Its own class and two named ones: no dynamic workflow takes the types that are not its business.
-        assert len(worker.config(active_config=True)["workflows"]) == 3
+        # Its own, the debts' and two named ones: no dynamic workflow takes types that are not its business.
+        assert len(worker.config(active_config=True)["workflows"]) == 4
         assert await (await client.start("label", {"item": "ab", "copies": 2})).result() == {"text": "abab"}
 
         parent = await fulfil(harness, temporal, "gated", Order(item="ab", copies=2), "gated")
