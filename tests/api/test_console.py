@@ -4,9 +4,12 @@ import html
 import re
 from urllib.parse import quote
 
+import pytest
+
 from perdure import Agent, Approval, Each, Model, Parallel, Pipeline, check, step, tool
 from perdure.testing import reply
 from tests.api.pipelines import ALL, INVOICE, doubtful, gated, guarded
+from tests.repairs import Bank, ended, request_of, undone_as
 from tests.waiting import entries, has_status, open_request
 
 MARKUP = "<x-evil a=\"1\" b='2'></textarea></title><script>alert(1)</script>"
@@ -79,6 +82,28 @@ async def test_roles_and_calls_in_doubt(harness, us):
         assert "not valid JSON" in words(mistyped) and "Seen on the statement." in words(mistyped)
         assert (await http.post(place, data=form | {"happened": '"sent"'})).status_code == 303
         assert await run.result() == "sent"
+
+
+@pytest.mark.parametrize(
+    ("choice", "undo", "log"),
+    [("retry", "done", ["pay", "refund"]), ("by_hand", "done", ["pay"]), ("reject", "written_off", ["pay"])],
+)
+async def test_a_failed_undo_is_settled_after_its_run_has_ended(harness, us, choice, undo, log):
+    bank, http = Bank(), await us.signed_in("approver")
+    bank.refusals = 1
+    async with harness.serve(Pipeline("order", steps=[bank.pay(), Approval("ok")])):
+        run = await us.client.start("order")
+        await request_of(run, "approval")
+        await run.cancel(undo=True)
+        place = f"/inbox/{(await request_of(run, 'undo_failed')).id}"
+        await ended(run)
+        assert place in (await http.get("/inbox")).text
+        page = await http.get(place)
+        assert "The account is frozen." in words(page) and f'value="{choice}"' in page.text
+        assert (await http.post(place, data={"csrf": csrf(page), "choice": choice})).status_code == 303
+        await undone_as(run, undo)
+    assert bank.log == log
+    assert "Your decision was not recorded" not in words(await http.get(place))
 
 
 async def test_a_request_shows_what_changed(harness, model, us):

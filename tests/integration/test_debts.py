@@ -1,6 +1,7 @@
 """An undo is a debt: once asked for, it stands until it is paid or a person writes it off."""
 
 import asyncio
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ from perdure.activities import attempts, faults
 from perdure.client.temporal import connect_temporal
 from perdure.definitions import App
 from perdure.store import runs
+from perdure.store.entries import RUN, Draft
 from perdure.testing import eventually
 from perdure.workers import janitor
 from perdure.workers.agent import agent_worker
@@ -298,4 +300,38 @@ async def test_an_undo_survives_a_worker_that_stops_at_each_point(harness, clien
         await run.cancel(undo=True)
         assert (await ended(run)).debts == []
     assert (points, len(keys), len(set(keys))) == ([], 2, 1)
+    await audited(client, run)
+
+
+@pytest.mark.parametrize("effect", ["idempotent", "once"])
+async def test_a_kill_during_a_refund_neither_drops_nor_repeats_it(harness, client, tmp_path, effect):
+    app, env = Path(__file__).with_name("refund_app.py"), {"REFUND_WORLD": str(tmp_path)}
+    doomed = await harness.worker(app, env=env)
+    run = await client.start(effect)
+    await request_of(run, "approval")
+    await run.cancel(undo=True)
+    await eventually(lambda: not doomed.running)
+    await run.cancel()
+    await harness.worker(app, env=env)
+    if effect == "once":
+        await client.resolve((await request_of(run, "in_doubt")).id, happened=None)
+    await undone_as(run, "done")
+    keys = (tmp_path / run.id).read_text().split()
+    assert (len(keys), len(set(keys))) == (1 if effect == "once" else 2, 1)
+    assert (await ended(run)).debts == []
+    await audited(client, run)
+
+
+async def test_an_undo_that_release_0_1_0_was_asked_for_becomes_a_debt(harness, client, bank):
+    async with agent_worker(App([order(bank)]), harness.settings) as runtime:
+        run = await client.start("order")
+        await request_of(run, "approval")
+        stored = await runs.find(runtime.database, "default", run.id)
+        # All that 0.1.0 recorded of it.
+        await stored.ledger(runtime.database).append([Draft("cancel", RUN, {"undo": True}, {"by": "ops"})])
+        await audited(client, run)
+        await run.cancel()
+        await undone_as(run, "done")
+        assert (await ended(run)).status == "cancelled"
+    assert bank.log == ["pay", "refund"]
     await audited(client, run)

@@ -64,6 +64,15 @@ async def database(restored):
     await database.close()
 
 
+@pytest.fixture(autouse=True)
+async def audited(client):
+    """The ledgers pass the audit as they were released, and after whatever a test has added."""
+    before = await client.audit()
+    assert before.runs >= 5 and before.faults == []
+    yield
+    assert (await client.audit()).faults == []
+
+
 async def test_a_completed_run_reads_back(client, expected):
     run = client.run("completed")
     shown, state = await run.show(), await run.state()
