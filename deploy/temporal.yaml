@@ -11,4 +11,4 @@ history.transferProcessorUpdateAckInterval:
   - value: 1s
 # A workflow task that is lost again and again would have up to 10 minutes added to its timeout.
 history.workflowTaskRetryMaxInterval:
-  - value: 10s
+  - value: 1s

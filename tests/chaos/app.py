@@ -1,45 +1,21 @@
-"""The pipelines under fire. Each effect has a name, `RUN/LABEL`, by which the outside service counts it."""
+"""The pipelines with agents. Each effect has a name, `RUN/LABEL`, by which the outside service counts it."""
 
 import os
-from contextlib import contextmanager
 
-from temporalio import activity
-
-from perdure import Agent, Allow, Approval, Call, Parallel, Pipeline, Sandbox, ToolError, check, step, tool
-from tests.chaos import script, wire
-
-# The effects that this process has begun to send and has had no answer for.
-sending = []
-
-
-def whereabouts():
-    info = activity.info()
-    return {"run": info.workflow_id, "local": info.is_local}
-
-
-@contextmanager
-def _sending(what):
-    sending.append(what)
-    try:
-        yield
-    finally:
-        sending.remove(what)
+from perdure import Agent, Allow, Approval, Call, Parallel, Pipeline, Sandbox, check, step, tool
+from tests.chaos import calls, script, wire
 
 
 async def _send(what, key=None):
-    with _sending(what):
-        return await wire.ask_async("effect", what=what, key=key, **whereabouts())
+    return await calls.send("effect", what=what, key=key)
 
 
 def _send_blocking(what, key=None):
-    with _sending(what):
-        return wire.ask("effect", what=what, key=key, **whereabouts())
+    return calls.send_blocking("effect", what=what, key=key)
 
 
 async def _look_up(what):
-    if receipt := await wire.ask_async("look_up", what=what):
-        return receipt
-    raise ToolError("It never arrived.")
+    return await calls.look_up(what)
 
 
 async def _look_up_notice(input):

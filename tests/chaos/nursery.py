@@ -14,11 +14,10 @@ from temporalio.worker._worker import load_default_build_id
 from perdure.activities import attempts, calling, faults
 from perdure.definitions import App
 from perdure.settings import Settings
+from perdure.store.history import CallHistory
 from perdure.workers.agent import agent_worker
 from perdure.workers.vm import vm_worker
-from tests.chaos import app, wire
-
-_PULSE_SECONDS = 0.5
+from tests.chaos import app, calls, order_app, wire
 
 
 def main():
@@ -41,10 +40,10 @@ def _live(order):
         os.environ.update(order["env"])
         layout = f"%(asctime)s {order['name']} %(process)d %(name)s: %(message)s"
         logging.basicConfig(format=layout, level=logging.WARNING)
-        if order["broken"]:
+        if wire.REPEAT_CALLS in os.environ:
             _break_deduplication()
         faults.hooks.append(_stand)
-        asyncio.run(_work(order["role"]))
+        asyncio.run(_serve(order["role"]))
     except BaseException:
         traceback.print_exc()
     finally:
@@ -53,28 +52,22 @@ def _live(order):
 
 
 def _stand(point, ref, name):
-    wire.ask("reach", point=point, name=name, **app.whereabouts())
+    wire.ask("reach", point=point, name=name, **calls.whereabouts())
+    if point == "after_intent":
+        calls.note_release()
 
 
-async def _work(role):
-    serving = asyncio.Event()
-    async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(_serve(role, serving))
-        while True:
-            await wire.ask_async("pulse", serving=serving.is_set(), sending=list(app.sending))
-            await asyncio.sleep(_PULSE_SECONDS)
-
-
-async def _serve(role, serving):
-    settings = Settings()
+async def _serve(role):
+    settings, served = Settings(), App([*app.PIPELINES, *order_app.PIPELINES])
+    serving = False
     while True:
-        worker = vm_worker(settings) if role == "vm" else agent_worker(App(app.PIPELINES), settings)
         try:
-            async with worker:
-                serving.set()
+            async with vm_worker(settings) if role == "vm" else agent_worker(served, settings):
+                serving = True
+                await wire.ask_async("serving")
                 await asyncio.Event().wait()
         except Exception as error:
-            if serving.is_set():
+            if serving:
                 raise
             # A worker refuses to start while a server is down, and whatever supervises it tries again.
             logging.warning("Could not start: %r", error)
@@ -93,7 +86,8 @@ def _break_deduplication():
         return True
 
     calling.make_call = with_new_key
-    attempts.Invocation._may_repeat = always
+    attempts.Invocation.may_repeat = always
+    CallHistory._is_once = False
 
 
 if __name__ == "__main__":

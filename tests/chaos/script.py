@@ -9,6 +9,7 @@ from perdure.testing import reply
 
 # The variable that holds the address at which guests reach the outside service.
 SHOP = "CHAOS_SHOP"
+POSTS = ("post-later", "post")
 LINES = ("line-1", "line-2", "line-3")
 # The person rejects the first. Before approving the second, they change the price that it rests on.
 REFUSED, STALE = "charge-refused", "charge-stale"
@@ -56,7 +57,7 @@ async def answer(request):
 def _call(run, label):
     if label in LINES:
         return reply.ToolCall("shell", {"command": f"echo {label} >> log"})
-    if label.startswith("post"):
+    if label in POSTS:
         send = f"curl -s -d {run}/{label} http://{os.environ[SHOP]}/effect"
         command = send if label == "post" else f"(sleep 0.5; {send}) &"
         return reply.ToolCall("shell", {"command": f": {label} && {command}"})

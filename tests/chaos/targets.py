@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import os
 import signal
-from collections import Counter
 
+from tests.chaos.plan import KILLS
 from tests.processes import state, vmms
 
 
@@ -23,13 +23,13 @@ class Server:
 
     def hit(self, kind):
         self.struck = True
-        if kind == "kill":
+        if kind in KILLS:
             self._process.kill()
         else:
             self._process.freeze()
 
     async def recover(self, kind):
-        if kind == "kill":
+        if kind in KILLS:
             await self._process.start()
         else:
             self._process.thaw()
@@ -62,10 +62,6 @@ class Worker:
         self.role, self.name, self.env = role, name, env
         self.pid = None
         self.struck = self.serving = False
-        # The run and tool at whose `after_intent` it is frozen, if it is.
-        self.held_at = None
-        self.pulses = 0
-        self.last_sent = Counter()
         self._crew = crew
 
     @property
@@ -78,11 +74,10 @@ class Worker:
 
     def hit(self, kind):
         self.struck = True
-        os.kill(self.pid, signal.SIGKILL if kind == "kill" else signal.SIGSTOP)
+        os.kill(self.pid, signal.SIGKILL if kind in KILLS else signal.SIGSTOP)
 
     async def recover(self, kind):
-        self.held_at = None
-        if kind == "kill":
+        if kind in KILLS:
             self.serving = False
             self.pid = await self._crew.fork(self)
         else:
@@ -93,9 +88,8 @@ class Worker:
 class Crew:
     """The workers. The nursery comes to `order` for each process that it is to fork."""
 
-    def __init__(self, broken):
+    def __init__(self):
         self.workers = []
-        self._broken = broken
         self._orders = asyncio.Queue()
         self._expecting = None
 
@@ -113,28 +107,13 @@ class Crew:
         if born:
             self._expecting.set_result(born)
         worker, self._expecting = await self._orders.get()
-        about = {"role": worker.role, "name": worker.name, "env": worker.env}
-        return about | {"replaces": worker.pid, "broken": self._broken}
+        return {"role": worker.role, "name": worker.name, "env": worker.env, "replaces": worker.pid}
 
     def by_pid(self, pid):
         return next((worker for worker in self.workers if worker.pid == pid), None)
 
-    async def pulse(self, pid, serving, sending):
-        if worker := self.by_pid(pid):
-            worker.serving = serving
-            worker.pulses += 1
-            for what in sending:
-                worker.last_sent[what] = worker.pulses
-
-    async def until_nobody_can_send(self, what):
-        """Wait until each agent worker has died, or has been running for a while without sending `what`.
-
-        One that is frozen at this call's `after_intent` is not waited for: stopping it is the engine's job.
-        """
-        run, label = what.split("/")
-        for worker in self.workers:
-            if worker.role != "agent" or worker.held_at == (run, label.split("-")[0]):
-                continue
-            pid, since = worker.pid, worker.pulses
-            while worker.pid == pid and worker.pulses < max(since, worker.last_sent[what]) + 3:
-                await asyncio.sleep(0.05)
+    async def serving(self, pid):
+        """A worker says that it has started. It may say so before the nursery has told of its birth."""
+        while not (worker := self.by_pid(pid)):
+            await asyncio.sleep(0.02)
+        worker.serving = True

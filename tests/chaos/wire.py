@@ -6,6 +6,8 @@ import os
 import socket
 
 SOCKET = "CHAOS_SOCKET"
+# Variables that break the workers on purpose, to show that the judge can fail a campaign.
+REPEAT_CALLS, DROP_REFUNDS = "CHAOS_REPEAT_CALLS", "CHAOS_DROP_REFUNDS"
 
 
 def ask(topic, **body):

@@ -16,7 +16,7 @@ _DYNAMIC_CONFIG = (
     # Temporal deletes a history only this long after it closed, and an erasure waits for that.
     'history.transferProcessorUpdateAckInterval="1s"',
     # A workflow task that is lost again and again would have up to 10 minutes added to its timeout.
-    'history.workflowTaskRetryMaxInterval="10s"',
+    'history.workflowTaskRetryMaxInterval="1s"',
 )
 
 
