@@ -28,7 +28,7 @@ test-live: setup ## Run pipelines on the real model PERDURE_MODEL at OPENAI_BASE
 test-firecracker: setup ## Run the VM tests on the firecracker and jailer on PATH; ARGS go to pytest
 	$(BIN)/python -m tests.firecracker $(ARGS)
 
-chaos: setup ## Kill and freeze every process, and count the effects; ARGS go to the runner
+chaos: setup ## Kill every process, repair runs, and count the effects; ARGS go to the runner
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 bench: .venv-bench/.installed ## Measure Perdure beside LangGraph, DBOS and Temporal's plugin; ARGS go to the runner

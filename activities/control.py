@@ -15,7 +15,7 @@ from perdure.definitions.control import MAX_ITEMS, case_label
 from perdure.definitions.functions import Function
 from perdure.messages.calls import Outcome
 from perdure.messages.positions import frames, partition_in, split_path
-from perdure.store import partitions, payloads, requests, runs
+from perdure.store import effects, partitions, payloads, requests, runs
 from perdure.store.entries import Draft, Entry, Stream
 from perdure.values import Misfit, Stored
 
@@ -79,9 +79,11 @@ async def _give_up(site: Site, stream: Stream) -> None:
         drafts = [
             requests.void(request.entry, f"{site.path} failed")
             for request in await requests.of_run(ledger, "open", "approved")
-            if _is_inside(site, request.entry) and request.kind not in ("in_doubt", "conflict")
+            if _is_inside(site, request.entry) and request.kind not in requests.LASTING
         ]
-        drafts += [entry.follow("continued") for entry in await runs.waits(ledger) if _is_inside(site, entry)]
+        # The undo of an earlier pass's effect goes on, whatever becomes of the item.
+        waits = [entry for entry in await runs.waits(ledger) if effects.UNDO not in entry.position]
+        drafts += [entry.follow("continued") for entry in waits if _is_inside(site, entry)]
         done = site.draft("done", {"failed": True}, " ".join(why), topic="done", position=site.path)
         await site.commit([*drafts, done], stream, ledger)
 

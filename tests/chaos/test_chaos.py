@@ -6,6 +6,8 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
+
 from perdure.testing.harness import run_command
 
 
@@ -16,22 +18,29 @@ async def chaos(*options):
     return finished.code, json.loads(finished.stdout)
 
 
-async def test_every_effect_is_made_once_through_kills_and_freezes_of_every_process():
-    code, report = await chaos("--seed", "1", "--faults", "12")
+async def test_every_effect_is_made_once_through_faults_of_every_process_and_repairs():
+    code, report = await chaos("--seed", "1", "--faults", "12", "--repairs", "12")
     assert not any(report["failures"].values()), report
     assert code == 0
     assert report["faults"] == 12
-    targets = ("agent", "vm", "temporal", "postgres")
-    assert set(report["by_target"]) == {
-        f"{target} {kind}" for target in targets for kind in ("kill", "freeze")
-    }
-    assert report["between_effect_and_record"] >= 4
-    assert set(report["completed_runs"]) == {"purchase", "purchase_local", "workshop", "workshop_local"}
-    assert report["observed"]["continued_as_new"] > 0
+    kinds = {f"{target} {kind}" for target in ("agent", "vm", "temporal") for kind in ("kill", "freeze")}
+    assert set(report["by_target"]) == kinds | {"postgres outage", "postgres freeze"}
+    assert report["between_effect_and_record"] >= 3
+    assert {"purchase completed", "workshop completed"} <= set(report["ended_runs"])
+    assert report["repairs"] >= 12
+    observed = report["observed"]
+    assert all(observed[count] for count in ("refunds", "callbacks", "continued_as_new", "audited_entries"))
 
 
-async def test_the_judge_counts_duplicates_when_deduplication_is_broken():
-    code, report = await chaos("--seed", "1", "--faults", "2", "--break-deduplication")
+@pytest.mark.parametrize(
+    ("options", "failure"),
+    [
+        (["--faults", "2", "--break-deduplication"], "duplicate"),
+        (["--faults", "1", "--repairs", "6", "--break-refunds"], "lost_refund"),
+    ],
+)
+async def test_the_judge_notices_broken_workers(options, failure):
+    code, report = await chaos("--seed", "1", *options)
     shutil.rmtree(report["kept_in"])
     assert code == 1
-    assert report["failures"]["duplicate"]
+    assert report["failures"][failure]

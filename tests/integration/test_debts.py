@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from perdure import Approval, Call, Conflict, Later, Parallel, Pipeline, ToolError, step
+from perdure import Approval, Call, Conflict, Each, Later, Parallel, Pipeline, ToolError, step
 from perdure.activities import attempts, faults
 from perdure.client.temporal import connect_temporal
 from perdure.definitions import App
@@ -14,16 +14,8 @@ from perdure.store.entries import RUN, Draft
 from perdure.testing import eventually
 from perdure.workers import janitor
 from perdure.workers.agent import agent_worker
-from tests.repairs import Bank, audited, ended, request_of, undone_as
+from tests.repairs import audited, ended, request_of, undone_as
 from tests.waiting import entries
-
-
-@pytest.fixture
-def bank():
-    bank = Bank()
-    yield bank
-    for gate in bank.open.values():
-        gate.set()
 
 
 def order(bank, **options):
@@ -140,6 +132,23 @@ async def test_a_failed_undo_outlives_repairs_until_a_person_settles_it(harness,
         await run.cancel(undo=True)
         shown = await ended(run)
     assert (bank.log, shown.debts, shown.requests) == (["pay"], [], [])
+    await audited(client, run)
+
+
+async def test_a_failed_undo_keeps_its_request_when_its_item_is_skipped(harness, client, bank):
+    bank.refusals = 1
+    each = Each("items", over="input", steps=[Approval("ok"), bank.pay()], on_error="skip")
+    async with harness.serve(Pipeline("order", steps=[each])):
+        run = await client.start("order", ["one"])
+        first = await request_of(run, "approval")
+        await client.approve(first.id)
+        await run.result(40)
+        await run.rollback("items", undo=True)
+        failed = await request_of(run, "undo_failed")
+        await client.reject((await request_of(run, "approval", first)).id)
+        assert [request.id for request in (await ended(run)).requests] == [failed.id]
+        await client.resolve(failed.id, retry=True)
+        await undone_as(run, "done")
     await audited(client, run)
 
 

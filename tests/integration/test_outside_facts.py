@@ -8,16 +8,8 @@ import pytest
 from perdure import Agent, Approval, Call, Conflict, Later, Pipeline, ToolError, step, tool
 from perdure.client.temporal import connect_temporal
 from perdure.testing import eventually, reply
-from tests.repairs import Bank, audited, ended, request_of, undone_as
+from tests.repairs import audited, ended, request_of, undone_as
 from tests.waiting import entries
-
-
-@pytest.fixture
-def bank():
-    bank = Bank()
-    yield bank
-    for gate in bank.open.values():
-        gate.set()
 
 
 def paying_later(bank, keys, define=step, timeout=None):

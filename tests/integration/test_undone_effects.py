@@ -4,12 +4,7 @@ import pytest
 
 from perdure import Agent, Approval, Conflict, Pipeline, RunFailed, Wait, tool
 from perdure.testing import eventually, reply
-from tests.repairs import Bank, audited, ended, request_of, undone_as
-
-
-@pytest.fixture
-def bank():
-    return Bank()
+from tests.repairs import audited, ended, request_of, undone_as
 
 
 def order(bank, **options):
