@@ -72,7 +72,10 @@ async def begin(
     asks = gated or bool(request)
     known = Repeats()
     if action.changes_world:
-        with_relatives = asks or bool(site.ref.epoch or site.runtime.forked.get(site.ref.run))
+        # The database refuses an intent that has not looked at relatives, but not a retried run's `retry`.
+        with_relatives = asks or bool(
+            site.ref.epoch or site.ref.since or site.runtime.forked.get(site.ref.run)
+        )
         known = await repeats.find(call, with_relatives)
     earlier = known.earlier
     if not (gated or earlier):
@@ -87,7 +90,7 @@ async def begin(
     facts = ({"repeats": known.own.intent.seq} if known.own else {}) | ({} if gated else {"consent": True})
     arguments = await _for_approval(call)
     question = gate.Question(
-        "approval", action.name, arguments, action.roles, action.expires, facts, shown, repeats=known.keys
+        "approval", action.name, arguments, action.roles, action.expires, facts, shown, repeats=known.shared
     )
     ruling = await (gate.require if call.resumable else gate.seek)(site, stream, question, after)
     if ruling.approved:

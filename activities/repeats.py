@@ -26,6 +26,12 @@ class Repeats:
         """For each relative's call, by its key, the run that made it."""
         return {call.key: call.run_id for call in self.theirs or ()}
 
+    @property
+    def shared(self) -> dict[str, str]:
+        """`keys`, and an inherited call that was rolled back, since its maker can attempt it again."""
+        own = self.own
+        return self.keys | ({own.key: own.inherited_from} if own and own.key and own.inherited_from else {})
+
     def facts(self) -> dict[str, Any]:
         """For the intent, so that no later call is taken for a repeat of the same effects."""
         facts: dict[str, Any] = {"repeats": self.own.intent.seq} if self.own else {}
@@ -44,14 +50,15 @@ class Repeats:
 
 
 async def find(call: Invocation, with_relatives: bool) -> Repeats:
-    own = await _own(call) if call.site.ref.epoch else None
+    own = await _own(call, call.site.ledger) if call.site.ref.epoch else None
     return Repeats(own, await _theirs(call, call.site.ledger) if with_relatives else None)
 
 
 async def require_no_more(call: Invocation, known: Repeats, ledger: Ledger) -> None:
     """`ledger` is locked, and the intent follows in its transaction."""
     await relatives.lock(ledger)
-    if any(each.key not in known.keys for each in await _theirs(call, ledger)):
+    own = await _own(call, ledger) if call.site.run.inherited else None
+    if Repeats(own, await _theirs(call, ledger)).shared.keys() - known.shared.keys():
         raise Moved
 
 
@@ -63,12 +70,12 @@ async def rolled_back(call: Invocation) -> list[Effect]:
     return [effect for effect in await effects.rolled_back(call.site.ledger) if effect.tool == call.tool]
 
 
-async def _own(call: Invocation) -> Effect | None:
+async def _own(call: Invocation, ledger: Ledger) -> Effect | None:
     """A rolled-back call of the same tool, from this step or with these arguments, not yet repeated."""
-    candidates = await rolled_back(call)
+    candidates = [effect for effect in await effects.rolled_back(ledger) if effect.tool == call.tool]
     if not candidates:
         return None
-    live = await call.site.ledger.about("effect", bodies=False)
+    live = await ledger.about("effect", bodies=False)
     repeated = {entry.facts.get("repeats") for entry in live if entry.position != call.stream.position}
     unclaimed = [effect for effect in candidates if effect.intent.seq not in repeated]
     alike = [effect for effect in unclaimed if effect.intent.value.same(call.arguments)]

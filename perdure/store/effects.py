@@ -86,6 +86,11 @@ class Effect:
         return self.status != "not_happened" and self.undo_state.status != "happened"
 
     @property
+    def will_stand(self) -> bool:
+        """It stands, or its run may attempt it again at any moment, with no look at its relatives."""
+        return self.stands or self.call.state is State.RETRY_ALLOWED
+
+    @property
     def duty(self) -> Duty:
         return duty(self.debt.state, self.call.state, self.undo_state)
 
@@ -161,7 +166,7 @@ async def rolled_back(ledger: Ledger) -> list[Effect]:
     """Effects that still stand in the world, though the run has gone back to before them."""
     where = "topic = 'effect' AND seq <@ (SELECT undone FROM runs WHERE uid = $1)"
     found = await with_fates(ledger, await ledger.select(where, undone=True))
-    return [effect for effect in found if effect.stands]
+    return [effect for effect in found if (effect.will_stand if effect.inherited_from else effect.stands)]
 
 
 async def recent(ledger: Ledger, paths: Collection[str], most: int) -> tuple[list[Effect], int]:

@@ -55,7 +55,7 @@ async def calls_like(ledger: Ledger, tool: str, step: str, arguments: Stored) ->
         digest = payloads.pack(arguments, theirs.key).hash
         intents = await theirs.select(where, inherited, tool, step, digest, undone=True)
         standing = await _unmatched(
-            ledger, [e for e in await effects.with_fates(theirs, intents) if e.stands]
+            ledger, [e for e in await effects.with_fates(theirs, intents) if e.will_stand]
         )
         alike = [effect for effect in standing if effect.intent.value.same(arguments)]
         found += [RelativesCall(uid, run_id, effect) for effect in (alike or standing)[:1]]
