@@ -1,0 +1,103 @@
+"""The properties, the bounds within which they are checked, and the faults that are put back."""
+
+from dataclasses import dataclass
+
+PROPERTIES = (
+    "no_effect_twice",
+    "no_unapproved_effect",
+    "no_lost_debt",
+    "no_stuck_run",
+    "no_shipment_after_refund",
+    "contradiction_is_told",
+    "no_effect_during_conflict",
+    "tables_accept_every_entry",
+)
+
+
+@dataclass(frozen=True)
+class Bound:
+    # Crashes, takeovers, timeouts, errors, refusals and `Later()` results, in all.
+    mishaps: int
+    # Cancels, rollbacks, forks and retries of a run, in all.
+    repairs: int
+    # The payment and its undo are `idempotent`, and not `once`.
+    keyed: bool = False
+    # The payment needs approval.
+    gated: bool = False
+    undo_on_failure: bool = False
+    # Which repairs may be made, besides the retry of a failed run.
+    cancels: bool = True
+    rollbacks: bool = True
+    forks: bool = True
+
+    def __str__(self):
+        words = [f"mishaps {self.mishaps}", f"repairs {self.repairs}", "idempotent" if self.keyed else "once"]
+        words += ["approval"] * self.gated + ["undo_on_failure"] * self.undo_on_failure
+        allowed = {"cancel": self.cancels, "rollback": self.rollbacks, "fork": self.forks}
+        return ", ".join(words + [f"no {name}" for name in allowed if not allowed[name]])
+
+
+# The tests search these, and `make model` searches them too.
+SMALL = (
+    Bound(1, 1),
+    Bound(1, 1, gated=True, undo_on_failure=True),
+    Bound(1, 1, keyed=True),
+    Bound(0, 2, gated=True),
+    Bound(3, 0, undo_on_failure=True),
+    Bound(1, 2, gated=True, cancels=False, rollbacks=False),
+)
+FULL = (
+    Bound(4, 0, undo_on_failure=True),
+    Bound(4, 0, keyed=True, undo_on_failure=True),
+    Bound(0, 3),
+    Bound(2, 1, undo_on_failure=True, forks=False),
+    Bound(2, 1, keyed=True, forks=False),
+    Bound(1, 2, gated=True, undo_on_failure=True, forks=False),
+    Bound(1, 2, rollbacks=False),
+    Bound(2, 2, cancels=False, rollbacks=False),
+)
+# The bound within which every execution is shown to end.
+FOR_LIVELOCK = Bound(1, 1, undo_on_failure=True)
+
+
+@dataclass(frozen=True)
+class Fault:
+    # The name that guards it in the Promela files.
+    name: str
+    caught_by: str
+    bound: Bound
+    # The product still has this fault. Every other search is of the protocol with the fault mended.
+    is_open: bool = False
+
+
+FAULTS = (
+    Fault("DEBT_OPENED_BY_WORKFLOW", "no_lost_debt", Bound(0, 1)),
+    Fault("PLAIN_REPAIR_DROPS_DEBT", "no_lost_debt", Bound(0, 2)),
+    Fault("FAILED_UNDO_IS_FINAL", "no_lost_debt", Bound(1, 1)),
+    Fault("UNDO_SKIPS_EARLIER_ROLLBACKS", "no_lost_debt", Bound(0, 2)),
+    Fault("KEPT_EFFECT_IS_FORGOTTEN", "no_shipment_after_refund", Bound(0, 2)),
+    Fault("FORK_IGNORES_PARENTS_UNDO", "no_shipment_after_refund", Bound(0, 2)),
+    Fault("REJECTED_CONFLICT_SKIPS_UNDO", "no_lost_debt", Bound(1, 0, undo_on_failure=True)),
+    Fault("ONLY_FINISHED_CALLS_ARE_OWED", "no_lost_debt", Bound(0, 1)),
+    Fault("CALLBACK_RAISES_NO_CONFLICT", "contradiction_is_told", Bound(1, 0)),
+    Fault("CALLBACK_NEEDS_LIVE_RUN", "no_lost_debt", Bound(1, 1)),
+    Fault("CONFLICT_IS_CHECKED_TOO_EARLY", "no_effect_during_conflict", Bound(1, 1)),
+    Fault("LATE_RESULT_IS_LOST", "contradiction_is_told", Bound(1, 0)),
+    Fault("NO_FENCE", "no_effect_twice", Bound(1, 0)),
+    Fault("REPEAT_NEEDS_NO_CONSENT", "no_effect_twice", Bound(0, 1)),
+    Fault("APPROVAL_OUTLIVES_ROLLBACK", "no_unapproved_effect", Bound(0, 1, gated=True)),
+    Fault("STOPPED_RUN_ASKS_NOBODY", "no_stuck_run", Bound(1, 1)),
+    Fault(
+        "INHERITED_REPEAT_IS_NOT_RECHECKED",
+        "no_effect_twice",
+        Bound(1, 2, gated=True, cancels=False, rollbacks=False),
+        is_open=True,
+    ),
+    Fault("RELATIVES_RETRY_IS_OVERLOOKED", "no_effect_twice", Bound(1, 1), is_open=True),
+    Fault(
+        "RETRIED_RUN_IGNORES_FORKS",
+        "no_effect_twice",
+        Bound(1, 2, cancels=False, rollbacks=False),
+        is_open=True,
+    ),
+)
