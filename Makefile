@@ -5,7 +5,7 @@ FAST := tests/unit tests/properties/test_stored_values.py tests/docs/test_refere
 	$(patsubst %,tests/integration/test_%.py,held_approvals corrections decisions rollback pipeline \
 	tool_forms database_rules released_storage replay)
 
-.PHONY: help setup system-packages demo test test-fast test-live test-firecracker chaos bench lint format
+.PHONY: help setup system-packages demo test test-fast test-live test-firecracker chaos model bench lint format
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -30,6 +30,10 @@ test-firecracker: setup ## Run the VM tests on the firecracker and jailer on PAT
 
 chaos: setup ## Kill every process, repair runs, and count the effects; ARGS go to the runner
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+model: .venv/.installed ## Check the protocol of effects and undos with Spin; ARGS go to the runner
+	@sh scripts/system-packages.sh for-model
+	$(BIN)/python -m tests.model $(ARGS)
 
 bench: .venv-bench/.installed ## Measure Perdure beside LangGraph, DBOS and Temporal's plugin; ARGS go to the runner
 	@.venv-bench/bin/python -m benchmarks.peers $(ARGS)

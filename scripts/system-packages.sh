@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs the system packages that are missing: QEMU, and the tools that build the guest image.
 # With the argument `for-tests`, also the browser that tests the console.
+# With `for-tests` or `for-model`, also Spin and the C compiler that builds its verifier.
 # Temporal and PostgreSQL are not among them, because Perdure installs those itself, without root.
 set -eu
 PATH="$PATH:/usr/sbin:/sbin"
@@ -20,6 +21,12 @@ need lz4 lz4
 if [ "${1:-}" = "for-tests" ]; then
     need chromium chromium
     [ -d /usr/share/fonts/truetype/liberation ] || missing="$missing fonts-liberation"
+fi
+
+if [ "${1:-}" = "for-tests" ] || [ "${1:-}" = "for-model" ]; then
+    need spin spin
+    need gcc gcc
+    [ -e /usr/include/stdio.h ] || missing="$missing libc6-dev"
 fi
 
 [ -n "$missing" ] || exit 0
