@@ -61,7 +61,9 @@ inline resolve(c) {
         if
         /* They made the refund by hand, unless they saw that it had been made. */
         :: calls[c].request == undo_failed -> world[c].landed = (world[c].landed -> world[c].landed : 1)
-        :: else -> world[c].wrongly_affirmed = !world[c].landed
+        :: else ->
+            world[c].stands_affirmed = !world[c].landed;
+            world[c].wrongly_affirmed = world[c].wrongly_affirmed || !world[c].landed
         fi;
         world[c].stands_denied = false;
         decide(c, Event_SAY_HAPPENED, false)

@@ -56,14 +56,14 @@ inline check_success_report(c) {
 
 /* The same for a report that its latest attempt was refused. */
 inline check_refusal_report(c) {
-    check(contradiction_is_told, world[c].told || !world[c].wrongly_affirmed || world[c].landed);
-    world[c].wrongly_affirmed = world[c].wrongly_affirmed && world[c].told && !IS_UNDO(c)
+    check(contradiction_is_told, world[c].told || !world[c].stands_affirmed || world[c].landed);
+    world[c].stands_affirmed = false
 }
 
 /* A refund may be missing only by a person's choice, or by a wrong word that no fact has corrected. */
 #define REFUND_SETTLED(p) \
     (!wishes.refund_wanted[p] || !world[PAY(p)].landed || world[UNDO(p)].landed || wishes.written_off[p] || \
-    (world[PAY(p)].wrongly_denied && !world[PAY(p)].reported) || world[UNDO(p)].wrongly_affirmed)
+    (world[PAY(p)].wrongly_denied && !world[PAY(p)].reported) || world[UNDO(p)].stands_affirmed)
 
 /* A run that needs a third payment has left the bound. */
 #define OUT_OF_PAYMENTS(r) (made == 2 && runs[r].stage == paying && runs[r].live == NO_PAYMENT && !ENDING(r))

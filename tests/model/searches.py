@@ -53,8 +53,10 @@ FULL = (
     Bound(2, 1, undo_on_failure=True, forks=False),
     Bound(2, 1, keyed=True, forks=False),
     Bound(1, 2, gated=True, undo_on_failure=True, forks=False),
-    Bound(1, 2, rollbacks=False),
+    Bound(2, 1, gated=True, rollbacks=False),
     Bound(2, 2, cancels=False, rollbacks=False),
+    Bound(1, 2, rollbacks=False),
+    Bound(1, 2),
 )
 # The bound within which every execution is shown to end.
 FOR_LIVELOCK = Bound(1, 1, undo_on_failure=True)

@@ -100,7 +100,8 @@ typedef Truth {
     byte callbacks;             /* on their way */
     byte reported;              /* reports of success that reached Perdure */
     byte wrongly_denied;        /* how often it was said not to have happened, when it had or still could */
-    bit wrongly_affirmed;       /* it was said to have happened when it had not, and no refusal has come in */
+    bit wrongly_affirmed;       /* it was said to have happened when it had not... */
+    bit stands_affirmed;        /* ...and no refusal has come in since */
     bit stands_denied;          /* the last word on it is that it did not happen */
     bit told                    /* a conflict about it was put to a person */
 }

@@ -14,7 +14,7 @@ from perdure.store.history import CallHistory
 REFUSAL = 255
 _BIT = (False, True)
 # A call's attempts, or its reports of success. The model checks that it stays within this.
-_COUNT = range(5)
+_COUNT = range(6)
 
 
 def _symbol(result):
