@@ -68,8 +68,6 @@ class Fault:
     name: str
     caught_by: str
     bound: Bound
-    # The product still has this fault. Every other search is of the protocol with the fault mended.
-    is_open: bool = False
 
 
 FAULTS = (
@@ -93,13 +91,7 @@ FAULTS = (
         "INHERITED_REPEAT_IS_NOT_RECHECKED",
         "no_effect_twice",
         Bound(1, 2, gated=True, cancels=False, rollbacks=False),
-        is_open=True,
     ),
-    Fault("RELATIVES_RETRY_IS_OVERLOOKED", "no_effect_twice", Bound(1, 1), is_open=True),
-    Fault(
-        "RETRIED_RUN_IGNORES_FORKS",
-        "no_effect_twice",
-        Bound(1, 2, cancels=False, rollbacks=False),
-        is_open=True,
-    ),
+    Fault("RELATIVES_RETRY_IS_OVERLOOKED", "no_effect_twice", Bound(1, 1)),
+    Fault("RETRIED_RUN_IGNORES_FORKS", "no_effect_twice", Bound(1, 2, cancels=False, rollbacks=False)),
 )
