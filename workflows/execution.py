@@ -180,6 +180,12 @@ async def stop(tasks: Iterable["asyncio.Task[Any]"]) -> None:
 
 async def wait_for(condition: Callable[[], bool], seconds: float | None, summary: str) -> bool:
     """Whether the condition came true in time."""
+    task = asyncio.current_task()
+    assert task
+    cancellations = task.cancelling()
     with contextlib.suppress(TimeoutError):
         await workflow.wait_condition(condition, timeout=seconds, timeout_summary=summary)
+    # On Python 3.11, a wait with a timeout swallows a cancellation that comes just as the wait ends.
+    if task.cancelling() > cancellations and workflow.patched("stop-when-woken-and-cancelled"):
+        raise asyncio.CancelledError
     return condition()

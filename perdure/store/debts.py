@@ -122,7 +122,7 @@ def covers(ask: Entry, effect: Effect) -> bool:
     seq = effect.intent.seq
     if ask.kind != "rollback":
         return seq < ask.seq
-    return within(seq, ask.facts["undone"])
+    return "short_of" not in ask.facts and within(seq, ask.facts["undone"])
 
 
 def within(seq: int, ranges: str) -> bool:

@@ -4,6 +4,7 @@ Nothing is deleted: the entries past the cut are marked undone. Partitions and V
 each is read from the live entries.
 """
 
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ from perdure.messages.plan import Plan
 from perdure.messages.positions import split_path
 from perdure.store import corrections, debts, effects, footing, partitions, payloads, requests, runs
 from perdure.store.database import Connection
+from perdure.store.effects import Effect
 from perdure.store.entries import RUN, Draft, Entry
 from perdure.store.ledger import Ledger
 
@@ -75,19 +77,34 @@ def _as_ranges(seqs: list[int]) -> str:
     return "{" + ",".join(f"[{low},{high})" for low, high in spans) + "}"
 
 
+def _of_step(entries: list[Entry], step: str) -> list[Entry]:
+    planned = [entry for entry in entries if entry.step and not entry.position.startswith("!")]
+    return [entry for entry in planned if step in (entry.step, split_path(entry.step or "")[0])]
+
+
+def _made_from_step_on(entries: list[Entry], step: str, made: list[Effect]) -> list[Effect]:
+    """The effects that were begun while the run had reached the step, and had not gone back past it."""
+    cuts = [entry for entry in entries if entry.kind in ("rollback", "fork")]
+    spans = [
+        (entry.seq, next((cut.seq for cut in cuts if debts.within(entry.seq, cut.facts["undone"])), math.inf))
+        for entry in _of_step(entries, step)
+    ]
+    return [effect for effect in made if any(began <= effect.intent.seq < end for began, end in spans)]
+
+
 def _find_cut(entries: list[Entry], to: int | str, undo: bool) -> int:
     """`to` is an entry to keep, or a step to go back to the start of."""
     first = next((entry.seq for entry in entries if entry.position == "!input"), None)
     if first is None:
         raise Conflict("The run never started, so it has no checkpoint.")
     if isinstance(to, str):
-        steps = [entry for entry in entries if entry.step and not entry.undone and entry.position[0] != "!"]
-        for entry in steps:
-            if to in (entry.step, split_path(entry.step or "")[0]):
-                return entry.seq - 1
+        reached = _of_step(entries, to)
+        if live := next((entry for entry in reached if not entry.undone), None):
+            return live.seq - 1
         # An earlier rollback has gone back past the step already, so only its undo is left to ask for.
-        if undo and any(e.step and to in (e.step, split_path(e.step)[0]) for e in entries):
+        if undo and reached:
             return entries[-1].seq
+        steps = [entry for entry in entries if entry.step and not entry.undone and entry.position[0] != "!"]
         known = ", ".join(dict.fromkeys(split_path(entry.step or "")[0] for entry in steps))
         raise NotFound(f"The run has not reached a step {to!r}. It has reached: {known or 'none'}.")
     if not 0 <= to <= entries[-1].seq:
@@ -98,10 +115,9 @@ def _find_cut(entries: list[Entry], to: int | str, undo: bool) -> int:
 
 
 async def _cut(
-    ledger: Ledger, to: int | str | None, corrected: Collection[str], undo: bool = False
+    ledger: Ledger, entries: list[Entry], to: int | str | None, corrected: Collection[str], undo: bool = False
 ) -> tuple[int, list[int]]:
     """The entry to cut at, and the entries that are undone. The default is the last corrected partition."""
-    entries = await ledger.page(bodies=False)
     written = await partitions.current(ledger, corrected, bodies=False)
     default = max((write.seq for write in written.values()), default=len(entries))
     cut = _find_cut(entries, default if to is None else to, undo)
@@ -137,15 +153,20 @@ async def rollback(
         ]
         if withdrawn:
             await ledger.append(withdrawn)
-        cut, undone = await _cut(ledger, to, values or (), undo)
+        entries = await ledger.page(bodies=False)
+        cut, undone = await _cut(ledger, entries, to, values or (), undo)
+        # The run has not come back to the step yet. What it did before the step is not to be undone.
+        short_of = to if isinstance(to, str) and all(each.undone for each in _of_step(entries, to)) else None
         facts = {"to": cut, "undone": _as_ranges(undone)} | debts.asking(undo)
+        facts |= {"short_of": short_of} if short_of else {}
         [entry] = await ledger.append([Draft("rollback", RUN, facts, {"by": by}, topic="notice")])
         if values:
             await ledger.append(await corrections.writes(ledger, values, schemas or {}))
         if doubts := await effects.unasked_doubts(ledger):
             await ledger.append(doubts)
         if undo:
-            await debts.owe(ledger, await footing.left_behind(ledger))
+            left = await footing.left_behind(ledger)
+            await debts.owe(ledger, _made_from_step_on(entries, short_of, left) if short_of else left)
     return entry
 
 
@@ -164,7 +185,7 @@ async def fork(
         # Copying a long run takes longer than a frozen worker may hold a lock.
         await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '5min'")
         head = (await runs.current(locked)).head
-        cut, undone = await _cut(locked, at, values)
+        cut, undone = await _cut(locked, await locked.page(bodies=False), at, values)
         run = await runs.insert(connection, source.tenant, run_id, source.pipeline, source.task_queue)
         if run is None:
             raise Conflict(f"The id {run_id!r} is taken. Choose another for the fork.")

@@ -344,3 +344,26 @@ async def test_an_undo_that_release_0_1_0_was_asked_for_becomes_a_debt(harness, 
         assert (await ended(run)).status == "cancelled"
     assert bank.log == ["pay", "refund"]
     await audited(client, run)
+
+
+async def test_an_undo_back_to_a_step_not_reached_again_spares_what_came_before_it(harness, client, bank):
+    refunds = []
+
+    @step(effect="once", undo=lambda: refunds.append("fee"))
+    def fee() -> None:
+        pass
+
+    async with harness.serve(Pipeline("order", steps=[bank.pay(), fee, Approval("ok")])):
+        run = await client.start("order")
+        first = await request_of(run, "approval")
+        await run.rollback("pay")
+        consent = await request_of(run, "approval", first)
+        bank.open["pay"].clear()
+        bank.began["pay"].clear()
+        await client.approve(consent.id)
+        await eventually(bank.began["pay"].is_set)
+        await run.rollback("fee", undo=True)
+        bank.open["pay"].set()
+        await undone_as(run, None, "done", None)
+    assert refunds == ["fee"] and "refund" not in bank.log
+    await audited(client, run)
