@@ -8,6 +8,8 @@ import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from temporalio import activity
+
 from perdure.activities import calling
 from perdure.activities.calling import Result
 from perdure.activities.runtime import logger
@@ -58,9 +60,11 @@ async def run(
                     function, values, injected, timeout, returns=returns, convert=convert
                 )
             except asyncio.CancelledError:
-                # A worker that drains has not died.
-                with contextlib.suppress(Unavailable):
-                    await tries.end(site.ledger, use)
+                # A try that was called off is not lost. One that Temporal gave to another worker is.
+                details = activity.cancellation_details()
+                if not (details and (details.timed_out or details.not_found)):
+                    with contextlib.suppress(Unavailable):
+                        await tries.end(site.ledger, use)
                 raise
     await outages.outlast(lambda: tries.end(site.ledger, use), what)
     return result

@@ -8,6 +8,8 @@ MAX_TRIES = 3
 _LONG_SECONDS = 5
 _MOST_SHOWN = 10
 _THIS_USE = "(run, epoch, since, position, function, key) = ($1, $2, $3, $4, $5, $6)"
+# A try waits for no disk, so a crash of PostgreSQL may forget the last moment's counts.
+_UNFLUSHED = "set_config('synchronous_commit', 'off', true)"
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,9 @@ async def lost(ledger: Ledger, use: Use, timeout: float) -> int:
     query = f"""WITH first AS (
             INSERT INTO tries (run, epoch, since, position, function, key, tenant, timeout)
             SELECT uid, $2, $3, $4, $5, $6, tenant, $7 FROM runs WHERE uid = $1 AND key IS NOT NULL
-            ON CONFLICT DO NOTHING)
+            ON CONFLICT DO NOTHING RETURNING {_UNFLUSHED})
         SELECT number FROM tries WHERE {_THIS_USE}"""
-    async with ledger.session() as connection:
+    async with ledger.database.session(ledger.tenant) as connection:
         return await connection.fetchval(query, ledger.run, *astuple(use), timeout) or 0
 
 
@@ -39,8 +41,9 @@ async def begin_again(ledger: Ledger, use: Use) -> None:
 
 
 async def end(ledger: Ledger, use: Use) -> None:
-    async with ledger.session() as connection:
-        await connection.execute(f"DELETE FROM tries WHERE {_THIS_USE}", ledger.run, *astuple(use))
+    query = f"DELETE FROM tries WHERE {_THIS_USE} RETURNING {_UNFLUSHED}"
+    async with ledger.database.session(ledger.tenant) as connection:
+        await connection.execute(query, ledger.run, *astuple(use))
 
 
 async def explained(ledger: Ledger) -> list[str]:

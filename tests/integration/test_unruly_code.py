@@ -88,6 +88,27 @@ async def test_a_check_that_kills_its_worker_is_tried_three_times_and_spares_pay
         assert times(tmp_path / f"paid-{payment.id}") == 1
 
 
+@pytest.mark.parametrize("meanwhile", ["the first worker thaws", "postgres crashes"])
+async def test_a_lost_try_stays_counted(harness, client, env, tmp_path, meanwhile):
+    first = await harness.worker(APP, env=env)
+    run = await client.start("lingering")
+    await eventually(lambda: times(tmp_path / "lingers") == 1)
+    first.freeze()
+    await harness.worker(APP, env=env)
+    await eventually(lambda: times(tmp_path / "lingers") == 2)
+    if meanwhile == "postgres crashes":
+        # A commit that waits for the disk takes the earlier ones along.
+        await client.set_limits(open_runs=None)
+        harness.stack.postgres.kill()
+        await harness.stack.postgres.start()
+    else:
+        first.thaw()
+        await eventually(lambda: times(tmp_path / "stopped") == 1)
+        await first.stop()
+    assert await reasons((await harness.connect()).run(run.id), "try 2 of 3")
+    first.kill()
+
+
 async def test_selectors_and_predicates_are_given_up_on_too(harness, client, model, monkeypatch):
     """Each would cost three more workers, so here the count of lost tries is made up."""
     called = []

@@ -34,6 +34,16 @@ def kills() -> bool:
     os._exit(9)
 
 
+@check
+async def lingers() -> bool:
+    note("lingers")
+    try:
+        await flag("never")
+    finally:
+        note("stopped")
+    return True
+
+
 @step
 async def blocks(input: str) -> str:
     note("blocks")
@@ -51,5 +61,6 @@ async def pay(call: Call) -> str:
 
 exiting = Pipeline("exiting", steps=[exits])
 killing = Pipeline("killing", steps=[kills])
+lingering = Pipeline("lingering", steps=[lingers])
 blocking = Pipeline("blocking", input=str, steps=[blocks])
 paying = Pipeline("paying", steps=[pay])

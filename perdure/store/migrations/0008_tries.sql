@@ -1,7 +1,6 @@
 -- Checks, predicates, selectors and hooks that are under way. They write no intent, so this is where their tries
 -- are counted. A row is deleted when its function ends: one that is still there was left by a worker that died.
--- Unlogged, so that a try waits for no disk. If PostgreSQL itself crashes, the counts start again.
-CREATE UNLOGGED TABLE tries (
+CREATE TABLE tries (
     run uuid NOT NULL,
     tenant text NOT NULL,
     -- The run's epoch and last retry at the time. A rollback or a retry starts a new count.
