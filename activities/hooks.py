@@ -13,7 +13,7 @@ from temporalio import activity
 from perdure.activities import calling
 from perdure.activities.calling import Result
 from perdure.activities.runtime import logger
-from perdure.activities.site import Site
+from perdure.activities.site import Site, try_again
 from perdure.definitions import Evidence
 from perdure.definitions.functions import Function
 from perdure.errors import Unavailable
@@ -47,6 +47,9 @@ async def run(
     use = tries.Use(site.ref.epoch, site.ref.since, position, function.owner, key)
     what = f"{function.owner}, at {position} of the run {site.run.id!r},"
     lost = await tries.lost(site.ledger, use, timeout)
+    # A worker that thaws may hold attempts that Temporal has since given to others. They use up no try.
+    if lost and await tries.begun_since(site.ledger, use, activity.info().started_time):
+        raise try_again("A newer attempt has taken this call over.", 1)
     if lost >= tries.MAX_TRIES:
         logger.error("%s was under way each of the %d times that a worker stopped.", what, lost)
         result = GAVE_UP

@@ -1,6 +1,7 @@
 """Counts the tries of user code that writes no intent, so that the count outlives a worker's death."""
 
 from dataclasses import astuple, dataclass
+from datetime import datetime
 
 from perdure.store.ledger import Ledger
 
@@ -32,6 +33,12 @@ async def lost(ledger: Ledger, use: Use, timeout: float) -> int:
         SELECT number FROM tries WHERE {_THIS_USE}"""
     async with ledger.database.session(ledger.tenant) as connection:
         return await connection.fetchval(query, ledger.run, *astuple(use), timeout) or 0
+
+
+async def begun_since(ledger: Ledger, use: Use, moment: datetime) -> bool:
+    query = f"SELECT started_at > $7 FROM tries WHERE {_THIS_USE}"
+    async with ledger.session() as connection:
+        return bool(await connection.fetchval(query, ledger.run, *astuple(use), moment))
 
 
 async def begin_again(ledger: Ledger, use: Use) -> None:

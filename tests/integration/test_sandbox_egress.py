@@ -11,7 +11,7 @@ import pytest
 from perdure import Agent, Allow, Approval, Pipeline, Sandbox, Unavailable, Wait, step, tool
 from perdure.activities.vm import egress
 from perdure.activities.vm.custody import StoredLeases
-from perdure.store import Database, vms
+from perdure.store import Database, outages, vms
 from perdure.store.ledger import Ledger
 from perdure.testing import eventually, reply
 from tests.processes import vmms
@@ -208,7 +208,8 @@ async def test_a_guests_requests_wait_out_a_restart_of_postgresql(
         retries.append(seconds)
         await asyncio.sleep(seconds)
 
-    monkeypatch.setattr(egress, "asyncio", SimpleNamespace(sleep=pause))
+    for module in (egress, outages):
+        monkeypatch.setattr(module, "asyncio", SimpleNamespace(sleep=pause))
 
     def answer(request):
         if request.path == killed_at:

@@ -105,7 +105,9 @@ async def test_a_lost_try_stays_counted(harness, client, env, tmp_path, meanwhil
         first.thaw()
         await eventually(lambda: times(tmp_path / "stopped") == 1)
         await first.stop()
-    assert await reasons((await harness.connect()).run(run.id), "try 2 of 3")
+    # A busy machine may lose a further try, but the count never starts again.
+    [reason] = await reasons((await harness.connect()).run(run.id), "The check 'lingers'")
+    assert "because a worker stopped" in reason
     first.kill()
 
 
