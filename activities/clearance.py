@@ -157,7 +157,7 @@ async def _needs_approval(call: Invocation, action: Action) -> tuple[bool, str]:
 
 async def _simulate(call: Invocation) -> Stopped:
     """In a fork without real effects, the parent's result stands in where it made the same call."""
-    for effect in await repeats.rolled_back(call):
+    for effect in await repeats.rolled_back(call, call.site.ledger):
         if effect.status == "happened" and effect.intent.value.same(call.arguments):
             return Stopped("simulated", effect.value, [])
     if not call.resumable:

@@ -66,13 +66,13 @@ async def _theirs(call: Invocation, ledger: Ledger) -> list[RelativesCall]:
     return await relatives.calls_like(ledger, call.tool, call.site.path, call.arguments)
 
 
-async def rolled_back(call: Invocation) -> list[Effect]:
-    return [effect for effect in await effects.rolled_back(call.site.ledger) if effect.tool == call.tool]
+async def rolled_back(call: Invocation, ledger: Ledger) -> list[Effect]:
+    return [effect for effect in await effects.rolled_back(ledger) if effect.tool == call.tool]
 
 
 async def _own(call: Invocation, ledger: Ledger) -> Effect | None:
     """A rolled-back call of the same tool, from this step or with these arguments, not yet repeated."""
-    candidates = [effect for effect in await effects.rolled_back(ledger) if effect.tool == call.tool]
+    candidates = await rolled_back(call, ledger)
     if not candidates:
         return None
     live = await ledger.about("effect", bodies=False)

@@ -3,7 +3,7 @@
 python -m benchmarks.audit [--small 100000] [--large 1000000] [--json]
 
 Each size is audited twice: as one run, and as runs of about 1,000 entries. Every call in them is approved,
-made, and undone after a cancellation, so that every rule of the audit has work to do. The command runs as a
+made, and undone after a cancellation. None is rolled back, and none has a conflict. The command runs as a
 process of its own. The time of an audit with nothing to read is taken off, and memory is the process's peak.
 """
 
