@@ -23,7 +23,7 @@ from perdure.errors import Forbidden, InvalidInput, NotFound, Unavailable
 from perdure.messages.positions import DEFAULT_TENANT, check_tenant, workflow_id
 from perdure.messages.signals import RELOAD, WAKE, Decision, Verdict
 from perdure.settings import Settings
-from perdure.store import Database, catalog, decisions, requests, runs, vms
+from perdure.store import Database, decisions, requests, runs, vms
 from perdure.store.entries import RUN
 from perdure.store.ledger import Ledger
 from perdure.store.schema import check_schema
@@ -44,12 +44,15 @@ async def connect(
     settings = settings or Settings.load()
     check_tenant(tenant)
     database = await Database.connect(settings.require_database_url(), settings.database_connections)
+    link, task_queue = Link(settings, database, temporal), task_queue or settings.task_queue
     try:
         await check_schema(database)
+        # In an outage, this says which pipelines' callbacks can safely be left with Temporal.
+        await link.pipelines(task_queue)
     except BaseException:
         await database.close()
         raise
-    return Client(Link(settings, database, temporal), tenant, task_queue or settings.task_queue)
+    return Client(link, tenant, task_queue)
 
 
 class Client(Governance):
@@ -79,7 +82,7 @@ class Client(Governance):
 
     async def pipelines(self) -> dict[str, dict[str, Any]]:
         """The pipelines served on the task queue, each with its plan and its partitions' JSON Schemas."""
-        return await catalog.pipelines(self._database, self.task_queue)
+        return await self._link.pipelines(self.task_queue)
 
     async def start(self, pipeline: Pipeline | str, input: Any = None, *, id: str | None = None) -> RunHandle:
         """Start a run. The same id with the same input gives the same run; with other input, `Conflict`."""

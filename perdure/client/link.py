@@ -1,6 +1,7 @@
 """A client's two connections, and the few things that it does to a run's workflow."""
 
 import asyncio
+import contextlib
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from temporalio.common import Priority, WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
 from perdure.client.temporal import connect_temporal, reaching
-from perdure.errors import Conflict, error_from_code
+from perdure.errors import Conflict, Unavailable, error_from_code
 from perdure.messages.calls import INLINE_BYTES, STORED, WORKFLOW_TASK_TIMEOUT, Carry
 from perdure.messages.debts import DEBT_WORKFLOW, Pay, debt_workflow_id
 from perdure.messages.positions import workflow_id
@@ -22,6 +23,7 @@ from perdure.store import Database, catalog, payloads, quotas
 from perdure.store.entries import Draft
 from perdure.store.runs import Run
 from perdure.values import Stored
+from perdure.values.masking import has_secrets
 
 
 def new_nonce() -> str:
@@ -47,6 +49,8 @@ class Link:
     database: Database
     # Made on first use, so that reading a run needs only PostgreSQL.
     connected: Temporal | None = None
+    # For each task queue, its pipelines as this client last read them.
+    _catalogs: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
     _connecting: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def temporal(self) -> Temporal:
@@ -57,9 +61,13 @@ class Link:
     async def handle(self, run: Run) -> WorkflowHandle[Any, Any]:
         return (await self.temporal()).get_workflow_handle(workflow_id(run.tenant, run.id))
 
+    async def pipelines(self, task_queue: str) -> dict[str, dict[str, Any]]:
+        self._catalogs[task_queue] = await catalog.pipelines(self.database, task_queue)
+        return self._catalogs[task_queue]
+
     async def described(self, run: Run) -> dict[str, Any] | None:
         """The run's pipeline, as the last worker to start has described it."""
-        return (await catalog.pipelines(self.database, run.task_queue)).get(run.pipeline)
+        return (await self.pipelines(run.task_queue)).get(run.pipeline)
 
     async def drive(self, run: Run, *, input: Any = ..., signal: str | None = None, body: Any = ...) -> None:
         """See that a workflow is following the run. With no `input`, it takes everything from the ledger."""
@@ -70,20 +78,32 @@ class Link:
     async def start_workflow(
         self, run: Run, *, input: Any = ..., signal: str | None = None, body: Any = ...
     ) -> None:
+        await self._start(run.tenant, run.id, run.pipeline, run.task_queue, input, signal, body)
+
+    async def _start(
+        self,
+        tenant: str,
+        run_id: str,
+        pipeline: str,
+        task_queue: str,
+        input: Any,
+        signal: str | None,
+        body: Any,
+    ) -> None:
         inline = input is not ... and len(payloads.encode(input)) <= INLINE_BYTES
         temporal = await self.temporal()
         async with reaching(temporal):
             await temporal.start_workflow(
-                run.pipeline,
+                pipeline,
                 args=[input] if inline else [None, {"perdure": Carry().pack()}],
-                id=workflow_id(run.tenant, run.id),
-                task_queue=run.task_queue,
+                id=workflow_id(tenant, run_id),
+                task_queue=task_queue,
                 task_timeout=WORKFLOW_TASK_TIMEOUT,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
                 start_signal=signal,
                 start_signal_args=[] if body is ... else [body],
                 request_eager_start=signal is None,
-                priority=Priority(fairness_key=run.tenant),
+                priority=Priority(fairness_key=tenant),
             )
 
     async def pay_debts(self, run: Run) -> None:
@@ -126,11 +146,34 @@ class Link:
             # The workflow has just ended, was terminated, or never began. A new one finds out which.
             await self.drive(run, signal=name, body=body)
         async for _ in ticks(wait):
-            if await recorded():
-                return True
-            for refusal in await ledger.at([f"!refused:{nonce}"]):
-                raise error_from_code(refusal.facts["code"], refusal.payload["reason"])
+            # Temporal has the signal, so an error here would only make its sender send it twice.
+            with contextlib.suppress(Unavailable):
+                if await recorded():
+                    return True
+                for refusal in await ledger.at([f"!refused:{nonce}"]):
+                    raise error_from_code(refusal.facts["code"], refusal.payload["reason"])
         return False
+
+    async def signal_without_database(
+        self, tenant: str, run_id: str, name: str, body: dict[str, Any]
+    ) -> bool:
+        """Leave a signal with Temporal while PostgreSQL is down. False if it can't be left there.
+
+        It can't if it is large, if Temporal does not know the run, or if it might hold a secret.
+        """
+        if len(payloads.encode(body)) > INLINE_BYTES:
+            return False
+        temporal = await self.temporal()
+        try:
+            async with reaching(temporal):
+                workflow = await temporal.get_workflow_handle(workflow_id(tenant, run_id)).describe()
+        except RPCError:
+            return False
+        described = self._catalogs.get(workflow.task_queue, {}).get(workflow.workflow_type)
+        if described is None or has_secrets(described):
+            return False
+        await self._start(tenant, run_id, workflow.workflow_type, workflow.task_queue, ..., name, body)
+        return True
 
 
 def require_open(run: Run) -> None:

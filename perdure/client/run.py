@@ -25,6 +25,13 @@ from perdure.values import Stored, problems
 from perdure.values.masking import has_secrets, masked_path
 
 
+def _event_body(name: str, value: Stored, id: str | None, nonce: str) -> dict[str, Any]:
+    try:
+        return Event(name=name, value=value.data, id=id, nonce=nonce).model_dump(exclude_none=True)
+    except ValidationError as error:
+        raise InvalidInput(f"The event is malformed: {problems(error)}.") from None
+
+
 class RunHandle(RunReader):
     """`by` defaults to the name of the user who runs the process."""
 
@@ -57,23 +64,30 @@ class RunHandle(RunReader):
     async def send(self, name: str, value: Any = None, *, id: str | None = None, wait: float = 10.0) -> Sent:
         """Send an event to a `Wait` step, or the result of a call that finishes later, named by its key.
 
-        A call's result is recorded whatever the run's status.
+        A call's result is recorded whatever the run's status. While PostgreSQL is down, Temporal holds the
+        event if it can, and `recorded` is false. Otherwise this raises `Unavailable`.
         """
-        run, ledger = await self._open()
-        if run.ended and not (isinstance(name, str) and await effects.with_key(ledger, name)):
-            require_open(run)
         nonce = new_nonce()
-        given = checking.stored(value, "The event's value", await self._event_schema(run, ledger, name))
         try:
-            event = Event(name=name, value=given.data, id=id, nonce=nonce)
-        except ValidationError as error:
-            raise InvalidInput(f"The event is malformed: {problems(error)}.") from None
+            run, ledger = await self._open()
+            if run.ended and not (isinstance(name, str) and await effects.with_key(ledger, name)):
+                require_open(run)
+            schema = await self._event_schema(run, ledger, name)
+        except Unavailable:
+            given = checking.stored(value, "The event's value")
+            body = _event_body(name, given, id, nonce)
+            if given.exact or not await self._link.signal_without_database(
+                self.tenant, self.id, "event", body
+            ):
+                raise
+            return Sent(run=self.id, recorded=False)
+        given = checking.stored(value, "The event's value", schema)
+        body = _event_body(name, given, id, nonce)
         position = f"!event:{ledger.digest([name, id]) if id else nonce}"
 
         async def recorded() -> bool:
             return any(entry.facts["signal"] == nonce for entry in await ledger.at([position], bodies=False))
 
-        body = event.model_dump(exclude_none=True)
         return Sent(
             run=run.id, recorded=await self._link.signal(run, "event", body, recorded, wait, given.exact)
         )

@@ -4,8 +4,10 @@ import asyncio
 import threading
 
 import pytest
+from pydantic import SecretStr
 
-from perdure import Agent, Approval, Call, Conflict, Later, Pipeline, ToolError, step, tool
+from perdure import Agent, Approval, Call, Conflict, Later, Pipeline, ToolError, Unavailable, step, tool
+from perdure.client import connect
 from perdure.client.temporal import connect_temporal
 from perdure.testing import eventually, reply
 from tests.repairs import audited, ended, request_of, undone_as
@@ -256,3 +258,46 @@ async def test_a_callback_sent_to_temporal_waits_out_an_outage(harness, client, 
         await workflow.signal("event", {"name": keys[0], "value": "receipt"})
         await harness.stack.postgres.start()
         assert await run.result(40) == "receipt"
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+async def test_the_client_hands_a_callback_to_temporal_in_an_outage(harness, client, bank, cancelled):
+    keys = []
+    async with harness.serve(Pipeline("order", steps=[paying_later(bank, keys)])):
+        run = await client.start("order")
+        await deferred(run)
+        if cancelled:
+            await run.cancel()
+            await ended(run)
+        async with await connect(settings=harness.settings, task_queue=client.task_queue) as service:
+            harness.stack.postgres.kill()
+            try:
+                sent = await service.run(run.id).send(keys[0], "receipt", wait=1)
+            finally:
+                await harness.stack.postgres.start()
+        assert not sent.recorded
+        [callback] = await eventually(lambda: entries(run, "event"), timeout=40)
+        assert callback.payload == "receipt"
+    await audited(client, run)
+
+
+async def test_a_callback_that_may_hold_a_secret_is_refused_in_an_outage(harness, client):
+    @step(effect="once")
+    async def issue() -> SecretStr:
+        return Later()
+
+    async with harness.serve(Pipeline("order", steps=[issue])):
+        run = await client.start("order")
+        await deferred(run)
+        harness.stack.postgres.kill()
+        try:
+            with pytest.raises(Unavailable, match="PostgreSQL"):
+                await run.send("some-key", "hunter2", wait=1)
+        finally:
+            await harness.stack.postgres.start()
+        history = await (await connect_temporal(harness.settings)).get_workflow_handle(run.id).fetch_history()
+        assert not [
+            event
+            for event in history.events
+            if event.HasField("workflow_execution_signaled_event_attributes")
+        ]
