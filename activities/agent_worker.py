@@ -1,28 +1,20 @@
 """The agent worker's activities, by name."""
 
-from perdure.activities import (
-    checks,
-    control,
-    events,
-    lifecycle,
-    paying,
-    residents,
-    results,
-    signals,
-    step,
-    stride,
-    tool,
-    undo,
-)
-from perdure.activities.runtime import Runtime
-from perdure.activities.serving import ActivityFunction, Settle, run_activity, site_activity
+from perdure.activities.approvals import verdicts
+from perdure.activities.calls import events, paying, tool
+from perdure.activities.core.runtime import Runtime
+from perdure.activities.core.serving import ActivityFunction, Settle, run_activity, site_activity
+from perdure.activities.llm import batch
+from perdure.activities.residents import activities
+from perdure.activities.runs import lifecycle, results, signals, undo
+from perdure.activities.steps import control, function
 from perdure.messages.calls import Activity
 
 _AT_A_SITE: dict[Activity, Settle] = {
     Activity.TOOL: tool.tool,
-    Activity.STEP: step.step,
-    Activity.APPROVAL: step.approval,
-    Activity.CHECK: checks.check,
+    Activity.STEP: function.step,
+    Activity.APPROVAL: function.approval,
+    Activity.CHECK: verdicts.check,
     Activity.WAIT: events.wait,
     Activity.ENTER: control.enter,
     Activity.LEAVE: control.leave,
@@ -42,8 +34,8 @@ def agent_activities(runtime: Runtime) -> list[ActivityFunction]:
     found = [site_activity(runtime, name, settle) for name, settle in _AT_A_SITE.items()]
     found += [run_activity(runtime, name, work) for name, work in _FOR_A_RUN.items()]
     return [
-        stride.model_activity(runtime),
+        batch.model_activity(runtime),
         paying.pay_activity(runtime),
         *found,
-        *residents.activities(runtime),
+        *activities.activities(runtime),
     ]

@@ -20,56 +20,57 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.rig import new_stack, show
-from perdure.store import Database, debts, effects, requests, runs
-from perdure.store.entries import RUN, Draft
+from perdure.store import Database
+from perdure.store.ledger import debts, effects, requests, runs
+from perdure.store.ledger.entries import RUN, NewEntry
 
 ENTRIES_OF_A_CALL = 9
 ENTRIES_OF_A_SHORT_RUN = 1000
 MOST_TIME_RATIO, MOST_MEMORY_RATIO = 1.3, 1.1
 
 
-def approved_call(number: int, intent: int) -> list[Draft]:
+def approved_call(number: int, intent: int) -> list[NewEntry]:
     """`intent` is the number that the call's intent will get."""
     position, asked = f"buyer:{number}:0", requests.new_facts("approval", tool="pay")
     about = {"request": asked["request"]}
     call = {"tool": "pay", "effect": "once", "gated": True, "key": asked["request"]}
     return [
-        Draft("request", position, asked),
-        Draft("decision", position, about | {"status": "approved", "signal": asked["request"]}),
-        Draft("used", position, about),
-        Draft("intent", position, call, {"cents": 1}, "buyer", topic="effect"),
-        Draft("completion", position, {"intent": intent, "attempt": intent, "outcome": "ok"}, "paid"),
+        NewEntry("request", position, asked),
+        NewEntry("decision", position, about | {"status": "approved", "signal": asked["request"]}),
+        NewEntry("used", position, about),
+        NewEntry("intent", position, call, {"cents": 1}, "buyer", topic="effect"),
+        NewEntry("completion", position, {"intent": intent, "attempt": intent, "outcome": "ok"}, "paid"),
     ]
 
 
-def paid_debt(effect: int, intent: int) -> list[Draft]:
+def paid_debt(effect: int, intent: int) -> list[NewEntry]:
     debt, undo = effects.debt_position(effect), effects.undo_position(effect)
     return [
-        Draft("owed", debt, {"effect": effect}),
-        Draft(
+        NewEntry("owed", debt, {"effect": effect}),
+        NewEntry(
             "intent", undo, {"tool": "undo pay", "effect": "once", "key": f"undo-{effect}"}, topic="effect"
         ),
-        Draft("completion", undo, {"intent": intent, "attempt": intent, "outcome": "ok"}),
-        Draft("settled", debt, {"effect": effect, "how": "paid"}),
+        NewEntry("completion", undo, {"intent": intent, "attempt": intent, "outcome": "ok"}),
+        NewEntry("settled", debt, {"effect": effect, "how": "paid"}),
     ]
 
 
-def refunded_run(calls: int) -> Iterator[Draft]:
+def refunded_run(calls: int) -> Iterator[NewEntry]:
     """All but the first entry, which is `created`."""
     intents = range(5, 5 + 5 * calls, 5)
     for number, intent in enumerate(intents):
         yield from approved_call(number, intent)
-    yield Draft("cancel", RUN, debts.asking(undo=True))
+    yield NewEntry("cancel", RUN, debts.asking(undo=True))
     for number, effect in enumerate(intents):
         yield from paid_debt(effect, 5 * calls + 4 + 4 * number)
-    yield Draft("ended", RUN, {"status": "cancelled"})
+    yield NewEntry("ended", RUN, {"status": "cancelled"})
 
 
 async def load(database: Database, tenant: str, entries: int, in_each_run: int) -> None:
     for number in range(entries // in_each_run):
         run = await runs.create(database, tenant, f"run-{number}", "buy", "none", None)
-        drafts = refunded_run(in_each_run // ENTRIES_OF_A_CALL)
-        while batch := list(itertools.islice(drafts, 200)):
+        new_entries = refunded_run(in_each_run // ENTRIES_OF_A_CALL)
+        while batch := list(itertools.islice(new_entries, 200)):
             await run.ledger(database).append(batch)
 
 

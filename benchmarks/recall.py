@@ -20,8 +20,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.rig import new_stack, show
-from perdure.store import Database, memory_search
-from perdure.store.memories import Editor, Proposal
+from perdure.store import Database
+from perdure.store.memory import memory_search
+from perdure.store.memory.memories import Editor, Proposal
 
 TENANT, SCOPE = "default", "/assistant"
 MOST_RATIO = 3

@@ -4,7 +4,7 @@ import os
 import signal
 from contextlib import asynccontextmanager, contextmanager
 
-from perdure.activities import faults
+from perdure.activities.core import faults
 from perdure.testing import reply
 from perdure.workers.vm import vm_worker
 from tests.processes import vmms

@@ -10,16 +10,17 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 
-from perdure.activities import residents
 from perdure.activities.agent_worker import agent_activities
-from perdure.activities.runtime import Runtime
+from perdure.activities.core.runtime import Runtime
+from perdure.activities.residents import activities
 from perdure.client.temporal import reaching
 from perdure.definitions import App
 from perdure.messages.calls import STATUS_ATTRIBUTE, TENANT_ATTRIBUTE
 from perdure.messages.positions import workflow_id
 from perdure.messages.signals import WAKE
 from perdure.settings import Settings
-from perdure.store import catalog, runs
+from perdure.store import catalog
+from perdure.store.ledger import runs
 from perdure.workers import janitor, watchdog
 from perdure.workers.governing import govern
 from perdure.workers.hosting import connected, worker_options
@@ -69,7 +70,7 @@ async def announce(runtime: Runtime) -> None:
                     await runtime.temporal.get_workflow_handle(workflow_id(run.tenant, run.id)).signal(WAKE)
 
     runtime.keep_running("wake runs after a deploy", wake)
-    runtime.keep_running("wake residents after a deploy", lambda: residents.follow_deploy(runtime))
+    runtime.keep_running("wake residents after a deploy", lambda: activities.follow_deploy(runtime))
     runtime.keep_running("janitor", lambda: janitor.keep_watch(runtime))
     govern(runtime)
 

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from perdure.activities import grants
-from perdure.activities.runtime import Runtime
+from perdure.activities.core.runtime import Runtime
+from perdure.activities.tenants import grants
 from perdure.client import erasing
 from perdure.client.link import Link
 from perdure.errors import Unavailable
-from perdure.store import erasures, quotas, runs
+from perdure.store.ledger import runs
+from perdure.store.tenants import erasures, quotas
 
 _IDLE_SECONDS = 1.0
 _QUEUE_SECONDS = 0.2

@@ -8,7 +8,7 @@ from typing import Any
 
 from temporalio.client import Client
 
-from perdure.activities.runtime import Runtime
+from perdure.activities.core.runtime import Runtime
 from perdure.activities.telemetry import telemetry_for
 from perdure.client.temporal import connect_temporal
 from perdure.definitions import App

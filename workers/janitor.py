@@ -14,8 +14,8 @@ from functools import partial
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.service import RPCError
 
-from perdure.activities import recollection
-from perdure.activities.runtime import Runtime, logger
+from perdure.activities.core.runtime import Runtime, logger
+from perdure.activities.memory import recollection
 from perdure.client.link import Link
 from perdure.client.temporal import reaching
 from perdure.errors import Unavailable
@@ -23,8 +23,9 @@ from perdure.messages.debts import debt_workflow_id
 from perdure.messages.positions import workflow_id
 from perdure.messages.residents import resident_workflow_id
 from perdure.messages.signals import RELOAD
-from perdure.store import debts, residents, runs
-from perdure.store.entries import RUN
+from perdure.store import residents
+from perdure.store.ledger import debts, runs
+from perdure.store.ledger.entries import RUN
 
 # Soon, because a worker may not live long.
 _FIRST_SECONDS = 3
@@ -137,8 +138,8 @@ def _idle(workflow: WorkflowExecutionDescription) -> bool:
 
 async def _reopened_after(link: Link, run: runs.Run, closed: datetime | None) -> bool:
     """A workflow that an operator terminated stays so, until someone asks for the run again."""
-    story = await run.ledger(link.database).stream(RUN)
-    asked = story.all("created", "resumed", "rollback", "fork", "cancel")[-1]
+    run_entries = await run.ledger(link.database).stream(RUN)
+    asked = run_entries.all("created", "resumed", "rollback", "fork", "cancel")[-1]
     if closed is None:
-        return story.last("started", "attached", after=asked.seq) is None
+        return run_entries.last("started", "attached", after=asked.seq) is None
     return asked.at > closed

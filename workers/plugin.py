@@ -11,8 +11,8 @@ from temporalio.worker import FixedSizeSlotSupplier, Worker, WorkerConfig, Workf
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from perdure.activities.agent_worker import agent_activities
-from perdure.activities.local_slots import LocalSlots
-from perdure.activities.runtime import Runtime
+from perdure.activities.core.local_slots import LocalSlots
+from perdure.activities.core.runtime import Runtime
 from perdure.definitions import App, Pipeline
 from perdure.definitions.residents import Resident
 from perdure.errors import DefinitionError, SetupError

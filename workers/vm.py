@@ -10,8 +10,8 @@ from typing import Any
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from temporalio.worker import Worker
 
-from perdure.activities.runtime import Recent
-from perdure.activities.site import Site
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.runtime import Recent
 from perdure.activities.vm.collecting import keep_collecting
 from perdure.activities.vm.custody import StoredKeys, StoredLeases
 from perdure.activities.vm.egress import LedgerEgress
@@ -72,7 +72,7 @@ async def vm_worker(settings: Settings) -> AsyncIterator[VmHost]:
     config, master = host_config(settings), master_key(settings.master_key)
     async with AsyncExitStack() as stack:
         runtime = await stack.enter_async_context(connected(App([]), settings))
-        users: Recent[Site] = Recent(8192)
+        users: Recent[ActivityContext] = Recent(8192)
         log = LedgerEgress(users, config.name)
         leases, keys = StoredLeases(runtime.database), StoredKeys(runtime.database, master)
         host = await stack.enter_async_context(

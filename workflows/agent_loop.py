@@ -45,7 +45,7 @@ class AgentLoop:
         machine = self._machine
         while True:
             ref = self._execution.at(self._path, turn)
-            ref = ref.but(hold=bool(machine and machine.unsaved), onward=self._local and not machine)
+            ref = ref.replace(hold=bool(machine and machine.unsaved), onward=self._local and not machine)
             summary = f"{self._path}: turn {turn}"
             reply = await self._settler.settle(Activity.MODEL, ref, summary, local=self._local)
             if machine:

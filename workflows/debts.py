@@ -41,9 +41,11 @@ class DebtWorkflow:
                     **ACTIVITY_OPTIONS,
                 )
             )
-            request = request.but(before=paid.before, head=paid.head)
+            request = request.replace(before=paid.before, head=paid.head)
             if paid.seconds:
                 await wait_for(lambda: self._woken, paid.seconds, "an undo")
             elif paid.before is None and not self._woken:
                 return
-        workflow.continue_as_new(request.but(again=self._woken).pack(), task_timeout=WORKFLOW_TASK_TIMEOUT)
+        workflow.continue_as_new(
+            request.replace(again=self._woken).pack(), task_timeout=WORKFLOW_TASK_TIMEOUT
+        )

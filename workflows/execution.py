@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from perdure.messages.calls import HEARTBEAT_TIMEOUT, Activity, Ending, Opened, Outcome, Ref
+from perdure.messages.calls import HEARTBEAT_TIMEOUT, Activity, ActivityInput, Ending, Opened, Outcome
 from perdure.messages.plan import Message
 
 T = TypeVar("T")
@@ -81,11 +81,11 @@ class Execution:
         self._room = asyncio.Semaphore(_MOST_IN_FLIGHT)
         self._room_to_free_vms = asyncio.Semaphore(_MOST_IN_FLIGHT)
 
-    def at(self, path: str, turn: int | None = None, index: int | None = None) -> Ref:
-        return self._ref.but(path=path, turn=turn, index=index)
+    def at(self, path: str, turn: int | None = None, index: int | None = None) -> ActivityInput:
+        return self._ref.replace(path=path, turn=turn, index=index)
 
     async def call(
-        self, activity: Activity, ref: Ref, summary: str, *, local: bool, **routing: Any
+        self, activity: Activity, ref: ActivityInput, summary: str, *, local: bool, **routing: Any
     ) -> Outcome:
         outcome = await self._ask(activity, ref, summary, local, routing)
         if outcome.state == "busy":
@@ -114,10 +114,10 @@ class Execution:
         return room if limited else None
 
     async def _ask(
-        self, activity: Activity, ref: Ref, summary: str, local: bool, routing: dict[str, Any]
+        self, activity: Activity, ref: ActivityInput, summary: str, local: bool, routing: dict[str, Any]
     ) -> Outcome:
         room = await self._wait_for_turn(activity)
-        packed = ref.but(clock=self.clocks.get(ref.path, 0)).pack()
+        packed = ref.replace(clock=self.clocks.get(ref.path, 0)).pack()
         if local:
             handle = workflow.start_local_activity(
                 activity.value, packed, summary=summary, **ACTIVITY_OPTIONS
@@ -144,9 +144,9 @@ class Execution:
         if not handle.cancelled():
             handle.exception()
 
-    async def note(self, ref: Ref, reason: str | None) -> None:
+    async def note(self, ref: ActivityInput, reason: str | None) -> None:
         """Record why a position is blocked, or with None that it no longer is."""
-        await self.call(Activity.NOTE, ref.but(text=reason), "note", local=True)
+        await self.call(Activity.NOTE, ref.replace(text=reason), "note", local=True)
         if reason:
             self.blocked[ref.path] = reason
         else:

@@ -62,7 +62,7 @@ class Interpreter:
     async def _ask(self, activity: Activity, path: str, failure: Halt | None = None) -> Outcome:
         ref = self._execution.at(path)
         if failure:
-            ref = ref.but(text=failure.message, index=failure.entry)
+            ref = ref.replace(text=failure.message, index=failure.entry)
         return await self._settler.settle(activity, ref, path, local=True)
 
     async def _each(self, node: Node, scope: str) -> None:

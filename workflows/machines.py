@@ -8,7 +8,7 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.exceptions import ActivityError
 
-from perdure.messages.calls import Activity, MachineState, Outcome, Ref
+from perdure.messages.calls import Activity, ActivityInput, MachineState, Outcome
 from perdure.messages.positions import split_path
 from perdure.workflows.execution import Execution, Halt, Reload, stop
 
@@ -41,7 +41,7 @@ class Machine:
             await asyncio.shield(self._saving)
             self._saving = None
 
-    async def command(self, activity: Activity, ref: Ref, summary: str) -> None:
+    async def command(self, activity: Activity, ref: ActivityInput, summary: str) -> None:
         """Run a command, and start its checkpoint without waiting for it."""
         await self.saved()
         self.hot = self.exists = True
@@ -68,17 +68,17 @@ class Machine:
         self._saving = None
         if self.exists:
             self.hot = self.exists = False
-            ref = self._execution.at("").but(sandbox=self.name)
+            ref = self._execution.at("").replace(sandbox=self.name)
             # If no host answers, none has a process to end; its files go by its own timers.
             await self._offer(Activity.VM_RELEASE, ref, f"VM {self.name}: release")
 
-    def _start(self, activity: Activity, ref: Ref, summary: str) -> "asyncio.Task[Outcome]":
+    def _start(self, activity: Activity, ref: ActivityInput, summary: str) -> "asyncio.Task[Outcome]":
         task = asyncio.create_task(self._run(activity, ref, summary))
         self.tasks = [*(each for each in self.tasks if not each.done()), task]
         return task
 
-    async def _run(self, activity: Activity, ref: Ref, summary: str) -> Outcome:
-        ref, summary = ref.but(sandbox=self.name), f"VM {self.name}: {summary}"
+    async def _run(self, activity: Activity, ref: ActivityInput, summary: str) -> Outcome:
+        ref, summary = ref.replace(sandbox=self.name), f"VM {self.name}: {summary}"
         async with self._turn:
             outcome = await self._offer(activity, ref, summary)
             if not outcome:
@@ -94,13 +94,18 @@ class Machine:
             raise Reload
         return outcome
 
-    async def _offer(self, activity: Activity, ref: Ref, summary: str) -> Outcome | None:
+    async def _offer(self, activity: Activity, ref: ActivityInput, summary: str) -> Outcome | None:
         """To the host that has the VM, and if that is gone, to any."""
         outcome = await self._try(activity, ref, summary, self._host, _HOST_PATIENCE) if self._host else None
         return outcome or await self._try(activity, ref, summary, None, _QUEUE_PATIENCE)
 
     async def _try(
-        self, activity: Activity, ref: Ref, summary: str, host: str | None, patience: timedelta | None
+        self,
+        activity: Activity,
+        ref: ActivityInput,
+        summary: str,
+        host: str | None,
+        patience: timedelta | None,
     ) -> Outcome | None:
         """None if nobody took the task up in time."""
         opened = self._execution.opened

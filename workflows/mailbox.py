@@ -7,7 +7,7 @@ from typing import Any
 
 from temporalio import workflow
 
-from perdure.messages.calls import Activity, Carry, Delivery, Receipt, Ref, Signal
+from perdure.messages.calls import Activity, ActivityInput, Carry, Delivery, Receipt, Signal
 from perdure.messages.signals import RELOAD, WAKE
 from perdure.workflows.execution import bookkeep
 
@@ -47,7 +47,7 @@ class Mailbox:
     def woken(self, name: str | None, since: int) -> bool:
         return max(self._woken.get(name or EVERYTHING, 0), self._woken.get(EVERYTHING, 0)) > since
 
-    async def deliver(self, ref: Ref | None) -> None:
+    async def deliver(self, ref: ActivityInput | None) -> None:
         """Runs for as long as the workflow does. With no `ref`, the start was refused."""
         while True:
             await workflow.wait_condition(lambda: not self.empty)

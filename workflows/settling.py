@@ -1,6 +1,6 @@
 """Asks about a position until it is settled, sleeping through whatever it waits for."""
 
-from perdure.messages.calls import Activity, Outcome, Ref
+from perdure.messages.calls import Activity, ActivityInput, Outcome
 from perdure.workflows.execution import Execution, Sleeper, together, wait_for
 from perdure.workflows.machines import Machines
 from perdure.workflows.mailbox import Mailbox
@@ -16,12 +16,12 @@ class Settler:
         self._mailbox = mailbox
         mailbox.awaited = lambda: [sleeper.on for sleeper in execution.sleepers]
 
-    async def settle(self, activity: Activity, ref: Ref, summary: str, *, local: bool) -> Outcome:
+    async def settle(self, activity: Activity, ref: ActivityInput, summary: str, *, local: bool) -> Outcome:
         blocked_for = 0.0
         while True:
             serial = self._mailbox.serial
             awake = any(machine.hot for machine in self.machines.idle(ref.path))
-            outcome = await self.execution.call(activity, ref.but(awake=awake), summary, local=local)
+            outcome = await self.execution.call(activity, ref.replace(awake=awake), summary, local=local)
             if blocked_for and outcome.state != "blocked":
                 await self.execution.note(ref, None)
                 blocked_for = 0.0

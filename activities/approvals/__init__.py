@@ -1,1 +1,1 @@
-"""Approvals that were given earlier, and must still hold when an effect starts."""
+"""Requests, approvals and checks: asking for them, and making sure that they still hold."""

@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass
 
-from perdure.activities.site import Site
+from perdure.activities.core.context import ActivityContext
 from perdure.messages.plan import Node
 from perdure.messages.positions import frames, split_path
-from perdure.store import partitions
-from perdure.store.entries import Entry
+from perdure.store.ledger import partitions
+from perdure.store.ledger.entries import Entry
 
 
-async def covering(site: Site) -> list[str]:
+async def covering(ctx: ActivityContext) -> list[str]:
     """Their paths, in the order in which they were approved."""
-    if not site.plan.approvals or site.name not in site.plan.steps:
+    if not ctx.plan.approvals or ctx.name not in ctx.plan.steps:
         return []
-    cache = site.runtime.covering_approvals
-    if (known := cache.get(site.cache_key)) is not None:
+    cache = ctx.runtime.covering_approvals
+    if (known := cache.get(ctx.cache_key)) is not None:
         return known
-    found = [done for approval in site.plan.approvals for done in await _passed(site, approval)]
-    return cache.put(site.cache_key, [done.position for done in sorted(found, key=lambda done: done.seq)])
+    found = [done for approval in ctx.plan.approvals for done in await _passed(ctx, approval)]
+    return cache.put(ctx.cache_key, [done.position for done in sorted(found, key=lambda done: done.seq)])
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,15 @@ def _items(scope: list[str]) -> str:
     return "".join(frame for frame in scope if frame[0] == "[")
 
 
-async def _passed(site: Site, approval: Node) -> list[Entry]:
+async def _passed(ctx: ActivityContext, approval: Node) -> list[Entry]:
     """The `done` entry of this approval's latest pass, for each item that bears on the step."""
-    depth = sum(a == b for a, b in zip(approval.within, site.node.within, strict=False))
-    here = _Frames(frames(site.scope)[:depth], [])
-    comes_first = approval.name in site.plan.approvals_before[site.name]
-    if approval.name == site.name or not (comes_first or here.passes):
+    depth = sum(a == b for a, b in zip(approval.within, ctx.node.within, strict=False))
+    here = _Frames(frames(ctx.scope)[:depth], [])
+    comes_first = approval.name in ctx.plan.approvals_before[ctx.name]
+    if approval.name == ctx.name or not (comes_first or here.passes):
         return []
     latest: dict[str, Entry] = {}
-    for done in await site.ledger.done_under(approval.name + "".join(here.shared).partition("#")[0]):
+    for done in await ctx.ledger.done_under(approval.name + "".join(here.shared).partition("#")[0]):
         name, scope = split_path(done.position)
         there = _Frames(frames(scope)[:depth], frames(scope)[depth:])
         earlier = there.passes < here.passes or (comes_first and there.passes == here.passes)
@@ -52,11 +52,13 @@ async def _passed(site: Site, approval: Node) -> list[Entry]:
             latest[_items(there.own)] = done
     found = list(latest.values())
     if any(latest):
-        found = await _of_items_that_count(site, approval, found, depth)
-    return await _not_replaced(site, found) if any("#" in done.position for done in found) else found
+        found = await _of_items_that_count(ctx, approval, found, depth)
+    return await _not_replaced(ctx, found) if any("#" in done.position for done in found) else found
 
 
-async def _of_items_that_count(site: Site, approval: Node, found: list[Entry], depth: int) -> list[Entry]:
+async def _of_items_that_count(
+    ctx: ActivityContext, approval: Node, found: list[Entry], depth: int
+) -> list[Entry]:
     """After an `Each`: not its skipped items, and if the step works from some of its items, only those."""
 
     def item_paths(done: Entry) -> list[str]:
@@ -64,10 +66,10 @@ async def _of_items_that_count(site: Site, approval: Node, found: list[Entry], d
         inside = [(place, name) for place, name in enumerate(approval.within) if place >= depth]
         return [name + "".join(own[: place + 1]) for place, name in inside if own[place][0] == "["]
 
-    marks = await site.ledger.at([path for done in found for path in item_paths(done)], bodies=False)
+    marks = await ctx.ledger.at([path for done in found for path in item_paths(done)], bodies=False)
     skipped = {mark.position for mark in marks if mark.facts.get("failed")}
     found = [done for done in found if skipped.isdisjoint(item_paths(done))]
-    ancestry = await partitions.ancestry(site.ledger, (await site.reads(bodies=False)).values())
+    ancestry = await partitions.ancestry(ctx.ledger, (await ctx.reads(bodies=False)).values())
     sources = {write.facts["partition"] for write in ancestry}
 
     def is_source(done: Entry) -> bool:
@@ -77,8 +79,8 @@ async def _of_items_that_count(site: Site, approval: Node, found: list[Entry], d
     return [done for done in found if is_source(done)] or found
 
 
-async def _not_replaced(site: Site, found: list[Entry]) -> list[Entry]:
+async def _not_replaced(ctx: ActivityContext, found: list[Entry]) -> list[Entry]:
     """An approval of a draft has nothing left to cover once a later pass has written the next draft."""
     names = {name for done in found for name in done.facts["approved"]}
-    writes = await partitions.current(site.ledger, names, bodies=False)
+    writes = await partitions.current(ctx.ledger, names, bodies=False)
     return [done for done in found if all(writes[name].seq < done.seq for name in done.facts["approved"])]

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from perdure.activities.runtime import Runtime
+from perdure.activities.core.runtime import Runtime
 
 if TYPE_CHECKING:
     from perdure.activities.telemetry.observing import Telemetry

@@ -14,7 +14,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from perdure.activities.runtime import Runtime, logger
+from perdure.activities.core.runtime import Runtime, logger
 from perdure.activities.telemetry import exporters
 from perdure.activities.telemetry.measures import Measures
 from perdure.activities.telemetry.observing import Telemetry

@@ -7,15 +7,15 @@ from collections.abc import Iterable
 
 from opentelemetry.metrics import CallbackOptions, Histogram, MeterProvider, Observation
 
-from perdure.activities.runtime import Runtime
-from perdure.activities.site import Site
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.runtime import Runtime
 from perdure.activities.telemetry.spans import chat_attributes
 from perdure.context.conversation import frame_of
 from perdure.errors import NotFound, Unavailable
 from perdure.messages.calls import Activity
 from perdure.messages.positions import position_of
-from perdure.store import pending, requests, runs
-from perdure.store.entries import Entry
+from perdure.store.ledger import pending, requests, runs
+from perdure.store.ledger.entries import Entry
 
 # A violation within this many turns of a rebuild is put down to it.
 _JUST_AFTER = 3
@@ -72,34 +72,34 @@ class Measures:
                 self._pending = idle | await pending.backlogs(runtime.database, runtime.settings.task_queue)
             await asyncio.sleep(seconds)
 
-    async def record(self, site: Site, activity: Activity) -> None:
-        labels = {"perdure.pipeline": site.plan.pipeline}
-        labels |= {"gen_ai.agent.name": site.name} if site.agent_name else {}
-        for entry in site.committed:
+    async def record(self, ctx: ActivityContext, activity: Activity) -> None:
+        labels = {"perdure.pipeline": ctx.plan.pipeline}
+        labels |= {"gen_ai.agent.name": ctx.name} if ctx.agent_name else {}
+        for entry in ctx.committed:
             facts = entry.facts
             if entry.kind == "rebuild" and facts["reason"] != "start":
                 self._resets.add(1, labels | {"perdure.reason": facts["reason"]})
             elif entry.kind == "violation":
-                age = await _turns_since_rebuild(site)
+                age = await _turns_since_rebuild(ctx)
                 just_after = age is not None and age < _JUST_AFTER
                 which = {"perdure.constraint": facts["constraint"], "perdure.after_rebuild": just_after}
                 self._violations.add(1, labels | which)
             elif entry.kind == "woken" and "seconds" in facts:
                 self._wakes.record(facts["seconds"], labels | {"perdure.vm.tier": facts["tier"]})
             elif entry.kind == "expired":
-                await self.decided(site.runtime, site.ref.tenant, facts["request"])
+                await self.decided(ctx.runtime, ctx.ref.tenant, facts["request"])
             elif entry.kind == "completion" and "intent" in facts:
-                await self._resolved(site, entry, labels)
+                await self._resolved(ctx, entry, labels)
             elif entry.kind in ("completion", "error") and activity == Activity.MODEL:
-                self._model_call(site, entry, labels)
-        if (divergence := await _divergence(site, activity)) is not None:
+                self._model_call(ctx, entry, labels)
+        if (divergence := await _divergence(ctx, activity)) is not None:
             self._first_actions.add(1, labels | {"perdure.divergence": divergence})
 
-    def _model_call(self, site: Site, end: Entry, labels: Labels) -> None:
-        if end.position != site.position:
+    def _model_call(self, ctx: ActivityContext, end: Entry, labels: Labels) -> None:
+        if end.position != ctx.position:
             return
-        begun = [entry for entry in site.committed if entry.kind in ("intent", "retry")][-1]
-        labels = labels | chat_attributes(site)
+        begun = [entry for entry in ctx.committed if entry.kind in ("intent", "retry")][-1]
+        labels = labels | chat_attributes(ctx)
         if end.kind == "error":
             labels["error.type"] = "context_overflow" if end.facts else "model_error"
         self._calls.record((end.at - begun.at).total_seconds(), labels)
@@ -107,10 +107,10 @@ class Measures:
             self._tokens.record(used, labels | {"gen_ai.token.type": "input"})
             self._tokens.record(end.facts["tokens"] - used, labels | {"gen_ai.token.type": "output"})
 
-    async def _resolved(self, site: Site, completion: Entry, labels: Labels) -> None:
+    async def _resolved(self, ctx: ActivityContext, completion: Entry, labels: Labels) -> None:
         number = completion.facts["intent"]
-        known = [entry for entry in site.committed if entry.seq == number]
-        [intent] = known or await site.ledger.numbered([number], bodies=False)
+        known = [entry for entry in ctx.committed if entry.seq == number]
+        [intent] = known or await ctx.ledger.numbered([number], bodies=False)
         if intent.topic == "effect":
             how = {"gen_ai.tool.name": intent.facts["tool"]}
             how["perdure.resolved_by"] = completion.facts.get("by", "call")
@@ -129,34 +129,34 @@ class Measures:
                 self._waits.record((entry.at - request.entry.at).total_seconds(), labels)
 
 
-async def _turns_since_rebuild(site: Site) -> int | None:
+async def _turns_since_rebuild(ctx: ActivityContext) -> int | None:
     """None outside an agent, and before its first rebuild."""
-    turn = site.ref.turn
+    turn = ctx.ref.turn
     if not turn:
         return None
-    sent = site.runtime.conversations.get(site.cache_key)
+    sent = ctx.runtime.conversations.get(ctx.cache_key)
     if sent and sent.turn == turn:
         frame = sent.frame
     else:
-        frame = frame_of(await site.ledger.stream(position_of(site.path, turn)))
+        frame = frame_of(await ctx.ledger.stream(position_of(ctx.path, turn)))
     return turn - frame.facts["base"] if frame and frame.facts["base"] else None
 
 
-async def _divergence(site: Site, activity: Activity) -> str | None:
+async def _divergence(ctx: ActivityContext, activity: Activity) -> str | None:
     """How a first action after a rebuild departs from the ledger, if this activity settled one.
 
     The ledger predicts a valid action that repeats no finished effect and breaks no constraint.
     """
-    position = position_of(site.path, site.ref.turn, 0)
-    acts = [e for e in site.committed if e.position == position and e.kind in ("intent", "completion")]
+    position = position_of(ctx.path, ctx.ref.turn, 0)
+    acts = [e for e in ctx.committed if e.position == position and e.kind in ("intent", "completion")]
     acts = [entry for entry in acts if "intent" not in entry.facts]
     if activity == Activity.MODEL:
-        acts += [entry for entry in site.committed if entry.kind in ("write", "invalid")]
-    if not acts or await _turns_since_rebuild(site) != 0:
+        acts += [entry for entry in ctx.committed if entry.kind in ("write", "invalid")]
+    if not acts or await _turns_since_rebuild(ctx) != 0:
         return None
     act = acts[0]
     if act.kind == "invalid":
         return "invalid"
-    if act.topic == "effect" and await pending.repeats(site.ledger, act):
+    if act.topic == "effect" and await pending.repeats(ctx.ledger, act):
         return "repeat"
     return _DIVERGENCES.get(act.facts.get("outcome", ""), "none")

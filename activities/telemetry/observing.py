@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.activities.runtime import Runtime, logger
-from perdure.activities.site import Site
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.runtime import Runtime, logger
 from perdure.activities.telemetry.measures import Measures
 from perdure.activities.telemetry.spans import Spans
 from perdure.messages.calls import Activity, Close, Delivery
@@ -27,25 +27,25 @@ class Telemetry:
     measures: Measures | None
 
     @asynccontextmanager
-    async def around(self, site: Site, activity: Activity) -> AsyncIterator[None]:
+    async def around(self, ctx: ActivityContext, activity: Activity) -> AsyncIterator[None]:
         """The activity's span is the current one inside, so that a tool's own spans nest under it."""
-        with self.spans.opened(site, activity) if self.spans else nullcontext() as span:
+        with self.spans.opened(ctx, activity) if self.spans else nullcontext() as span:
             try:
                 yield
             finally:
                 with _harmless():
                     if self.spans and span and span.is_recording():
-                        await self.spans.describe(span, site, activity)
+                        await self.spans.describe(span, ctx, activity)
                 with _harmless():
-                    if self.measures and site.committed:
-                        await self.measures.record(site, activity)
+                    if self.measures and ctx.committed:
+                        await self.measures.record(ctx, activity)
 
     async def after(self, activity: Activity, message: Any, answer: Any) -> None:
         with _harmless():
             if activity == Activity.CLOSE and self.spans and not answer.reopened:
                 ref = Close.model_validate(message).ref
-                site = Site(self.runtime, await self.runtime.pinned(ref.tenant, ref.run), ref)
-                await self.spans.run_ended(site, answer.status)
+                ctx = ActivityContext(self.runtime, await self.runtime.pinned(ref.tenant, ref.run), ref)
+                await self.spans.run_ended(ctx, answer.status)
             elif activity == Activity.SIGNAL and self.measures and not answer.code and answer.wake:
                 ref = Delivery.model_validate(message).ref
                 await self.measures.decided(self.runtime, ref.tenant, answer.wake)

@@ -20,12 +20,12 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 
-from perdure.activities.site import Site
+from perdure.activities.core.context import ActivityContext
 from perdure.context import conversation, parts
 from perdure.definitions import Agent
 from perdure.messages.calls import Activity
 from perdure.messages.positions import position_of
-from perdure.store.entries import RUN, Entry
+from perdure.store.ledger.entries import RUN, Entry
 
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _FINE = ("ok", "later", "kept", "simulated")
@@ -40,8 +40,8 @@ class _ChosenIds(RandomIdGenerator):
         return chosen.trace_id if (chosen := _chosen.get()) else super().generate_trace_id()
 
 
-def chat_attributes(site: Site) -> dict[str, Any]:
-    name = site.code(Agent).model.name or site.runtime.settings.model or ""
+def chat_attributes(ctx: ActivityContext) -> dict[str, Any]:
+    name = ctx.code(Agent).model.name or ctx.runtime.settings.model or ""
     # The conventions name the protocol here, whichever server speaks it.
     return {"gen_ai.operation.name": "chat", "gen_ai.provider.name": "openai", "gen_ai.request.model": name}
 
@@ -54,44 +54,44 @@ class Spans:
             self._tracer.id_generator = _ChosenIds()
         self._capture = os.environ.get(_CAPTURE, "").lower() in ("true", "span_only", "span_and_event")
 
-    def _ids(self, site: Site, path: str = "") -> SpanContext:
+    def _ids(self, ctx: ActivityContext, path: str = "") -> SpanContext:
         """The span of an agent, or of the run. A retry or a rollback starts new ones in the same trace."""
-        trace_id = _number(site.ref.run, 16)
+        trace_id = _number(ctx.ref.run, 16)
         verdict = self._sampler.should_sample(Context(), trace_id, "invoke_workflow")
         sampled = verdict.decision is Decision.RECORD_AND_SAMPLE
-        span_id = _number(f"{site.ref.run}:{site.ref.since}:{path}", 8)
+        span_id = _number(f"{ctx.ref.run}:{ctx.ref.since}:{path}", 8)
         return SpanContext(trace_id, span_id, False, TraceFlags(int(sampled)))
 
     @contextmanager
-    def opened(self, site: Site, activity: Activity) -> Iterator[Span]:
+    def opened(self, ctx: ActivityContext, activity: Activity) -> Iterator[Span]:
         # A VM is released, and an effect undone, after its agent has ended.
-        in_agent = site.agent_name and activity not in (Activity.VM_RELEASE, Activity.UNDO)
+        in_agent = ctx.agent_name and activity not in (Activity.VM_RELEASE, Activity.UNDO)
         with self._tracer.start_as_current_span(
-            f"{activity.value.removeprefix('perdure.')} {site.name}".strip(),
-            _under(self._ids(site, site.path if in_agent else "")),
+            f"{activity.value.removeprefix('perdure.')} {ctx.name}".strip(),
+            _under(self._ids(ctx, ctx.path if in_agent else "")),
             SpanKind.CLIENT if activity == Activity.MODEL else SpanKind.INTERNAL,
-            _identity(site),
+            _identity(ctx),
             # An error's text may be anyone's.
             record_exception=False,
             set_status_on_exception=False,
         ) as span:
             yield span
 
-    async def describe(self, span: Span, site: Site, activity: Activity) -> None:
-        own = [entry for entry in site.committed if entry.position == site.position]
+    async def describe(self, span: Span, ctx: ActivityContext, activity: Activity) -> None:
+        own = [entry for entry in ctx.committed if entry.position == ctx.position]
         if activity == Activity.MODEL and any(entry.kind in ("intent", "retry") for entry in own):
-            await self._chat(span, site, own)
+            await self._chat(span, ctx, own)
         elif calls := [e for e in own if "tool" in e.facts and e.kind in ("intent", "completion", "error")]:
-            self._tool(span, site, calls)
-        for entry in site.committed:
+            self._tool(span, ctx, calls)
+        for entry in ctx.committed:
             span.add_event(entry.kind, _numbers(entry), _nanoseconds(entry.at))
             if entry.kind == "failure" and not any(each.kind == "error" for each in own):
                 _failed(span, "failure")
             if entry.topic == "done" and entry.agent:
-                await self._agent_ended(site.at(entry.step or ""), entry.at, None)
+                await self._agent_ended(ctx.at(entry.step or ""), entry.at, None)
 
-    async def _chat(self, span: Span, site: Site, own: list[Entry]) -> None:
-        attributes = chat_attributes(site)
+    async def _chat(self, span: Span, ctx: ActivityContext, own: list[Entry]) -> None:
+        attributes = chat_attributes(ctx)
         span.update_name(f"chat {attributes['gen_ai.request.model']}")
         span.set_attributes(attributes)
         for entry in own:
@@ -103,26 +103,26 @@ class Spans:
             elif entry.kind == "error":
                 _failed(span, "context_overflow" if entry.facts else "model_error")
             elif entry.kind == "completion":
-                await self._reply(span, site, entry)
+                await self._reply(span, ctx, entry)
 
-    async def _reply(self, span: Span, site: Site, reply: Entry) -> None:
+    async def _reply(self, span: Span, ctx: ActivityContext, reply: Entry) -> None:
         finish = reply.payload.get("finish") or ("tool_calls" if reply.payload["calls"] else "stop")
         span.set_attribute("gen_ai.response.finish_reasons", [finish])
         if prompt_tokens := reply.facts["prompt_tokens"]:
             span.set_attribute("gen_ai.usage.input_tokens", prompt_tokens)
             span.set_attribute("gen_ai.usage.output_tokens", reply.facts["tokens"] - prompt_tokens)
         if self._capture:
-            sent = await conversation.load(site.ledger, site.path, site.ref.turn or 0)
+            sent = await conversation.load(ctx.ledger, ctx.path, ctx.ref.turn or 0)
             said = _message(parts.reply(reply.seq, reply.payload).message) | {"finish_reason": finish}
             span.set_attribute("gen_ai.input.messages", _json([_message(p.message) for p in sent.parts]))
             span.set_attribute("gen_ai.output.messages", _json([said]))
 
-    def _tool(self, span: Span, site: Site, calls: list[Entry]) -> None:
+    def _tool(self, span: Span, ctx: ActivityContext, calls: list[Entry]) -> None:
         name = calls[0].facts["tool"]
-        if site.agent_name:
+        if ctx.agent_name:
             span.update_name(f"execute_tool {name}")
             span.set_attributes({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name})
-            span.set_attributes({"gen_ai.tool.type": "function", "gen_ai.tool.call.id": site.position})
+            span.set_attributes({"gen_ai.tool.type": "function", "gen_ai.tool.call.id": ctx.position})
         for entry in calls:
             if entry.kind == "intent":
                 span.set_attribute("perdure.effect", entry.facts["effect"])
@@ -132,51 +132,54 @@ class Spans:
                 what = "arguments" if entry.kind == "intent" else "result"
                 span.set_attribute(f"gen_ai.tool.call.{what}", _json(entry.payload))
             if "exit_code" in entry.facts:
-                self._in_vm(span, site, entry)
+                self._in_vm(span, ctx, entry)
 
-    def _in_vm(self, parent: Span, site: Site, done: Entry) -> None:
+    def _in_vm(self, parent: Span, ctx: ActivityContext, done: Entry) -> None:
         """The guest is not trusted with the collector, so its host reports how long the command took."""
-        attributes = {"perdure.sandbox": site.ref.sandbox or "", "process.exit.code": done.facts["exit_code"]}
+        attributes = {"perdure.sandbox": ctx.ref.sandbox or "", "process.exit.code": done.facts["exit_code"]}
         span = self._tracer.start_span(
             f"vm {done.facts['tool']}",
             trace.set_span_in_context(parent),
-            attributes=_identity(site) | attributes,
+            attributes=_identity(ctx) | attributes,
             start_time=_nanoseconds(done.at - timedelta(seconds=done.facts["seconds"])),
         )
         span.end(_nanoseconds(done.at))
 
-    async def _agent_ended(self, site: Site, end: datetime, error: str | None) -> None:
-        first_turn = await site.ledger.at([position_of(site.path, 0)], bodies=False)
+    async def _agent_ended(self, ctx: ActivityContext, end: datetime, error: str | None) -> None:
+        first_turn = await ctx.ledger.at([position_of(ctx.path, 0)], bodies=False)
         attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.provider.name": "openai"}
         start = first_turn[0].at if first_turn else end
-        self._past(site, f"invoke_agent {site.name}", attributes, start, end, error)
+        self._past(ctx, f"invoke_agent {ctx.name}", attributes, start, end, error)
 
-    async def run_ended(self, site: Site, status: str) -> None:
-        story = await site.ledger.stream(RUN)
-        start, end = story.all("created", "resumed", "rollback", "fork")[-1].at, story.all("ended")[-1].at
-        marks = await site.ledger.about("agent", "done", bodies=False)
+    async def run_ended(self, ctx: ActivityContext, status: str) -> None:
+        run_entries = await ctx.ledger.stream(RUN)
+        start, end = (
+            run_entries.all("created", "resumed", "rollback", "fork")[-1].at,
+            run_entries.all("ended")[-1].at,
+        )
+        marks = await ctx.ledger.about("agent", "done", bodies=False)
         finished = {entry.step for entry in marks if entry.topic == "done"}
         for path in {entry.step for entry in marks} - finished:
-            await self._agent_ended(site.at(path or ""), end, "unfinished")
+            await self._agent_ended(ctx.at(path or ""), end, "unfinished")
         attributes = {"gen_ai.operation.name": "invoke_workflow", "perdure.run.status": status}
-        attributes["gen_ai.workflow.name"] = site.plan.pipeline
+        attributes["gen_ai.workflow.name"] = ctx.plan.pipeline
         error = "failed" if status == "failed" else None
-        self._past(site, f"invoke_workflow {site.plan.pipeline}", attributes, start, end, error)
+        self._past(ctx, f"invoke_workflow {ctx.plan.pipeline}", attributes, start, end, error)
 
     def _past(
         self,
-        site: Site,
+        ctx: ActivityContext,
         name: str,
         attributes: dict[str, Any],
         start: datetime,
         end: datetime,
         error: str | None,
     ) -> None:
-        parent = _under(self._ids(site)) if site.path else Context()
-        token = _chosen.set(self._ids(site, site.path))
+        parent = _under(self._ids(ctx)) if ctx.path else Context()
+        token = _chosen.set(self._ids(ctx, ctx.path))
         try:
             span = self._tracer.start_span(
-                name, parent, attributes=_identity(site) | attributes, start_time=_nanoseconds(start)
+                name, parent, attributes=_identity(ctx) | attributes, start_time=_nanoseconds(start)
             )
         finally:
             _chosen.reset(token)
@@ -185,15 +188,15 @@ class Spans:
         span.end(_nanoseconds(end))
 
 
-def _identity(site: Site) -> dict[str, Any]:
+def _identity(ctx: ActivityContext) -> dict[str, Any]:
     found = {
-        "perdure.run.id": site.run.id,
-        "gen_ai.conversation.id": site.run.id,
-        "perdure.tenant": site.ref.tenant,
-        "perdure.pipeline": site.plan.pipeline,
-        "perdure.step": site.path or None,
-        "perdure.turn": site.ref.turn,
-        "gen_ai.agent.name": site.agent_name,
+        "perdure.run.id": ctx.run.id,
+        "gen_ai.conversation.id": ctx.run.id,
+        "perdure.tenant": ctx.ref.tenant,
+        "perdure.pipeline": ctx.plan.pipeline,
+        "perdure.step": ctx.path or None,
+        "perdure.turn": ctx.ref.turn,
+        "gen_ai.agent.name": ctx.agent_name,
     }
     return {name: value for name, value in found.items() if value is not None}
 

@@ -3,7 +3,7 @@
 import asyncio
 import random
 
-from perdure.activities.runtime import logger
+from perdure.activities.core.runtime import logger
 from perdure.errors import PerdureError
 from perdure.store import Database, vms
 from perdure.vmhost import SnapshotStore

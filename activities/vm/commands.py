@@ -5,8 +5,10 @@ from typing import Any
 
 from temporalio import activity
 
-from perdure.activities import attempts, faults, limits, workspace
-from perdure.activities.asked_call import AskedCall
+from perdure.activities.calls import attempts
+from perdure.activities.calls.requested import RequestedCall
+from perdure.activities.core import faults, workspace
+from perdure.activities.tenants import limits
 from perdure.activities.vm import losses
 from perdure.activities.vm.machine import Machine, describe
 from perdure.context import parts
@@ -15,9 +17,9 @@ from perdure.definitions.files import MAX_FILE_BYTES
 from perdure.definitions.sandboxes import SANDBOX_TOOLS
 from perdure.errors import InvalidInput
 from perdure.messages.calls import Outcome
-from perdure.store import files
-from perdure.store.database import Moved
-from perdure.store.entries import Entry, Stream
+from perdure.store.database import WriteConflict
+from perdure.store.ledger import files
+from perdure.store.ledger.entries import Entry, Stream
 from perdure.vmhost import (
     Operation,
     ReadFile,
@@ -34,27 +36,27 @@ _MOST_LOSSES = 3
 
 
 async def command(machine: Machine) -> Outcome:
-    site = machine.site
-    asked = await AskedCall.read(site)
+    ctx = machine.ctx
+    asked = await RequestedCall.read(ctx)
     stream = asked.stream
     if completion := stream.last("completion"):
         if completion.topic and (machine.last is None or machine.last.seq < completion.seq):
-            raise Moved
+            raise WriteConflict
         return machine.outcome("held" if machine.unsaved else "done")
     await machine.save()
     arguments = by_name(await asked.arguments(SANDBOX_TOOLS[asked.name].arguments))
     facts: dict[str, Any] = {"scheduled": attempts.scheduled_at(), "host": machine.host.config.name}
     intent = stream.last("intent")
     if intent is None:
-        if refusal := await limits.tool_refusal(site, asked.name):
+        if refusal := await limits.tool_refusal(ctx, asked.name):
             return await asked.complete(refusal, outcome="blocked")
         await machine.claim()
         await machine.follow_rollback()
-        facts |= {"tool": asked.name, "effect": "vm", "key": site.key()}
+        facts |= {"tool": asked.name, "effect": "vm", "key": ctx.key()}
         # So that an execution which takes over mid-command knows that there is a process to end.
         asleep = machine.last is None or machine.last.kind in ("parked", "released")
-        waking = [machine.draft("in_use", user=site.path)] if asleep else []
-        await machine.commit([*waking, site.draft("intent", facts, arguments)], stream, fenced=False)
+        waking = [machine.new_entry("in_use", user=ctx.path)] if asleep else []
+        await machine.commit([*waking, ctx.new_entry("intent", facts, arguments)], stream, fenced=False)
         intent = stream.entries[-1]
     elif verdict := await _resume(machine, asked, intent, facts):
         return await asked.complete(verdict, outcome="error", intent=intent.seq)
@@ -67,57 +69,61 @@ async def command(machine: Machine) -> Outcome:
     except InvalidInput as error:
         return await asked.complete(f"Error: {error}", outcome="refused", intent=intent.seq)
     except VmLost as error:
-        await site.commit([site.draft("error", {"intent": intent.seq}, str(error))], stream)
-        raise Moved from None
+        await ctx.commit([ctx.new_entry("error", {"intent": intent.seq}, str(error))], stream)
+        raise WriteConflict from None
     except (StorageFailed, SnapshotIncompatible) as error:
-        await site.commit([site.draft("error", {"intent": intent.seq, "not_done": True}, str(error))], stream)
+        await ctx.commit(
+            [ctx.new_entry("error", {"intent": intent.seq, "not_done": True}, str(error))], stream
+        )
         raise
     except asyncio.CancelledError:
         if (details := activity.cancellation_details()) and details.cancel_requested:
             await machine.host.interrupt(machine.vm)
         raise
-    faults.reach("after_command", site.ref, asked.name)
+    faults.reach("after_command", ctx.ref, asked.name)
     text = _report(machine, asked.name, result)
     if stream.last("rewound"):
         text = f"[The VM was lost while this ran, so it ran again from the last checkpoint.]\n{text}"
     done = {"tool": asked.name, "intent": intent.seq, "outcome": "ok", "exit_code": result.exit_code}
     done |= {"seconds": round(result.seconds, 3)} | ({"truncated": True} if result.truncated else {})
     if asked.name == "read_file":
-        await site.commit([site.draft("completion", done, text)], stream)
+        await ctx.commit([ctx.new_entry("completion", done, text)], stream)
         return machine.outcome()
     before = machine.facts().get("workspace")
-    done = machine.facts(command=intent.facts["key"], user=site.path, before=before, workspace=None) | done
-    await machine.commit([site.draft("completion", done, text, topic=workspace.topic(machine.name))], stream)
+    done = machine.facts(command=intent.facts["key"], user=ctx.path, before=before, workspace=None) | done
+    await machine.commit(
+        [ctx.new_entry("completion", done, text, topic=workspace.topic(machine.name))], stream
+    )
     return machine.outcome("held")
 
 
-async def _resume(machine: Machine, asked: AskedCall, intent: Entry, facts: dict[str, Any]) -> str | None:
+async def _resume(machine: Machine, asked: RequestedCall, intent: Entry, facts: dict[str, Any]) -> str | None:
     """Open another attempt, which reattaches if the VM has the command. Or say why there must be none."""
-    site, stream = asked.site, asked.stream
+    ctx, stream = asked.ctx, asked.stream
     last_attempt = stream.all("intent", "retry")[-1]
     attempts.yield_to_newer(last_attempt)
     facts = facts | {"intent": intent.seq}
     await machine.claim()
     if machine.host.holds(machine.vm, machine.base, intent.facts["key"]):
-        await site.commit([site.draft("retry", facts | {"reattach": True})], stream)
+        await ctx.commit([ctx.new_entry("retry", facts | {"reattach": True})], stream)
         return None
-    retry = site.draft("retry", facts)
+    retry = ctx.new_entry("retry", facts)
     if not _may_have_begun(stream):
-        await site.commit([retry], stream)
+        await ctx.commit([retry], stream)
         return None
     text = f"The VM was lost during {describe(intent)}, and went back to its last checkpoint."
     if cause := stream.last("error", after=last_attempt.seq):
         text += f" {parts.clip(cause.payload, 300)}"
-    rewound = site.draft("rewound", {"sandbox": machine.name, "commands": [intent.seq]}, text)
-    hopeless = len(stream.all("rewound", after=site.ref.since)) >= _MOST_LOSSES
-    hopeless = hopeless or bool(await limits.tool_refusal(site, asked.name))
+    rewound = ctx.new_entry("rewound", {"sandbox": machine.name, "commands": [intent.seq]}, text)
+    hopeless = len(stream.all("rewound", after=ctx.ref.since)) >= _MOST_LOSSES
+    hopeless = hopeless or bool(await limits.tool_refusal(ctx, asked.name))
     # Under the lock, so that the old VM can't send a request between the look and the new attempt.
-    async with site.ledger.locked() as ledger:
+    async with ctx.ledger.locked() as ledger:
         lost = await losses.beyond(ledger, machine.name, machine.base)
         if any(effect.intent.seq > intent.seq for effect in lost):
-            await site.commit([rewound, losses.record(machine.name, lost)], stream, ledger)
+            await ctx.commit([rewound, losses.record(machine.name, lost)], stream, ledger)
             return f"Error: {text} It was not run again. {losses.in_words(lost)}"
-        await site.commit([rewound] if hopeless else [rewound, retry], stream, ledger)
+        await ctx.commit([rewound] if hopeless else [rewound, retry], stream, ledger)
     return f"Error: {text} It was not run again." if hopeless else None
 
 
@@ -155,10 +161,10 @@ def _report(machine: Machine, tool: str, result: Result) -> str:
 
 async def transfer(machine: Machine) -> Outcome:
     """Move the files that the agent worker has listed: in before the first turn, or out after an answer."""
-    site = machine.site
+    ctx = machine.ctx
     await machine.save()
-    for turn in (site.ref.turn, None):
-        stream = await site.ledger.stream(workspace.files_position(site.path, turn))
+    for turn in (ctx.ref.turn, None):
+        stream = await ctx.ledger.stream(workspace.files_position(ctx.path, turn))
         if (wanted := stream.last("transfer")) and not stream.last("completion"):
             await machine.claim()
             await machine.follow_rollback()
@@ -168,30 +174,30 @@ async def transfer(machine: Machine) -> Outcome:
 
 async def _copy_in(machine: Machine, stream: Stream, wanted: Entry) -> None:
     """Nothing is recorded until every file is in a durable snapshot, so a loss midway undoes nothing."""
-    site, base = machine.site, machine.base
+    ctx, base = machine.ctx, machine.base
     for index, file in enumerate(wanted.payload):
-        key = site.key(f"{stream.position}.{index}")
-        data = await files.load(site.ledger, file["sha256"])
+        key = ctx.key(f"{stream.position}.{index}")
+        data = await files.load(ctx.ledger, file["sha256"])
         result = await machine.host.run(machine.vm, base, key, WriteFile(file["path"], data))
         if result.exit_code:
-            await site.fail(
-                f"A file could not be put in the VM of {site.path}.", result.output.decode(errors="replace")
+            await ctx.fail(
+                f"A file could not be put in the VM of {ctx.path}.", result.output.decode(errors="replace")
             )
         checkpoint = await machine.host.checkpoint(machine.vm, base, key)
         base = checkpoint.snapshot
-    done = site.draft("completion", {"files": len(wanted.payload)}, position=stream.position)
+    done = ctx.new_entry("completion", {"files": len(wanted.payload)}, position=stream.position)
     await machine.commit(
-        [done, machine.saved("checkpoint", checkpoint, stream.position, user=site.path)], stream
+        [done, machine.saved("checkpoint", checkpoint, stream.position, user=ctx.path)], stream
     )
 
 
 async def _copy_out(machine: Machine, stream: Stream, wanted: Entry) -> None:
-    site = machine.site
+    ctx = machine.ctx
     found: dict[str, Any] = {}
     for index, file in enumerate(wanted.payload):
         operation = ReadFile(file["path"], MAX_FILE_BYTES)
         result = await machine.host.run(
-            machine.vm, machine.base, site.key(f"{stream.position}.{index}"), operation
+            machine.vm, machine.base, ctx.key(f"{stream.position}.{index}"), operation
         )
         if result.exit_code or result.truncated:
             why = (
@@ -202,8 +208,8 @@ async def _copy_out(machine: Machine, stream: Stream, wanted: Entry) -> None:
             found[file["path"]] = {"error": why.strip()}
         else:
             found[file["path"]] = {
-                "sha256": await files.save(site.ledger, result.output),
+                "sha256": await files.save(ctx.ledger, result.output),
                 "size": len(result.output),
             }
-    done = site.draft("completion", {"files": len(found)}, found, position=stream.position)
-    await machine.commit([machine.draft("in_use", user=site.path), done], stream)
+    done = ctx.new_entry("completion", {"files": len(found)}, found, position=stream.position)
+    await machine.commit([machine.new_entry("in_use", user=ctx.path), done], stream)

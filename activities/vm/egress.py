@@ -7,15 +7,15 @@ from collections.abc import Callable, Coroutine
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ParamSpec, TypeVar
 
-from perdure.activities import secrets
-from perdure.activities.runtime import Recent
-from perdure.activities.site import Site
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.runtime import Recent
+from perdure.activities.tenants import secrets
 from perdure.activities.vm import losses, repeats
 from perdure.errors import Forbidden, NotFound, Unavailable
-from perdure.store import effects, footing, outages, outside, vms
+from perdure.store import outages, vms
 from perdure.store.database import ConflictIsOpen
-from perdure.store.entries import Draft
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import Ledger, effects, footing, outside
+from perdure.store.ledger.entries import NewEntry
 from perdure.vmhost.egress import EgressRequest, Outcome
 
 _PATIENCE_SECONDS = 30
@@ -47,61 +47,63 @@ def _patient(work: Callable[_P, Coroutine[Any, Any, _T]]) -> Callable[_P, Corout
 
 @dataclass(frozen=True)
 class LedgerEgress:
-    users: Recent[Site]
+    users: Recent[ActivityContext]
     host: str
 
-    def _site(self, vm: str) -> Site:
-        site = self.users.get(vm)
-        if site is None:
+    def _site(self, vm: str) -> ActivityContext:
+        ctx = self.users.get(vm)
+        if ctx is None:
             raise Forbidden("This VM belongs to no step at the moment.")
-        return site
+        return ctx
 
-    def _draft(self, request: EgressRequest, kind: str, facts: dict[str, Any], payload: Any) -> Draft:
+    def _new_entry(self, request: EgressRequest, kind: str, facts: dict[str, Any], payload: Any) -> NewEntry:
         facts = {"egress": _sandbox(request.vm), "command": request.command} | facts
-        return self._site(request.vm).draft(kind, facts, payload, position=_position(request))
+        return self._site(request.vm).new_entry(kind, facts, payload, position=_position(request))
 
     @_patient
     async def secret(self, vm: str, name: str) -> str:
-        site = self._site(vm)
-        known = await secrets.load(site.runtime, site.ref.tenant)
+        ctx = self._site(vm)
+        known = await secrets.load(ctx.runtime, ctx.ref.tenant)
         if name not in known:
-            raise NotFound(f"The tenant {site.ref.tenant!r} has no secret named {name!r}.")
+            raise NotFound(f"The tenant {ctx.ref.tenant!r} has no secret named {name!r}.")
         return known[name]
 
     @_patient
     async def record(self, request: EgressRequest, outcome: Outcome) -> None:
-        draft = self._draft(request, "egress", {"status": outcome.status}, _shown(request) | asdict(outcome))
+        new_entry = self._new_entry(
+            request, "egress", {"status": outcome.status}, _shown(request) | asdict(outcome)
+        )
         async with self._site(request.vm).ledger.locked() as ledger:
-            if not (await ledger.stream(draft.position)).last("egress"):
-                await ledger.append([draft])
+            if not (await ledger.stream(new_entry.position)).last("egress"):
+                await ledger.append([new_entry])
 
     async def restored(self, vm: str, snapshot: str | None) -> None:
-        site, sandbox = self._site(vm), _sandbox(vm)
-        if lost := await losses.beyond(site.ledger, sandbox, snapshot):
-            known = await losses.recorded(site.ledger, sandbox)
+        ctx, sandbox = self._site(vm), _sandbox(vm)
+        if lost := await losses.beyond(ctx.ledger, sandbox, snapshot):
+            known = await losses.recorded(ctx.ledger, sandbox)
             if news := [effect for effect in lost if effect.intent.seq not in known]:
                 notice = replace(losses.record(sandbox, news), topic="notice")
-                await site.ledger.append([replace(notice, step=site.path, agent=site.agent_name)])
+                await ctx.ledger.append([replace(notice, step=ctx.path, agent=ctx.agent_name)])
 
     @_patient
     async def intend(self, request: EgressRequest) -> None:
-        site = self._site(request.vm)
-        if site.run.dry:
+        ctx = self._site(request.vm)
+        if ctx.run.dry:
             raise Forbidden("This run is a rehearsal, and sends nothing that could change the world.")
         facts = {"tool": f"HTTP {request.method}", "effect": "once", "follows": request.snapshot}
-        async with site.ledger.locked() as ledger:
-            if not await self._owns(ledger, site, request):
+        async with ctx.ledger.locked() as ledger:
+            if not await self._owns(ledger, ctx, request):
                 raise Forbidden("This VM was superseded.")
             if (await ledger.stream(_position(request))).last("intent"):
                 return
-            if site.may_have_debts and (obstacle := await footing.obstacle(ledger, lock=True)):
+            if ctx.may_have_debts and (obstacle := await footing.obstacle(ledger, lock=True)):
                 raise Forbidden(obstacle.text)
-            verdict = await repeats.judge(ledger, site, _sandbox(request.vm), _shown(request))
+            verdict = await repeats.judge(ledger, ctx, _sandbox(request.vm), _shown(request))
             if not verdict.refusal:
-                intent = self._draft(request, "intent", facts | verdict.facts, _shown(request))
-                drafts = [*verdict.entries, replace(intent, topic="effect")]
+                intent = self._new_entry(request, "intent", facts | verdict.facts, _shown(request))
+                new_entries = [*verdict.entries, replace(intent, topic="effect")]
                 try:
-                    await ledger.append(drafts, epoch=site.ref.epoch)
+                    await ledger.append(new_entries, epoch=ctx.ref.epoch)
                 except ConflictIsOpen:
                     raise Forbidden(
                         "The run starts no effect until a person has settled a conflict."
@@ -110,11 +112,11 @@ class LedgerEgress:
         if verdict.refusal:
             raise Forbidden(verdict.refusal)
 
-    async def _owns(self, ledger: Ledger, site: Site, request: EgressRequest) -> bool:
+    async def _owns(self, ledger: Ledger, ctx: ActivityContext, request: EgressRequest) -> bool:
         """A guest runs on while its worker is frozen, and another host may be running its command anew."""
         if not await vms.holds(ledger, request.vm, request.token):
             return False
-        attempt = (await ledger.stream(site.position)).last("intent", "retry", "rewound")
+        attempt = (await ledger.stream(ctx.position)).last("intent", "retry", "rewound")
         return not request.command or attempt is None or attempt.facts.get("host") == self.host
 
     async def complete(self, request: EgressRequest, outcome: Outcome) -> None:
@@ -123,10 +125,10 @@ class LedgerEgress:
         await outages.outlast(lambda: self._complete(request, outcome), what)
 
     async def _complete(self, request: EgressRequest, outcome: Outcome) -> None:
-        site = self._site(request.vm)
-        draft = self._draft(request, "completion", {}, asdict(outcome))
-        async with site.ledger.locked() as ledger:
-            intent = (await ledger.at([draft.position], undone=True))[0]
+        ctx = self._site(request.vm)
+        new_entry = self._new_entry(request, "completion", {}, asdict(outcome))
+        async with ctx.ledger.locked() as ledger:
+            intent = (await ledger.at([new_entry.position], undone=True))[0]
             facts = {
                 "intent": intent.seq,
                 "outcome": "ok" if outcome.sent else "refused",
@@ -135,8 +137,8 @@ class LedgerEgress:
             if outcome.sent and outcome.status is None:
                 news = effects.doubt(intent, f"It was sent, but no answer came: {outcome.error}")
             else:
-                news = replace(draft, facts=draft.facts | facts, position=effects.aftermath(intent))
-            known = await ledger.at([draft.position, news.position], undone=True, bodies=False)
+                news = replace(new_entry, facts=new_entry.facts | facts, position=effects.aftermath(intent))
+            known = await ledger.at([new_entry.position, news.position], undone=True, bodies=False)
             if any(entry.kind == news.kind for entry in known):
                 return
             if news.kind == "request":

@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 
-from perdure.activities.runtime import logger
+from perdure.activities.core.runtime import logger
 from perdure.errors import Forbidden, Unavailable
-from perdure.store import Database, erasures
+from perdure.store import Database
 from perdure.store.database import Erased
-from perdure.store.erasures import Task
+from perdure.store.tenants import erasures
+from perdure.store.tenants.erasures import Task
 from perdure.vmhost import Vm, VmHost
 
 _PAUSE_SECONDS = 1

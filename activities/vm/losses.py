@@ -5,11 +5,11 @@ The restored guest does not know that it sent them, and a process in it may be a
 
 from collections.abc import Collection
 
-from perdure.activities import workspace
-from perdure.store import effects, vms
-from perdure.store.effects import Effect
-from perdure.store.entries import Draft
-from perdure.store.ledger import Ledger
+from perdure.activities.core import workspace
+from perdure.store import vms
+from perdure.store.ledger import Ledger, effects
+from perdure.store.ledger.effects import Effect
+from perdure.store.ledger.entries import NewEntry
 
 
 def _position(sandbox: str) -> str:
@@ -37,11 +37,11 @@ async def recorded(ledger: Ledger, sandbox: str) -> set[int]:
     return {seq for entry in entries for seq in entry.facts["requests"]}
 
 
-def record(sandbox: str, lost: Collection[Effect]) -> Draft:
+def record(sandbox: str, lost: Collection[Effect]) -> NewEntry:
     """The entry after which none of these is repeated without consent."""
     facts = {"sandbox": sandbox, "commands": [], "requests": [effect.intent.seq for effect in lost]}
     text = f"The VM was lost and went back to its last checkpoint. {in_words(lost)}"
-    return Draft("rewound", _position(sandbox), facts, text)
+    return NewEntry("rewound", _position(sandbox), facts, text)
 
 
 def in_words(lost: Collection[Effect]) -> str:

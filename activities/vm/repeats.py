@@ -6,12 +6,12 @@ A guest can't be put to sleep mid-request, so the repeat is refused until a pers
 from dataclasses import dataclass, field
 from typing import Any
 
-from perdure.activities.site import Site
+from perdure.activities.core.context import ActivityContext
 from perdure.activities.vm import losses
-from perdure.store import effects, payloads, requests
-from perdure.store.effects import Effect
-from perdure.store.entries import Draft
-from perdure.store.ledger import Ledger
+from perdure.store import payloads
+from perdure.store.ledger import Ledger, effects, requests
+from perdure.store.ledger.effects import Effect
+from perdure.store.ledger.entries import NewEntry
 
 
 @dataclass(frozen=True)
@@ -20,36 +20,38 @@ class Verdict:
 
     refusal: str = ""
     facts: dict[str, Any] = field(default_factory=dict)
-    entries: list[Draft] = field(default_factory=list)
+    entries: list[NewEntry] = field(default_factory=list)
 
 
-async def judge(ledger: Ledger, site: Site, sandbox: str, request: dict[str, Any]) -> Verdict:
+async def judge(ledger: Ledger, ctx: ActivityContext, sandbox: str, request: dict[str, Any]) -> Verdict:
     """`ledger` is locked."""
-    earlier = await _forgotten(ledger, site, sandbox, request)
+    earlier = await _forgotten(ledger, ctx, sandbox, request)
     if earlier is None:
         return Verdict()
-    stream = await ledger.stream(f"!consent:{earlier.intent.seq}:{site.ref.epoch}")
+    stream = await ledger.stream(f"!consent:{earlier.intent.seq}:{ctx.ref.epoch}")
     last = stream.entries[-1] if stream.entries else None
     if last and last.facts.get("status") == "approved":
         used = last.follow("used", {"request": last.facts["request"]})
         return Verdict(facts={"repeats": earlier.intent.seq}, entries=[used])
 
     mishap = "the run was rolled back" if earlier.intent.undone else "the VM was lost"
-    story = f"was sent before {mishap}, and still stands"
+    run_entries = f"was sent before {mishap}, and still stands"
     if last is None or last.kind == "void":
-        why = f"A VM tried to repeat a request that {story}."
+        why = f"A VM tried to repeat a request that {run_entries}."
         asked = {"arguments": request, "repeats": earlier.describe(), "why": why}
         facts = requests.new_facts("approval", tool=earlier.tool)
-        await ledger.append([site.draft("request", facts, asked, position=stream.position)], onto=stream)
+        await ledger.append([ctx.new_entry("request", facts, asked, position=stream.position)], onto=stream)
     person = "has rejected a repeat" if last and last.kind == "decision" else "is being asked"
-    return Verdict(f"This request {story}. A person {person}.")
+    return Verdict(f"This request {run_entries}. A person {person}.")
 
 
-async def _forgotten(ledger: Ledger, site: Site, sandbox: str, request: dict[str, Any]) -> Effect | None:
+async def _forgotten(
+    ledger: Ledger, ctx: ActivityContext, sandbox: str, request: dict[str, Any]
+) -> Effect | None:
     """The original of this request, unless that has been repeated already."""
     lost = await losses.recorded(ledger, sandbox)
     found = await effects.with_fates(ledger, await ledger.numbered(lost)) if lost else []
-    found += await effects.rolled_back(ledger) if site.ref.epoch else []
+    found += await effects.rolled_back(ledger) if ctx.ref.epoch else []
     alike = [effect for effect in found if effect.stands and payloads.same(effect.intent.payload, request)]
     if not alike:
         return None

@@ -8,10 +8,11 @@ from collections.abc import Awaitable, Callable
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from perdure.activities.runtime import Recent, Runtime
-from perdure.activities.serving import ActivityFunction, site_activity
-from perdure.activities.site import Answer, Site, try_again
-from perdure.activities.vm import commands, holds, tiers
+from perdure.activities.core.context import ActivityContext, Answer, try_again
+from perdure.activities.core.runtime import Recent, Runtime
+from perdure.activities.core.serving import ActivityFunction, site_activity
+from perdure.activities.tenants import vm_waits
+from perdure.activities.vm import commands, tiers
 from perdure.activities.vm.machine import Hosting, Machine
 from perdure.errors import SetupError
 from perdure.messages.calls import Activity, Outcome
@@ -36,21 +37,25 @@ def vm_activities(runtime: Runtime, hosting: Hosting) -> list[ActivityFunction]:
     # Temporal's count of attempts won't do: it includes waits for a quota or a host, and lost workers.
     failures: Recent[int] = Recent(4096)
 
-    def serve(work: Callable[[Machine], Awaitable[Outcome]]) -> Callable[[Site], Awaitable[Outcome]]:
-        async def settle(site: Site) -> Outcome:
-            machine = await Machine.open(hosting, site)
+    def serve(
+        work: Callable[[Machine], Awaitable[Outcome]],
+    ) -> Callable[[ActivityContext], Awaitable[Outcome]]:
+        async def settle(ctx: ActivityContext) -> Outcome:
+            machine = await Machine.open(hosting, ctx)
             attempt = activity.info().attempt
             try:
                 outcome = await work(machine)
             except Answer as answer:
-                return answer.outcome.but(host=hosting.host.config.name)
+                return answer.outcome.replace(host=hosting.host.config.name)
             except SnapshotIncompatible as error:
                 _pass_on(machine, error)
                 if attempt >= _TRIES and work is tiers.wake:
                     # Waking ahead only saves time, and the run may never need the VM again.
                     return Outcome()
-                if attempt >= _TRIES and not await holds.reason(site):
-                    await holds.say(site, f"The VM {machine.name} waits for a host that can wake it. {error}")
+                if attempt >= _TRIES and not await vm_waits.reason(ctx):
+                    await vm_waits.say(
+                        ctx, f"The VM {machine.name} waits for a host that can wake it. {error}"
+                    )
                 raise try_again(str(error), min(attempt * _SEARCH_STEP, _LONGEST_SEARCH_PAUSE)) from None
             except (StorageFailed, VmLost) as error:
                 call = (activity.info().workflow_run_id, activity.info().activity_id)
@@ -60,11 +65,11 @@ def vm_activities(runtime: Runtime, hosting: Hosting) -> list[ActivityFunction]:
                     _pass_on(machine, error)
                 if failed < _TRIES:
                     raise try_again(str(error), min(failed, 5)) from None
-                await site.fail(f"The VM {machine.name} can't go on: {error}")
+                await ctx.fail(f"The VM {machine.name} can't go on: {error}")
             except (SetupError, SnapshotDamaged) as error:
-                await site.fail(f"The VM {machine.name} can't go on: {error}")
+                await ctx.fail(f"The VM {machine.name} can't go on: {error}")
             if attempt > _TRIES:
-                await holds.say(site, None)
+                await vm_waits.say(ctx, None)
             return outcome
 
         return settle

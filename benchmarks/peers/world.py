@@ -29,7 +29,7 @@ _HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %
 
 
 @dataclass
-class Seen:
+class ReadResult:
     """One job. The lists have an item for each request."""
 
     turns: list[int] = field(default_factory=list)
@@ -43,7 +43,7 @@ class Seen:
 
 class World:
     def __init__(self) -> None:
-        self._jobs: defaultdict[str, Seen] = defaultdict(Seen)
+        self._jobs: defaultdict[str, ReadResult] = defaultdict(ReadResult)
 
     async def model(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):

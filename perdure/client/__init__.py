@@ -30,7 +30,7 @@ from perdure.client.records import (
 )
 from perdure.client.residents import ResidentHandle
 from perdure.client.run import RunHandle
-from perdure.store.tenants import Limits
+from perdure.store.tenants.tenants import Limits
 
 __all__ = [
     "Audit",

@@ -4,8 +4,9 @@ from collections.abc import AsyncIterator
 
 from pydantic import BaseModel
 
-from perdure.store import Database, runs
+from perdure.store import Database
 from perdure.store.audit.walk import faults_of
+from perdure.store.ledger import runs
 
 # An audit stops here, so that a ledger which is wrong throughout can't fill the memory.
 MAX_FAULTS = 1000

@@ -7,7 +7,7 @@ from perdure.errors import InvalidInput
 from perdure.messages.depth import check_depth
 from perdure.messages.positions import split_path
 from perdure.store import payloads
-from perdure.store.entries import Entry
+from perdure.store.ledger.entries import Entry
 from perdure.values import Misfit, Stored, capture
 from perdure.values.masking import masked, masked_path
 from perdure.values.problems import wrong_shape

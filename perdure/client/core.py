@@ -23,9 +23,9 @@ from perdure.errors import Forbidden, InvalidInput, NotFound, Unavailable
 from perdure.messages.positions import DEFAULT_TENANT, check_tenant, workflow_id
 from perdure.messages.signals import RELOAD, WAKE, Decision, Verdict
 from perdure.settings import Settings
-from perdure.store import Database, decisions, requests, runs, vms
-from perdure.store.entries import RUN
-from perdure.store.ledger import Ledger
+from perdure.store import Database, vms
+from perdure.store.ledger import Ledger, decisions, requests, runs
+from perdure.store.ledger.entries import RUN
 from perdure.store.schema import check_schema
 from perdure.values import Stored, problems
 

@@ -1,8 +1,8 @@
 """Requests and effects as people see them: what was recorded, and what relatives have done since."""
 
 from perdure.client.records import Effect, Request, RunDetails
-from perdure.store import Database, debts, effects, footing, relatives, requests, runs
-from perdure.store.ledger import Ledger
+from perdure.store import Database
+from perdure.store.ledger import Ledger, debts, effects, footing, relatives, requests, runs
 
 
 async def request(database: Database, tenant: str, stored: requests.Request) -> Request:

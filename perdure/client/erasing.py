@@ -10,8 +10,8 @@ from temporalio.client import Client as Temporal
 from perdure.client import histories
 from perdure.client.link import Link, ticks
 from perdure.messages.positions import DEFAULT_TENANT, workflow_id
-from perdure.store import erasures
-from perdure.store.erasures import Task
+from perdure.store.tenants import erasures
+from perdure.store.tenants.erasures import Task
 
 ERASURE_WAIT = 300.0
 _BATCH = 200

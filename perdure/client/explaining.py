@@ -8,9 +8,8 @@ from perdure.definitions import Check, Evidence, Pipeline
 from perdure.definitions.injected import Observation, Provenance
 from perdure.errors import InvalidInput, NotFound
 from perdure.messages.positions import partition_in, split_path
-from perdure.store import partitions
-from perdure.store.entries import Entry
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import Ledger, partitions
+from perdure.store.ledger.entries import Entry
 from perdure.values import Misfit
 
 

@@ -14,13 +14,14 @@ from perdure.client.link import Link
 from perdure.definitions.mcp import check_url, require_sdk
 from perdure.errors import InvalidInput, NotFound
 from perdure.messages.positions import workflow_id
-from perdure.store import erasures, quotas, runs, tenants
 from perdure.store.keys import Vault
-from perdure.store.tenants import Limits
+from perdure.store.ledger import runs
+from perdure.store.tenants import erasures, quotas, tenants
+from perdure.store.tenants.tenants import Limits
 from perdure.values import problems
 
 if TYPE_CHECKING:
-    from perdure.store.oauth import Consents
+    from perdure.store.tenants.oauth import Consents
 
 # A shorter one would be found, and blanked, all over results that have nothing to do with it.
 MIN_SECRET_LENGTH = 8
@@ -174,7 +175,7 @@ class Governance:
 
     async def _consents(self) -> "Consents":
         require_sdk()
-        from perdure.store.oauth import Consents
+        from perdure.store.tenants.oauth import Consents
 
         return Consents(self._link.database, await self._vault(), self.tenant)
 

@@ -26,9 +26,8 @@ from perdure.definitions import BoardState, File, Pipeline
 from perdure.errors import InvalidInput, NotFound, PerdureError
 from perdure.messages.plan import Plan
 from perdure.messages.positions import frames, position_of, split_path, workflow_id
-from perdure.store import files, partitions, requests, runs, tries
-from perdure.store.entries import RUN, Entry
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import Ledger, files, partitions, requests, runs, tries
+from perdure.store.ledger.entries import RUN, Entry
 
 # A run that has been still for this long may have lost its workflow or its workers.
 _QUIET_SECONDS = 5
@@ -70,20 +69,22 @@ class RunReader:
         # One view of the run, or it could be "waiting" with no request, or "completed" with no result.
         async with ledger.snapshot() as ledger:
             run = await runs.current(ledger)
-            story = await ledger.stream(RUN)
+            run_entries = await ledger.stream(RUN)
             details = RunDetails.of(
                 run,
                 workflow_id=workflow_id(run.tenant, run.id),
-                input=story.all("created")[-1].payload,
+                input=run_entries.all("created")[-1].payload,
                 waiting_for=[f"{entry.step}: {entry.payload}" for entry in await runs.waits(ledger)],
                 refused=[{"seq": e.seq, "at": e.at, **e.payload} for e in await ledger.latest("refused", 20)],
-                forked_from=next((entry.payload["parent"] for entry in reversed(story.all("fork"))), None),
+                forked_from=next(
+                    (entry.payload["parent"] for entry in reversed(run_entries.all("fork"))), None
+                ),
             )
             asked = [each for each in await requests.of_run(ledger, "open") if each.status == "open"]
             details.waiting_for += await tries.explained(ledger)
             details.lost = _losses(await ledger.with_losses(_MOST_LOSSES))
             if run.ended:
-                ended = story.all("ended")[-1]
+                ended = run_entries.all("ended")[-1]
                 details.result, details.error = ended.payload.get("result"), self._error_text(ended) or None
             await describing.add_effects(details, run, ledger)
             quiet = (await ledger.now() - run.updated_at).total_seconds() > _QUIET_SECONDS

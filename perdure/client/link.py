@@ -19,9 +19,10 @@ from perdure.messages.debts import DEBT_WORKFLOW, Pay, debt_workflow_id
 from perdure.messages.positions import workflow_id
 from perdure.messages.signals import WAKE
 from perdure.settings import Settings
-from perdure.store import Database, catalog, payloads, quotas
-from perdure.store.entries import Draft
-from perdure.store.runs import Run
+from perdure.store import Database, catalog, payloads
+from perdure.store.ledger.entries import NewEntry
+from perdure.store.ledger.runs import Run
+from perdure.store.tenants import quotas
 from perdure.values import Stored
 from perdure.values.masking import has_secrets
 
@@ -136,7 +137,7 @@ class Link:
         ledger, nonce = run.ledger(self.database), body["nonce"]
         if exact or len(payloads.encode(body)) > INLINE_BYTES:
             [stored] = await ledger.append(
-                [Draft("signal", f"!signal:{nonce}", {"name": name}, Stored(body, exact))]
+                [NewEntry("signal", f"!signal:{nonce}", {"name": name}, Stored(body, exact))]
             )
             body = {STORED: stored.seq}
         try:

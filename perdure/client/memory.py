@@ -26,9 +26,12 @@ from perdure.errors import Conflict, InvalidInput, NotFound, Unavailable
 from perdure.messages.positions import workflow_id
 from perdure.messages.residents import resident_workflow_id
 from perdure.messages.signals import WAKE
-from perdure.store import erasures, forgetting, memories, memory_revision, memory_search, requests, residents
+from perdure.store import residents
 from perdure.store.database import Connection, Erased
-from perdure.store.memories import Authority, Editor, Proposal, Record, Tier, rank
+from perdure.store.ledger import requests
+from perdure.store.memory import forgetting, memories, memory_revision, memory_search
+from perdure.store.memory.memories import Authority, Editor, Proposal, Record, Tier, rank
+from perdure.store.tenants import erasures
 
 
 def _check_text(text: str, what: str, most: int) -> str:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from perdure.store import entries, requests, runs
+from perdure.store.ledger import entries, requests, runs
 
 
 class Request(BaseModel):

@@ -23,11 +23,12 @@ from perdure.messages.residents import (
     scope_of,
 )
 from perdure.messages.signals import WAKE
-from perdure.store import catalog, memories, residents, runs
+from perdure.store import catalog, residents
 from perdure.store.database import Connection
-from perdure.store.entries import RUN
-from perdure.store.ledger import Ledger
-from perdure.store.memories import Editor
+from perdure.store.ledger import Ledger, runs
+from perdure.store.ledger.entries import RUN
+from perdure.store.memory import memories
+from perdure.store.memory.memories import Editor
 from perdure.store.residents import Home, Queued
 from perdure.values import problems
 

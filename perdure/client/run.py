@@ -18,9 +18,8 @@ from perdure.context import registry
 from perdure.errors import Conflict, InvalidInput, NotFound, RunFailed, Unavailable
 from perdure.messages.positions import split_path, workflow_id
 from perdure.messages.signals import CANCELLED_IN, RELOAD, WAKE, Event
-from perdure.store import effects, rewind, runs
-from perdure.store.entries import RUN, Draft
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import Ledger, effects, rollback, runs
+from perdure.store.ledger.entries import RUN, NewEntry
 from perdure.values import Stored, problems
 from perdure.values.masking import has_secrets, masked_path
 
@@ -139,7 +138,7 @@ class RunHandle(RunReader):
         """
         await self._link.temporal()
         run, ledger = await self._open()
-        await rewind.rollback(
+        await rollback.rollback(
             ledger, to, undo, by or getpass.getuser(), *await self._corrections(run, values)
         )
         standing = [Effect(**effect.describe()) for effect in await effects.rolled_back(ledger)]
@@ -165,7 +164,7 @@ class RunHandle(RunReader):
         await self._link.temporal()
         run, ledger = await self._open()
         corrected, versions = await self._corrections(run, values)
-        child = await rewind.fork(ledger, id, at, corrected, versions, effects, by or getpass.getuser())
+        child = await rollback.fork(ledger, id, at, corrected, versions, effects, by or getpass.getuser())
         await self._link.drive(child)
         return RunHandle(self._link, self.tenant, id, self._pipeline)
 
@@ -202,10 +201,10 @@ class RunHandle(RunReader):
         if agent is not None:
             await self._check_agent(ledger, agent)
             scope = "task" if split_path(agent)[1] else "agent"
-        draft = registry.adding(
+        new_entry = registry.adding(
             "!constraint", "person", by or getpass.getuser(), "constraint", text, "", scope, agent
         )
-        [entry] = await ledger.append([draft])
+        [entry] = await ledger.append([new_entry])
         return ConstraintRecord(**vars(registry.rule_from(entry)))
 
     async def waive(
@@ -238,4 +237,4 @@ class RunHandle(RunReader):
         require_open(run)
         if agent is not None:
             await self._check_agent(ledger, agent)
-        await ledger.append([Draft("rebuild_request", "!rebuild", {"target": agent}, topic="notice")])
+        await ledger.append([NewEntry("rebuild_request", "!rebuild", {"target": agent}, topic="notice")])

@@ -13,7 +13,7 @@ from perdure.errors import Unavailable
 from perdure.messages.positions import workflow_id
 from perdure.messages.revisions import REVISION_MEMO, REVISION_WORKFLOW, revision_id
 from perdure.messages.signals import WAKE
-from perdure.store import quotas, tenants
+from perdure.store.tenants import quotas, tenants
 
 
 async def settle(link: Link, tenant: str, *, withdrawn: bool) -> None:

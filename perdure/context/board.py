@@ -10,8 +10,8 @@ from typing import Any
 
 from perdure.definitions.board import Board, BoardState, Cell, Edge, Failure, Finding, Task
 from perdure.errors import NotFound, SetupError
-from perdure.store.entries import Entry
 from perdure.store.ledger import Ledger
+from perdure.store.ledger.entries import Entry
 
 FORMAT = 1
 

@@ -11,8 +11,8 @@ from perdure.context import parts
 from perdure.context.parts import Part
 from perdure.errors import NotFound
 from perdure.messages.positions import position_of
-from perdure.store.entries import Entry, Stream
 from perdure.store.ledger import Ledger
+from perdure.store.ledger.entries import Entry, Stream
 
 
 @dataclass(frozen=True)

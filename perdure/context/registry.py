@@ -4,8 +4,8 @@ import secrets
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from perdure.store.entries import Draft, Entry
 from perdure.store.ledger import Ledger
+from perdure.store.ledger.entries import Entry, NewEntry
 
 TOPIC = "constraint"
 MAX_TEXT = 2000
@@ -78,7 +78,7 @@ def adding(
     why: str,
     scope: Scope,
     target: str | None,
-) -> Draft:
+) -> NewEntry:
     facts = {
         "id": f"c-{secrets.token_hex(5)}",
         "source": source,
@@ -86,21 +86,21 @@ def adding(
         "scope": scope,
         "target": target,
     }
-    return Draft("constraint", position, facts, {"text": text, "why": why, "by": by}, topic=TOPIC)
+    return NewEntry("constraint", position, facts, {"text": text, "why": why, "by": by}, topic=TOPIC)
 
 
 def active(rules: dict[str, Rule], agent: str, path: str) -> list[Rule]:
     return [rule for rule in rules.values() if rule.status == "active" and rule.applies(agent, path)]
 
 
-def deployed(rule_id: str, text: str, agent: str | None) -> Draft:
+def deployed(rule_id: str, text: str, agent: str | None) -> NewEntry:
     """Registers a rule that the pipeline gained after the run began."""
-    draft = adding(
+    new_entry = adding(
         "!constraint", "pipeline", None, "constraint", text, "", "agent" if agent else "run", agent
     )
-    return replace(draft, facts=draft.facts | {"id": rule_id})
+    return replace(new_entry, facts=new_entry.facts | {"id": rule_id})
 
 
-def closing(position: str, rule: Rule, status: Status, by: str, reason: str) -> Draft:
+def closing(position: str, rule: Rule, status: Status, by: str, reason: str) -> NewEntry:
     facts = {"id": rule.id, "status": status}
-    return Draft("constraint_status", position, facts, {"by": by, "reason": reason}, topic=TOPIC)
+    return NewEntry("constraint_status", position, facts, {"by": by, "reason": reason}, topic=TOPIC)

@@ -27,7 +27,7 @@ class Board(Builtin):
     A cell whose best finding has a confidence below `certain` is uncertain.
     """
 
-    module: ClassVar[str] = "board"
+    module: ClassVar[str] = "toolsets.board.extension"
 
     name: str = "board"
     _: KW_ONLY

@@ -42,7 +42,7 @@ class Mcp(Builtin):
     the other options apply to every tool, and `tools` sets them for one, by the server's name for it.
     """
 
-    module = "mcp.tools"
+    module = "toolsets.mcp.tools"
 
     def __init__(
         self,

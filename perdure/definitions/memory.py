@@ -26,7 +26,7 @@ class Memory(Builtin):
     `embeddings` is a model whose embeddings join the full-text search.
     """
 
-    module: ClassVar[str] = "memory"
+    module: ClassVar[str] = "memory.toolset"
 
     scope: str | None = None
     recall: int = 8
@@ -47,4 +47,4 @@ class Memory(Builtin):
 class Commitments(Builtin):
     """Lets a resident's agent promise to act at a time or on an event."""
 
-    module: ClassVar[str] = "commitments"
+    module: ClassVar[str] = "memory.commitments"

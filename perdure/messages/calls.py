@@ -45,7 +45,7 @@ class Activity(StrEnum):
     VM_RELEASE = "perdure.vm.release"
 
 
-class Ref(Message):
+class ActivityInput(Message):
     """A position in a run, with what the workflow knows that bears on it."""
 
     tenant: str = "default"
@@ -163,14 +163,14 @@ class Closed(Message):
 
 
 class Close(Message):
-    ref: Ref
+    ref: ActivityInput
     status: Ending
     message: str = ""
     entry: int | None = None
 
 
 class Opened(Message):
-    ref: Ref | None = None
+    ref: ActivityInput | None = None
     plan: Plan | None = None
     progress: Progress = Progress()
     closed: Closed | None = None
@@ -193,7 +193,7 @@ class Signal(Message):
 
 
 class Delivery(Message):
-    ref: Ref
+    ref: ActivityInput
     signal: Signal
 
 

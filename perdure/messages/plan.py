@@ -19,7 +19,7 @@ class Message(BaseModel):
     def pack(self) -> dict[str, Any]:
         return self.model_dump(exclude_defaults=True)
 
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
 

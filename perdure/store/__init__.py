@@ -1,6 +1,7 @@
 """PostgreSQL: the ledger, and all that is kept from it. No SQL lives outside this package."""
 
+from perdure.store.api import tokens
 from perdure.store.database import Database
 from perdure.store.schema import migrate
 
-__all__ = ["Database", "migrate"]
+__all__ = ["Database", "migrate", "tokens"]

@@ -12,11 +12,11 @@ import asyncpg
 from perdure.errors import Conflict, Forbidden, NotFound, PerdureError, SetupError, Unavailable
 
 
-class Superseded(Conflict):
+class StaleEpoch(Conflict):
     """The run was rolled back, cancelled or ended since the writer last looked."""
 
 
-class Moved(Conflict):
+class WriteConflict(Conflict):
     """Someone else wrote first. Read again, and decide anew."""
 
 
@@ -32,17 +32,17 @@ class Erased(NotFound):
     """The run is erased, or the database has never heard of it."""
 
 
-class Behind(Conflict):
+class LedgerBehind(Conflict):
     """The workflow has heard of entries that the ledger lacks, as after a restore from a backup."""
 
 
 _REFUSALS: dict[str, type[PerdureError]] = {
-    "PD001": Superseded,
-    "PD002": Moved,
-    "PD003": Moved,
-    "PD004": Moved,
+    "PD001": StaleEpoch,
+    "PD002": WriteConflict,
+    "PD003": WriteConflict,
+    "PD004": WriteConflict,
     "PD005": Erased,
-    "PD006": Behind,
+    "PD006": LedgerBehind,
     "PD007": Forbidden,
     "PD008": Forbidden,
     "40PD1": HasRelatives,

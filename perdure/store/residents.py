@@ -12,11 +12,12 @@ import asyncpg
 
 from perdure.errors import Conflict
 from perdure.messages.residents import resident_workflow_id, task_run_id
-from perdure.store import memory_revision, payloads, runs
+from perdure.store import payloads
 from perdure.store.database import Connection, Database, wrapped
-from perdure.store.entries import RUN, Draft
-from perdure.store.ledger import Ledger
-from perdure.store.memories import Editor
+from perdure.store.ledger import Ledger, runs
+from perdure.store.ledger.entries import RUN, NewEntry
+from perdure.store.memory import memory_revision
+from perdure.store.memory.memories import Editor
 
 # A commitment holds even when stale, since a promise must not lapse unseen. Its task is told.
 _LIVE = """(t.schedule IS NOT NULL
@@ -174,7 +175,7 @@ class Home:
         assert run
         ledger = replace(run.ledger(database), connection=self.connection)
         facts = {"pipeline": pipeline, "task_queue": self.task_queue}
-        await ledger.append([Draft("created", RUN, facts, given)])
+        await ledger.append([NewEntry("created", RUN, facts, given)])
         await self.connection.execute(
             "UPDATE resident_tasks SET run = $3 WHERE resident = $1 AND number = $2",
             *(self.uid, task.number, run.uid),

@@ -5,8 +5,8 @@ from typing import Any
 
 from perdure.store import residents
 from perdure.store.database import Database
-from perdure.store.entries import Entry
 from perdure.store.ledger import Ledger
+from perdure.store.ledger.entries import Entry
 
 _BYTE_HOURS = "v.stored_byte_hours + v.stored_bytes * extract(epoch FROM now() - v.reported_at) / 3600"
 

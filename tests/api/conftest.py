@@ -5,7 +5,8 @@ import httpx2
 import pytest
 from playwright.async_api import async_playwright
 
-from perdure.store import Database, tokens
+from perdure.store import Database
+from perdure.store.api import tokens
 from perdure.workers.api.server import api_server
 
 

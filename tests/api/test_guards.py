@@ -4,7 +4,7 @@ import json
 import re
 from datetime import timedelta
 
-from perdure.store import tokens
+from perdure.store.api import tokens
 from perdure.workers import console
 from tests.api.pipelines import ALL, INVOICE, PATIENTLY, gated, guarded
 from tests.waiting import entries, open_request

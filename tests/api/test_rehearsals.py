@@ -1,7 +1,7 @@
 """A fork without effects is marked as a rehearsal wherever it shows, and tells nobody."""
 
 from perdure import Approval, Pipeline, step
-from perdure.store import webhooks
+from perdure.store.api import webhooks
 from tests.waiting import open_request
 
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 
 from perdure import Approval, Forbidden, Pipeline, step
-from perdure.store import tokens
+from perdure.store.api import tokens
 from tests.api.pipelines import ALL, INVOICE, PATIENTLY, direct, doubtful, gated, patient
 from tests.waiting import entries, has_status, open_request
 

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from perdure import InvalidInput
-from perdure.store import webhooks
+from perdure.store.api import webhooks
 from perdure.testing import eventually
 from perdure.workers.api.notifications import check_url
 from perdure.workers.api.server import api_server

@@ -11,10 +11,12 @@ import uuid
 
 from temporalio.worker._worker import load_default_build_id
 
-from perdure.activities import attempts, calling, faults
+from perdure.activities.calls import attempts
+from perdure.activities.core import faults
+from perdure.activities.usercode import calling
 from perdure.definitions import App
 from perdure.settings import Settings
-from perdure.store.history import CallHistory
+from perdure.store.ledger.history import CallHistory
 from perdure.workers.agent import agent_worker
 from perdure.workers.vm import vm_worker
 from tests.chaos import app, calls, order_app, wire

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from perdure import Agent, Approval, Call, Pipeline, Repeat, ToolError, step, tool
-from perdure.activities import faults
+from perdure.activities.core import faults
 
 
 class World:

@@ -7,12 +7,12 @@ from temporalio.client import Client as Temporal
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure import Pipeline, Resident, Unavailable, Wakeup, step
-from perdure.activities import recollection
+from perdure.activities.memory import recollection
 from perdure.client.link import Link
 from perdure.client.temporal import connect_temporal
 from perdure.definitions import App
 from perdure.messages.residents import resident_workflow_id
-from perdure.store import runs
+from perdure.store.ledger import runs
 from perdure.store.residents import Home
 from perdure.testing import eventually
 from perdure.workers import janitor

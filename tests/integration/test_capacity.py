@@ -19,10 +19,11 @@ from perdure import (
     step,
     tool,
 )
-from perdure.activities.provider import MAX_CALLS
+from perdure.activities.llm.providers.chat import MAX_CALLS
 from perdure.client.temporal import connect_temporal
 from perdure.messages import positions
-from perdure.store import Database, database, ledger
+from perdure.store import Database, database
+from perdure.store.ledger import access
 from perdure.testing import eventually, reply
 from perdure.workflows import pipeline as pipeline_workflow
 from tests.waiting import open_request
@@ -56,7 +57,7 @@ def judging(number):
 
 
 async def test_checks_read_evidence_in_linear_rows_and_cannot_change_it(harness, client, monkeypatch):
-    rows, real = Counter(), ledger.entry_from
+    rows, real = Counter(), access.entry_from
 
     def counted(row, key):
         rows[row["run"]] += 1
@@ -66,7 +67,7 @@ async def test_checks_read_evidence_in_linear_rows_and_cannot_change_it(harness,
         pairs = [each for number in range(count) for each in (reading(number), judging(number))]
         return Pipeline(f"p{count}", steps=pairs, local_activities=True)
 
-    monkeypatch.setattr(ledger, "entry_from", counted)
+    monkeypatch.setattr(access, "entry_from", counted)
     read = []
     async with harness.serve(*map(checked, (50, 100))):
         for count in (50, 100):

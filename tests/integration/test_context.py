@@ -7,7 +7,7 @@ import re
 import pytest
 
 from perdure import Agent, Approval, Context, Model, Pipeline, RunFailed, tool
-from perdure.activities.runtime import Recent
+from perdure.activities.core.runtime import Recent
 from perdure.context import conversation
 from perdure.testing import eventually, reply
 from perdure.testing.reply import ToolCall

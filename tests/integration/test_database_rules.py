@@ -6,10 +6,10 @@ import asyncpg
 import pytest
 
 from perdure import Forbidden, SetupError
-from perdure.store import Database, migrate, runs
-from perdure.store.database import Erased, Moved
-from perdure.store.entries import RUN, Draft
-from perdure.store.ledger import Ledger
+from perdure.store import Database, migrate
+from perdure.store.database import Erased, WriteConflict
+from perdure.store.ledger import Ledger, runs
+from perdure.store.ledger.entries import RUN, NewEntry
 from perdure.store.schema import check_role, check_schema, migrations
 
 
@@ -24,25 +24,25 @@ async def database(harness):
 async def ledger(harness, database):
     run = await runs.create(database, harness.unique("acme"), "run", "p", "queue", {"secret": 1})
     ledger = run.ledger(database)
-    await ledger.append([Draft("started", RUN, {"owners": {"order": "order"}})])
+    await ledger.append([NewEntry("started", RUN, {"owners": {"order": "order"}})])
     return ledger
 
 
 def write(step, version, prior):
     facts = {"partition": "order", "version": version, "prior": prior}
-    return [Draft("write", step, facts | {"agent_version": "1", "input_hash": "", "policy": "1"}, 1, step)]
+    return [NewEntry("write", step, facts | {"agent_version": "1", "input_hash": "", "policy": "1"}, 1, step)]
 
 
 async def test_a_stale_write_and_a_write_by_a_non_owner_are_refused(ledger):
     await ledger.append(write("order", 1, None))
-    with pytest.raises(Moved, match="order is at version 1"):
+    with pytest.raises(WriteConflict, match="order is at version 1"):
         await ledger.append(write("order", 2, None))
     with pytest.raises(Forbidden, match="owns"):
         await ledger.append(write("payment", 2, 1))
     racers = await asyncio.gather(
         *(ledger.append(write("order", 2, 1)) for _ in range(5)), return_exceptions=True
     )
-    assert sum(isinstance(each, Moved) for each in racers) == 4
+    assert sum(isinstance(each, WriteConflict) for each in racers) == 4
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ async def test_another_tenant_can_neither_read_nor_append(database, ledger):
     stranger = Ledger(database, "stranger", ledger.run, ledger.key)
     assert (len(await ledger.page()), await stranger.page()) == (2, [])
     with pytest.raises(Erased):
-        await stranger.append([Draft("note", "x")])
+        await stranger.append([NewEntry("note", "x")])
 
 
 async def test_every_table_of_tenants_data_is_under_forced_row_level_security(database):

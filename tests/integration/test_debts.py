@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 from perdure import Approval, Call, Conflict, Each, Later, Parallel, Pipeline, ToolError, step
-from perdure.activities import attempts, faults
+from perdure.activities.calls import attempts
+from perdure.activities.core import faults
 from perdure.client.temporal import connect_temporal
 from perdure.definitions import App
-from perdure.store import runs
-from perdure.store.entries import RUN, Draft
+from perdure.store.ledger import runs
+from perdure.store.ledger.entries import RUN, NewEntry
 from perdure.testing import eventually
 from perdure.workers import janitor
 from perdure.workers.agent import agent_worker
@@ -337,7 +338,7 @@ async def test_an_undo_that_release_0_1_0_was_asked_for_becomes_a_debt(harness, 
         await request_of(run, "approval")
         stored = await runs.find(runtime.database, "default", run.id)
         # All that 0.1.0 recorded of it.
-        await stored.ledger(runtime.database).append([Draft("cancel", RUN, {"undo": True}, {"by": "ops"})])
+        await stored.ledger(runtime.database).append([NewEntry("cancel", RUN, {"undo": True}, {"by": "ops"})])
         await audited(client, run)
         await run.cancel()
         await undone_as(run, "done")

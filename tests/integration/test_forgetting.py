@@ -9,7 +9,7 @@ import re
 import pytest
 
 from perdure import Agent, Context, Model, Pipeline, Team, tool
-from perdure.activities import tool as tool_activity
+from perdure.activities.calls import tool as tool_activity
 from perdure.context import parts, rebuild
 from perdure.testing import reply
 from tests.waiting import entries, open_request

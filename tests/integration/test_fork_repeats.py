@@ -2,7 +2,7 @@
 
 from perdure import Call, Pipeline, ToolError, step
 from perdure.messages.signals import WAKE, Decision
-from perdure.store import decisions, runs
+from perdure.store.ledger import decisions, runs
 from perdure.testing import eventually
 from perdure.values import Stored
 from tests.repairs import ended, request_of

@@ -19,9 +19,10 @@ from hypothesis.stateful import (
 
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.messages.signals import Decision
-from perdure.store import Database, debts, effects, partitions, requests, rewind, runs
-from perdure.store.database import Moved, Superseded
-from perdure.store.entries import RUN, Draft
+from perdure.store import Database
+from perdure.store.database import StaleEpoch, WriteConflict
+from perdure.store.ledger import debts, effects, partitions, requests, rollback, runs
+from perdure.store.ledger.entries import RUN, NewEntry
 from tests.integration import ledger_model
 
 STEPS = ("a", "b")
@@ -51,11 +52,11 @@ def refused_with(error):
 def write_of(name, position, number, prior, value, writer=None):
     facts = {"partition": name, "version": number, "prior": prior, "reads": {}}
     facts |= {"input_hash": "", "agent_version": "1", "policy": "1"}
-    return Draft("write", position, facts, value, writer or name)
+    return NewEntry("write", position, facts, value, writer or name)
 
 
 def entry_of(call, kind, facts=None, payload=..., topic=None):
-    return Draft(kind, call.news_at, facts or {}, payload, call.position[0], topic=topic)
+    return NewEntry(kind, call.news_at, facts or {}, payload, call.position[0], topic=topic)
 
 
 def intent_of(call):
@@ -72,7 +73,7 @@ class LedgerMachine(RuleBasedStateMachine):
         self.tenant = f"machine-{uuid.uuid4().hex[:12]}"
         self.names = (f"{number:x}" for number in itertools.count())
         self.ledger = wait(runs.create(database, self.tenant, "first", "p", "q", "given")).ledger(database)
-        started = Draft("started", RUN, {"owners": {name: name for name in ("input", *STEPS)}})
+        started = NewEntry("started", RUN, {"owners": {name: name for name in ("input", *STEPS)}})
         wait(self.ledger.append([started, write_of("input", "!input", 1, None, "given")]))
         self.run = ledger_model.Run()
         self.family = [(self.run, self.ledger)]
@@ -129,7 +130,7 @@ class LedgerMachine(RuleBasedStateMachine):
     @rule(step=st.sampled_from(STEPS), outcome=st.none() | OUTCOMES)
     def call(self, step, outcome):
         position = self.free_position(step)
-        with refused_with(None if self.may_call() else Superseded):
+        with refused_with(None if self.may_call() else StaleEpoch):
             self.commit(intent_of(ledger_model.Call(position)))
             call = self.run.new_call(position)
             self.run.attempt(call)
@@ -143,7 +144,7 @@ class LedgerMachine(RuleBasedStateMachine):
     @rule(choice=CHOICE)
     def try_again(self, choice):
         call = pick(self.unfinished(), choice)
-        with refused_with(None if self.may_call() else Superseded):
+        with refused_with(None if self.may_call() else StaleEpoch):
             self.commit(entry_of(call, "retry", {"intent": call.attempts[0]}))
             self.run.attempt(call)
 
@@ -173,8 +174,8 @@ class LedgerMachine(RuleBasedStateMachine):
     def compensate(self, choice):
         call = pick(self.undoable(), choice)
         position = effects.undo_position(call.attempts[0])
-        self.commit(Draft("intent", position, {"tool": "undo pay", "effect": "once"}, topic="effect"))
-        self.commit(Draft("completion", position, {"intent": self.run.head + 1, "outcome": "ok"}))
+        self.commit(NewEntry("intent", position, {"tool": "undo pay", "effect": "once"}, topic="effect"))
+        self.commit(NewEntry("completion", position, {"intent": self.run.head + 1, "outcome": "ok"}))
         self.run.add("intent", position)
         self.run.add("completion", position)
         call.outcome.compensated = True
@@ -193,10 +194,10 @@ class LedgerMachine(RuleBasedStateMachine):
     def write_from_an_old_view(self, choice):
         run, epoch, stream = pick(self.views, choice)
         ledger = next(ledger for each, ledger in self.family if each is run)
-        error = Moved if stream.token != run.token(stream.position) else None
-        error = Superseded if epoch != run.epoch or run.status != "running" else error
+        error = WriteConflict if stream.token != run.token(stream.position) else None
+        error = StaleEpoch if epoch != run.epoch or run.status != "running" else error
         with refused_with(error):
-            self.wait(ledger.append([Draft("progress", stream.position)], epoch=epoch, onto=stream))
+            self.wait(ledger.append([NewEntry("progress", stream.position)], epoch=epoch, onto=stream))
             run.add("progress", stream.position, run.lines[run.token(stream.position) - 1].call)
 
     @precondition(running)
@@ -213,7 +214,7 @@ class LedgerMachine(RuleBasedStateMachine):
         slot = self.wait(partitions.next_versions(self.ledger, [name]))[name]
         assert (slot["version"], slot["prior"]) == (number, live)
         prior = (prior or None) if writer else live
-        error = Moved if prior != live else Forbidden if writer not in (None, name) else None
+        error = WriteConflict if prior != live else Forbidden if writer not in (None, name) else None
         with refused_with(error):
             self.commit(write_of(name, position, number, prior, value, writer))
             self.run.write(name, position, value)
@@ -278,7 +279,7 @@ class LedgerMachine(RuleBasedStateMachine):
         request = pick(self.approvals(), choice)
         stored = self.stored(request)
         used = stored.follow("used", {"request": stored.facts["request"]})
-        with refused_with(None if request.status == "approved" else Moved):
+        with refused_with(None if request.status == "approved" else WriteConflict):
             self.commit(used, intent_of(ledger_model.Call(request.call.position)))
             self.run.close(request, "used", "used")
             self.run.attempt(request.call)
@@ -294,7 +295,7 @@ class LedgerMachine(RuleBasedStateMachine):
         }[kind]
         stored = self.stored(request)
         facts = {"request": stored.facts["request"], "status": status, "signal": next(self.names)}
-        with refused_with(None if allowed else Moved):
+        with refused_with(None if allowed else WriteConflict):
             self.wait(self.ledger.append([stored.follow(kind, facts)]))
             self.run.close(request, kind, status)
 
@@ -307,11 +308,11 @@ class LedgerMachine(RuleBasedStateMachine):
     @rule(status=st.sampled_from(["failed", "completed"]), then_retry=st.booleans())
     def end(self, status, then_retry):
         status = "cancelled" if self.run.cancelling else status
-        with pytest.raises(Superseded):
+        with pytest.raises(StaleEpoch):
             self.wait(runs.end(self.ledger, status, {}, self.run.epoch + 1))
         # The forks here are rehearsals, which may complete whatever is undone.
         held = status == "completed" and self.undermined() and not self.run.inherited
-        with refused_with(Superseded if held else None):
+        with refused_with(StaleEpoch if held else None):
             self.wait(runs.end(self.ledger, status, {}, self.run.epoch))
             self.run.end(status)
         if then_retry and not held:
@@ -343,7 +344,7 @@ class LedgerMachine(RuleBasedStateMachine):
     def rollback(self, choice, undo):
         cut, error = self.choose_cut(choice)
         with refused_with(error):
-            self.wait(rewind.rollback(self.ledger, cut, undo, "someone"))
+            self.wait(rollback.rollback(self.ledger, cut, undo, "someone"))
             self.run.rollback(cut, undo)
 
     @precondition(lambda self: self.run.calls and len(self.family) < 3)
@@ -352,7 +353,7 @@ class LedgerMachine(RuleBasedStateMachine):
         cut, error = self.choose_cut(choice)
         child = self.run.fork(cut)
         with refused_with(error or (NotFound if values.keys() - child.current().keys() else None)):
-            made = self.wait(rewind.fork(self.ledger, next(self.names), cut, values, {}, False, "someone"))
+            made = self.wait(rollback.fork(self.ledger, next(self.names), cut, values, {}, False, "someone"))
             for name, value in values.items():
                 child.correct(name, value)
             self.family.append((child, made.ledger(self.database)))

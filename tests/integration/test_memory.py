@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from perdure import Agent, Conflict, Forbidden, InvalidInput, Memory, NotFound, Pipeline, tool
-from perdure.activities.asked_call import AskedCall
-from perdure.activities.provenance import quotation
+from perdure.activities.calls.requested import RequestedCall
+from perdure.activities.memory.provenance import quotation
 from perdure.errors import Unavailable
 from perdure.testing import eventually, reply
 from tests.directing import Director, remember
@@ -132,14 +132,14 @@ async def test_revising_a_fact_stales_voids_and_lists(harness, client, director)
 async def test_a_write_happens_once_and_survives_a_rollback_but_a_dry_fork_makes_none(
     harness, client, director, monkeypatch
 ):
-    complete, failures = AskedCall.complete, [Unavailable("Lost between the write and the completion.")]
+    complete, failures = RequestedCall.complete, [Unavailable("Lost between the write and the completion.")]
 
     async def flaky(*arguments, **options):
         if failures:
             raise failures.pop()
         return await complete(*arguments, **options)
 
-    monkeypatch.setattr(AskedCall, "complete", flaky)
+    monkeypatch.setattr(RequestedCall, "complete", flaky)
     memory = client.memory("/desk")
     director["I like tea"] = [remember("drink", "I like tea")]
     async with harness.serve(desk()):

@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 from perdure import Conflict
-from perdure.store import Database, migrate, tokens
+from perdure.store import Database, migrate
+from perdure.store.api import tokens
 from perdure.testing import eventually
 from perdure.vmhost.images.cache import Cache
 from perdure.workers.devstack.postgres import ADMIN, OWNER, WORKER

@@ -19,7 +19,7 @@ from perdure import (
     step,
     tool,
 )
-from perdure.activities import episodes
+from perdure.activities.memory import episodes
 from perdure.client.temporal import connect_temporal
 from perdure.messages.residents import RESIDENT_WORKFLOW, resident_workflow_id
 from perdure.testing import eventually, reply

@@ -8,7 +8,7 @@ from temporalio.api.enums.v1 import PendingActivityState
 
 from perdure import Agent, Choose, Constraint, Pipeline, RunFailed, check, step, tool
 from perdure.client.temporal import connect_temporal
-from perdure.store import tries
+from perdure.store.ledger import tries
 from perdure.testing import eventually, reply
 from tests.waiting import entries, open_request
 

@@ -124,7 +124,7 @@ inline cancel(r, undo) {
 /* The run's live payment was made in the place of payment `p`. */
 #define REPEATED(r, p) (runs[r].live == 1 - (p) && payments[1 - (p)].repeats)
 
-/* `rewind.rollback`, to the start of the step `to`. */
+/* `rollback.rollback`, to the start of the step `to`. */
 inline roll_back(r, to, undo) {
     printf("a person rolls run %d back (undo: %d) to before ", r, undo); end_line(to);
     for (other : 0 .. 1) {
@@ -156,7 +156,7 @@ inline roll_back(r, to, undo) {
         (FAULT != UNDO_SKIPS_EARLIER_ROLLBACKS || each == subject))
 }
 
-/* `rewind.fork`, with real effects. */
+/* `rollback.fork`, with real effects. */
 inline fork(to) {
     printf("a person forks the run from before "); end_line(to);
     runs[FORK].status = running;

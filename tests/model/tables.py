@@ -8,7 +8,7 @@ from typing import get_args
 from perdure.protocol import calls, debts
 from perdure.protocol.calls import Contradiction, Event, Refusal, State, Status
 from perdure.protocol.debts import Debt, DebtEvent, Duty, Footing
-from perdure.store.history import CallHistory
+from perdure.store.ledger.history import CallHistory
 
 # What a table gives for an event that it refuses. No enum has this many members.
 REFUSAL = 255

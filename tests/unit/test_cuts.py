@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from perdure.store.entries import Entry
-from perdure.store.rewind import undone_by
+from perdure.store.ledger.entries import Entry
+from perdure.store.ledger.rollback import undone_by
 
 
 def ledger(*rows):

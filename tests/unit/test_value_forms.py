@@ -8,7 +8,7 @@ import pytest
 from pydantic import AfterValidator, BaseModel, Field, PlainSerializer, PlainValidator, PrivateAttr, SecretStr
 
 from perdure import Pipeline, step
-from perdure.activities.secrets import masked
+from perdure.activities.tenants.secrets import masked
 from perdure.values import Contract, Misfit, Stored, capture
 from perdure.values.encoding import MAX_YIELDED
 

@@ -8,8 +8,9 @@ from perdure.errors import Forbidden
 from perdure.messages.positions import DEFAULT_TENANT
 from perdure.messages.signals import Verdict
 from perdure.settings import Settings
-from perdure.store import Database, keys, tokens
-from perdure.store.tokens import Token
+from perdure.store import Database, keys
+from perdure.store.api import tokens
+from perdure.store.api.tokens import Token
 
 STARTER = "starter"
 APPROVER = "approver"

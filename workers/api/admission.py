@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from perdure.errors import InvalidInput
 from perdure.messages.depth import check_depth
-from perdure.store import tokens
+from perdure.store.api import tokens
 from perdure.workers.api.access import ADMIN, STARTER, Caller
 from perdure.workers.api.service import service_of
 from perdure.workers.strict_json import parse_json

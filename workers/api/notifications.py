@@ -11,8 +11,9 @@ import time
 import httpx2
 
 from perdure.errors import InvalidInput, Unavailable
-from perdure.store import Database, keys, webhooks
-from perdure.store.webhooks import Delivery
+from perdure.store import Database, keys
+from perdure.store.api import webhooks
+from perdure.store.api.webhooks import Delivery
 from perdure.workers.api.paths import quoted
 from perdure.workers.api.responses import dumps
 from perdure.workers.api.service import Service

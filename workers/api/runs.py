@@ -8,7 +8,7 @@ from pydantic import Field
 from perdure.client import Explanation, LedgerEntry, Prompt, RunDetails, RunSummary, Version, Vm
 from perdure.errors import InvalidInput
 from perdure.messages.positions import MAX_ID_LENGTH
-from perdure.store import overview
+from perdure.store.api import overview
 from perdure.workers.api.access import DECISION_WAIT
 from perdure.workers.api.admission import Admin, Anyone, GuardedRoute, Starter
 from perdure.workers.api.parameters import PAGE, PAGED, SENT, After, AfterName, Body, Limit, Number, Wait

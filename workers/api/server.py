@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 
 import uvicorn
 
-from perdure.activities.background import keep_running
+from perdure.activities.core.background import keep_running
 from perdure.client.link import Link
 from perdure.errors import SetupError
 from perdure.messages.positions import DEFAULT_TENANT

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from perdure.client import Client
 from perdure.settings import Settings
 from perdure.store import Database
-from perdure.store.tokens import Token
+from perdure.store.api.tokens import Token
 from perdure.workers.api.access import Caller
 from perdure.workers.api.settings import ServerSettings
 

@@ -34,7 +34,7 @@ def create_token(
     as_json: AsJson = False,
 ) -> None:
     """Print a new token. Only its hash is kept, so it can't be shown again."""
-    from perdure.store import tokens
+    from perdure.store.api import tokens
 
     roles = [each.strip() for given in role or ["viewer"] for each in given.split(",")]
     lifetime = timedelta(days=days) if days else None
@@ -49,7 +49,7 @@ def create_token(
 @group.command("list")
 def list_tokens(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
     """List a tenant's tokens."""
-    from perdure.store import tokens
+    from perdure.store.api import tokens
 
     found = with_database(tenant, lambda database: tokens.of_tenant(database, tenant))
     if as_json:
@@ -65,7 +65,7 @@ def revoke_token(
     tenant: Tenant = DEFAULT_TENANT,
 ) -> None:
     """End a token, and its console sessions, at once."""
-    from perdure.store import tokens
+    from perdure.store.api import tokens
 
     with_database(tenant, lambda database: tokens.revoke(database, tenant, id))
     say(f"Revoked {id}.")

@@ -35,7 +35,8 @@ def add_webhook(
     as_json: AsJson = False,
 ) -> None:
     """Add a webhook, and print the secret that signs its messages."""
-    from perdure.store import keys, webhooks
+    from perdure.store import keys
+    from perdure.store.api import webhooks
     from perdure.workers.api.notifications import check_url, signing_key
 
     check_url(url)
@@ -57,7 +58,7 @@ def add_webhook(
 @group.command("list")
 def list_webhooks(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
     """List a tenant's webhooks, with what each has yet to deliver."""
-    from perdure.store import webhooks
+    from perdure.store.api import webhooks
 
     found = with_database(tenant, lambda database: webhooks.of_tenant(database, tenant))
     if as_json:
@@ -70,7 +71,7 @@ def list_webhooks(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> N
 @group.command("retry")
 def retry_webhook(id: WebhookId, tenant: Tenant = DEFAULT_TENANT) -> None:
     """Send now whatever a webhook has not delivered, failed messages included."""
-    from perdure.store import webhooks
+    from perdure.store.api import webhooks
 
     count = with_database(tenant, lambda database: webhooks.retry(database, tenant, id))
     say(f"Messages queued: {count}.")
@@ -79,7 +80,7 @@ def retry_webhook(id: WebhookId, tenant: Tenant = DEFAULT_TENANT) -> None:
 @group.command("remove")
 def remove_webhook(id: WebhookId, tenant: Tenant = DEFAULT_TENANT) -> None:
     """Remove a webhook, with the messages that it has not delivered."""
-    from perdure.store import webhooks
+    from perdure.store.api import webhooks
 
     with_database(tenant, lambda database: webhooks.remove(database, tenant, id))
     say(f"Removed {id}.")

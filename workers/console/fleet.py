@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from perdure.store import overview
+from perdure.store.api import overview
 from perdure.workers.api.parameters import PAGE, AfterName
 from perdure.workers.api.service import service_of
 from perdure.workers.console.rendering import render

@@ -8,8 +8,9 @@ from starlette.responses import RedirectResponse, Response
 from perdure.client import Request
 from perdure.errors import Conflict, InvalidInput
 from perdure.messages.signals import Verdict
-from perdure.store import Database, requests, runs
-from perdure.store.entries import Entry
+from perdure.store import Database
+from perdure.store.ledger import requests, runs
+from perdure.store.ledger.entries import Entry
 from perdure.workers.api.access import DECISION_WAIT, deciding_roles
 from perdure.workers.api.parameters import After
 from perdure.workers.api.paths import REQUEST, quoted

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from perdure.messages.plan import Node
 from perdure.messages.positions import split_path
-from perdure.store.overview import StepTotals
+from perdure.store.api.overview import StepTotals
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from perdure.client.core import STATUSES
 from perdure.errors import NotFound
 from perdure.messages.plan import Plan
 from perdure.messages.positions import workflow_id
-from perdure.store import overview, runs
-from perdure.store.ledger import Ledger
+from perdure.store.api import overview
+from perdure.store.ledger import Ledger, runs
 from perdure.workers.api.parameters import Number
 from perdure.workers.api.paths import RUN, quoted
 from perdure.workers.api.service import service_of

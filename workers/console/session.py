@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse
 
 from perdure.errors import Forbidden
-from perdure.store import overview, tokens
+from perdure.store.api import overview, tokens
 from perdure.workers.api.access import Caller
 from perdure.workers.api.admission import read_body
 from perdure.workers.api.service import service_of

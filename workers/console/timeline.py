@@ -4,8 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.store.entries import Entry
 from perdure.store.ledger import Ledger
+from perdure.store.ledger.entries import Entry
 from perdure.workers.console.formats import gist, label
 
 WINDOW = 200

@@ -6,10 +6,9 @@ from typing import Any
 
 from perdure.messages.plan import Plan
 from perdure.messages.positions import split_path
-from perdure.store import debts
 from perdure.store.audit.faults import Fault
-from perdure.store.entries import Entry
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import Ledger, debts
+from perdure.store.ledger.entries import Entry
 
 
 def _opens_effect(entry: Entry) -> bool:

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from perdure.protocol.debts import Debt, Duty
-from perdure.store import debts, effects, requests, runs
 from perdure.store.audit.faults import Fault
-from perdure.store.effects import Effect
-from perdure.store.entries import RUN, Entry, Stream
-from perdure.store.history import CallHistory
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import Ledger, debts, effects, requests, runs
+from perdure.store.ledger.effects import Effect
+from perdure.store.ledger.entries import RUN, Entry, Stream
+from perdure.store.ledger.history import CallHistory
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,7 @@ class _Context:
     """What the effects of one page are judged against."""
 
     run: runs.Run
-    story: Stream
+    run_entries: Stream
     # The cancellations, rollbacks and failures that asked for undo.
     asks: list[Entry]
     # The intents that an open request is about, and those that the table of debts lists.
@@ -42,8 +41,10 @@ async def faults(ledger: Ledger, page: list[Entry]) -> list[Fault]:
 
 
 async def _context(ledger: Ledger, made: list[Effect]) -> _Context:
-    story = Stream(RUN, await ledger.at([RUN], bodies=False))
-    asks = [each for each in story.all("cancel", "rollback", "winding_down") if each.facts.get("undo", True)]
+    run_entries = Stream(RUN, await ledger.at([RUN], bodies=False))
+    asks = [
+        each for each in run_entries.all("cancel", "rollback", "winding_down") if each.facts.get("undo", True)
+    ]
     unsettled = [effect for effect in made if effect.debt.state is Debt.OPEN or effect.status == "in_doubt"]
     calls = [call for each in made for call in (each.call, each.undo_call) if call]
     asked_about = {
@@ -55,7 +56,7 @@ async def _context(ledger: Ledger, made: list[Effect]) -> _Context:
     }
     newest = max((effect.intent.seq for effect in unsettled), default=0)
     listed = await debts.open_seqs(ledger, newest + 1, limit=len(made)) if unsettled else []
-    return _Context(await runs.current(ledger), story, asks, asked_about, set(listed))
+    return _Context(await runs.current(ledger), run_entries, asks, asked_about, set(listed))
 
 
 def _life(call: CallHistory, context: _Context) -> Iterator[Fault]:
@@ -119,7 +120,7 @@ def _unrecorded_debt(effect: Effect, context: _Context, name: str) -> Iterator[F
         yield Fault(
             effect.undo_call.intent.seq, "debt", f"The call of {name} was undone, but no undo was owed."
         )
-    pending = [] if context.run.ended else debts.older_asks(context.story)
+    pending = [] if context.run.ended else debts.older_asks(context.run_entries)
     if asks and effect.stands and effect.undo is None and not any(ask in pending for ask in asks):
         yield Fault(
             asks[0].seq, "debt", f"The undo of {name} was asked for, and is neither settled nor owed."

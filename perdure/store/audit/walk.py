@@ -2,12 +2,11 @@
 
 from collections.abc import AsyncIterator, Iterator
 
-from perdure.store import effects, runs
 from perdure.store.audit import approvals, calls
 from perdure.store.audit.faults import Fault
 from perdure.store.database import Database
-from perdure.store.entries import RUN, Entry
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import Ledger, effects, runs
+from perdure.store.ledger.entries import RUN, Entry
 
 _PAGE = 1000
 

@@ -1,0 +1,118 @@
+"""What a run has read from the world, and reading it again."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.large_values import off_loop
+from perdure.activities.tenants import limits
+from perdure.activities.usercode import calling, hooks
+from perdure.activities.usercode.calling import Result
+from perdure.definitions import Action
+from perdure.store.ledger.entries import Entry, NewEntry
+from perdure.values import Misfit, Stored
+
+_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class ReadResult:
+    """A read's result, and the intent that holds its arguments."""
+
+    entry: Entry
+    intent: Entry
+
+    @property
+    def tool(self) -> str:
+        return str(self.intent.facts["tool"])
+
+    def describe(self) -> dict[str, Any]:
+        shown = {"seq": self.entry.seq, "at": self.entry.at.isoformat(), "hash": self.entry.hash}
+        return shown | {"step": self.intent.step, "tool": self.tool, "arguments": self.intent.value.shown()}
+
+
+@dataclass(frozen=True)
+class Recheck:
+    seen: ReadResult
+    result: Result
+    changed: bool
+
+    def change(self) -> dict[str, Any]:
+        what = {"kind": "observation", "name": self.seen.tool, "arguments": self.seen.intent.value.shown()}
+        return what | {"was": self.seen.entry.payload, "now": self.result.value}
+
+    def facts(self) -> dict[str, Any]:
+        facts = {"tool": self.seen.tool, "intent": self.seen.intent.seq, "outcome": self.result.outcome}
+        return facts | ({"changed": True} if self.changed else {})
+
+    def new_entry(self, ctx: ActivityContext, position: str) -> NewEntry:
+        return ctx.new_entry("observation", self.facts(), self.result.stored, topic="read", position=position)
+
+
+async def with_intents(ctx: ActivityContext, entries: Collection[Entry]) -> list[ReadResult]:
+    if not entries:
+        return []
+    intents = {each.seq: each for each in await ctx.ledger.numbered({e.facts["intent"] for e in entries})}
+    return [ReadResult(entry, intents[entry.facts["intent"]]) for entry in entries]
+
+
+def latest(seen: list[ReadResult]) -> list[ReadResult]:
+    """The last result for each tool and arguments, oldest first."""
+    newest = {(each.tool, each.intent.hash): each for each in seen}
+    return sorted(newest.values(), key=lambda each: each.entry.seq)
+
+
+async def recheck(ctx: ActivityContext, seen: list[ReadResult]) -> list[Recheck]:
+    room = asyncio.Semaphore(_AT_ONCE)
+
+    async def one(each: ReadResult) -> Recheck:
+        async with room:
+            return await _recheck(ctx, each)
+
+    return list(await asyncio.gather(*map(one, seen)))
+
+
+async def _recheck(ctx: ActivityContext, seen: ReadResult) -> Recheck:
+    """A read that fails can confirm nothing, so it counts as changed."""
+    if refusal := await limits.tool_refusal(ctx.at(seen.intent.step or ""), seen.tool):
+        return Recheck(seen, Result("refused", refusal), True)
+    action, values = await calling.recorded(ctx, seen.intent)
+    key = ctx.key(f"{ctx.position}@{seen.entry.seq}")
+    for attempt in range(1, action.retries + 2):
+        await asyncio.sleep(calling.backoff(attempt - 1) if attempt > 1 else 0)
+        result = await hooks.run(
+            ctx, action.function, values(), action.timeout, key=key, returns=action.result, attempt=attempt
+        )
+        if result.outcome != "error" or result is hooks.GAVE_UP:
+            break
+    return Recheck(seen, result, await _differs(ctx, action, seen, result))
+
+
+async def differs(ctx: ActivityContext, seen: ReadResult, result: Result) -> bool:
+    action, _ = await calling.recorded(ctx, seen.intent)
+    return await _differs(ctx, action, seen, result)
+
+
+async def _differs(ctx: ActivityContext, action: Action, seen: ReadResult, result: Result) -> bool:
+    if result.outcome != "ok" or seen.entry.facts["outcome"] != "ok":
+        return result.outcome != "refused" or result.value != seen.entry.payload
+    if await off_loop(lambda: seen.entry.value.same(result.stored), result.value):
+        return False
+    was = await _counted(ctx, action, seen, seen.entry.value)
+    now = was and await _counted(ctx, action, seen, result.stored)
+    return not (was and now and was.same(now))
+
+
+async def _counted(ctx: ActivityContext, action: Action, seen: ReadResult, value: Stored) -> Stored | None:
+    """The part of a result that counts. None if the tool can't say which, and then all of it does."""
+    if action.counts is None:
+        return None
+    try:
+        typed = await off_loop(lambda: calling.typed_result(action, value), value.data)
+    except Misfit:
+        return None
+    key = ctx.key(f"{ctx.position}@{seen.entry.seq}")
+    part = await hooks.run(ctx, action.counts, {"result": typed}, action.timeout, key=key)
+    return part.stored if part.outcome == "ok" and not part.stored.problem else None

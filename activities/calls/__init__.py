@@ -1,0 +1,1 @@
+"""Tool calls and their effects: clearing, attempting, recovering and undoing them. Start at `tool`."""

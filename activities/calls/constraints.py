@@ -1,0 +1,83 @@
+"""Holds a call to the run's constraints before it runs."""
+
+from dataclasses import dataclass
+
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.usercode import calling, hooks
+from perdure.context import registry
+from perdure.context.conversation import frame_of
+from perdure.definitions import Action, Tool
+from perdure.definitions.arguments import by_name
+from perdure.messages.positions import position_of
+from perdure.store.ledger.entries import NewEntry, Stream
+from perdure.values import Misfit
+
+
+@dataclass(frozen=True)
+class Violation:
+    text: str
+    entries: list[NewEntry]
+
+
+async def violated(ctx: ActivityContext, action: Action, values: calling.Values) -> Violation | None:
+    if action.changes_world and ctx.ref.index is not None and await _behind(ctx):
+        text = "Not run: a person has just added a constraint. If the call keeps to it, make it again."
+        return Violation(text, [])
+    return await _by_predicates(ctx, action, values)
+
+
+async def missed(ctx: ActivityContext, turn: Stream) -> bool:
+    """Whether a person has given the agent a constraint since the prompt of this turn was made."""
+    frame = frame_of(turn)
+    assert frame
+    for entry in await ctx.tail.about(ctx.ledger, registry.TOPIC, frame.facts["upto"]):
+        if entry.facts.get("source") == "person" and registry.rule_from(entry).applies(ctx.name, ctx.path):
+            return True
+    return False
+
+
+async def _behind(ctx: ActivityContext) -> bool:
+    """A call that has been put to a person is that person's to decide."""
+    turn, own = await ctx.tail.streams(ctx.ledger, position_of(ctx.path, ctx.ref.turn), ctx.position)
+    return not own.last("request") and await missed(ctx, turn)
+
+
+async def _by_predicates(ctx: ActivityContext, action: Action, values: calling.Values) -> Violation | None:
+    rules = [rule for rule in ctx.pipeline.constraints.values() if rule.covers(action, ctx.agent_name)]
+    if not rules:
+        return None
+    known = await registry.load(ctx.ledger, ctx.run.constraints)
+    for rule in rules:
+        if rule.id in known and known[rule.id].status != "active":
+            continue
+        assert rule.allows
+        result = await hooks.run(ctx, rule.allows, values(), action.timeout)
+        if result.outcome != "ok" or not result.value:
+            failed = f" Its predicate failed: {result.value}" if result.outcome != "ok" else ""
+            entries = [ctx.new_entry("violation", {"constraint": rule.id, "tool": action.name})]
+            if rule.id not in known:
+                # Deployed after the run began. Once registered, agents see it and a person can waive it.
+                entries.append(registry.deployed(rule.id, rule.text, rule.agent))
+            return Violation(
+                f"Not run: it would break the constraint {rule.id}: {rule.text}{failed}", entries
+            )
+    return None
+
+
+async def screen_command(ctx: ActivityContext, index: int, tool: Tool) -> None:
+    """Settle a VM call that a predicate forbids. It is done here because the VM worker has no app code."""
+    if not any(rule.covers(tool, ctx.name) for rule in ctx.pipeline.constraints.values()):
+        return
+    command = ActivityContext(ctx.runtime, ctx.run, ctx.ref.replace(index=index), ctx.tail)
+    command.committed = ctx.committed
+    turn, own = await ctx.ledger.streams(ctx.position, command.position)
+    if own.entries:
+        return
+    recorded = turn.all("completion")[-1].payload["calls"][index]
+    try:
+        values = by_name(tool.arguments.parse(recorded["arguments"]))
+    except (Misfit, ValueError, RecursionError):
+        return  # The VM worker refuses it, and says why.
+    if violation := await _by_predicates(command, tool, values.copy):
+        blocked = command.new_entry("completion", {"tool": tool.name, "outcome": "blocked"}, violation.text)
+        await command.commit([*violation.entries, blocked], own)

@@ -1,0 +1,45 @@
+"""The result of an attempt that was superseded, or given up on, while its call was under way."""
+
+import asyncio
+from dataclasses import replace
+from functools import partial
+
+from perdure.activities.core import waking
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.usercode.calling import Result
+from perdure.store import outages
+from perdure.store.ledger import effects, outside
+from perdure.store.ledger.entries import Entry
+
+
+async def record_when_done(ctx: ActivityContext, attempt: Entry, work: "asyncio.Task[Result]") -> None:
+    result = await work
+    await outages.outlast(partial(record, ctx, attempt, result), f"A late result in the run {ctx.run.id!r}")
+
+
+async def record(ctx: ActivityContext, attempt: Entry, result: Result) -> None:
+    """`attempt` is its `intent` or `retry` entry. An error says nothing of what happened, and is left out."""
+    if result.outcome not in ("ok", "refused"):
+        return
+    async with ctx.ledger.locked() as ledger:
+        [intent] = await ledger.numbered([attempt.facts.get("intent", attempt.seq)])
+        effect, call = await effects.of_call(ledger, intent)
+        if any(
+            e.facts.get("attempt") == attempt.seq and e.facts["outcome"] == result.outcome
+            for e in call.entries
+        ):
+            # An earlier commit went through, though its answer was lost.
+            return
+        # A call that changes nothing is of use only to a step that still waits for it. Without this result,
+        # a step that outlasts its takeover each time would pass from worker to worker for ever.
+        awaited = result.outcome == "ok" and call.state.status == "in_doubt" and not call.last("completion")
+        if intent.topic != "effect" and (intent.undone or not awaited):
+            return
+        facts = {"intent": intent.seq, "attempt": attempt.seq, "outcome": result.outcome}
+        new_entry = replace(intent.follow("late", facts, result.stored), position=effects.aftermath(intent))
+        recorded = await outside.record(ledger, effect, call, new_entry)
+    # If this worker dies first, a sweep finds both.
+    if recorded.wakes_run:
+        ctx.runtime.keep_running("wake a run", partial(waking.run, ctx.runtime, ctx.ref.tenant, ctx.run.id))
+    if recorded.moves_debts:
+        ctx.runtime.keep_running("wake a run's debts", partial(waking.debts, ctx.runtime, ctx.ledger))

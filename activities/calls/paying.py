@@ -1,0 +1,142 @@
+"""Pays a run's debts, one at a time. Each undo is a call under its own key, whatever the run's status."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from perdure.activities.calls import recovery
+from perdure.activities.calls.attempts import Invocation
+from perdure.activities.core import waking
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.runtime import Runtime
+from perdure.activities.core.serving import ActivityFunction, plain_activity, run_or_replay
+from perdure.activities.usercode import calling
+from perdure.definitions import Action
+from perdure.messages.calls import Activity, ActivityInput, Outcome
+from perdure.messages.debts import DebtActivity, Paid, Pay
+from perdure.protocol.debts import Debt, Duty
+from perdure.store.database import Erased, WriteConflict
+from perdure.store.ledger import Ledger, debts, effects, relatives, runs
+from perdure.store.ledger.effects import Effect
+from perdure.store.ledger.entries import NewEntry
+from perdure.values import Misfit
+
+# How soon to look again at an undo that this worker's code, or a tenant's limit, holds back.
+_BLOCKED_SECONDS = 60.0
+
+
+def pay_activity(runtime: Runtime) -> ActivityFunction:
+    async def work(message: Any) -> Paid:
+        try:
+            return await _pay(runtime, Pay.model_validate(message))
+        except Erased:
+            return Paid()
+
+    return plain_activity(DebtActivity.PAY, work)  # type: ignore[arg-type]
+
+
+async def _pay(runtime: Runtime, request: Pay) -> Paid:
+    run = await runs.by_uid(runtime.database, request.tenant, UUID(request.run))
+    ledger = run.ledger(runtime.database)
+    newest = await debts.open_seqs(ledger, request.before, limit=1)
+    if not newest:
+        await _tell_family(runtime, run, ledger, request)
+        return Paid()
+    ref = ActivityInput(tenant=run.tenant, run=request.run, epoch=run.epoch, index=newest[0])
+    outcome = await run_or_replay(runtime, Activity.UNDO, _advance, ref)
+    stuck = outcome.state not in ("done", "wait")
+    await _note_block(
+        ledger, newest[0], (outcome.message or "The undo could not be made.") if stuck else None
+    )
+    if outcome.state == "done":
+        return Paid(before=newest[0], head=request.head or run.head)
+    # Older effects wait for this one, since they are undone newest first.
+    await debts.mark_looked(ledger, request.head or run.head)
+    if (await runs.current(ledger)).head > run.head:
+        await waking.run(runtime, run.tenant, run.id)
+    return Paid(seconds=outcome.seconds or (_BLOCKED_SECONDS if stuck else None))
+
+
+async def _tell_family(runtime: Runtime, run: runs.Run, ledger: Ledger, request: Pay) -> None:
+    """The round is over. The run may be waiting for that, and so may each relative that shares an effect."""
+    await waking.run(runtime, run.tenant, run.id)
+    for run_id, theirs in (await relatives.real(ledger)).items():
+        if any(entry.kind == "blocked" for entry in await runs.waits(theirs)):
+            await waking.run(runtime, run.tenant, run_id)
+    await debts.mark_looked(ledger, request.head or run.head)
+
+
+async def _note_block(ledger: Ledger, seq: int, reason: str | None) -> None:
+    """Have `show` say why an undo is held back, or with None no longer say so."""
+    position = f"!blocked:{effects.undo_position(seq)}"
+    noted = next((entry.payload for entry in await runs.waits(ledger) if entry.position == position), None)
+    if noted != reason:
+        [intent] = await ledger.numbered([seq], bodies=False)
+        new_entry = intent.follow("blocked", payload=reason) if reason else intent.follow("continued")
+        await ledger.append([replace(new_entry, position=position)])
+
+
+async def _advance(ctx: ActivityContext) -> Outcome:
+    """Take the debt of the effect at `ref.index` as far as it can go."""
+    ctx.undoing = True
+    assert ctx.ref.index
+    effect = await _reviewed(ctx, ctx.ref.index)
+    if effect.duty not in (Duty.UNDO, Duty.AWAIT_EFFECT):
+        return Outcome()
+    ctx = ctx.at(effect.intent.step or "")
+    if effect.intent.facts.get("egress"):
+        return await _cannot_undo(ctx, effect, "It was an HTTP request from a VM.")
+    action, values = await calling.recorded(ctx, effect.intent)
+    if action.undo is None and effect.undo_call is None:
+        return await _cannot_undo(ctx, effect, "It has no undo hook.")
+    if action.undo is None:
+        return Outcome(state="blocked", message=f"The undo hook of {action.name} was begun, and is gone.")
+    if effect.duty is Duty.UNDO:
+        await _undo(ctx, effect, action, values)
+        await _reviewed(ctx, effect.intent.seq)
+    return Outcome()
+
+
+async def _reviewed(ctx: ActivityContext, seq: int) -> Effect:
+    async with ctx.ledger.locked() as ledger:
+        return await debts.review(ledger, seq)
+
+
+async def _cannot_undo(ctx: ActivityContext, effect: Effect, why: str) -> Outcome:
+    async with ctx.ledger.locked() as ledger:
+        await _require_unchanged(effect, ledger)
+        note = ctx.new_entry("not_undone", payload=why, position=effects.undo_position(effect.intent.seq))
+        await ctx.commit([note, debts.settled(effect, Debt.IMPOSSIBLE)], ledger=ledger)
+    return Outcome()
+
+
+async def _undo(ctx: ActivityContext, effect: Effect, action: Action, values: calling.Values) -> None:
+    assert action.undo
+    try:
+        result = calling.typed_result(action, effect.value)
+    except Misfit:
+        result = effect.result
+    stream = await ctx.ledger.stream(effects.undo_position(effect.intent.seq))
+    # The stream is what fences this attempt, so it must be no newer than the state that was acted on.
+    await _require_unchanged(effect, ctx.ledger)
+    call = Invocation(
+        ctx,
+        stream,
+        f"undo {action.name}",
+        effect.intent.facts["effect"],
+        action.undo,
+        effect.intent.value,
+        lambda: values() | {"result": result},
+        action.timeout,
+        action.retries,
+        action.key_ttl,
+    )
+    await (recovery.recover(call) if effect.undo_call else call.attempt(partial(_require_unchanged, effect)))
+
+
+async def _require_unchanged(effect: Effect, ledger: Ledger) -> list[NewEntry]:
+    now = await effects.of_intent(ledger, effect.intent.seq)
+    if (now.duty, now.undo_state) != (effect.duty, effect.undo_state):
+        raise WriteConflict
+    return []

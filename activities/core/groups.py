@@ -1,0 +1,45 @@
+"""Reads what a team or a swarm has recorded: its plan or its handoffs, and its workers' results."""
+
+from typing import Any
+
+from perdure.activities.core.context import ActivityContext
+from perdure.messages.positions import frames, partition_in
+from perdure.store.ledger import partitions
+from perdure.store.ledger.entries import Entry
+
+
+def group_of(ctx: ActivityContext, kind: str) -> ActivityContext | None:
+    """The team that this agent leads, or the swarm that it is in."""
+    name = ctx.plan.groups.get(ctx.name)
+    if name is None or ctx.plan.steps[name].kind != kind:
+        return None
+    return ctx.at(name + "".join(frames(ctx.scope)[: len(ctx.plan.steps[name].within)]))
+
+
+async def listed(group: ActivityContext, suffix: str) -> tuple[list[dict[str, Any]], list[Entry]]:
+    """A team's plan or a swarm's handoffs so far, and the write that holds them."""
+    name = group.partition(f"{group.name}.{suffix}")
+    writes = list((await partitions.current(group.ledger, [name])).values())
+    return (writes[0].payload if writes else []), writes
+
+
+async def task_results(
+    team: ActivityContext, tasks: list[tuple[int, str]], bodies: bool = True
+) -> dict[int, Entry]:
+    names = {number: partition_in(team.plan, worker, f"{team.scope}[{number}]") for number, worker in tasks}
+    found = await partitions.current(team.ledger, list(names.values()), bodies=bodies)
+    # A task that failed in this pass of a Repeat may have a result from the pass before.
+    own = {f"{worker}{team.scope}[{number}]" for number, worker in tasks}
+    return {
+        number: found[name] for number, name in names.items() if name in found and found[name].step in own
+    }
+
+
+async def results(ctx: ActivityContext) -> list[Entry]:
+    """For a lead, its workers' writes: they are part of the lineage of what it does next."""
+    if not (team := group_of(ctx, "team")):
+        return []
+    plan, _ = await listed(team, "plan")
+    return list(
+        (await task_results(team, [(each["number"], each["worker"]) for each in plan], False)).values()
+    )

@@ -1,0 +1,161 @@
+"""What a worker's activities share: the app, the connections, and what never changes about a run."""
+
+import asyncio
+import logging
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Generic, TypeVar
+from uuid import UUID
+
+from temporalio.client import Client
+from temporalio.exceptions import ApplicationError
+
+from perdure.activities.core import background
+from perdure.activities.core.local_slots import LocalSlots
+from perdure.activities.core.quarantine import Quarantine
+from perdure.definitions import App
+from perdure.errors import Conflict, NotFound
+from perdure.messages.calls import ActivityInput
+from perdure.messages.plan import Plan
+from perdure.settings import Settings
+from perdure.store import Database
+from perdure.store.ledger import Ledger, runs
+from perdure.store.ledger.effects import ArgumentHashes
+from perdure.store.ledger.entries import RUN
+from perdure.store.ledger.tail import Tail
+from perdure.store.ledger.waits import Waits
+
+logger = logging.getLogger("perdure")
+T = TypeVar("T")
+
+
+class Recent(Generic[T]):
+    """A cache that keeps the most recently used values."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._values: OrderedDict[Hashable, T] = OrderedDict()
+
+    def get(self, key: Hashable) -> T | None:
+        if key in self._values:
+            self._values.move_to_end(key)
+        return self._values.get(key)
+
+    def put(self, key: Hashable, value: T) -> T:
+        self._values[key] = value
+        self._values.move_to_end(key)
+        if len(self._values) > self._size:
+            self._values.popitem(last=False)
+        return value
+
+    def drop(self, key: Hashable) -> None:
+        self._values.pop(key, None)
+
+    def clear(self) -> None:
+        self._values.clear()
+
+
+@dataclass(frozen=True)
+class PinnedRun:
+    """The parts of a run that are fixed once it has started."""
+
+    id: str
+    ledger: Ledger
+    plan: Plan
+    # The pipeline's constraints, as they stood: {"id", "text", "agent"}.
+    constraints: list[dict[str, Any]]
+    # In a fork, the last entry copied from the parent, and whether effects are only simulated.
+    inherited: int
+    dry: bool
+
+
+@dataclass
+class Runtime:
+    app: App
+    settings: Settings
+    database: Database
+    temporal: Client
+    resources: Any = None
+    searchable: bool = False
+    # Each agent's conversation as last sent. A miss costs a read, never correctness.
+    conversations: Recent[Any] = field(default_factory=lambda: Recent(256))
+    # Clients of model servers, by address and key.
+    model_clients: dict[Hashable, Any] = field(default_factory=dict)
+    # The keys of the calls that this process is inside.
+    keys_in_use: set[str] = field(default_factory=set)
+    # Each board as last folded.
+    boards: Recent[Any] = field(default_factory=lambda: Recent(64))
+    # For each agent, the arguments of the effects that may have left its context.
+    argument_hashes: Recent[ArgumentHashes] = field(default_factory=lambda: Recent(256))
+    # For each run and epoch, the observations and writes that its checks have been shown.
+    evidence: Recent[Any] = field(default_factory=lambda: Recent(64))
+    # For each run, the last entry that this process has appended.
+    heads: Recent[int] = field(default_factory=lambda: Recent(1024))
+    # For each step, the paths of the `Approval` steps that cover it.
+    covering_approvals: Recent[list[str]] = field(default_factory=lambda: Recent(1024))
+    # For each run, what is known of its waits.
+    waits: Recent[Waits] = field(default_factory=lambda: Recent(1024))
+    # The runs that the database has said have forks.
+    forked: Recent[bool] = field(default_factory=lambda: Recent(1024))
+    quarantine: Quarantine = field(default_factory=Quarantine)
+    local_slots: LocalSlots = field(init=False)
+    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    # A Telemetry, or None while OpenTelemetry is off.
+    telemetry: Any = None
+    _runs: Recent[PinnedRun] = field(default_factory=lambda: Recent(1024))
+    _background: set["asyncio.Task[Any]"] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.local_slots = LocalSlots(self.settings.concurrent_calls)
+
+    async def pinned(self, tenant: str, uid: str) -> PinnedRun:
+        if known := self._runs.get((tenant, uid)):
+            return known
+        run = await runs.by_uid(self.database, tenant, UUID(uid))
+        ledger = run.ledger(self.database)
+        run_entries = await ledger.stream(RUN)
+        started, fork = run_entries.last("started"), run_entries.last("fork")
+        assert started, "Only a run that has started has positions."
+        plan = Plan.model_validate(started.payload["plan"])
+        dry = bool(fork and not fork.facts["effects"])
+        return self.pin(PinnedRun(run.id, ledger, plan, started.payload["constraints"], run.inherited, dry))
+
+    def tail(self, ref: ActivityInput) -> Tail:
+        return Tail(max(ref.clock, self.heads.get(ref.run) or 0))
+
+    def pin(self, pinned: PinnedRun) -> PinnedRun:
+        return self._runs.put((pinned.ledger.tenant, str(pinned.ledger.run)), pinned)
+
+    def forget_runs(self) -> None:
+        """After an erasure, so that no key or content stays in memory."""
+        for cache in (self._runs, self.conversations, self.boards, self.argument_hashes, self.evidence):
+            cache.clear()
+
+    def detach(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+        """A task that may outlive its activity, such as a call whose attempt was superseded."""
+        task = asyncio.create_task(work, name=getattr(work, "__qualname__", None))
+        self._background.add(task)
+        task.add_done_callback(self._forget)
+        return task
+
+    def keep_running(self, name: str, work: Callable[[], Awaitable[object]]) -> "asyncio.Task[None]":
+        """A task that is logged and started again whenever it fails, until it returns or the worker stops."""
+        return self.detach(background.keep_running(name, work))
+
+    def _forget(self, task: "asyncio.Task[Any]") -> None:
+        self._background.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            # These are how a call ends when it is to be tried again, or has been superseded or erased.
+            expected = isinstance(error, ApplicationError | Conflict | NotFound)
+            # The error's text is left out, since it may hold a tool's values.
+            level = logging.DEBUG if expected else logging.WARNING
+            logger.log(level, "The background task %r ended with %s.", task.get_name(), type(error).__name__)
+
+    async def close(self) -> None:
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*self._background, return_exceptions=True)
+        for client in self.model_clients.values():
+            await client.close()

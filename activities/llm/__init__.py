@@ -1,0 +1,1 @@
+"""An agent's model calls: building the prompt, sending it, and handling the reply."""

@@ -1,0 +1,139 @@
+"""An agent's final reply: validated against its contract and written, or sent back with the errors."""
+
+import re
+from typing import Any
+
+from perdure.activities.approvals import scopes
+from perdure.activities.core import groups, workspace
+from perdure.activities.core.context import ActivityContext
+from perdure.context.conversation import frame_of
+from perdure.definitions import Agent, File
+from perdure.definitions.files import files_in, holds_files
+from perdure.messages.calls import Outcome
+from perdure.messages.positions import position_of
+from perdure.store.ledger.entries import Entry, Stream
+from perdure.values import Misfit
+
+_MOST_CORRECTIONS = 3
+_FENCED = re.compile(r"```[a-zA-Z]*\n(.*)```", re.DOTALL)
+_ANOTHER_TURN = Outcome(state="calls")
+
+
+class _Invalid(Exception):
+    pass
+
+
+async def conclude(ctx: ActivityContext, agent: Agent, stream: Stream, reply: Entry) -> Outcome:
+    if stream.last("write"):
+        return Outcome()
+    if stream.last("invalid"):
+        return _ANOTHER_TURN
+    if ctx.ref.hold:
+        return Outcome(state="held")
+    frame = frame_of(stream)
+    assert frame
+    if await workspace.rewound_since(ctx, frame):
+        return _ANOTHER_TURN
+    reads = list((await ctx.reads()).values())
+    try:
+        value = _parse(agent, reply.payload)
+        if not await _attach_files(ctx, stream, list(files_in(value)), reads):
+            return Outcome(state="files")
+        stored = agent.writes.store(value)
+    except _Invalid as problem:
+        return await _send_back(ctx, stream, str(problem))
+    except Misfit as error:
+        await ctx.fail(f"The answer of {ctx.path} can't be stored:", str(error))
+    write = await ctx.write(
+        stored,
+        reads + await groups.results(ctx),
+        compressed=frame.facts.get("compressed"),
+        footprint=frame.facts["footprint"],
+        workspaces=await scopes.workspaces(ctx.ledger, [ctx.sandbox] if ctx.sandbox else []),
+    )
+    await ctx.commit([write], stream)
+    for cache in (ctx.runtime.conversations, ctx.runtime.argument_hashes):
+        cache.drop(ctx.cache_key)
+    return Outcome()
+
+
+def _parse(agent: Agent, reply: dict[str, Any]) -> Any:
+    text = reply["content"] or ""
+    if "finish" in reply:
+        raise _Invalid(
+            "it was cut off at the limit on a reply's tokens (max_tokens)"
+            if reply["finish"] == "length"
+            else "the server's content filter stopped it"
+        )
+    if agent.writes.is_text:
+        return text
+    fenced = _FENCED.search(text) if not text.lstrip().startswith(("{", "[", '"')) else None
+    syntax = None
+    try:
+        data = agent.writes.read_json(fenced[1] if fenced else text)
+    except (ValueError, RecursionError) as error:
+        data, syntax = text.strip(), f"it is not valid JSON ({error})"
+    try:
+        # Text that is not JSON may still be right, for a contract such as Literal["yes", "no"].
+        return agent.writes.load(data)
+    except Misfit as error:
+        raise _Invalid(syntax or str(error)) from None
+
+
+async def _send_back(ctx: ActivityContext, stream: Stream, problem: str) -> Outcome:
+    before = await ctx.ledger.stream(position_of(ctx.path, (ctx.ref.turn or 0) - 1))
+    earlier = before.last("invalid", after=ctx.ref.since)
+    count = earlier.facts["count"] + 1 if earlier else 1
+    if count > _MOST_CORRECTIONS:
+        await ctx.fail(f"{ctx.path} gave {count} answers in a row that could not be accepted:", problem)
+    text = f"Your answer was not accepted: {problem}. Reply again, with the whole answer."
+    await ctx.commit([ctx.new_entry("invalid", {"count": count}, text)], stream)
+    return _ANOTHER_TURN
+
+
+def _given_files(ctx: ActivityContext, reads: list[Entry]) -> list[File]:
+    """Typed values are needed to tell a File from other JSON, so only contracts that hold one are loaded."""
+    found = []
+    for write in reads:
+        name = write.facts["partition"].partition("[")[0]
+        contract = ctx.pipeline.contracts.get(name)
+        if contract and holds_files(contract):
+            found += [file for file in files_in(ctx.typed_write(write)) if file.sha256]
+    return found
+
+
+async def needs_input_files(ctx: ActivityContext) -> bool:
+    """Whether files that the agent reads are yet to be put in its VM. Lists them for the VM worker."""
+    if not ctx.sandbox:
+        return False
+    wanted = _given_files(ctx, list((await ctx.reads()).values()))
+    stream = await ctx.ledger.stream(workspace.files_position(ctx.path, None))
+    if not wanted or stream.last("completion"):
+        return False
+    if not stream.last("transfer"):
+        listed = [file.model_dump() for file in wanted]
+        await ctx.commit([ctx.new_entry("transfer", payload=listed, position=stream.position)], stream)
+    return True
+
+
+async def _attach_files(ctx: ActivityContext, stream: Stream, files: list[File], reads: list[Entry]) -> bool:
+    """Fill in each file's hash and size. False if they must first be fetched from the VM."""
+    if not files:
+        return True
+    known: dict[str, Any] = {file.path: file.model_dump() for file in _given_files(ctx, reads)}
+    if ctx.sandbox:
+        transfer = await ctx.ledger.stream(workspace.files_position(ctx.path, ctx.ref.turn))
+        if not transfer.last("transfer"):
+            listed = [{"path": file.path} for file in files]
+            await ctx.commit(
+                [ctx.new_entry("transfer", payload=listed, position=transfer.position)], transfer
+            )
+        if not (fetched := transfer.last("completion")):
+            return False
+        known = fetched.payload
+    for file in files:
+        found = known.get(file.path, {"error": "you were given no such file"})
+        if "error" in found:
+            raise _Invalid(f"the file {file.path} can't be read: {found['error']}")
+        file.sha256, file.size = found["sha256"], found["size"]
+    return True

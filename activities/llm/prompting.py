@@ -1,0 +1,239 @@
+"""Decides what a turn sends: the last prompt with the news added at its end, or a rebuilt one."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.llm import briefing
+from perdure.activities.toolsets import builtins
+from perdure.context import conversation, parts, rebuild, registry
+from perdure.context.conversation import Conversation
+from perdure.context.parts import Part
+from perdure.definitions import Agent
+from perdure.definitions.sandboxes import SANDBOX_TOOLS
+from perdure.store.database import LedgerBehind
+from perdure.store.ledger.entries import Entry, NewEntry
+
+NOTICES = ("notice", registry.TOPIC)
+# No tokenizer is at hand. English runs at about 4 bytes a token, and denser text shows in `usage`.
+_BYTES_A_TOKEN = 3.0
+_LONGEST_REPLY = 4096
+# A prompt that can lose fewer tokens than this is as small as it gets.
+_LEAST_GAIN = 50
+_REBUILD_FOR = {"rollback": "rollback", "fork": "fork", "write": "correction", "rebuild_request": "request"}
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A frame that is yet to be committed, with the entries that go before it."""
+
+    setup: dict[str, Any]
+    parts: list[Part]
+    facts: dict[str, Any]
+    payload: Any
+    entries: list[NewEntry]
+
+
+@dataclass(frozen=True)
+class News:
+    """What the ledger has gained since the agent's last prompt."""
+
+    previous: Conversation | None
+    turn: list[Entry]
+    notices: list[Entry]
+
+
+def setup_for(ctx: ActivityContext, agent: Agent, compressed: bool) -> dict[str, Any]:
+    """The request apart from its messages."""
+    offered = [*agent.tools.values(), *(SANDBOX_TOOLS.values() if ctx.sandbox else ())]
+    tools = [tool.schema for tool in offered] + [
+        each.schema for each in builtins.of(ctx, agent, compressed).values()
+    ]
+    setup: dict[str, Any] = {"model": agent.model.name or ctx.runtime.settings.model}
+    if tools:
+        setup["tools"] = tools
+    elif agent.writes.schema.get("type") == "object":
+        # Not beside tools: there, many servers force every reply into the schema, and no tool is called.
+        setup["response_format"] = {
+            "type": "json_schema",
+            "json_schema": {"name": "answer", "schema": agent.writes.schema},
+        }
+    return {name: value for name, value in (setup | dict(agent.model.params)).items() if value is not None}
+
+
+async def next_prompt(ctx: ActivityContext, agent: Agent, news: News) -> Prompt:
+    previous = news.previous
+    upto = max([previous.frame.facts["upto"] if previous else 0, *(entry.seq for entry in news.notices)])
+    if previous is None:
+        return await _rebuilt(ctx, agent, "start", None, [], upto, _BYTES_A_TOKEN)
+    limits = previous.rebuild.facts
+    reply = next((entry for entry in news.turn if "tokens" in entry.facts), None)
+    if reply is None:
+        raise LedgerBehind(f"the ledger has no reply for turn {previous.turn}")
+    added = _turn_parts(reply, news.turn) + _notice_parts(ctx, news.notices)
+    sent, rate = _measured(previous, reply)
+    fitted = parts.admitted(added, limits["room"])
+    footprint = sent + int(parts.total(fitted) / rate)
+    compressed = previous.frame.facts.get("compressed") or any(part.is_cut for part in fitted)
+    compressed = compressed or any(entry.facts.get("compressed") for entry in news.turn)
+    setup = setup_for(ctx, agent, bool(compressed))
+
+    reason = _asked_for(ctx, news) or ("redeploy" if _outdated(ctx, agent, previous) else None)
+    reason = reason or ("full" if footprint > limits["ceiling"] else None)
+    # Providers put the tools before the messages, so a change of tools is a change to the prompt's start.
+    reason = reason or (None if _same(setup, previous.setup) else "tools")
+    if reason:
+        turns = [*previous.turns(), added]
+        return await _rebuilt(ctx, agent, reason, previous, turns, upto, rate, bool(compressed))
+    entries = _compressions(ctx, {part.seq: part.ref[1] for part in fitted if part.is_cut})
+    refs, payload = conversation.pack(fitted)
+    facts = refs | _frame_facts(ctx, previous.frame.facts["base"], upto, footprint, bool(compressed))
+    return Prompt(setup, previous.parts + fitted, facts, payload, entries)
+
+
+async def again(ctx: ActivityContext, agent: Agent, sent: Conversation, overflowed: bool) -> Prompt | None:
+    """For another attempt at a turn: a rebuilt prompt, or None to send the very same one."""
+    facts = sent.frame.facts
+    compressed = bool(facts.get("compressed"))
+    current = not _outdated(ctx, agent, sent) and _same(setup_for(ctx, agent, compressed), sent.setup)
+    if current and not overflowed:
+        return None
+    reason = "overflow" if overflowed else "redeploy"
+    rate = sent.rebuild.facts["rate"]
+    return await _rebuilt(ctx, agent, reason, sent, sent.turns(), facts["upto"], rate, compressed)
+
+
+def _same(setup: dict[str, Any], other: dict[str, Any]) -> bool:
+    """As JSON, since one of them may have been read back from the ledger."""
+    return parts.wire(setup) == parts.wire(other)
+
+
+def _outdated(ctx: ActivityContext, agent: Agent, sent: Conversation) -> bool:
+    same_text = sent.parts[0].message["content"] == briefing.system_text(agent, ctx.pipeline.description)
+    return not same_text or sent.rebuild.facts["declared"] != agent.model.window
+
+
+def _measured(previous: Conversation, reply: Entry) -> tuple[int, float]:
+    """The last prompt's tokens, and the bytes that a token of this conversation can be counted on to hold."""
+    sent = parts.total(previous.parts) + len(parts.wire(previous.setup))
+    counted = reply.facts.get("prompt_tokens", 0)
+    # Some servers report no usage, or that of a prompt which they cut short without a word.
+    if counted * 6 < sent:
+        return previous.frame.facts["footprint"], previous.rebuild.facts["rate"]
+    return counted, max(min(sent / counted, _BYTES_A_TOKEN), 1.0)
+
+
+def _turn_parts(reply: Entry, entries: list[Entry]) -> list[Part]:
+    calls = reply.payload["calls"]
+    results = {conversation.call_index(e): e for e in entries if e.kind == "completion" and e is not reply}
+    if len(results) < len(calls):
+        raise LedgerBehind(f"the ledger lacks results of the calls in entry {reply.seq}")
+    found = [parts.reply(reply.seq, reply.payload)]
+    found += [parts.result(results[n].seq, call["id"], results[n].payload) for n, call in enumerate(calls)]
+    return found + [parts.literal("user", entry.payload) for entry in entries if entry.kind == "invalid"]
+
+
+def _notice_parts(ctx: ActivityContext, notices: list[Entry]) -> list[Part]:
+    """The entries that the agent has missed, in words."""
+    lines = []
+    for entry in notices:
+        if entry.kind == "constraint" and entry.step != ctx.path:
+            rule = registry.rule_from(entry)
+            lines += [f"A new constraint is active: {rule.line()}"] * rule.applies(ctx.name, ctx.path)
+        elif entry.kind == "constraint_status" and entry.step != ctx.path:
+            lines.append(f"The constraint {entry.facts['id']} is now {entry.facts['status']}.")
+        elif entry.kind == "rewound" and entry.facts["sandbox"] == ctx.sandbox:
+            lines.append(entry.payload)
+    return [parts.literal("user", "\n".join(lines))] if lines else []
+
+
+def _asked_for(ctx: ActivityContext, news: News) -> str | None:
+    for entry in news.notices:
+        if entry.kind in _REBUILD_FOR and entry.facts.get("target") in (None, ctx.name, ctx.path):
+            return _REBUILD_FOR[entry.kind]
+    return None
+
+
+def _frame_facts(
+    ctx: ActivityContext, base: int, upto: int, footprint: int, compressed: bool
+) -> dict[str, Any]:
+    facts = {"turn": ctx.ref.turn, "base": base, "upto": upto, "footprint": footprint}
+    return facts | ({"compressed": True} if compressed else {})
+
+
+async def _rebuilt(
+    ctx: ActivityContext,
+    agent: Agent,
+    reason: str,
+    previous: Conversation | None,
+    turns: list[list[Part]],
+    upto: int,
+    rate: float,
+    compressed: bool = False,
+) -> Prompt:
+    window = agent.model.window
+    # What an overflow has taught holds until the model's settings change or the run is retried.
+    if previous and previous.rebuild.seq > ctx.ref.since and not _outdated(ctx, agent, previous):
+        window = previous.rebuild.facts["window"]
+    fixed = len(parts.wire(setup_for(ctx, agent, compressed=True))) + len('{"messages":[],')
+    room = int(_limits(agent, window)[0] * rate)
+    brief = await briefing.gather(ctx, agent, previous, turns, room)
+    needed = math.ceil((rebuild.needs(brief.material) + fixed) / rate)
+    if previous and reason == "overflow":
+        window = _after_overflow(agent, int(len(previous.body()) / rate), needed, window)
+    soft, hard = _limits(agent, window)
+    share = 0.6 if "tools" in setup_for(ctx, agent, compressed=False) else 0.75
+    try:
+        built = rebuild.build(brief.material, int(soft * rate) - fixed, int(hard * rate) - fixed, share)
+    except rebuild.DoesNotFit:
+        declared = window == agent.model.window
+        limit = f"the {window}-token window" if declared else "what the model server accepts"
+        await ctx.fail(
+            f"The mission, constraints and tools of {ctx.path} alone need about {needed} tokens, which with "
+            f"room to reply does not fit {limit}. Shorten them, or use a model with a larger window."
+        )
+    compressed = compressed or built.compressed
+    setup = setup_for(ctx, agent, compressed)
+    shown = [part.ref for part in built.parts if isinstance(part.ref, int)]
+    facts = {"ceiling": int((built.ceiling + fixed) / rate), "room": built.room, "rate": round(rate, 3)}
+    facts |= {"window": window, "declared": agent.model.window, "left_out": built.turns_left_out}
+    about = brief.carried | {"reason": reason, "visible_from": min(shown, default=None)}
+    # The topic lets a new execution find the agents that have begun.
+    topic = "agent" if reason == "start" else None
+    entries = [*brief.entries, *_compressions(ctx, built.cuts)]
+    entries += [ctx.new_entry("rebuild", facts | about, topic=topic), ctx.new_entry("setup", payload=setup)]
+    footprint = int((parts.total(built.parts) + len(parts.wire(setup))) / rate)
+    refs, payload = conversation.pack(built.parts)
+    frame = refs | _frame_facts(ctx, ctx.ref.turn or 0, upto, footprint, compressed)
+    return Prompt(setup, built.parts, frame, payload, entries)
+
+
+def _compressions(ctx: ActivityContext, cuts: dict[int, int]) -> list[NewEntry]:
+    return [ctx.new_entry("compression", {"entry": seq, "kept": kept}) for seq, kept in cuts.items()]
+
+
+def _reply_tokens(agent: Agent, window: int) -> int:
+    params = agent.model.params
+    return params.get("max_completion_tokens") or params.get("max_tokens") or min(window // 8, _LONGEST_REPLY)
+
+
+def _limits(agent: Agent, window: int) -> tuple[int, int]:
+    """In tokens: the size at which a prompt is rebuilt, and the size that it can never pass."""
+    hard = window - _reply_tokens(agent, window)
+    return min(int(window * agent.context.share), agent.context.cap, hard), hard
+
+
+def _after_overflow(agent: Agent, refused: int, needed: int, window: int) -> int:
+    """A window that makes the next prompt well smaller than the refused one, or too small for any."""
+    hard = max(refused * 7 // 10, (needed + refused) // 2)
+    if refused - needed < _LEAST_GAIN:
+        hard = min(needed, refused) - _LEAST_GAIN
+    return min(hard + _reply_tokens(agent, max(hard, 0)), window - 1)
+
+
+def committed(prompt: Prompt, entries: list[Entry], previous: Conversation | None) -> Conversation:
+    """The conversation that a prompt became, given the entries that it was committed as."""
+    limits = next((entry for entry in entries if entry.kind == "rebuild"), previous and previous.rebuild)
+    assert limits
+    return Conversation(replace(entries[-1], payload=None), limits, prompt.setup, prompt.parts)

@@ -1,0 +1,1 @@
+"""Long-term memory, as an agent reads and writes it."""

@@ -1,0 +1,60 @@
+"""Recall by meaning. Records are embedded along with the next query that could find them."""
+
+import openai
+from temporalio.exceptions import ApplicationError
+
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.runtime import logger
+from perdure.activities.llm.providers import chat
+from perdure.definitions import Model
+from perdure.definitions.options import seconds
+from perdure.store.memory import memories, memory_search
+from perdure.store.memory.memories import Record
+
+_BATCH = 127
+_PATIENCE = 30.0
+
+
+class NoEmbeddings(Exception):
+    """Recall goes on by words alone. The message is Perdure's own, and goes in the ledger."""
+
+
+async def nearest(ctx: ActivityContext, model: Model, scope: str, query: str, most: int) -> list[Record]:
+    assert model.name
+    async with ctx.ledger.session() as connection:
+        if not await memory_search.has_vectors(connection):
+            raise NoEmbeddings("PostgreSQL lacks pgvector")
+        pending = await memory_search.unembedded(connection, scope, model.name, _BATCH)
+    texts = [
+        query[: memory_search.QUERY_CHARACTERS],
+        *(f"{each.subject or ''} {each.text}" for each in pending),
+    ]
+    wanted, *vectors = await _embed(ctx, model, texts)
+    async with ctx.ledger.session() as connection:
+        if pending:
+            made = {each.id: vector for each, vector in zip(pending, vectors, strict=True)}
+            await memory_search.save_embeddings(connection, model.name, made)
+        return await memory_search.by_meaning(connection, scope, model.name, wanted, most)
+
+
+async def _embed(ctx: ActivityContext, model: Model, texts: list[str]) -> list[list[float]]:
+    try:
+        client = await chat.client_for(ctx, model)
+        answer = await client.embeddings.create(
+            model=model.name or "",
+            input=[memories.one_line(text).encode(errors="replace").decode() for text in texts],
+            encoding_format="float",
+            extra_body=dict(model.params),
+            timeout=min(seconds(model.timeout, "timeout") or _PATIENCE, _PATIENCE),
+        )
+        vectors = [each.embedding for each in sorted(answer.data, key=lambda each: each.index)]
+        if len(vectors) != len(texts) or not all(map(memory_search.is_usable, vectors)):
+            raise ValueError
+    except (openai.OpenAIError, chat.ProviderError, ApplicationError) as error:
+        why = f"the embedding model failed with {type(error).__name__}"
+    except (ValueError, TypeError, AttributeError):
+        why = "the embedding model's reply is unusable"
+    else:
+        return vectors
+    logger.warning("Recall in the run %r is by words alone: %s", ctx.run.id, why)
+    raise NoEmbeddings(why)

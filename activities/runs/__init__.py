@@ -1,0 +1,1 @@
+"""Activities about a whole run: opening and closing it, and taking its signals."""

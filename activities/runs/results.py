@@ -1,0 +1,33 @@
+"""Hands a parent workflow a result that was too large to be its child's return value."""
+
+import json
+from typing import Any
+
+from perdure.activities.core.runtime import Runtime
+from perdure.errors import NotFound
+from perdure.messages.positions import split_workflow_id
+from perdure.messages.results import MAX_RESULT_BYTES, PAGE_BYTES, Page, PageWanted
+from perdure.store.ledger import runs
+from perdure.store.ledger.entries import RUN
+
+
+async def page(runtime: Runtime, message: Any) -> Page:
+    wanted = PageWanted.model_validate(message)
+    try:
+        run = await runs.find(runtime.database, *split_workflow_id(wanted.workflow_id))
+        run_entries = await run.ledger(runtime.database).stream(RUN)
+    except NotFound as error:
+        return Page(problem=str(error))
+    # Later pages name their entry, since the run may be rolled back and end anew between two of them.
+    ends = [
+        e for e in run_entries.all("ended") if e.facts["status"] == "completed" and wanted.entry in (0, e.seq)
+    ]
+    if not ends:
+        return Page(problem=f"The run {run.id!r} has no result.")
+    text = json.dumps(ends[-1].payload["result"], separators=(",", ":"))
+    if len(text) > MAX_RESULT_BYTES:
+        return Page(
+            problem=f"The run {run.id!r} completed, but its result has {len(text)} bytes, and a workflow can "
+            f"take {MAX_RESULT_BYTES}. Read it in an activity, with `client.run(id).result()`."
+        )
+    return Page(entry=ends[-1].seq, text=text[wanted.offset : wanted.offset + PAGE_BYTES], length=len(text))

@@ -1,0 +1,187 @@
+"""Puts a signal to the ledger. One that is refused is recorded too, with the reason."""
+
+from typing import Any
+from uuid import UUID
+
+from pydantic import ValidationError
+
+from perdure.activities.core import faults, waking
+from perdure.activities.core.large_values import off_loop
+from perdure.activities.core.runtime import PinnedRun, Runtime
+from perdure.definitions import Pipeline, Step, Wait
+from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
+from perdure.messages.calls import STORED, ActivityInput, Delivery, Receipt
+from perdure.messages.positions import frames, split_path
+from perdure.messages.signals import RELOAD, WAKE, Decision, Event
+from perdure.store import payloads
+from perdure.store.database import Erased, WriteConflict
+from perdure.store.ledger import decisions, effects, outside, requests, runs
+from perdure.store.ledger.entries import Entry, NewEntry
+from perdure.store.ledger.history import event_topic
+from perdure.store.ledger.requests import Request
+from perdure.values import Contract, Misfit, Stored, problems
+from perdure.values.masking import has_secrets
+from perdure.values.problems import wrong_shape
+
+_SHAPES = {
+    "decide": '{"id": "REQUEST", "decision": "approve", "by": "NAME"}',
+    "event": '{"name": "STEP", "value": ...}',
+}
+_WITHHELD = "(Not kept, since it may hold a secret.)"
+
+
+async def deliver(runtime: Runtime, message: Any) -> Receipt:
+    delivery = Delivery.model_validate(message)
+    ref, signal = delivery.ref, delivery.signal
+    try:
+        run = await runs.by_uid(runtime.database, ref.tenant, UUID(ref.run))
+        ledger = run.ledger(runtime.database)
+    except Erased as error:
+        return Receipt(code=error.code, reason=str(error))
+    body, exact = signal.body, None
+    if isinstance(body, dict) and isinstance(body.get(STORED), int):
+        for entry in await ledger.numbered([body[STORED]]):
+            body, exact = (entry.payload, entry.exact) if entry.kind == "signal" else (body, None)
+    given = body if isinstance(body, dict) else {}
+    # The client's nonce, where there is one, lets it find the fate of what it sent.
+    nonce = given.get("nonce")
+    mark = (
+        nonce
+        if isinstance(nonce, str) and nonce.isalnum() and nonce.isascii()
+        else ledger.digest([signal.id, body])
+    )
+    try:
+        if not run.opened:
+            raise NotFound("The run never started.")
+        pinned = await runtime.pinned(ref.tenant, ref.run)
+        if signal.name == "event":
+            return await _event(runtime, pinned, _parse(Event, "event", body), exact, mark)
+        if signal.name not in ("approve", "reject", "resolve", "decide"):
+            raise NotFound(
+                f"There is no signal {signal.name[:100]!a}. Use approve, reject, resolve or event."
+            )
+        if isinstance(body, dict) and signal.name != "decide":
+            if body.get("decision", signal.name) != signal.name:
+                raise InvalidInput(f'The signal is {signal.name}, but its "decision" says otherwise.')
+            body = body | {"decision": signal.name}
+        return await _decide(runtime, pinned, ref, _parse(Decision, signal.name, body), exact, mark)
+    except (InvalidInput, NotFound, Conflict, Forbidden) as error:
+        if isinstance(error, WriteConflict):
+            raise
+        position = f"!refused:{mark}"
+        if not await ledger.at([position], bodies=False):
+            said = {
+                "signal": signal.name[:100],
+                "body": _WITHHELD
+                if _has_secrets(runtime.app.pipelines.get(run.pipeline))
+                else payloads.as_text(body)[:10_000],
+                "reason": str(error),
+            }
+            await ledger.append([NewEntry("refused", position, {"code": error.code}, said, topic="refused")])
+        named = given["id"][:100] if isinstance(given.get("id"), str) else None
+        # After a reset the decision is old, but the workflow has yet to hear of it.
+        wake = named if isinstance(error, Conflict) else None
+        return Receipt(wake=wake, named=named, code=error.code, reason=str(error))
+
+
+def _has_secrets(pipeline: Pipeline | None) -> bool:
+    return pipeline is not None and has_secrets(pipeline.describe())
+
+
+def _parse(kind: Any, name: str, body: Any) -> Any:
+    shape = _SHAPES.get(name, '{"id": "REQUEST", "by": "NAME"}')
+    if not isinstance(body, dict):
+        got = body[:200] if isinstance(body, str) else "It had none." if body is None else ""
+        raise InvalidInput(f"The body of {name} must be one JSON object, such as {shape}. {got}".strip())
+    try:
+        return kind.model_validate(payloads.checked(body, f"The body of {name}"))
+    except ValidationError as error:
+        raise InvalidInput(f"The body of {name} does not fit {shape}: {problems(error)}.") from None
+
+
+async def _decide(
+    runtime: Runtime, pinned: PinnedRun, ref: ActivityInput, decision: Decision, exact: Any, mark: str
+) -> Receipt:
+    if pinned.plan.api_decisions_only and not requests.vouched(pinned.ledger, decision):
+        raise Forbidden("This pipeline takes decisions only through the HTTP API.")
+    happened = Stored(decision.happened, exact)
+    if decision.decision == "resolve" and not decision.retry:
+        happened = _resolution(
+            runtime, await requests.find(runtime.database, ref.tenant, decision.id), ref, happened
+        )
+    decided = await decisions.record(pinned.ledger, decision, mark, happened)
+    faults.reach("after_decision", ref, decided.request.entry.facts.get("tool", ""))
+    if decided.moves_debts:
+        await waking.debts(runtime, pinned.ledger)
+    return Receipt(wake=RELOAD if decided.ends_run else decided.request.id, request=True)
+
+
+def _resolution(runtime: Runtime, request: Request, ref: ActivityInput, happened: Stored) -> Stored:
+    """Refuse a result that the call could not have given, while the request is open for another."""
+    pipeline, entry = runtime.app.pipelines.get(request.pipeline), request.entry
+    # `requests.decide` says what is wrong with any other.
+    if not pipeline or (str(request.run), request.status) != (ref.run, "open") or request.kind == "question":
+        return happened
+    contract = pipeline.result_of(split_path(entry.step or "")[0], entry.facts.get("tool", ""))
+    return _admitted(contract, happened, f"The result does not fit {entry.facts.get('tool')}")
+
+
+def _admitted(contract: Contract | None, value: Stored, what: str) -> Stored:
+    if contract is None:
+        return value
+    try:
+        return contract.admit(value)
+    except Misfit as error:
+        raise wrong_shape(what, str(error), contract.schema) from None
+
+
+async def _event(runtime: Runtime, pinned: PinnedRun, event: Event, exact: Any, mark: str) -> Receipt:
+    is_wait = split_path(event.name)[0] in pinned.plan.steps
+    intent = None if is_wait else await effects.with_key(pinned.ledger, event.name)
+    contract, what = _type_of_event(runtime, pinned, event, intent)
+    value = await off_loop(lambda: _admitted(contract, Stored(event.value, exact), what), event.value)
+    identity = pinned.ledger.digest([event.name, event.id]) if event.id else mark
+    answers = intent if intent and intent.topic == "effect" and intent.seq > pinned.inherited else None
+    async with pinned.ledger.locked() as ledger:
+        stream = await ledger.stream(f"!event:{identity}")
+        kind = "event_repeated" if stream.entries else "event"
+        new_entry = NewEntry(kind, stream.position, {"signal": mark}, value, topic=event_topic(event.name))
+        effect, call = await effects.of_call(ledger, answers) if answers else (None, None)
+        if any(entry.facts["signal"] == mark for entry in stream):
+            pass
+        elif effect and call and kind == "event":
+            await outside.record(ledger, effect, call, new_entry)
+        else:
+            await ledger.append([new_entry])
+    # Also for a signal that was recorded before, since its worker may have died just then.
+    if effect and effect.debt.last:
+        await waking.debts(runtime, pinned.ledger)
+    # A call that is in doubt sleeps on its request, not on its key.
+    return Receipt(wake=event.name if is_wait else WAKE)
+
+
+def _type_of_event(
+    runtime: Runtime, pinned: PinnedRun, event: Event, intent: Entry | None
+) -> tuple[Contract | None, str]:
+    """The type that its value must have, if this worker knows one, and the start of a refusal."""
+    pipeline = runtime.app.pipelines.get(pinned.plan.pipeline)
+    code = pipeline.code if pipeline else {}
+    waits = {name: node for name, node in pinned.plan.steps.items() if node.kind == "wait" and node.gives}
+    name, scope = split_path(event.name)
+    if name not in waits:
+        if intent:
+            step = code.get(split_path(intent.step or "")[0])
+            typed = isinstance(step, Step) and step.name == intent.facts["tool"]
+            return (step.result if step and typed else None), f"The value does not fit the step {intent.step}"
+        raise NotFound(
+            f"No step waits for an event {event.name!a}, and no call has that key. "
+            f"The run's events are: {', '.join(waits) or 'none'}."
+        )
+    items = [frame for frame in frames(scope) if frame[0] == "["]
+    depth = pinned.plan.partitions[name].depth
+    if "".join(items) != scope or len(items) != depth:
+        raise InvalidInput(
+            f"Name the event {name + '[N]' * depth!r}" + (", with the item's index." if depth else ".")
+        )
+    wait = code.get(name)
+    return wait.event if isinstance(wait, Wait) else None, f"The value of the event {name!r} does not fit"

@@ -1,0 +1,52 @@
+"""A run's own part in its undos: it opens the debts of a failure, and waits while `paying` works on them."""
+
+from perdure.activities.approvals import asking
+from perdure.activities.core import waking
+from perdure.activities.core.context import ActivityContext
+from perdure.messages.calls import Outcome
+from perdure.protocol.debts import Duty
+from perdure.store.ledger import debts, requests
+from perdure.store.ledger.effects import Effect
+from perdure.store.ledger.entries import RUN
+
+
+async def undoable(ctx: ActivityContext) -> Outcome:
+    """`ref.text` is `rollback` if the run is to go on, or else the status that it is ending with."""
+    ref = ctx.ref
+    async with ctx.ledger.locked() as ledger:
+        await debts.adopt(ledger)
+        if ref.text not in ("rollback", "cancelled") and not debts.winding_down(await ledger.stream(RUN)):
+            await debts.wind_down(ledger, ref.text or "failed", ref.index, ref.why, ref.epoch)
+    owed = await debts.open_effects(ctx.ledger, bodies=False)
+    # A failed undo, or an effect in doubt, holds nothing up: its debt and its request outlast the run.
+    due = [effect for effect in owed if effect.duty not in (Duty.AWAIT_EFFECT, Duty.ASK)]
+    # Not for every open debt: each round of paying wakes the run, and the two would wake each other for ever.
+    if due or (owed and await debts.any_unseen(ctx.ledger)):
+        await waking.debts(ctx.runtime, ctx.ledger)
+    if due:
+        return await _waiting_for(ctx, due[-1])
+    await _ask_about_failures(ctx, owed)
+    if ref.text == "rollback":
+        await asking.hold_for_undos(ctx)
+    return Outcome()
+
+
+async def _waiting_for(ctx: ActivityContext, effect: Effect) -> Outcome:
+    for request in await requests.open_about(ctx.ledger, effect.undo_call.intent) if effect.undo_call else ():
+        return Outcome(state="wait", on=request.id, request=request.kind)
+    return Outcome(
+        state="wait", message=f"It waits for the undo of {effect.tool} (entry {effect.intent.seq})."
+    )
+
+
+async def _ask_about_failures(ctx: ActivityContext, owed: list[Effect]) -> None:
+    """So that whoever sees the run end, or go on, sees these requests too."""
+    for effect in owed:
+        if effect.duty is Duty.ASK:
+            async with ctx.ledger.locked() as ledger:
+                await debts.review(ledger, effect.intent.seq)
+
+
+async def undo(ctx: ActivityContext) -> Outcome:
+    """For a workflow that release 0.1.0 had told to make this undo itself. It then asks `undoable` again."""
+    return Outcome()

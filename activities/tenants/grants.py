@@ -1,0 +1,98 @@
+"""What a worker knows of each tenant's limits and secrets. It holds for `LEASE_SECONDS` at most."""
+
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+from weakref import WeakKeyDictionary
+
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure.activities.core.context import Answer
+from perdure.activities.core.runtime import Recent, Runtime
+from perdure.errors import Unavailable
+from perdure.messages.calls import Outcome
+from perdure.messages.revisions import REVISION_MEMO, revision_id
+from perdure.store import Database
+from perdure.store.keys import Vault
+from perdure.store.tenants import tenants
+from perdure.store.tenants.tenants import Limits
+
+# No database is backed up, changed and restored faster than this.
+_COPY_SECONDS = 10
+
+
+@dataclass
+class Granted:
+    stored: tenants.Grants
+    read_at: float
+    # Temporal's copy of the revision.
+    copy: int
+    copy_read_at: float
+    secrets: dict[str, str] | None
+
+    @property
+    def limits(self) -> Limits:
+        return self.stored.limits
+
+    @property
+    def restored(self) -> bool:
+        return self.copy > self.stored.revision
+
+
+_known: WeakKeyDictionary[Database, Recent[Granted]] = WeakKeyDictionary()
+
+
+def held(reason: str, seconds: float | None = None) -> Answer:
+    """The run waits, and says why. A change to its tenant wakes it, and so do `seconds`."""
+    return Answer(Outcome(state="blocked", message=reason, seconds=seconds))
+
+
+def restore_notice(tenant: str) -> str:
+    return (
+        f"The database is older than the last revocation for the tenant {tenant!r}. Revoke again what "
+        f"should be, then run `perdure tenant confirm {tenant}`."
+    )
+
+
+async def of(runtime: Runtime, tenant: str) -> Granted:
+    known = _known.get(runtime.database) or _known.setdefault(runtime.database, Recent(4096))
+    last, now = known.get(tenant), time.monotonic()
+    if last and now - last.read_at < tenants.LEASE_SECONDS:
+        return last
+    # The copy first: read second, it could be ahead only because of a change in between.
+    if last and now - last.copy_read_at < _COPY_SECONDS:
+        copy, copy_read_at = last.copy, last.copy_read_at
+    else:
+        copy, copy_read_at = await _copy(runtime, tenant, last), now
+    stored = await tenants.grants(runtime.database, tenant)
+    secrets = last.secrets if last and last.stored.sealed == stored.sealed else None
+    return known.put(tenant, Granted(stored, now, copy, copy_read_at, secrets))
+
+
+async def secrets(runtime: Runtime, tenant: str) -> dict[str, str]:
+    granted = await of(runtime, tenant)
+    if granted.restored or not granted.stored.sealed:
+        return {}
+    if granted.secrets is None:
+        vault = await Vault.of(runtime.database, runtime.settings.master_key, tenant)
+        granted.secrets = tenants.open_secrets(vault, granted.stored.sealed)
+    return granted.secrets
+
+
+def forget(runtime: Runtime, tenant: str) -> None:
+    if known := _known.get(runtime.database):
+        known.drop(tenant)
+
+
+async def _copy(runtime: Runtime, tenant: str, last: Granted | None) -> int:
+    handle = runtime.temporal.get_workflow_handle(revision_id(tenant))
+    try:
+        described = await handle.describe(rpc_timeout=timedelta(seconds=3))
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            return 0
+        # An outage of Temporal must not fail a call between its intent and its start.
+        if last:
+            return last.copy
+        raise Unavailable(f"Can't ask Temporal what has been revoked: {error.status.name}.") from None
+    return int(await described.memo_value(REVISION_MEMO, 0))

@@ -1,0 +1,1 @@
+"""The board that agents share: its tools, and how it is changed."""

@@ -1,0 +1,176 @@
+"""An MCP server's tools as ordinary `Tool`s, with the same intents, approvals and recovery."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import mcp_types
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.exceptions import best_match
+from jsonschema.validators import validator_for
+from mcp import MCPError
+from mcp.client.oauth import AuthorizationRequiredError
+from pydantic import BaseModel, ConfigDict, model_validator
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from perdure.activities.core.context import ActivityContext, blocked
+from perdure.activities.core.runtime import Recent, logger
+from perdure.activities.tenants import grants, secrets
+from perdure.activities.toolsets.mcp.sessions import Server, Unreachable, cause_of
+from perdure.definitions import Call, Tool
+from perdure.definitions.mcp import Mcp
+from perdure.errors import Forbidden, ToolError, Unavailable
+from perdure.messages.plan import Effect
+from perdure.store import Database
+from perdure.values import Contract
+
+KEY_META = "perdure/idempotency-key"
+_LISTING_SECONDS = 60
+
+
+@dataclass
+class _Listing:
+    server: Server
+    tools: list[Tool] = field(default_factory=list)
+    good_until: float = 0
+
+
+_listings: WeakKeyDictionary[Database, Recent[_Listing]] = WeakKeyDictionary()
+
+
+async def discover(ctx: ActivityContext, declared: Mcp) -> list[Tool]:
+    runtime, key = ctx.runtime, (ctx.ref.tenant, declared)
+    known = _listings.get(runtime.database) or _listings.setdefault(runtime.database, Recent(1024))
+    listing = known.get(key) or known.put(key, _Listing(Server(runtime, ctx.ref.tenant, declared)))
+    if time.monotonic() < listing.good_until:
+        return listing.tools
+    try:
+        async with listing.server.connected() as (_, listed):
+            listing.tools = _tools(listing, listed)
+    except Forbidden as error:
+        raise grants.held(str(error)) from None
+    except Unreachable as error:
+        # With the tools it had, the agent goes on, and hears of the outage if it calls one.
+        if not listing.tools:
+            raise grants.held(f"{error} The worker's log says more. The run will try again.") from None
+    listing.good_until = time.monotonic() + _LISTING_SECONDS
+    return listing.tools
+
+
+def _tools(listing: _Listing, listed: list[mcp_types.Tool]) -> list[Tool]:
+    declared = listing.server.declared
+    # A misspelt name must not leave a tool without the approval that was meant for it.
+    if missing := declared.named - {each.name for each in listed}:
+        raise blocked(f"{declared.label} has no tool {min(missing)!r}, which the app names.")
+    tools: dict[str, Tool] = {}
+    for each in listed:
+        if declared.only is None or each.name in declared.only:
+            tool = _tool(listing, each)
+            if tools.setdefault(tool.name, tool) is not tool:
+                raise blocked(f"{declared.label} has two tools that would be {tool.name}. Give one a name.")
+    return list(tools.values())
+
+
+def _tool(listing: _Listing, listed: mcp_types.Tool) -> Tool:
+    async def target(perdure_call: Call, **arguments: Any) -> Any:
+        return await _call(listing, listed.name, arguments, perdure_call, tool.effect)
+
+    tool = listing.server.declared.tool(listed.name, target)
+    tool.description = listed.description or ""
+    tool.arguments = _contract(listed.input_schema, tool.label)
+    # Some model servers refuse an object that lists no properties.
+    parameters = {"type": "object", "properties": {}} | listed.input_schema
+    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    tool.schema = {"type": "function", "function": function}
+    return tool
+
+
+def _contract(schema: dict[str, Any], owner: str) -> Contract:
+    """Arguments are checked here, so that nobody is asked to approve a call that can't work."""
+    kind = validator_for(schema, default=Draft202012Validator)
+    try:
+        kind.check_schema(schema)
+    except SchemaError:
+        logger.warning("%s has a malformed schema, so its arguments are left to its server.", owner)
+        schema = {}
+    # With an empty registry, no reference in the server's schema makes this worker fetch anything.
+    validator = kind(schema, registry=Registry())
+
+    class Arguments(BaseModel):
+        model_config = ConfigDict(extra="allow")
+
+        @model_validator(mode="before")
+        @classmethod
+        def fit(cls, given: Any) -> Any:
+            try:
+                problem = best_match(validator.iter_errors(given))
+            except Unresolvable:
+                return given
+            if problem:
+                raise ValueError(f"{problem.json_path}: {problem.message[:500]}")
+            return given
+
+    return Contract(Arguments, owner)
+
+
+async def _call(listing: _Listing, name: str, arguments: dict[str, Any], call: Call, effect: Effect) -> Any:
+    server = listing.server
+    try:
+        async with server.connected() as (client, listed):
+            if name not in {each.name for each in listed}:
+                listing.good_until = 0
+                raise ToolError(f"{server.declared.label} no longer has this tool.")
+            tokens = await server.tokens()
+            meta: Any = {KEY_META: call.key}
+            try:
+                result = await client.call_tool(name, arguments, meta=meta)
+            except Exception as error:
+                raise _failure(server, cause_of(error), tokens, effect) from None
+    except Forbidden as error:
+        listing.good_until = 0
+        if effect == "idempotent" and call.attempt > 1:
+            raise
+        raise ToolError(f"Not run. {error}") from None
+    except (Unreachable, Unavailable) as error:
+        # The other kinds are tried again, and an earlier attempt of theirs may have got through.
+        if effect == "once":
+            raise ToolError(f"Not run. {error}") from None
+        raise
+    value = secrets.redact(_value(result), tokens)
+    if result.is_error and effect in ("pure", "read"):
+        raise ToolError(str(value))
+    # MCP does not say whether a tool that failed had done anything first, so the call stands as made.
+    return f"Error: {value}" if result.is_error else value
+
+
+def _failure(server: Server, error: BaseException, tokens: dict[str, str], effect: Effect) -> Exception:
+    if isinstance(error, AuthorizationRequiredError):
+        return server.refusal()
+    said = secrets.redact(f"{type(error).__name__}: {error}", tokens)
+    refused = isinstance(error, MCPError) and error.code in (
+        mcp_types.INVALID_PARAMS,
+        mcp_types.METHOD_NOT_FOUND,
+    )
+    # A tool can answer with any code after it has acted, so no code says that an effect did not happen.
+    return ToolError(said) if refused and effect in ("pure", "read") else ConnectionError(said)
+
+
+def _value(result: mcp_types.CallToolResult) -> Any:
+    """The text is what a server means for a model to read."""
+    if not result.content:
+        return result.structured_content
+    return "\n".join(map(_text, result.content))
+
+
+def _text(block: mcp_types.ContentBlock) -> str:
+    if isinstance(block, mcp_types.TextContent):
+        return block.text
+    if isinstance(block, mcp_types.ResourceLink):
+        return f"[Resource {block.name}: {block.uri}]"
+    if isinstance(block, mcp_types.EmbeddedResource):
+        if isinstance(block.resource, mcp_types.TextResourceContents):
+            return block.resource.text
+        return f"[The binary resource {block.resource.uri} was left out.]"
+    return f"[An {block.type} of type {block.mime_type} was left out.]"

@@ -1,0 +1,1 @@
+"""Runs the app's own functions under a timeout, and captures what they return or raise."""

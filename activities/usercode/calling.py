@@ -1,0 +1,258 @@
+"""Runs one piece of user code, under its time limit, and says what came of it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, TypeVar
+
+from perdure.activities.core import extensions
+from perdure.activities.core.context import ActivityContext, blocked
+from perdure.activities.core.large_values import off_loop
+from perdure.activities.tenants import secrets
+from perdure.definitions import Action, Call, Evidence, File, Later, Step
+from perdure.definitions.arguments import by_name
+from perdure.definitions.files import MAX_FILE_BYTES
+from perdure.definitions.functions import Function
+from perdure.definitions.options import seconds
+from perdure.errors import InvalidInput, ToolError
+from perdure.store import outages, payloads
+from perdure.store.ledger import files
+from perdure.store.ledger.entries import Entry
+from perdure.values import Contract, Misfit, Stored, capture, peek
+from perdure.values.capturing import unstorable
+
+T = TypeVar("T")
+
+_TICK_SECONDS = 0.5
+# The type of a checkpoint, which nothing declares.
+UNTYPED = Contract(Any, "A checkpoint")
+# The id of the run, and the position in it, that the current activity is settling.
+settling: ContextVar[tuple[str, str]] = ContextVar("settling")
+
+
+@dataclass(frozen=True)
+class Result:
+    """
+    ok        it returned `value`
+    refused   it raised ToolError, so it did not happen
+    error     it raised something else, or ran out of time
+    later     its result will come as an event, within `value` seconds
+    """
+
+    outcome: Literal["ok", "refused", "error", "later"]
+    value: Any
+    timed_out: bool = False
+    exact: dict[str, Any] | None = field(default=None, repr=False)
+    too_large: bool = False
+
+    @classmethod
+    def of(cls, stored: Stored, outcome: Literal["ok", "refused"] = "ok", too_large: bool = False) -> Self:
+        return cls(outcome, stored.data, exact=stored.exact, too_large=too_large)
+
+    @property
+    def stored(self) -> Stored:
+        return Stored(self.value, self.exact)
+
+
+@dataclass
+class _Services:
+    ctx: ActivityContext
+    secrets: Mapping[str, str]
+    progress: Callable[[Stored], Awaitable[None]] | None
+    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+    # How many of the call's requests the database has yet to answer.
+    pending: int = 0
+
+    def secret(self, name: str) -> str | None:
+        return self.secrets.get(name)
+
+    async def save_progress(self, value: Any) -> None:
+        try:
+            stored = UNTYPED.store(value)
+        except Misfit as error:
+            raise InvalidInput(f"The checkpoint can't be stored: {error}.") from None
+        if self.progress:
+            save, checked = self.progress, payloads.checked(self.redact(stored), "The checkpoint")
+            await self._from_database(lambda: save(checked))
+
+    async def read_file(self, file: File) -> bytes:
+        return await self._from_database(lambda: files.load(self.ctx.ledger, file.sha256))
+
+    async def save_file(self, path: str, data: bytes) -> File:
+        if len(data) > MAX_FILE_BYTES:
+            raise InvalidInput(f"{path} has {len(data)} bytes, and the limit for a file is {MAX_FILE_BYTES}.")
+        if name := secrets.found_in(data, self.secrets):
+            raise InvalidInput(f"{path} holds the secret {name}, which may not be stored with a run.")
+        sha256 = await self._from_database(lambda: files.save(self.ctx.ledger, data))
+        return File(path=path, sha256=sha256, size=len(data))
+
+    async def _from_database(self, work: Callable[[], Awaitable[T]]) -> T:
+        """An outage must not raise inside a tool, which may be half way through its effect."""
+        self.pending += 1
+        try:
+            return await outages.outlast(work, f"{self.ctx.position} of the run {self.ctx.run.id!r}")
+        finally:
+            self.pending -= 1
+
+    def start(self, work: Any) -> Any:
+        try:
+            if asyncio.get_running_loop() is self.loop:
+                return self.ctx.runtime.detach(work)
+        except RuntimeError:
+            pass
+        return asyncio.run_coroutine_threadsafe(work, self.loop).result()
+
+    def redact(self, value: Stored) -> Stored:
+        return value.rewritten(lambda data: secrets.redact(data, self.secrets)) if self.secrets else value
+
+
+async def make_call(
+    ctx: ActivityContext,
+    function: Function,
+    key: str,
+    attempt: int = 1,
+    resumed: Any = None,
+    progress: Callable[[Stored], Awaitable[None]] | None = None,
+) -> Call | None:
+    if not function.wants(Call):
+        return None
+    services = _Services(ctx, await secrets.load(ctx.runtime, ctx.ref.tenant), progress)
+    return Call(key, ctx.run.id, ctx.ref.tenant, attempt, ctx.runtime.resources, resumed, services)
+
+
+async def perform(
+    function: Function,
+    values: Mapping[str, Any],
+    call: Call | Evidence | None,
+    timeout: float,
+    straggler: Callable[["asyncio.Task[Result]"], None] | None = None,
+    returns: Contract | None = None,
+    convert: Callable[[Any], Any] | None = None,
+) -> Result:
+    """A function that is given up on may still return: `straggler` gets its task.
+
+    An async one is cancelled first. A sync one's thread can't be stopped.
+    `convert` is applied to what the function returns, before that is stored.
+    """
+    # The watchdog logs this name if the function blocks the event loop.
+    place = settling.get(None)
+    name = f"{function.owner}, at {place[1]} of the run {place[0]!r}," if place else function.owner
+    work = asyncio.create_task(_run(function, values, call, returns, convert), name=name)
+    try:
+        await _wait(work, timeout, _services_of(call))
+        if work.done() and not work.cancelled():
+            return work.result()
+        if work.done():
+            return Result("error", "CancelledError: it cancelled itself")
+        return Result(
+            "error", f"It did not finish within its timeout of {timeout:g} seconds.", timed_out=True
+        )
+    except asyncio.CancelledError:
+        if work.done() and straggler:
+            straggler(work)
+        raise
+    finally:
+        if not work.done() and straggler:
+            straggler(work)
+        if function.is_async or not straggler:
+            work.cancel()
+
+
+async def _wait(work: "asyncio.Task[Result]", timeout: float, services: _Services | None) -> None:
+    """Time is counted in ticks, to leave out a wait for the database or for a blocked event loop."""
+    while timeout > 0 and not work.done():
+        tick = min(timeout, _TICK_SECONDS)
+        await asyncio.wait([work], timeout=tick)
+        if not (services and services.pending):
+            timeout -= tick
+
+
+def _services_of(call: Call | Evidence | None) -> _Services | None:
+    return call._services if isinstance(call, Call) and isinstance(call._services, _Services) else None
+
+
+async def _run(
+    function: Function,
+    values: Mapping[str, Any],
+    call: Call | Evidence | None,
+    returns: Contract | None,
+    convert: Callable[[Any], Any] | None,
+) -> Result:
+    services = _services_of(call)
+    redact = services.redact if services else lambda value: value
+
+    def said(text: str) -> str:
+        return str(redact(Stored(secrets.masked(text, values))).data)
+
+    try:
+        returned = await function.run(values, call)
+        returned = convert(returned) if convert else returned
+        if isinstance(returned, Later):
+            return Result("later", seconds(returned.timeout, "Later: timeout"))
+    except ToolError as error:
+        return Result("refused", said(f"Error: {error}"))
+    except (asyncio.CancelledError, GeneratorExit):
+        raise
+    except BaseException as error:
+        # `sys.exit` in a task would stop the event loop, and every other run's calls with it.
+        return Result("error", said(f"{type(error).__name__}: {error}")[:10_000])
+
+    def captured() -> Result:
+        value = redact(returns.capture(returned) if returns else capture(returned))
+        if (size := len(payloads.encode(value.data))) > payloads.MAX_PAYLOAD_BYTES:
+            return Result.of(unstorable(f"its {size} bytes are over the limit of 32 MiB"), too_large=True)
+        return Result.of(value)
+
+    return await off_loop(captured, returned)
+
+
+def backoff(failures: int) -> float:
+    return float(min(0.5 * 2 ** min(failures - 1, 10), 60))
+
+
+Values = Callable[[], dict[str, Any]]
+
+
+def values_of(ctx: ActivityContext, action: Action, arguments: Stored) -> Values:
+    """Makes the typed arguments anew for each hook, so that none can change what the call gets."""
+
+    def values() -> dict[str, Any]:
+        if isinstance(action, Step):
+            return action.function.bound | ctx.typed_arguments(arguments)
+        try:
+            return action.function.bound | by_name(action.arguments.restore(without_bound(action, arguments)))
+        except Misfit as error:
+            raise blocked(f"The recorded arguments of {action.name!r} no longer fit it ({error}).") from None
+
+    # Once now, so that arguments which don't fit block the run before anything is asked or begun.
+    unused = [values()]
+    return lambda: unused.pop() if unused else values()
+
+
+def without_bound(action: Action, arguments: Stored) -> Stored:
+    """Release 0.1.0 recorded what a partial had fixed among the arguments."""
+    bound = action.function.bound
+    if arguments.exact or not bound:
+        return arguments
+    fixed = {name: peek(bound[name]).data for name in bound.keys() & arguments.data}
+    return Stored({name: data for name, data in arguments.data.items() if data != fixed.get(name, ...)})
+
+
+def typed_result(action: Action, result: Stored) -> Any:
+    """A recorded result as the type that the action returns, for its hooks. Raises `Misfit`."""
+    return action.result.restore(action.result.admit(result))
+
+
+async def recorded(ctx: ActivityContext, intent: Entry) -> tuple[Action, Values]:
+    """Today's code for an earlier call, and that call's arguments."""
+    origin = ctx.at(intent.step or "")
+    name = intent.facts["tool"]
+    action = (
+        origin.code(Step)
+        if origin.node.kind == "step"
+        else (await extensions.agent_at(origin)).tools.get(name)
+    )
+    if action is None:
+        raise blocked(f"The agent {origin.name!r} no longer has the tool {name!r}.")
+    return action, values_of(origin, action, intent.value)

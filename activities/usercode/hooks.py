@@ -1,0 +1,74 @@
+"""Runs user code that writes no intent, under a timeout and a limit on tries.
+
+That is checks, predicates, selectors, reconcile hooks, `counts`, and reads that are made again.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from temporalio import activity
+
+from perdure.activities.core.context import ActivityContext, try_again
+from perdure.activities.core.runtime import logger
+from perdure.activities.usercode import calling
+from perdure.activities.usercode.calling import Result
+from perdure.definitions import Evidence
+from perdure.definitions.functions import Function
+from perdure.errors import Unavailable
+from perdure.store import outages
+from perdure.store.ledger import tries
+from perdure.values import Contract
+
+GAVE_UP = Result(
+    "error",
+    f"It was begun {tries.MAX_TRIES} times, and each time its worker stopped before it returned. "
+    "It may be what stops them, as by exiting the process or running out of memory.",
+)
+
+
+async def run(
+    ctx: ActivityContext,
+    function: Function,
+    values: Mapping[str, Any],
+    timeout: float,
+    *,
+    key: str | None = None,
+    returns: Contract | None = None,
+    attempt: int = 1,
+    evidence: Evidence | None = None,
+    convert: Callable[[Any], Any] | None = None,
+) -> Result:
+    """What came of the function, or `GAVE_UP`. `key` and `attempt` are those of its `Call`."""
+    key = key or ctx.key()
+    injected = evidence or await calling.make_call(ctx, function, key, attempt)
+    # Not always the site's own position: several calls may each have one earlier check judged again.
+    _, position = calling.settling.get((ctx.run.id, ctx.position))
+    use = tries.Use(ctx.ref.epoch, ctx.ref.since, position, function.owner, key)
+    what = f"{function.owner}, at {position} of the run {ctx.run.id!r},"
+    lost = await tries.lost(ctx.ledger, use, timeout)
+    # A worker that thaws may hold attempts that Temporal has since given to others. They use up no try.
+    if lost and await tries.begun_since(ctx.ledger, use, activity.info().started_time):
+        raise try_again("A newer attempt has taken this call over.", 1)
+    if lost >= tries.MAX_TRIES:
+        logger.error("%s was under way each of the %d times that a worker stopped.", what, lost)
+        result = GAVE_UP
+    else:
+        async with ctx.runtime.quarantine.suspect() if lost else contextlib.nullcontext():
+            if lost:
+                logger.warning("%s was under way when a worker stopped. This is try %d.", what, lost + 1)
+                await tries.begin_again(ctx.ledger, use)
+            try:
+                result = await calling.perform(
+                    function, values, injected, timeout, returns=returns, convert=convert
+                )
+            except asyncio.CancelledError:
+                # A try that was called off is not lost. One that Temporal gave to another worker is.
+                details = activity.cancellation_details()
+                if not (details and (details.timed_out or details.not_found)):
+                    with contextlib.suppress(Unavailable):
+                        await tries.end(ctx.ledger, use)
+                raise
+    await outages.outlast(lambda: tries.end(ctx.ledger, use), what)
+    return result

@@ -1,0 +1,293 @@
+"""Reads and appends one run's ledger."""
+
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+import asyncpg
+
+from perdure.definitions.functions import in_thread
+from perdure.store import payloads
+from perdure.store.database import Connection, Database
+from perdure.store.ledger.entries import Entry, NewEntry, Stream
+from perdure.values import Stored
+from perdure.values.sizes import is_large
+
+_UNDONE = "(e.seq <@ (SELECT undone FROM runs WHERE uid = $1) AND NOT e.position ^@ '!')"
+BODY = "(SELECT ARRAY[body, exact] FROM payloads p WHERE p.run = e.run AND p.hash = e.payload)"
+
+
+def entry_from(row: asyncpg.Record, key: bytes) -> Entry:
+    (body, exact), digest = row["body"] or (None, None), row["payload"]
+    return Entry(
+        row["seq"],
+        row["at"],
+        row["epoch"],
+        row["kind"],
+        row["position"],
+        row["step"],
+        row["agent"],
+        row["topic"],
+        row["facts"],
+        None if body is None else payloads.decode(body),
+        None if digest is None else digest.hex(),
+        row["undone"],
+        payloads.unpack_exact(exact, key),
+    )
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """Reads give live entries, oldest first, unless `undone=True` asks for rolled-back ones too."""
+
+    database: Database
+    tenant: str
+    run: UUID
+    key: bytes
+    connection: Connection | None = None
+
+    def session(self) -> AbstractAsyncContextManager[Connection]:
+        return nullcontext(self.connection) if self.connection else self.database.session(self.tenant)
+
+    @asynccontextmanager
+    async def locked(self) -> AsyncIterator["Ledger"]:
+        """This ledger inside a transaction in which nobody else can append. Run no user code there."""
+        if self.connection:
+            yield self
+            return
+        async with self.database.transaction(self.tenant) as connection:
+            await connection.execute("SELECT FROM lock_run($1)", self.run)
+            yield replace(self, connection=connection)
+
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator["Ledger"]:
+        """This ledger as it stands at one moment."""
+        async with (
+            self.session() as connection,
+            connection.transaction(isolation="repeatable_read", readonly=True),
+        ):
+            yield replace(self, connection=connection)
+
+    async def select(
+        self,
+        where: str,
+        *arguments: Any,
+        bodies: bool = True,
+        undone: bool = False,
+        tail: str = "ORDER BY seq",
+        source: str = "ledger",
+    ) -> list[Entry]:
+        """For this package's modules. `where` numbers its arguments from $2."""
+        live = "" if undone else f"AND NOT {_UNDONE}"
+        query = (
+            f"SELECT e.*, {_UNDONE} AS undone, {BODY if bodies else 'NULL::bytea[]'} AS body"
+            f" FROM {source} e WHERE e.run = $1 AND ({where}) {live} {tail}"
+        )
+        async with self.session() as connection:
+            rows = await connection.fetch(query, self.run, *arguments)
+
+        def entries() -> list[Entry]:
+            return [entry_from(row, self.key) for row in rows]
+
+        size = sum(len(part or b"") for row in rows for part in row["body"] or ())
+        return await in_thread(entries) if size > payloads.LARGE_BYTES else entries()
+
+    async def look_up(
+        self,
+        column: str,
+        values: str,
+        *arguments: Any,
+        also: str = "true",
+        bodies: bool = True,
+        undone: bool = False,
+    ) -> list[Entry]:
+        """The entries whose `column` is among `values`, an SQL array. Given `= ANY` or an ORDER BY instead,
+        a prepared statement's plan tends to walk the whole run."""
+        # With no statistics, only the ORDER BY holds a look-up by number to the primary key.
+        match = (
+            "seq >= wanted AND seq <= wanted ORDER BY seq"
+            if column == "seq"
+            else f"{column} = wanted OFFSET 0"
+        )
+        each = f"SELECT * FROM ledger WHERE run = $1 AND {also} AND {match}"
+        # The subquery hides the array's length. Knowing it, PostgreSQL would plan each execution afresh.
+        source = f"unnest((SELECT {values})) AS wanted, LATERAL ({each})"
+        found = await self.select("true", *arguments, bodies=bodies, undone=undone, tail="", source=source)
+        return [entry for _, entry in sorted({entry.seq: entry for entry in found}.items())]
+
+    async def at(
+        self, positions: Collection[str], *, undone: bool = False, bodies: bool = True
+    ) -> list[Entry]:
+        return await self.look_up(
+            "position", "$2::text[]", list(set(positions)), undone=undone, bodies=bodies
+        )
+
+    async def streams(self, *positions: str) -> list[Stream]:
+        found = {position: Stream(position) for position in positions}
+        for entry in await self.at(positions):
+            found[entry.position].entries.append(entry)
+        return [found[position] for position in positions]
+
+    async def stream(self, position: str) -> Stream:
+        return Stream(position, await self.at([position]))
+
+    async def stream_from_last(self, position: str, *kinds: str) -> Stream:
+        """The end of a stream that may be long: from its last entry of these kinds, if it has one."""
+        where = f"""position = $2 AND seq + 0 >= (SELECT coalesce(max(seq + 0), 0) FROM ledger e
+            WHERE run = $1 AND position = $2 AND kind = ANY($3) AND NOT {_UNDONE})"""
+        return Stream(position, await self.select(where, position, kinds, tail="ORDER BY seq + 0"))
+
+    async def with_losses(self, most: int) -> list[Entry]:
+        """The first values from which something was dropped, because no type declared it."""
+        return await self.select("facts ? 'lost'", most, tail="ORDER BY seq LIMIT $2")
+
+    async def about(
+        self, *topics: str, after: int = 0, bodies: bool = True, undone: bool = False
+    ) -> list[Entry]:
+        return await self.look_up(
+            "topic", "$2::text[]", topics, after, also="seq > $3", bodies=bodies, undone=undone
+        )
+
+    async def latest(self, topic: str, count: int = 1, *, bodies: bool = True) -> list[Entry]:
+        tail = "ORDER BY topic DESC, seq DESC LIMIT $3"
+        return (await self.select("topic = $2", topic, count, bodies=bodies, tail=tail))[::-1]
+
+    async def has_read_since(self, seq: int, *, only_changes: bool) -> bool:
+        """Whether the run has observed anything after an entry, or anything that differed from before."""
+        where = "topic = 'read' AND seq > $2" + " AND facts ? 'changed'" * only_changes
+        return bool(await self.select(where, seq, bodies=False, tail="ORDER BY topic, seq LIMIT 1"))
+
+    async def of_steps(self, topic: str, paths: Collection[str], most: int | None = None) -> list[Entry]:
+        """What these steps wrote about a topic, or the latest `most` of it."""
+        tail = "ORDER BY topic DESC, seq DESC LIMIT $4"
+        return (await self.select("topic = $2 AND step = ANY($3)", topic, list(paths), most, tail=tail))[::-1]
+
+    async def news(self, position: str, previous: str, topics: Collection[str], after: int) -> list[Entry]:
+        """All that a turn needs in one round trip: itself, the turn before with its calls, and notices."""
+        seqs = """ARRAY(
+            SELECT seq FROM ledger WHERE run = $1 AND position = $2
+            UNION ALL SELECT seq FROM (SELECT seq FROM ledger
+                WHERE run = $1 AND position >= $3 AND position < $3 || '/' ORDER BY position) AS turn
+            UNION ALL SELECT seq FROM unnest((SELECT $4::text[])) AS one, LATERAL (
+                SELECT seq FROM ledger WHERE run = $1 AND topic = one AND seq > $5 OFFSET 0) AS notices)"""
+        return await self.look_up("seq", seqs, position, previous, list(topics), after)
+
+    async def machines(self) -> list[Entry]:
+        """For each VM of the run its latest entry, rolled back or not."""
+        where = """seq IN (
+            SELECT max(seq) FROM ledger WHERE run = $1 AND topic > 'vm:' AND topic < 'vm;' GROUP BY topic)"""
+        return await self.select(where, bodies=False, undone=True)
+
+    async def numbered(self, seqs: Collection[int], *, bodies: bool = True) -> list[Entry]:
+        return await self.look_up("seq", "$2::bigint[]", list(seqs), bodies=bodies, undone=True)
+
+    async def page(self, after: int = 0, limit: int | None = None, *, bodies: bool = True) -> list[Entry]:
+        """Everything, in order."""
+        tail = "ORDER BY seq LIMIT $3"
+        return await self.select("seq > $2", after, limit, bodies=bodies, undone=True, tail=tail)
+
+    async def by_steps(self, paths: Collection[str | None], upto: int) -> list[Entry]:
+        """The tool calls and steps of these paths, rolled back or not."""
+        where = "step = ANY($2) AND seq <= $3 AND facts ? 'tool'"
+        return await self.select(where, list(paths), upto, undone=True)
+
+    async def of_kind(self, kind: str, upto: int) -> list[Entry]:
+        return await self.select("kind = $2 AND seq <= $3", kind, upto, undone=True)
+
+    async def last_turn(self, path: str) -> int | None:
+        """The latest turn in which an agent has called its model."""
+        where = "position > $2 || ':' AND position < $2 || ';' AND kind = 'intent' AND facts ? 'turn'"
+        found = await self.select(where, path, bodies=False, tail="ORDER BY seq + 0 DESC LIMIT 1")
+        return int(found[0].facts["turn"]) if found else None
+
+    async def done_under(self, prefix: str) -> list[Entry]:
+        """The entries that finished the positions starting with `prefix`."""
+        where = "position >= $2 AND position < $2 || '~' AND kind = 'done'"
+        return await self.select(where, prefix, bodies=False, tail="ORDER BY seq + 0")
+
+    async def now(self) -> datetime:
+        """The database's clock, which alone settles deadlines."""
+        async with self.session() as connection:
+            now: datetime = await connection.fetchval("SELECT clock_timestamp()")
+        return now
+
+    def digest(self, value: Any) -> str:
+        return payloads.keyed_hash(self.key, payloads.encode(value, sort_keys=True)).hex()
+
+    async def append(
+        self,
+        new_entries: Sequence[NewEntry],
+        *,
+        epoch: int | None = None,
+        onto: Stream | None = None,
+        clock: int = 0,
+    ) -> list[Entry]:
+        """Commit entries together, and add them to `onto`.
+
+        Raises `StaleEpoch` unless the run is under way in `epoch`, `WriteConflict` unless `onto` is up to
+        date, and `LedgerBehind` unless the ledger has reached `clock`.
+        """
+        pack = partial(_pack, new_entries, self.key)
+        large = is_large(
+            [d.payload.data if isinstance(d.payload, Stored) else d.payload for d in new_entries]
+        )
+        packed, as_read = await in_thread(pack) if large else pack()
+        rows = [_row(new_entry, each) for new_entry, each in zip(new_entries, packed, strict=True)]
+        distinct = {each.hash: each for each in packed if each}
+        columns: list[Any] = [list(distinct), [each.body for each in distinct.values()]]
+        if any(exacts := [each.exact for each in distinct.values()]):
+            columns.append(exacts)
+        guard = (onto.position, onto.token) if onto is not None else (None, None)
+        async with self.session() as connection:
+            [(head, at, written_in)] = await connection.fetch(
+                f"SELECT * FROM append($1, $2, $3, $4, $5, $6, $7, $8{', $9' * any(exacts)})",
+                *(self.run, epoch, *guard, clock, rows, *columns),
+            )
+        entries = []
+        for seq, (new_entry, row, payload) in enumerate(
+            zip(new_entries, rows, as_read, strict=True), head - len(new_entries) + 1
+        ):
+            exact = new_entry.payload.exact if isinstance(new_entry.payload, Stored) else None
+            place = (new_entry.position, new_entry.step, new_entry.agent, new_entry.topic)
+            entries.append(
+                Entry(
+                    seq,
+                    at,
+                    written_in,
+                    new_entry.kind,
+                    *place,
+                    row["facts"],
+                    payload,
+                    row["payload"],
+                    exact=exact,
+                )
+            )
+        if onto is not None:
+            onto.entries += [entry for entry in entries if entry.position == onto.position]
+        return entries
+
+
+def _pack(new_entries: Sequence[NewEntry], key: bytes) -> tuple[list[payloads.Packed | None], list[Any]]:
+    """Each payload's row, and its value as a read would give it. That can differ: NaN becomes text."""
+    packed = [
+        None if new_entry.payload is ... else payloads.pack(new_entry.payload, key)
+        for new_entry in new_entries
+    ]
+    return packed, [each and payloads.decode(each.body) for each in packed]
+
+
+def _row(new_entry: NewEntry, packed: payloads.Packed | None) -> dict[str, Any]:
+    lost = isinstance(new_entry.payload, Stored) and new_entry.payload.lost
+    return {
+        "kind": new_entry.kind,
+        "position": new_entry.position,
+        "step": new_entry.step,
+        "agent": new_entry.agent,
+        "topic": new_entry.topic,
+        "facts": new_entry.facts | {"lost": True} if lost else new_entry.facts,
+        "payload": packed and packed.hash.hex(),
+    }

@@ -1,0 +1,140 @@
+"""Corrected values in a fork or a rollback: what they make the run redo, and what they can't be kept with."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from perdure.errors import Conflict, NotFound
+from perdure.messages.plan import Node, Plan
+from perdure.messages.positions import partition_in, split_path
+from perdure.store.ledger import Ledger, partitions
+from perdure.store.ledger.entries import Entry, NewEntry
+
+_VERBS = {"choose": "chose by", "each": "listed", "repeat": "ended a pass by", "check": "checked"}
+_VERBS |= {"approval": "approved", "team": "planned from", "swarm": "handed over by"}
+
+
+@dataclass(frozen=True)
+class _Old:
+    """A kept version that is a corrected partition's old value, or was made from one."""
+
+    corrected: str
+    # The first write on the way from that old value to this one. None for the old value itself.
+    through: Entry | None
+
+
+def to_redo(plan: Plan | None, kept: list[Entry], names: Collection[str]) -> list[int]:
+    """The entries of the checks that must be made again, given the entries that a cut keeps.
+
+    Raises `Conflict`, with the place to cut instead, if an old value decided anything else, or would.
+    """
+    written = {entry.facts["partition"]: entry.seq for entry in kept if entry.kind == "write"}
+    for name in names:
+        if name not in written:
+            raise NotFound(f"{name!r} is not written at that point. These are: {', '.join(sorted(written))}.")
+    if not names or plan is None:
+        return []
+    tracer = _Tracer(plan, kept, {written[name]: name for name in names})
+    for entry in kept:
+        tracer.follow(entry)
+    tracer.look_ahead()
+    if tracer.refusals:
+        first, why = min(tracer.refusals, key=lambda refusal: refusal[0].seq)
+        cut = next(entry.seq for entry in kept if entry.position == first.position) - 1
+        raise Conflict(f"{why} Cut at or before the step {first.step!r}, or at entry {cut}.")
+    return [entry.seq for entry in kept if entry.position in tracer.checks]
+
+
+class _Tracer:
+    """Follows the old values through the kept entries, and then through the rest of the plan."""
+
+    def __init__(self, plan: Plan, kept: list[Entry], corrected: Mapping[int, str]) -> None:
+        self._plan, self._corrected = plan, corrected
+        self._finished = {entry.step for entry in kept if entry.topic == "done"}
+        self._old: dict[int, _Old] = {}
+        self._live: dict[str, int] = {}
+        self.checks: set[str] = set()
+        self.refusals: list[tuple[Entry, str]] = []
+
+    def follow(self, entry: Entry) -> None:
+        name, scope = split_path(entry.step or "")
+        node = self._plan.steps.get(name)
+        if entry.kind == "write":
+            self._follow_write(entry, node)
+        elif node and _decides(entry):
+            seqs = [self._live.get(partition_in(self._plan, read, scope), 0) for read in node.reads.values()]
+            for old in (self._old[seq] for seq in seqs if seq in self._old):
+                if node.kind == "check" and old.through is None and self._is_reached_again(node, scope):
+                    self.checks.add(entry.position)
+                else:
+                    self._refuse(entry, node, old)
+
+    def _follow_write(self, write: Entry, node: Node | None) -> None:
+        self._live[write.facts["partition"]] = write.seq
+        sources = [self._old[seq] for seq in write.facts["reads"].values() if seq in self._old]
+        if write.seq in self._corrected:
+            self._old[write.seq] = _Old(self._corrected[write.seq], None)
+        elif sources and not write.facts.get("corrected"):
+            made = [_Old(source.corrected, source.through or write) for source in sources]
+            self._old[write.seq] = min(made, key=lambda old: old.through.seq if old.through else 0)
+            # A partition such as `lines.item` or `crew.plan` holds what its step has listed or planned.
+            if node and "." in write.facts["partition"]:
+                self._refuse(write, node, self._old[write.seq])
+
+    def _is_reached_again(self, check: Node, scope: str) -> bool:
+        """A run goes over its plan again, but enters no step that it has finished."""
+        around = [node for node in self._plan.steps.values() if node.children and check in node.walk()]
+        return not scope and self._finished.isdisjoint(node.name for node in around)
+
+    def _refuse(self, entry: Entry, node: Node, old: _Old) -> None:
+        why = f"{entry.step} {_VERBS[node.kind]} the old value of {old.corrected!r}"
+        indirect = old.through and old.through.step != entry.step
+        self.refusals.append(
+            (old.through or entry, why + ", or what was made from it" * bool(indirect) + ".")
+        )
+
+    def look_ahead(self) -> None:
+        """A value that was made from the old one is kept as it is, so nothing may yet be decided by it."""
+        stale = {
+            split_path(name)[0]: self._old[seq]
+            for name, seq in self._live.items()
+            if seq in self._old and self._old[seq].through
+        }
+        corrected = set(self._corrected.values())
+        # Once for each step, since in a loop a value reaches earlier steps too.
+        for _ in self._plan.steps:
+            for node in self._plan.steps.values():
+                sources = [*node.reads.values(), *(child.gives for child in node.children)]
+                if node.gives and node.gives not in corrected and (found := stale.keys() & sources):
+                    stale.setdefault(node.gives, stale[min(found)])
+        for node in self._plan.steps.values():
+            if node.kind in _VERBS or node.has_predicate:
+                for read in stale.keys() & node.reads.values():
+                    old = stale[read]
+                    assert old.through
+                    why = f"{node.name} would go by {read!r}, made from the old value of {old.corrected!r}."
+                    self.refusals.append((old.through, why))
+
+
+def _decides(entry: Entry) -> bool:
+    """Whether the entry records a choice, a list, the end of a pass, a verdict or an approval."""
+    facts = entry.facts
+    return entry.kind == "verdict" or (
+        entry.kind in ("start", "done") and not facts.keys().isdisjoint(("case", "items", "stop", "approved"))
+    )
+
+
+async def writes(ledger: Ledger, values: Mapping[str, Any], schemas: Mapping[str, int]) -> list[NewEntry]:
+    """They are marked `given` until a worker, which has the app's types, has validated them."""
+    old = await partitions.current(ledger, values, bodies=False)
+    slots = await partitions.next_versions(ledger, values)
+    return [
+        replacing(old[name], slots[name] | {"given": True, "schema": schemas.get(name, 1)}, value)
+        for name, value in values.items()
+    ]
+
+
+def replacing(old: Entry, changes: dict[str, Any], value: Any) -> NewEntry:
+    facts = {name: fact for name, fact in old.facts.items() if name not in ("given", "lost")}
+    position = "!input" if facts["partition"] == "input" else f"{old.step}:corrected"
+    return NewEntry("write", position, facts | changes | {"corrected": True}, value, old.step, topic="notice")

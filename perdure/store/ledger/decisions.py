@@ -1,0 +1,61 @@
+"""Records a person's decision together with what follows from it for the call, the debt and the run."""
+
+from dataclasses import dataclass
+
+from perdure.errors import Conflict
+from perdure.messages.signals import Decision
+from perdure.protocol.debts import Debt
+from perdure.store.ledger import Ledger, debts, effects, requests, runs
+from perdure.store.ledger.entries import RUN
+from perdure.store.ledger.requests import Request
+from perdure.values import Stored
+
+_CONFLICT_REJECTED = "A conflict was rejected."
+
+
+@dataclass(frozen=True)
+class Decided:
+    request: Request
+    # The run's workflow must look at the ledger afresh.
+    ends_run: bool = False
+    # The request was about an effect whose undo has been asked for.
+    moves_debts: bool = False
+
+
+async def record(ledger: Ledger, decision: Decision, signal: str, happened: Stored) -> Decided:
+    """As `requests.decide`. Handling the same `signal` again changes nothing, and gives the same answer."""
+    async with ledger.locked() as ledger:
+        request = await requests.decide(ledger, decision, signal, happened)
+        # It is as it was read before the decision, so it is open unless this is a repeat.
+        fresh = request.status == "open"
+        if request.kind in requests.ABOUT_A_CALL:
+            writes_off = fresh and (request.kind, decision.decision) == ("undo_failed", "reject")
+            return Decided(request, moves_debts=await _follow_call(ledger, request, writes_off))
+        ends = (request.kind, decision.decision) == ("conflict", "reject")
+        return Decided(request, ends_run=ends and (not fresh or await _end(ledger, decision)))
+
+
+async def _follow_call(ledger: Ledger, request: Request, writes_off: bool) -> bool:
+    [intent] = await ledger.numbered([request.entry.facts["intent"]], bodies=False)
+    effect, call = await effects.of_call(ledger, intent)
+    for entry, refusal in call.refused:
+        if entry.facts.get("request") == request.id and entry.kind == "decision":
+            raise Conflict(f"The request {request.id} can't be decided: {refusal.why}.")
+    if writes_off:
+        await ledger.append([debts.settled(effect, Debt.WRITTEN_OFF)])
+    if effect.debt.last:
+        await debts.review(ledger, effect.intent.seq)
+    return effect.debt.last is not None
+
+
+async def _end(ledger: Ledger, decision: Decision) -> bool:
+    """False if the run has ended, or is ending, already."""
+    run, run_entries = await runs.current(ledger), await ledger.stream(RUN)
+    if run.ended or run.cancelling or debts.winding_down(run_entries):
+        return False
+    if run_entries.all("started")[-1].payload["plan"].get("undo_on_failure"):
+        await debts.wind_down(ledger, "rejected", run.head, _CONFLICT_REJECTED, None)
+    else:
+        outcome = {"message": _CONFLICT_REJECTED, "detail": f"By {decision.by}. {decision.reason}".strip()}
+        await runs.end(ledger, "rejected", outcome, None)
+    return True

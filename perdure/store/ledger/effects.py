@@ -1,0 +1,285 @@
+"""What a run has done to the outside world. Rolling back the ledger changes none of it."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+from uuid import UUID
+
+from perdure.protocol.calls import State, Status
+from perdure.protocol.debts import Debt, Duty, Footing, duty, footing
+from perdure.store import payloads
+from perdure.store.ledger import Ledger, requests
+from perdure.store.ledger.entries import Entry, NewEntry
+from perdure.store.ledger.history import CallHistory, DebtHistory, event_topic
+from perdure.values import Stored
+
+UNDO = "!undo:"
+# An erased run has no key and no payloads, but its entries still say what it did.
+NO_KEY = bytes(32)
+_ANCESTORS = """SELECT e.seq, r.uid, r.id, r.key FROM ledger e, runs r
+    WHERE e.run = $1 AND e.position = '!run' AND e.kind = 'fork' AND r.uid = (e.facts->>'parent')::uuid
+    ORDER BY e.seq + 0"""
+
+
+def aftermath(intent: Entry) -> str:
+    """Where later news of a call goes. Once it is rolled back, its position belongs to a new call."""
+    return f"!{intent.seq}" if intent.undone else intent.position
+
+
+def undo_position(intent_seq: int) -> str:
+    return f"{UNDO}{intent_seq}"
+
+
+def debt_position(intent_seq: int) -> str:
+    """Apart from the undo's own position, where an entry would supersede an attempt under way."""
+    return f"!debt:{intent_seq}"
+
+
+def undone_by(intent: Entry) -> int | None:
+    """The effect that a call undoes, if the call is an undo."""
+    return int(intent.position.removeprefix(UNDO)) if intent.position.startswith(UNDO) else None
+
+
+@dataclass(frozen=True)
+class Effect:
+    call: CallHistory
+    debt: DebtHistory
+    # The call of its undo hook, once that has begun.
+    undo_call: CallHistory | None = None
+    # Why it can't be undone, if that was found.
+    not_undone: Entry | None = None
+    # In a fork, the id of the run that made an inherited effect.
+    inherited_from: str | None = None
+
+    @property
+    def intent(self) -> Entry:
+        return self.call.intent
+
+    @property
+    def status(self) -> Status:
+        return self.call.state.status
+
+    @property
+    def value(self) -> Stored:
+        return self.call.value
+
+    @property
+    def tool(self) -> str:
+        return str(self.intent.facts["tool"])
+
+    @property
+    def key(self) -> str | None:
+        """A guest's request has none."""
+        return self.intent.facts.get("key")
+
+    @property
+    def result(self) -> Any:
+        return self.value.data
+
+    @property
+    def undo_state(self) -> State:
+        return self.undo_call.state if self.undo_call else State.NEW
+
+    @property
+    def stands(self) -> bool:
+        return self.status != "not_happened" and self.undo_state.status != "happened"
+
+    @property
+    def will_stand(self) -> bool:
+        """It stands, or its run may attempt it again at any moment, with no look at its relatives."""
+        return self.stands or self.call.state is State.RETRY_ALLOWED
+
+    @property
+    def duty(self) -> Duty:
+        return duty(self.debt.state, self.call.state, self.undo_state)
+
+    @property
+    def footing(self) -> Footing:
+        return footing(self.debt.state, self.undo_state)
+
+    @property
+    def undo(self) -> str | None:
+        """How its undo stands, in the words of `perdure.client.Effect`."""
+        debt, undo = self.debt.state, self.undo_state
+        if undo.status != "not_happened":
+            return "done" if undo.status == "happened" else "in_doubt"
+        if debt in (Debt.WRITTEN_OFF, Debt.IMPOSSIBLE):
+            return debt.value
+        if debt is Debt.OPEN:
+            return "failed" if self.duty is Duty.ASK else "owed"
+        # Release 0.1.0 recorded no debts.
+        if debt is Debt.NONE and (self.undo_call or self.not_undone):
+            return "failed" if self.undo_call else "impossible"
+        return None
+
+    @property
+    def undo_note(self) -> str:
+        note = None
+        if self.undo == "impossible":
+            note = self.not_undone
+        elif self.undo_call and self.undo in ("failed", "written_off"):
+            note = self.undo_call.last("error", "completion", "late")
+        return str(note.payload or "") if note else ""
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "seq": self.intent.seq,
+            "at": self.intent.at.isoformat(),
+            "step": self.intent.step,
+            "tool": self.tool,
+            "key": self.key,
+            "arguments": self.intent.value.shown(),
+            "status": self.status,
+            "result": self.result,
+            "rolled_back": self.intent.undone,
+            "undo": self.undo,
+            "undo_note": self.undo_note,
+        }
+
+
+async def of_run(ledger: Ledger) -> list[Effect]:
+    """Every call that could change the world, rolled back or not, oldest first. Undo calls aside."""
+    return await with_fates(ledger, await ledger.about("effect", undone=True))
+
+
+async def of_intent(ledger: Ledger, seq: int) -> Effect:
+    return (await with_fates(ledger, await ledger.numbered([seq])))[0]
+
+
+async def of_call(ledger: Ledger, intent: Entry) -> tuple[Effect, CallHistory]:
+    """The effect that a call is, or undoes, and that call's own history."""
+    undone = undone_by(intent)
+    effect = await of_intent(ledger, undone or intent.seq)
+    return effect, (effect.undo_call if undone and effect.undo_call else effect.call)
+
+
+async def with_key(ledger: Ledger, key: str) -> Entry | None:
+    """The intent of the call that has this idempotency key, rolled back or not."""
+    if not (key.isascii() and key.isprintable()):
+        return None
+    found = await ledger.select("kind = 'intent' AND facts->>'key' = $2", key, bodies=False, undone=True)
+    return found[-1] if found else None
+
+
+async def rolled_back(ledger: Ledger) -> list[Effect]:
+    """Effects that still stand in the world, though the run has gone back to before them."""
+    where = "topic = 'effect' AND seq <@ (SELECT undone FROM runs WHERE uid = $1)"
+    found = await with_fates(ledger, await ledger.select(where, undone=True))
+    return [effect for effect in found if (effect.will_stand if effect.inherited_from else effect.stands)]
+
+
+async def recent(ledger: Ledger, paths: Collection[str], most: int) -> tuple[list[Effect], int]:
+    """The latest live effects of these steps, and their number, or one more if there are older ones."""
+    intents = await ledger.of_steps("effect", paths, most + 1)
+    return await with_fates(ledger, intents[-most:]), len(intents)
+
+
+class ArgumentHashes:
+    """The hashes of a step's effects' arguments, so that a call which is new needs no look-up."""
+
+    def __init__(self) -> None:
+        self._hashes: set[bytes] = set()
+        self._upto = 0
+
+    async def extend(self, ledger: Ledger, path: str, upto: int) -> None:
+        query = """SELECT payload FROM ledger
+            WHERE run = $1 AND topic = 'effect' AND seq > $2 AND seq <= $3 AND step = $4
+            ORDER BY topic, seq"""
+        if upto > self._upto:
+            async with ledger.session() as connection:
+                rows = await connection.fetch(query, ledger.run, self._upto, upto, path)
+            self._hashes.update(row["payload"] for row in rows)
+            self._upto = max(self._upto, upto)
+
+    def has(self, ledger: Ledger, arguments: Stored) -> bool:
+        return payloads.pack(arguments, ledger.key).hash in self._hashes
+
+
+async def last_alike(ledger: Ledger, path: str, tool: str, arguments: Stored) -> Effect | None:
+    """A step's latest live call of a tool with these very arguments."""
+    where = "topic = 'effect' AND payload = $2 AND step = $3 AND facts->>'tool' = $4"
+    digest = payloads.pack(arguments, ledger.key).hash
+    found = await ledger.select(where, digest, path, tool, tail="ORDER BY seq + 0 DESC LIMIT 1")
+    return next(iter(await with_fates(ledger, found)), None)
+
+
+@dataclass(frozen=True)
+class _Ancestor:
+    """The run from which a fork has its entries before `fork_seq`, unless an older ancestor has them too."""
+
+    fork_seq: int
+    uid: UUID
+    id: str
+    key: bytes | None
+
+
+async def with_fates(ledger: Ledger, intents: list[Entry], *, bodies: bool = True) -> list[Effect]:
+    """What became of each call. Of an inherited one, the run that made it says what has happened since."""
+    intents = [intent for intent in intents if not undone_by(intent)]
+    if not intents:
+        return []
+    async with ledger.session() as connection:
+        ancestors = [_Ancestor(*row) for row in await connection.fetch(_ANCESTORS, ledger.run)]
+    makers: dict[_Ancestor | None, list[Entry]] = defaultdict(list)
+    for intent in intents:
+        makers[next((each for each in ancestors if intent.seq < each.fork_seq), None)].append(intent)
+    found: dict[int, Effect] = {}
+    for maker, made in makers.items():
+        entries = await _entries_about(ledger, made, bodies)
+        if maker:
+            since = await _entries_about(
+                replace(ledger, run=maker.uid, key=maker.key or NO_KEY), made, bodies
+            )
+            entries = [entry for entry in entries if entry.seq < maker.fork_seq]
+            entries += [entry for entry in since if entry.seq >= maker.fork_seq]
+        filed: dict[str | None, list[Entry]] = defaultdict(list)
+        for entry in entries:
+            filed[entry.topic if entry.kind == "event" else entry.position].append(entry)
+        found |= {intent.seq: _effect(intent, filed, maker.id if maker else None) for intent in made}
+    return [found[intent.seq] for intent in intents]
+
+
+async def _entries_about(ledger: Ledger, intents: list[Entry], bodies: bool) -> list[Entry]:
+    positions = [
+        position
+        for each in intents
+        for position in (each.position, f"!{each.seq}", undo_position(each.seq), debt_position(each.seq))
+    ]
+    entries = await ledger.at(positions, undone=True, bodies=bodies)
+    keys = {each.facts.get("key") for each in entries if each.kind == "intent"}
+    return entries + await ledger.about(*(event_topic(key) for key in keys if key), bodies=bodies)
+
+
+def _effect(intent: Entry, filed: dict[str | None, list[Entry]], inherited_from: str | None) -> Effect:
+    """`filed` has entries by position, and callbacks by topic."""
+
+    def history(call: Entry) -> CallHistory:
+        places = (call.position, f"!{call.seq}", event_topic(call.facts.get("key", "")))
+        return CallHistory.of(call, [entry for place in places for entry in filed[place]])
+
+    call, undoing = history(intent), {entry.kind: entry for entry in filed[undo_position(intent.seq)]}
+    return Effect(
+        call,
+        DebtHistory.of(filed[debt_position(intent.seq)], call),
+        history(undoing["intent"]) if "intent" in undoing else None,
+        undoing.get("not_undone"),
+        inherited_from,
+    )
+
+
+def doubt(intent: Entry, why: str) -> NewEntry:
+    """The request that asks a person whether a call happened."""
+    facts = requests.new_facts("in_doubt", tool=intent.facts["tool"], intent=intent.seq)
+    shown = {"arguments": intent.value.shown(), "key": intent.facts.get("key"), "why": why}
+    return replace(intent.follow("request", facts, shown), position=aftermath(intent))
+
+
+async def unasked_doubts(ledger: Ledger) -> list[NewEntry]:
+    """Requests for the calls that were begun, are not settled, and have no open request yet."""
+    unsettled = [effect for effect in await of_run(ledger) if effect.status == "in_doubt"]
+    if not unsettled:
+        return []
+    asked = {request.entry.facts.get("intent") for request in await requests.of_run(ledger, "open")}
+    why = "The run stopped while this call was under way."
+    return [doubt(e.intent, why) for e in unsettled if not e.inherited_from and e.intent.seq not in asked]

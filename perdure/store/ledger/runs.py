@@ -1,0 +1,243 @@
+"""Runs: finding them, and the entries that start, stop and resume them."""
+
+import secrets
+from dataclasses import dataclass, fields, replace
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+import asyncpg
+
+from perdure.errors import Conflict, NotFound
+from perdure.messages.positions import check_new_id
+from perdure.store.database import Connection, Database, Erased, StaleEpoch
+from perdure.store.ledger import Ledger, debts, effects, footing, requests
+from perdure.store.ledger.entries import RUN, Entry, NewEntry
+from perdure.values import Stored, capture
+
+_WAITING = """(status = 'running' AND (
+    EXISTS (SELECT FROM requests q WHERE q.run = r.uid AND q.status = 'open')
+    OR EXISTS (SELECT FROM waits w WHERE w.run = r.uid)))"""
+# The run waits for an undo that is in doubt or deferred, or a step of it waits. A request about a call
+# that was rolled back holds no step up, and neither does one about a failed undo.
+_SLEEPS = """(
+    EXISTS (SELECT FROM waits w WHERE w.run = r.uid AND (NOT r.cancelling OR position ~ '!undo:') OFFSET 0)
+    OR EXISTS (
+        SELECT FROM requests q WHERE q.run = r.uid AND q.status = 'open' AND q.kind <> 'undo_failed' AND (
+            SELECT position ^@ '!undo:' OR NOT r.cancelling AND (q.kind = 'conflict' OR position !~ '^![0-9]')
+            FROM ledger e WHERE e.run = q.run AND e.seq = q.seq) OFFSET 0))"""
+_SELECT = f"SELECT r.*, {_WAITING} AS waiting FROM runs r"
+
+
+@dataclass(frozen=True)
+class Run:
+    uid: UUID
+    tenant: str
+    number: int
+    id: str
+    pipeline: str
+    task_queue: str
+    key: bytes | None
+    status: str
+    waiting: bool
+    opened: bool
+    cancelling: bool
+    epoch: int
+    head: int
+    since: int
+    inherited: int
+    rehearsal: bool
+    turns: int
+    tokens: int
+    created_at: datetime
+    updated_at: datetime
+
+    @property
+    def ended(self) -> bool:
+        return self.status != "running"
+
+    def ledger(self, database: Database) -> Ledger:
+        if self.key is None:
+            raise Erased(f"The run {self.id!r} was erased.")
+        return Ledger(database, self.tenant, self.uid, self.key)
+
+
+def _run(row: asyncpg.Record) -> Run:
+    return Run(**{each.name: row[each.name] for each in fields(Run)})
+
+
+async def find(database: Database, tenant: str, run_id: str) -> Run:
+    async with database.session(tenant) as connection:
+        row = await connection.fetchrow(f"{_SELECT} WHERE tenant = $1 AND id = $2", tenant, run_id)
+    if row is None:
+        raise NotFound(f"There is no run {run_id!r}. `perdure runs` lists them.")
+    return _run(row)
+
+
+async def has_started(database: Database, tenant: str, run_id: str) -> bool:
+    async with database.session(tenant) as connection:
+        return bool(
+            await connection.fetchval("SELECT opened FROM runs WHERE tenant = $1 AND id = $2", tenant, run_id)
+        )
+
+
+async def by_uid(database: Database, tenant: str, uid: UUID) -> Run:
+    return await current(Ledger(database, tenant, uid, b""))
+
+
+async def current(ledger: Ledger) -> Run:
+    async with ledger.session() as connection:
+        row = await connection.fetchrow(
+            f"{_SELECT} WHERE tenant = $1 AND uid = $2", ledger.tenant, ledger.run
+        )
+    if row is None:
+        raise Erased("The database holds no record of this run.")
+    return _run(row)
+
+
+async def page(
+    database: Database, tenant: str, status: str | None, pipeline: str | None, before: int | None, limit: int
+) -> list[Run]:
+    """Newest first. `before` is the `number` of the last run on the previous page."""
+    async with database.session(tenant) as connection:
+        rows = await connection.fetch(
+            f"{_SELECT} WHERE tenant = $1 AND number < $4 AND ($3::text IS NULL OR pipeline = $3)"
+            f" AND ($2::text IS NULL OR $2 = CASE WHEN {_WAITING} THEN 'waiting' ELSE status END)"
+            " ORDER BY number DESC LIMIT $5",
+            *(tenant, status, pipeline, before or 2**63 - 1, limit),
+        )
+    return [_run(row) for row in rows]
+
+
+async def insert(
+    connection: Connection, tenant: str, run_id: str, pipeline: str, task_queue: str
+) -> Run | None:
+    """A new run with an empty ledger, or None if the id is taken. `connection` is in a transaction."""
+    await connection.execute("INSERT INTO tenants VALUES ($1) ON CONFLICT DO NOTHING", tenant)
+    row = await connection.fetchrow(
+        "INSERT INTO runs (tenant, id, pipeline, task_queue, key) VALUES ($1, $2, $3, $4, $5)"
+        " ON CONFLICT (tenant, id) DO NOTHING RETURNING *, false AS waiting",
+        *(tenant, run_id, pipeline, task_queue, secrets.token_bytes(32)),
+    )
+    if row is None:
+        return None
+    check_new_id(tenant, run_id)
+    return _run(row)
+
+
+async def create(
+    database: Database, tenant: str, run_id: str, pipeline: str, task_queue: str, given: Any
+) -> Run:
+    """The run of this id: a new one, or the one that the same pipeline and input started before."""
+    created = NewEntry("created", RUN, {"pipeline": pipeline, "task_queue": task_queue}, given)
+    async with database.transaction(tenant) as connection:
+        if run := await insert(connection, tenant, run_id, pipeline, task_queue):
+            await replace(run.ledger(database), connection=connection).append([created])
+            return run
+    run = await find(database, tenant, run_id)
+    if run.key is None:
+        raise Conflict(f"The run {run_id!r} was erased, and its id can't be used again.")
+    async with run.ledger(database).locked() as ledger:
+        run = await current(ledger)
+        # A start that was refused did nothing, so it does not use the id up. One that was cancelled does.
+        if run.status == "failed" and not run.opened:
+            await ledger.append([created])
+            return await current(ledger)
+        entries = await ledger.at([RUN, "!input"])
+    inputs = [e for e in entries if e.kind == "created"][-1:] + [e for e in entries if e.kind == "write"]
+    if run.pipeline != pipeline:
+        raise Conflict(f"The id {run_id!r} belongs to a run of {run.pipeline!r}. Choose another id.")
+    if not any(is_same_input(given, recorded) for recorded in inputs):
+        raise Conflict(f"The run {run_id!r} was started with other input. Choose another id.")
+    return run
+
+
+def is_same_input(given: Any, recorded: Entry) -> bool:
+    """One start may give a model, and its repeat the same input as JSON."""
+    value = given if isinstance(given, Stored) else Stored(given)
+    return value.same(recorded.value) or capture(value.whole()).same(capture(recorded.value.whole()))
+
+
+async def waits(ledger: Ledger) -> list[Entry]:
+    return await ledger.select("seq IN (SELECT seq FROM waits WHERE run = $1)")
+
+
+async def end(ledger: Ledger, status: str, outcome: dict[str, Any] | Stored, epoch: int | None) -> None:
+    """End the run. Doubts, conflicts and failed undos stay in the inbox; every other request is withdrawn.
+
+    Raises `StaleEpoch` if another ending was committed first, or if it would complete on an undone effect.
+    """
+    async with ledger.locked() as ledger:
+        run, ending = await current(ledger), debts.winding_down(await ledger.stream(RUN))
+        decided = "cancelled" if run.cancelling else ending.facts["status"] if ending else status
+        if status not in (decided, "cancelled"):
+            raise StaleEpoch(f"The run is to end as {decided}.")
+        if status == "completed" and await footing.obstacle(ledger, lock=True):
+            raise StaleEpoch("The run rests on an effect that is undone, or is to be.")
+        new_entries = await requests.withdrawals(ledger, f"the run {status}", keep=requests.LASTING)
+        new_entries += await effects.unasked_doubts(ledger)
+        await ledger.append([*new_entries, NewEntry("ended", RUN, {"status": status}, outcome)], epoch=epoch)
+
+
+async def resume(ledger: Ledger, by: str) -> bool:
+    """Let a failed run go on from where it stopped. False for one that is under way already."""
+    async with ledger.locked() as ledger:
+        run = await current(ledger)
+        if not run.ended:
+            return False
+        if run.status != "failed":
+            raise Conflict(f"The run {run.id!r} is {run.status}. Only a failed run can be retried.")
+        await footing.require_firm(ledger, "Roll the run back to before it.")
+        await ledger.append([NewEntry("resumed", RUN, payload={"by": by})])
+    return True
+
+
+async def cancel(ledger: Ledger, by: str, undo: bool) -> Run:
+    """From this entry on, the database refuses the run any new intent. Returns the run as it was before."""
+    async with ledger.locked() as ledger:
+        run = await current(ledger)
+        if run.status == "cancelled" and not undo:
+            return run
+        if run.ended and not undo and run.status != "failed":
+            raise Conflict(f"The run {run.id!r} is {run.status} already.")
+        await debts.adopt(ledger)
+        new_entries = await requests.withdrawals(ledger, "the run was cancelled", keep=requests.LASTING)
+        await ledger.append([*new_entries, NewEntry("cancel", RUN, debts.asking(undo), {"by": by})])
+        if undo:
+            await debts.owe(ledger, await effects.of_run(ledger))
+    return run
+
+
+async def stalled(database: Database, task_queue: str, policies: dict[str, str]) -> list[Run]:
+    """Runs that a deploy concerns: those waiting for other code, or for a decision under another policy."""
+    where = """uid IN (
+        SELECT run FROM waits WHERE tenant = $1 AND blocked
+        UNION
+        SELECT q.run FROM requests q JOIN ledger e USING (run, seq) JOIN runs o ON o.uid = q.run
+        WHERE q.tenant = $1 AND q.status = 'open' AND e.facts->>'policy' <> $3::jsonb->>o.pipeline)"""
+    return await _under_way(database, task_queue, where, policies)
+
+
+async def quiet(database: Database, task_queue: str, seconds: float) -> list[Run]:
+    """Runs that have been still for a while, though no step of theirs waits for anything."""
+    still = "asleep = false AND updated_at < now() - make_interval(secs => $3)"
+    # Marked, so that a run which waits is read once and not at every sweep.
+    mark = f"""UPDATE runs SET asleep = true WHERE uid = ANY(ARRAY(
+        SELECT uid FROM runs r WHERE tenant = $1 AND status = 'running' AND task_queue = $2
+            AND {still} AND {_SLEEPS}
+        LIMIT 10000 FOR NO KEY UPDATE SKIP LOCKED))"""
+    for tenant in await database.tenants():
+        async with database.session(tenant) as connection:
+            await connection.execute(mark, tenant, task_queue, seconds)
+    return await _under_way(database, task_queue, f"{still} AND NOT {_SLEEPS}", seconds)
+
+
+async def _under_way(database: Database, task_queue: str, where: str, argument: Any) -> list[Run]:
+    """Across all tenants, each of which must be visited in turn. `where` may use $1 (the tenant) and $3."""
+    query = f"""{_SELECT}
+        WHERE tenant = $1 AND status = 'running' AND task_queue = $2 AND key IS NOT NULL AND {where}"""
+    found: list[Run] = []
+    for tenant in await database.tenants():
+        async with database.session(tenant) as connection:
+            found += map(_run, await connection.fetch(query, tenant, task_queue, argument))
+    return found

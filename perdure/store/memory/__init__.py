@@ -1,0 +1,1 @@
+"""Memory records: keeping, searching, revising and erasing them."""

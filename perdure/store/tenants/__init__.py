@@ -1,0 +1,1 @@
+"""Tenants: their limits, secrets, quotas, OAuth consents and erasures."""

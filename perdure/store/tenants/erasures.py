@@ -1,0 +1,157 @@
+"""Erasures. PostgreSQL's part is one transaction, which also lists what is left to remove elsewhere."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from perdure.errors import NotFound
+from perdure.store.database import Connection, Database
+from perdure.store.memory import forgetting
+
+# A large tenant's rows take longer to delete than any other statement may run.
+_PATIENCE = 86_400.0
+
+
+@dataclass(frozen=True)
+class Task:
+    erasure: int
+    tenant: str
+    kind: str
+    name: str
+    host: str | None
+    whole_tenant: bool
+
+
+_TASKS = """SELECT erasure, t.tenant, kind, name, host, e.run IS NULL AS whole_tenant
+    FROM erasure_tasks t JOIN erasures e ON e.number = t.erasure"""
+
+
+async def begin_run(database: Database, connection: Connection, tenant: str, run: UUID) -> int:
+    """Inside the caller's transaction. Returns the erasure's number, the same every time."""
+    # Locked first, so that the run can write no memory behind the erasure's back.
+    await connection.execute("SELECT lock_run(uid) FROM runs WHERE uid = $1 AND key IS NOT NULL", run)
+    gone = await forgetting.of_run(database, connection, tenant, run)
+    number: int = await connection.fetchval("SELECT begin_erasure($1)", run, timeout=_PATIENCE)
+    await connection.execute(
+        "UPDATE erasures SET memories = memories + $2 WHERE number = $1", number, gone.records
+    )
+    for other in gone.runs:
+        caused = await begin_run(database, connection, tenant, other)
+        await connection.execute("UPDATE erasures SET cause = $2 WHERE number = $1", caused, number)
+    return number
+
+
+async def begin_tenant(database: Database, tenant: str) -> int:
+    async with database.session(tenant) as connection:
+        if not await connection.fetchval("SELECT true FROM tenants WHERE tenant = $1", tenant):
+            raise NotFound(f"There is no tenant {tenant!r}. `perdure tenant list` lists them.")
+        number: int = await connection.fetchval("SELECT begin_erasure(NULL)", timeout=_PATIENCE)
+    return number
+
+
+async def add_workflows(database: Database, tenant: str, number: int, workflow_ids: Collection[str]) -> None:
+    async with database.session(tenant) as connection:
+        await connection.execute(
+            "INSERT INTO erasure_tasks (erasure, tenant, kind, name)"
+            " SELECT $1, $2, 'workflow', unnest($3::text[]) ON CONFLICT DO NOTHING",
+            *(number, tenant, list(workflow_ids)),
+        )
+
+
+async def temporal_tasks(database: Database, tenant: str, number: int, limit: int) -> list[Task]:
+    """Asking for them also tells workers that someone is still carrying the erasure out."""
+    async with database.session(tenant) as connection:
+        await connection.execute("UPDATE erasures SET touched_at = now() WHERE number = $1", number)
+        rows = await connection.fetch(
+            f"{_TASKS} WHERE erasure = $1 AND kind = 'workflow' ORDER BY found, name LIMIT $2",
+            *(number, limit),
+        )
+    return [Task(**row) for row in rows]
+
+
+async def vm_tasks(database: Database, host: str, grace: float) -> list[Task]:
+    """What this host held, and what another has left for `grace` seconds. A store goes after its VMs."""
+    async with database.session("") as connection:
+        rows = await connection.fetch(
+            f"""{_TASKS} WHERE CASE kind
+                WHEN 'vm' THEN host IS NULL OR host = $1 OR since < now() - make_interval(secs => $2)
+                WHEN 'store' THEN NOT EXISTS (
+                    SELECT FROM erasure_tasks o WHERE o.tenant = t.tenant AND o.kind = 'vm') END
+            ORDER BY random() LIMIT 100""",
+            *(host, grace),
+        )
+    return [Task(**row) for row in rows]
+
+
+async def count_histories(database: Database, task: Task, found: int) -> None:
+    async with database.session(task.tenant) as connection:
+        await connection.execute(
+            "UPDATE erasure_tasks SET found = greatest(found, $4) WHERE (erasure, kind, name) = ($1, $2, $3)",
+            *(task.erasure, task.kind, task.name, found),
+        )
+
+
+async def finish_task(database: Database, task: Task, freed_bytes: int = 0) -> None:
+    async with database.session(task.tenant) as connection:
+        await connection.execute(
+            "SELECT finish_erasure_task($1, $2, $3, $4)", task.erasure, task.kind, task.name, freed_bytes
+        )
+
+
+async def finish(database: Database, tenant: str, number: int) -> None:
+    """Does nothing while a task is left."""
+    async with database.session(tenant) as connection:
+        await connection.execute("SELECT finish_erasure($1)", number, timeout=_PATIENCE)
+
+
+async def snapshots_of_forks(database: Database, tenant: str) -> set[str]:
+    """The snapshots that the tenant's remaining forks stand on, or could be rolled back to."""
+    async with database.session(tenant) as connection:
+        rows = await connection.fetch(
+            """SELECT DISTINCT facts->>'snapshot' AS snapshot FROM runs r JOIN ledger e ON e.run = r.uid
+            WHERE r.tenant = $1 AND inherited > 0 AND key IS NOT NULL
+                AND topic > 'vm:' AND topic < 'vm;' AND facts->>'snapshot' IS NOT NULL""",
+            tenant,
+        )
+    return {row["snapshot"] for row in rows}
+
+
+async def recent(database: Database, idle_seconds: float) -> list[dict[str, Any]]:
+    """Of all tenants, the erasures under way or just finished. Nobody is at work on an `abandoned` one."""
+    async with database.session("") as connection:
+        rows = await connection.fetch(
+            """SELECT number, tenant,
+                finished_at IS NULL AND touched_at < now() - make_interval(secs => $1) AS abandoned
+            FROM erasures WHERE finished_at IS NULL OR finished_at > now() - interval '1 minute'""",
+            idle_seconds,
+        )
+    return [dict(row) for row in rows]
+
+
+async def receipts(database: Database, tenant: str, after: int, limit: int) -> list[dict[str, Any]]:
+    async with database.session(tenant) as connection:
+        rows = await connection.fetch(
+            """SELECT e.number, e.tenant, r.id AS run, begun_at, finished_at, e.runs, memories, rows,
+                histories, vms, snapshot_bytes,
+                ARRAY(SELECT number FROM erasures c WHERE c.cause = e.number ORDER BY 1) AS caused,
+                (SELECT count(*) FROM erasure_tasks t
+                    WHERE erasure = e.number AND kind = 'workflow') AS workflows_left,
+                (SELECT count(*) FROM erasure_tasks t
+                    WHERE erasure = e.number AND kind IN ('vm', 'store')) AS vms_left,
+                (SELECT count(*) FROM runs o, LATERAL (
+                    SELECT DISTINCT ON (position) kind, seq FROM ledger
+                    WHERE run = o.uid AND position > '!debt:' AND position < '!debt;'
+                    ORDER BY position, seq DESC) AS latest
+                    WHERE o.tenant = $1 AND o.uid = coalesce(e.run, o.uid) AND o.key IS NULL
+                        AND latest.kind = 'owed' AND latest.seq > o.inherited) AS debts,
+                ARRAY(SELECT f.id FROM runs f
+                    WHERE f.tenant = $1 AND f.inherited > 0 AND f.key IS NOT NULL AND EXISTS (
+                        SELECT FROM ledger WHERE run = f.uid AND position = '!run' AND kind = 'fork'
+                            AND facts->>'parent' = e.run::text)
+                    ORDER BY f.number) AS forks
+            FROM erasures e LEFT JOIN runs r ON r.uid = e.run
+            WHERE e.tenant = $1 AND e.number > $2 ORDER BY e.number LIMIT $3""",
+            *(tenant, after, limit),
+        )
+    return [dict(row) for row in rows]
