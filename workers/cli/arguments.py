@@ -22,6 +22,15 @@ class Level(StrEnum):
     error = "error"
 
 
+class Format(StrEnum):
+    text = "text"
+    json = "json"
+
+
+LogFormat = Annotated[
+    Format,
+    typer.Option(envvar="PERDURE_LOG_FORMAT", case_sensitive=False, help="json: one object on each line."),
+]
 LogLevel = Annotated[
     Level, typer.Option(envvar="PERDURE_LOG_LEVEL", case_sensitive=False, help="How much to log.")
 ]

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from perdure.errors import InvalidInput, Unavailable
-from perdure.workers.cli.arguments import AsJson, Level, LogLevel, TaskQueue
+from perdure.workers.cli.arguments import AsJson, Format, Level, LogFormat, LogLevel, TaskQueue
 from perdure.workers.cli.running import load_settings, until_signalled
 from perdure.workers.cli.terminal import print_fields, print_json, say
 
@@ -32,6 +32,7 @@ def dev(
     no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave APP to `perdure worker`.")] = False,
     task_queue: TaskQueue = None,
     log_level: LogLevel = Level.warning,
+    log_format: LogFormat = Format.text,
 ) -> None:
     """Run Temporal, PostgreSQL, the API and the workers here.
 
@@ -46,6 +47,8 @@ def dev(
     settings = load_settings(task_queue)
     loaded = load_app(app) if app else None
     shell = dict(os.environ)
+    # For the processes that the stack starts.
+    os.environ["PERDURE_LOG_FORMAT"] = log_format
 
     async def serve() -> None:
         async with deployment(None if no_worker else loaded, settings) as running:
@@ -69,7 +72,7 @@ def dev(
             say(("Ready.", "bold green"), " Start a run with `perdure start`. Ctrl-C stops; runs are kept.")
             await running.supervise(say)
 
-    until_signalled(serve(), log_level)
+    until_signalled(serve(), log_level, log_format)
 
 
 @commands.command()

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 import typer
 
 from perdure.errors import SetupError
-from perdure.workers.cli.arguments import AppName, Level, LogLevel, TaskQueue
+from perdure.workers.cli.arguments import AppName, Format, Level, LogFormat, LogLevel, TaskQueue
 from perdure.workers.cli.running import load_settings, until_signalled
 from perdure.workers.cli.terminal import say
 
@@ -23,7 +23,11 @@ _TOUCH_SECONDS = 5
 
 @commands.command()
 def worker(
-    app: AppName, task_queue: TaskQueue = None, ready_file: ReadyFile = None, log_level: LogLevel = Level.info
+    app: AppName,
+    task_queue: TaskQueue = None,
+    ready_file: ReadyFile = None,
+    log_level: LogLevel = Level.info,
+    log_format: LogFormat = Format.text,
 ) -> None:
     """Serve an app's pipelines. SIGTERM drains it."""
     from perdure.definitions import load_app
@@ -38,11 +42,13 @@ def worker(
             names = ", ".join(loaded.pipelines)
             await _stay_ready(f"serving {names} on the task queue {settings.task_queue}", ready_file)
 
-    until_signalled(work(), log_level)
+    until_signalled(work(), log_level, log_format)
 
 
 @commands.command()
-def vmhost(ready_file: ReadyFile = None, log_level: LogLevel = Level.info) -> None:
+def vmhost(
+    ready_file: ReadyFile = None, log_level: LogLevel = Level.info, log_format: LogFormat = Format.text
+) -> None:
     """Run agents' VMs on this machine. SIGTERM drains it."""
     from perdure.workers.vm import vm_worker
 
@@ -52,7 +58,7 @@ def vmhost(ready_file: ReadyFile = None, log_level: LogLevel = Level.info) -> No
         async with vm_worker(settings):
             await _stay_ready(f"running VMs for the task queue {settings.vm_task_queue}", ready_file)
 
-    until_signalled(work(), log_level)
+    until_signalled(work(), log_level, log_format)
 
 
 @commands.command()
@@ -62,6 +68,7 @@ def serve(
     listener_fd: Annotated[int | None, typer.Option(hidden=True, help="The dev stack's socket.")] = None,
     task_queue: TaskQueue = None,
     log_level: LogLevel = Level.info,
+    log_format: LogFormat = Format.text,
 ) -> None:
     """Serve the HTTP API and the console, and send webhooks. SIGTERM drains it."""
     import asyncio
@@ -75,7 +82,7 @@ def serve(
             say(f"Ready: the API and the console are at {url}")
             await asyncio.Event().wait()
 
-    until_signalled(listen(), log_level)
+    until_signalled(listen(), log_level, log_format)
 
 
 async def _stay_ready(doing: str, ready_file: Path | None) -> None:

@@ -9,8 +9,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from perdure.errors import InvalidInput
-from perdure.workers.cli.arguments import PAGE
-from perdure.workers.cli.terminal import printable
+from perdure.workers.cli.arguments import PAGE, Format
 
 if TYPE_CHECKING:
     from perdure.client import Client
@@ -77,11 +76,16 @@ async def every_page(page: Callable[..., Awaitable[list[T]]], cursor: str) -> li
     return found
 
 
-def until_signalled(service: Coroutine[Any, Any, T], log_level: str = "warning") -> T | None:
+def until_signalled(
+    service: Coroutine[Any, Any, T], log_level: str = "warning", log_format: Format = Format.text
+) -> T | None:
     """Run `service`. The first SIGTERM, SIGINT or SIGHUP cancels it, so that it drains; a second ends it."""
     import asyncio
 
-    _log_to_stderr(log_level)
+    from perdure.logs import logger
+    from perdure.workers.cli.log_output import log_to_stderr
+
+    log_to_stderr(log_level, log_format)
 
     async def supervised() -> T | None:
         task = asyncio.ensure_future(service)
@@ -90,7 +94,10 @@ def until_signalled(service: Coroutine[Any, Any, T], log_level: str = "warning")
             if task.cancelling():
                 os._exit(128 + number)
             task.cancel()
-            print("Stopping. Press Ctrl-C again to stop at once.", file=sys.stderr)
+            if log_format is Format.json:
+                logger.info("Stopping on %s.", signal.Signals(number).name)
+            else:
+                print("Stopping. Press Ctrl-C again to stop at once.", file=sys.stderr)
 
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             # Under nohup, a hangup is meant to be ignored.
@@ -100,16 +107,3 @@ def until_signalled(service: Coroutine[Any, Any, T], log_level: str = "warning")
         return None if task.cancelled() else task.result()
 
     return asyncio.run(supervised())
-
-
-def _log_to_stderr(level: str) -> None:
-    import logging
-
-    class Printable(logging.Formatter):
-        def format(self, record: logging.LogRecord) -> str:
-            return printable(super().format(record))
-
-    handler = logging.StreamHandler()
-    handler.setFormatter(Printable("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    logging.getLogger("perdure").setLevel(level.upper())
