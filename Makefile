@@ -5,7 +5,7 @@ FAST := tests/unit tests/properties/test_stored_values.py tests/docs/test_refere
 	$(patsubst %,tests/integration/test_%.py,held_approvals corrections decisions rollback pipeline \
 	tool_forms database_rules released_storage replay)
 
-.PHONY: help setup system-packages demo test test-fast test-live test-firecracker chaos model bench lint format
+.PHONY: help setup system-packages demo test test-fast test-live test-firecracker chaos model bench docs lint format
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -37,6 +37,9 @@ model: .venv/.installed ## Check the protocol of effects and undos with Spin; AR
 
 bench: .venv-bench/.installed ## Measure Perdure beside LangGraph, DBOS and Temporal's plugin; ARGS go to the runner
 	@.venv-bench/bin/python -m benchmarks.peers $(ARGS)
+
+docs: .venv/.installed ## Generate docs/python-api.md from the code
+	$(BIN)/python scripts/python_api.py
 
 lint: .venv/.installed ## Check style, types and the direction of imports
 	$(BIN)/ruff check
