@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
+from platformdirs.unix import Unix
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -33,12 +34,22 @@ def naming_variable(prefix: str = "PERDURE_") -> Iterator[None]:
         raise SetupError(f"{prefix}{str(problem['loc'][0]).upper()}: {problem['msg']}.") from None
 
 
-def _user_folder(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable) or Path.home() / default) / "perdure"
+# The XDG folders on macOS too, and not ~/Library: that is where every release has stored its data.
+_USER_FOLDERS = Unix("perdure")
+
+
+def _relative_xdg_folder(variable: str) -> Path | None:
+    """platformdirs ignores a relative path in an XDG variable, but released versions stored data there."""
+    folder = os.environ.get(variable)
+    return Path(folder, "perdure") if folder and not os.path.isabs(folder) else None
 
 
 def _default_home() -> Path:
-    return _user_folder("XDG_DATA_HOME", ".local/share")
+    return _relative_xdg_folder("XDG_DATA_HOME") or _USER_FOLDERS.user_data_path
+
+
+def _default_cache() -> Path:
+    return _relative_xdg_folder("XDG_CACHE_HOME") or _USER_FOLDERS.user_cache_path
 
 
 class Settings(BaseSettings):
@@ -47,7 +58,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="PERDURE_", env_ignore_empty=True, populate_by_name=True)
 
     home: Folder = Field(default_factory=_default_home)
-    cache: Folder = Field(default_factory=lambda: _user_folder("XDG_CACHE_HOME", ".cache"))
+    cache: Folder = Field(default_factory=_default_cache)
     temporal_address: str | None = Field(default=None, validation_alias="TEMPORAL_ADDRESS")
     temporal_ui_url: str | None = None
     database_url: str | None = Field(default=None, repr=False)

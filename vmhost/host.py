@@ -6,12 +6,13 @@ host holds that disagrees is discarded.
 
 import contextlib
 import fcntl
-import os
 import secrets
 import time
 from collections.abc import Callable
 from types import TracebackType
 from typing import Self
+
+import psutil
 
 from perdure.errors import SetupError
 from perdure.vmhost.egress import Egress
@@ -57,7 +58,7 @@ class VmHost:
         self.store = SnapshotStore(
             config.store_url or str(config.folder / "store"), keys, config.store_options
         )
-        half_of_memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**21
+        half_of_memory = psutil.virtual_memory().total // 2**21
         memory = Memory(config.memory_mib or half_of_memory, lambda: self._fleet.evict())
         self.templates = Templates(config, Cache(config.cache, self.store.objects), memory)
         services = Services(config, self.store, self.templates, memory, leases or LocalLeases(), keys, egress)

@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import tracemalloc
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 
 from perdure.vmhost import ReadFile, Shell, VmLost, instance
 from perdure.vmhost.drivers.base import Vmm
-from perdure.vmhost.drivers.process import CONSOLE_BYTES, PID_FILE, Process, kill_orphan
+from perdure.vmhost.drivers.process import CONSOLE_BYTES, PID_FILE, Process, boot_id, kill_orphan
 from perdure.vmhost.guest import frames
 from perdure.vmhost.instance import Instance
 
@@ -124,3 +125,12 @@ async def test_an_orphan_is_killed_but_not_a_process_that_got_its_pid(tmp_path):
     kill_orphan(tmp_path)
     await asyncio.wait_for(orphan.wait(), 60)
     assert (stranger.exit_code, orphan.exit_code) == (-signal.SIGTERM, -signal.SIGKILL)
+
+
+async def test_the_pid_file_is_as_released_versions_wrote_it(tmp_path):
+    process = await Process.spawn(["sleep", "600"], tmp_path)
+    try:
+        ticks = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[19]
+        assert (tmp_path / PID_FILE).read_text() == f"{process.pid} {boot_id()}/{ticks}"
+    finally:
+        await process.kill()

@@ -7,6 +7,8 @@ import signal
 from collections.abc import Sequence
 from pathlib import Path
 
+import psutil
+
 CONSOLE_BYTES = 256 * 1024
 PID_FILE = "pid"
 
@@ -38,7 +40,7 @@ class Process:
         )
         process = cls(child, folder)
         # On a full disk the lifeline still holds.
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, psutil.NoSuchProcess):
             (folder / PID_FILE).write_text(f"{child.pid} {_birth(child.pid)}")
         return process
 
@@ -79,7 +81,7 @@ class Process:
 
 def kill_orphan(folder: Path) -> None:
     """End the VMM that an earlier worker left in `folder`, if that very process still runs."""
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError, ValueError):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError, psutil.NoSuchProcess, ValueError):
         pid, birth = (folder / PID_FILE).read_text().split()
         if birth == _birth(int(pid)):
             os.killpg(int(pid), signal.SIGKILL)
@@ -87,10 +89,13 @@ def kill_orphan(folder: Path) -> None:
 
 
 def boot_id() -> str:
+    """Return the kernel's random id for this boot. psutil has only the boot time, which is not stable."""
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
 def _birth(pid: int) -> str:
-    """Tell a process from a later one that was given its pid."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return f"{boot_id()}/{fields[19]}"
+    """Return the boot and the clock tick at which a process started. A later one with its pid has others."""
+    # Counted from the boot, because psutil's own times move whenever the system's clock is set.
+    booted = psutil.boot_time()
+    ticks = round((psutil.Process(pid).create_time() - booted) * os.sysconf("SC_CLK_TCK"))
+    return f"{boot_id()}/{ticks}"

@@ -4,6 +4,7 @@ import ssl
 import tempfile
 from datetime import UTC, datetime
 
+from cachetools import LRUCache
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -12,6 +13,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from perdure.vmhost.egress.rules import as_address
 
+_CACHED_HOSTS = 256
 _PEM = serialization.Encoding.PEM
 _CA_NAME = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "Perdure egress")])
 _SERVER_NAME = x509.Name([x509.NameAttribute(NameOID.ORGANIZATION_NAME, "Perdure egress proxy")])
@@ -39,7 +41,7 @@ class Authority:
         # 31 bytes are always below the curve's order.
         derived = HKDF(hashes.SHA256(), 31, salt=None, info=b"perdure egress ca 1").derive(seed)
         self._key = ec.derive_private_key(int.from_bytes(derived) + 1, ec.SECP256R1())
-        self._contexts: dict[str, ssl.SSLContext] = {}
+        self._contexts: LRUCache[str, ssl.SSLContext] = LRUCache(_CACHED_HOSTS)
         certificate = (
             self._draft(_CA_NAME, self._key)
             .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)

@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import zstandard
+from cachetools import LRUCache
 
 from perdure.errors import InvalidInput
 from perdure.vmhost.errors import SnapshotDamaged
@@ -29,6 +30,7 @@ from perdure.vmhost.snapshots.seal import Seal
 from perdure.vmhost.threads import in_thread
 
 _SHARED = "shared"
+_CACHED_MANIFESTS = 256
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Cache:
         self.folder = folder
         self._local = Objects(str(folder / "objects"))
         self._store = store
-        self._bundles: dict[str, Bundle] = {}
+        self._bundles: LRUCache[str, Bundle] = LRUCache(_CACHED_MANIFESTS)
 
     async def obtain(self, kind: str, recipe: str, build: Callable[[Path], Awaitable[Built]]) -> Bundle:
         """Find a recipe's bundle here or in the store, or else build it, once for all processes."""

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from blake3 import blake3
+from cachetools import LRUCache
 
 from perdure.errors import SetupError
 from perdure.vmhost import programs
@@ -35,6 +36,7 @@ _PRELOAD = (
     " && cat /usr/bin/{cat,ls,head,sleep,mkdir,rm,grep,sed} >/dev/null"
 )
 _SETUP_SECONDS = 3600
+_CACHED_SPECS = 1024
 _STAGES = (
     "Downloading Debian packages",
     "Installing Python packages",
@@ -70,7 +72,7 @@ class Templates:
         self._cache = cache
         self._memory = memory
         self._chosen: tuple[Driver, Identity] | None = None
-        self._prepared: dict[Spec, str] = {}
+        self._prepared: LRUCache[Spec, str] = LRUCache(_CACHED_SPECS)
 
     async def prepare(self, spec: Spec, progress: Callable[[Progress], None] | None = None) -> Template:
         spec = spec.model_copy(update={"allow": ()})

@@ -11,6 +11,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from perdure.errors import SetupError
 
 PERDURE = (sys.executable, "-m", "perdure.workers.cli")
@@ -166,22 +168,12 @@ class Process:
 
 
 def process_tree(root: int) -> list[int]:
-    """A pid and the pids of all its descendants, parents first."""
-    parents = _parents()
-    tree = [root]
-    for pid in tree:
-        tree.extend(child for child, parent in parents.items() if parent == pid)
-    return tree
-
-
-def _parents() -> dict[int, int]:
-    # Without /proc (macOS) this finds nothing, and the tether still ends the process group.
-    parents = {}
-    for status in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError, IndexError):
-            after_name = (status / "stat").read_bytes().rpartition(b")")[2]
-            parents[int(status.name)] = int(after_name.split()[1])
-    return parents
+    """Return a pid and the pids of all its descendants, parents first."""
+    try:
+        return [root, *(child.pid for child in psutil.Process(root).children(recursive=True))]
+    except psutil.Error:
+        # It has ended, or the system hides processes from us. Its process group is still killed.
+        return [root]
 
 
 def _signal_all(pids: list[int], number: signal.Signals) -> None:
