@@ -139,11 +139,14 @@ async def test_lists_come_in_pages(harness, us):
 async def test_a_stream_follows_a_run_and_resumes(harness, us):
     http = await us.http("viewer")
     assert code(await http.get("/v1/runs/followed/stream")) == (404, "not_found")
+    assert code(await http.get("/v1/runs/followed/stream?after=-1")) == (422, "invalid_input")
     async with harness.serve(gated):
         run = await us.client.start(gated, INVOICE, id="followed")
         events = []
         async with http.stream("GET", "/v1/runs/followed/stream") as response:
             assert response.headers["content-type"].startswith("text/event-stream")
+            assert response.headers["cache-control"] == "no-store"
+            assert response.headers["x-accel-buffering"] == "no"
             async for event in read_events(response):
                 events.append(event)
                 # The run can end only if this entry was sent while it was under way.
