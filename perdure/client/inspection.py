@@ -98,7 +98,7 @@ class RunReader:
 
     async def _stalls(self, run: runs.Run) -> list[str]:
         try:
-            async with reaching(await self._link.temporal(), patience=2):
+            async with reaching(await self._link.temporal(), timeout=2):
                 found = await (await self._link.handle(run)).describe()
         except PerdureError as error:
             return [str(error)]

@@ -1,10 +1,13 @@
-"""The connection to Temporal, and its errors in Perdure's terms."""
+"""Connects to Temporal, and turns its errors into Perdure's."""
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
+from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
@@ -12,11 +15,18 @@ from temporalio.service import RPCError, RPCStatusCode
 from perdure.errors import SetupError, Unavailable
 from perdure.settings import Settings
 
-_PATIENCE = 15
+_TIMEOUT_SECONDS = 15
+# Trying again won't help with these. NOT_FOUND is among them only for a missing namespace.
+_REFUSALS = (
+    RPCStatusCode.NOT_FOUND,
+    RPCStatusCode.PERMISSION_DENIED,
+    RPCStatusCode.UNAUTHENTICATED,
+    RPCStatusCode.INVALID_ARGUMENT,
+)
 
 
 async def connect_temporal(settings: Settings, **options: Any) -> Client:
-    """Namespace, TLS and API key come from Temporal's usual variables and profile file."""
+    """Connect to Temporal. Namespace, TLS and API key come from its usual variables and profile file."""
     try:
         config: dict[str, Any] = dict(ClientConfig.load_client_connect_config())
     except Exception as error:
@@ -25,28 +35,51 @@ async def connect_temporal(settings: Settings, **options: Any) -> Client:
         settings.temporal_address or config.get("target_host") or "localhost:7233"
     )
     try:
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             return await Client.connect(**config, **options)
     except ValueError as error:
         raise SetupError(f"TEMPORAL_ADDRESS {address!r} is malformed: {error}") from None
-    except (RuntimeError, TimeoutError) as error:
-        cause = "connection refused" if "refused" in str(error).lower() else str(error) or "no answer in time"
-        raise Unavailable(f"Can't reach Temporal at {address}: {cause}.") from None
+    except TimeoutError:
+        cause = "no answer in time"
+    except RuntimeError as error:
+        cause = "connection refused" if await asyncio.to_thread(_refuses_connections, address) else str(error)
+    raise Unavailable(f"Can't reach Temporal at {address}: {cause}.")
+
+
+def _refuses_connections(address: str) -> bool:
+    """Say whether nothing listens at `address`, which is the usual reason for a failure to connect.
+
+    The SDK reports every such failure as a RuntimeError that holds only a dump of its Rust error, so this
+    asks the operating system.
+    """
+    try:
+        parts = urlsplit(f"//{address}")
+        if parts.hostname and parts.port:
+            socket.create_connection((parts.hostname, parts.port), timeout=1).close()
+    except (OSError, ValueError) as error:
+        return isinstance(error, ConnectionRefusedError)
+    return False
 
 
 @asynccontextmanager
-async def reaching(client: Client, patience: float = _PATIENCE) -> AsyncIterator[None]:
-    """Bounds a call. "Not found" is left to the caller, who knows what was looked for."""
+async def reaching(client: Client, timeout: float = _TIMEOUT_SECONDS) -> AsyncIterator[None]:
+    """Limit the time of the calls to Temporal in the block, and raise Perdure's errors for theirs.
+
+    The RPCError for a missing workflow passes through, since only the caller knows what that means.
+    """
     address = client.service_client.config.target_host
     try:
-        async with asyncio.timeout(patience):
+        async with asyncio.timeout(timeout):
             yield
     except TimeoutError:
         raise Unavailable(f"Can't reach Temporal at {address}: no answer in time.") from None
     except RPCError as error:
-        if error.status == RPCStatusCode.NOT_FOUND and "amespace" not in error.message:
+        if error.status == RPCStatusCode.NOT_FOUND and not _namespace_is_missing(error):
             raise
-        refused = (RPCStatusCode.NOT_FOUND, RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAUTHENTICATED)
-        if error.status in (*refused, RPCStatusCode.INVALID_ARGUMENT):
+        if error.status in _REFUSALS:
             raise SetupError(f"Temporal at {address} refuses the call: {error.message}") from None
         raise Unavailable(f"Can't reach Temporal at {address}: {error.message}") from None
+
+
+def _namespace_is_missing(error: RPCError) -> bool:
+    return any(detail.Is(NamespaceNotFoundFailure.DESCRIPTOR) for detail in error.grpc_status.details)
