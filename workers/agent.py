@@ -4,8 +4,6 @@ import contextlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from temporalio.api.enums.v1 import IndexedValueType
-from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 from temporalio.worker import Worker
@@ -15,13 +13,14 @@ from perdure.activities.core.runtime import Runtime
 from perdure.activities.residents import activities
 from perdure.client.temporal import reaching
 from perdure.definitions import App
-from perdure.messages.calls import STATUS_ATTRIBUTE, TENANT_ATTRIBUTE
+from perdure.errors import PerdureError
+from perdure.logs import logger
 from perdure.messages.positions import workflow_id
 from perdure.messages.signals import WAKE
 from perdure.settings import Settings
 from perdure.store import catalog
 from perdure.store.ledger import runs
-from perdure.workers import janitor, watchdog
+from perdure.workers import janitor, search_attributes, watchdog
 from perdure.workers.governing import govern
 from perdure.workers.hosting import connected, worker_options
 from perdure.workflows.debts import DebtWorkflow
@@ -76,14 +75,16 @@ async def announce(runtime: Runtime) -> None:
 
 
 async def _searchable(temporal: Client) -> bool:
-    """Whether the namespace has Perdure's search attributes. If not, they are added for the next start."""
+    """Say whether runs can set Perdure's search attributes. If not, try to add them for the next start.
+
+    `perdure migrate` adds them too, but it may have run where Temporal can't be reached.
+    """
+    if await search_attributes.are_usable(temporal):
+        return True
     try:
-        await temporal.count_workflows(f"{STATUS_ATTRIBUTE} = 'none' AND {TENANT_ATTRIBUTE} = 'none'")
-    except RPCError:
-        keyword = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
-        wanted = {STATUS_ATTRIBUTE: keyword, TENANT_ATTRIBUTE: keyword}
-        with contextlib.suppress(RPCError):
-            request = AddSearchAttributesRequest(namespace=temporal.namespace, search_attributes=wanted)
-            await temporal.operator_service.add_search_attributes(request)
-        return False
-    return True
+        await search_attributes.add_missing(temporal)
+    except PerdureError as error:
+        logger.warning("Search attributes were not added: %s %s", error, search_attributes.HOW_TO_ADD)
+    else:
+        logger.info("This worker will set Perdure's search attributes from its next start.")
+    return False

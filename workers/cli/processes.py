@@ -2,15 +2,18 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import unquote, urlsplit
 
 import typer
 
-from perdure.errors import SetupError
+from perdure.errors import PerdureError, SetupError
 from perdure.workers.cli.arguments import AppName, Format, Level, LogFormat, LogLevel, TaskQueue
-from perdure.workers.cli.running import load_settings, until_signalled
-from perdure.workers.cli.terminal import say
+from perdure.workers.cli.running import load_settings, silence_temporal_core, until_signalled
+from perdure.workers.cli.terminal import note, say
+
+if TYPE_CHECKING:
+    from perdure.settings import Settings
 
 commands = typer.Typer()
 
@@ -19,6 +22,8 @@ ReadyFile = Annotated[
     typer.Option(metavar="FILE", help="For health checks: touched every 5 seconds while the process serves."),
 ]
 _TOUCH_SECONDS = 5
+# `migrate` often runs where Temporal can't be reached, and a deploy waits for it.
+_TEMPORAL_SECONDS = 5
 
 
 @commands.command()
@@ -117,7 +122,8 @@ def migrate(
 ) -> None:
     """Bring the database to this release's schema.
 
-    Also grants what workers need to the role named in PERDURE_DATABASE_URL.
+    Also grants what workers need to the role named in PERDURE_DATABASE_URL, and registers Perdure's search
+    attributes with Temporal. If Temporal is away or refuses, it says what to do, and still exits 0.
     """
     import asyncio
 
@@ -125,7 +131,8 @@ def migrate(
 
     if not url:
         raise SetupError("Give the URL of the database's owner, by --url or PERDURE_MIGRATE_URL.")
-    worker_role = _user(load_settings().require_database_url(), "PERDURE_DATABASE_URL")
+    settings = load_settings()
+    worker_role = _user(settings.require_database_url(), "PERDURE_DATABASE_URL")
     if _user(url, "The owner's URL") == worker_role:
         raise SetupError(
             f"Both URLs connect as {worker_role!r}. Workers need a role of their own that owns no table: "
@@ -134,6 +141,27 @@ def migrate(
     applied = asyncio.run(store.migrate(url, grant_to=worker_role))
     say(f"Applied migrations: {', '.join(map(str, applied))}." if applied else "The schema is up to date.")
     say(f"The role {worker_role} can serve as a worker.")
+    asyncio.run(_register_search_attributes(settings))
+
+
+async def _register_search_attributes(settings: "Settings") -> None:
+    import asyncio
+
+    from perdure.client.temporal import connect_temporal
+    from perdure.workers import search_attributes
+
+    silence_temporal_core()
+    try:
+        async with asyncio.timeout(_TEMPORAL_SECONDS):
+            temporal = await connect_temporal(settings)
+            usable = await search_attributes.are_usable(temporal)
+            added = [] if usable else await search_attributes.add_missing(temporal)
+    except (PerdureError, TimeoutError) as error:
+        note(f"Search attributes were not registered: {str(error) or 'Temporal did not answer in time.'}")
+        note(search_attributes.HOW_TO_ADD)
+        return
+    place = f"Temporal's namespace {temporal.namespace} at {temporal.service_client.config.target_host}"
+    say(f"Added {' and '.join(added)} to {place}." if added else f"{place} has Perdure's search attributes.")
 
 
 def _user(url: str, label: str) -> str:

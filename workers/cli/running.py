@@ -29,15 +29,22 @@ def load_settings(task_queue: str | None = None) -> Settings:
     return Settings.load()
 
 
+def silence_temporal_core() -> None:
+    """Stop the SDK's Rust core from logging to standard output, where it would corrupt --json.
+
+    Its errors are raised anyway.
+    """
+    from temporalio.runtime import Runtime, TelemetryConfig
+
+    Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)), error_if_already_set=False)
+
+
 def with_client(work: Callable[[Client], Awaitable[T]], tenant: str, task_queue: str | None = None) -> T:
     import asyncio
 
-    from temporalio.runtime import Runtime, TelemetryConfig
-
     from perdure.client import connect
 
-    # Temporal's core logs to standard output, where it would corrupt --json. Errors are raised anyway.
-    Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)), error_if_already_set=False)
+    silence_temporal_core()
 
     async def connected() -> T:
         client = await connect(settings=load_settings(task_queue), tenant=tenant)

@@ -5,10 +5,9 @@ import os
 from pathlib import Path
 
 from perdure.errors import SetupError, Unavailable
+from perdure.messages.calls import STATUS_ATTRIBUTE, TENANT_ATTRIBUTE
 from perdure.workers.devstack import claims
 from perdure.workers.devstack.process import Process
-
-SEARCH_ATTRIBUTES = ("PerdureStatus", "PerdureTenant")
 
 _DYNAMIC_CONFIG = (
     "system.enableActivityEagerExecution=true",
@@ -61,7 +60,7 @@ class Temporal(Process):
         command += ["--db-filename", self.data / "temporal.db", "--sqlite-pragma", "journal_mode=WAL"]
         for setting in _DYNAMIC_CONFIG:
             command += ["--dynamic-config-value", setting]
-        for attribute in SEARCH_ATTRIBUTES:
+        for attribute in (STATUS_ATTRIBUTE, TENANT_ATTRIBUTE):
             command += ["--search-attribute", f"{attribute}=Keyword"]
         return command
 
