@@ -3,10 +3,14 @@
 import contextlib
 import getpass
 import uuid
-from collections.abc import Collection
-from typing import Any, Self
+from collections.abc import Collection, Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any, Self, TypeVar, overload
 
-from pydantic import ValidationError
+from pydantic import AnyUrl, RootModel, SecretStr, ValidationError
 from temporalio.client import Client as Temporal
 
 from perdure.client import auditing, checking, describing
@@ -19,6 +23,7 @@ from perdure.client.records import Request, RunSummary, Sent, Vm
 from perdure.client.run import RunHandle
 from perdure.definitions import Pipeline
 from perdure.definitions.options import is_name
+from perdure.definitions.pipeline import PipelineAccepting, ResultT
 from perdure.errors import Forbidden, InvalidInput, NotFound, Unavailable
 from perdure.messages.positions import DEFAULT_TENANT, check_tenant, workflow_id
 from perdure.messages.signals import RELOAD, WAKE, Decision, Verdict
@@ -31,6 +36,26 @@ from perdure.values import Stored, problems
 
 STATUSES = ("running", "waiting", "completed", "rejected", "failed", "cancelled")
 DECISION_WAIT = 10.0
+
+InputT = TypeVar("InputT")
+# For a `Literal` input type. Pyright widens a literal argument to `str` or `int`, which would not fit it.
+TextOrInt = TypeVar("TextOrInt", str, int)
+# An input may be given as its JSON. For these types that is a list, or text or a number, and not a dict.
+ListInJson = list[Any] | tuple[Any, ...] | set[Any] | frozenset[Any] | RootModel[Any] | None
+ScalarInJson = (
+    uuid.UUID
+    | date
+    | time
+    | timedelta
+    | Decimal
+    | Enum
+    | PurePath
+    | bytes
+    | AnyUrl
+    | SecretStr
+    | RootModel[Any]
+    | None
+)
 
 
 async def connect(
@@ -84,8 +109,37 @@ class Client(Governance):
         """The pipelines served on the task queue, each with its plan and its partitions' JSON Schemas."""
         return await self._link.pipelines(self.task_queue)
 
-    async def start(self, pipeline: Pipeline | str, input: Any = None, *, id: str | None = None) -> RunHandle:
-        """Start a run. The same id with the same input gives the same run; with other input, `Conflict`."""
+    @overload
+    async def start(
+        self,
+        pipeline: PipelineAccepting[InputT, ResultT],
+        input: InputT | Mapping[str, Any] = ...,
+        *,
+        id: str | None = None,
+    ) -> RunHandle[ResultT]: ...
+    @overload
+    async def start(
+        self,
+        pipeline: Pipeline[ListInJson, ResultT],
+        input: list[Any] | tuple[Any, ...],
+        *,
+        id: str | None = None,
+    ) -> RunHandle[ResultT]: ...
+    @overload
+    async def start(
+        self, pipeline: Pipeline[ScalarInJson, ResultT], input: str | float, *, id: str | None = None
+    ) -> RunHandle[ResultT]: ...
+    @overload
+    async def start(
+        self, pipeline: Pipeline[TextOrInt, ResultT], input: TextOrInt, *, id: str | None = None
+    ) -> RunHandle[ResultT]: ...
+    @overload
+    async def start(self, pipeline: str, input: Any = None, *, id: str | None = None) -> RunHandle[Any]: ...
+    async def start(self, pipeline: Any, input: Any = None, *, id: str | None = None) -> RunHandle:
+        """Start a run. The same id with the same input gives the same run; with other input, `Conflict`.
+
+        `pipeline` is a `Pipeline` or its name. `input` is a value of its input type, or that value's JSON.
+        """
         name = pipeline if isinstance(pipeline, str) else pipeline.name
         run_id = f"{name}-{uuid.uuid4().hex[:12]}" if id is None else id
         workflow_id(self.tenant, run_id)
@@ -124,7 +178,7 @@ class Client(Governance):
                 f"There is no pipeline {name[:100]!r} on the task queue {self.task_queue!r}. It has: {known}."
             )
 
-    def run(self, id: str, pipeline: Pipeline | None = None) -> RunHandle:
+    def run(self, id: str, pipeline: Pipeline[Any, ResultT] | None = None) -> RunHandle[ResultT]:
         """A handle on an existing run. Given its `pipeline`, `result()` is typed."""
         workflow_id(self.tenant, id)
         return RunHandle(self._link, self.tenant, id, pipeline)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import getpass
-from typing import Any, Literal
+from typing import Any, Generic, Literal
 
 from pydantic import ValidationError
 from temporalio.client import WorkflowFailureError
@@ -15,6 +15,7 @@ from perdure.client.link import new_nonce, require_open
 from perdure.client.records import ConstraintRecord, Effect, Sent
 from perdure.client.temporal import reaching
 from perdure.context import registry
+from perdure.definitions.pipeline import ResultT
 from perdure.errors import Conflict, InvalidInput, NotFound, RunFailed, Unavailable
 from perdure.messages.positions import split_path, workflow_id
 from perdure.messages.signals import CANCELLED_IN, RELOAD, WAKE, Event
@@ -31,10 +32,10 @@ def _event_body(name: str, value: Stored, id: str | None, nonce: str) -> dict[st
         raise InvalidInput(f"The event is malformed: {problems(error)}.") from None
 
 
-class RunHandle(RunReader):
+class RunHandle(RunReader, Generic[ResultT]):
     """`by` defaults to the name of the user who runs the process."""
 
-    async def result(self, timeout: float | None = None) -> Any:
+    async def result(self, timeout: float | None = None) -> ResultT:
         """Wait for the end. Raises `RunFailed` unless it completed, and `TimeoutError` past `timeout`."""
         async with asyncio.timeout(timeout):
             run = await self._wait()
@@ -43,7 +44,10 @@ class RunHandle(RunReader):
             raise RunFailed(self._error_text(ended), run.status)
         output = self._pipeline and self._pipeline.plan.output
         value = ended.value_in("result")
-        return self._pipeline.contracts[output].restore(value) if self._pipeline and output else value.data
+        result: ResultT = (
+            self._pipeline.contracts[output].restore(value) if self._pipeline and output else value.data
+        )
+        return result
 
     async def _wait(self) -> runs.Run:
         run, outages = await self._run(), 0
@@ -153,7 +157,7 @@ class RunHandle(RunReader):
         values: dict[str, Any] | None = None,
         effects: bool = False,
         by: str | None = None,
-    ) -> "RunHandle":
+    ) -> "RunHandle[ResultT]":
         """Start a new run from this one's past, with `values` as corrected partitions.
 
         `at` is as for `rollback`; by default, where the last corrected partition was written. Unless

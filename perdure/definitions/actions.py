@@ -2,7 +2,20 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypedDict, Unpack, get_args, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Self,
+    TypedDict,
+    Unpack,
+    get_args,
+    overload,
+)
+
+from typing_extensions import TypeVar
 
 from perdure.definitions.arguments import arguments_contract
 from perdure.definitions.functions import Function
@@ -18,6 +31,13 @@ Target = Callable[..., Any]
 DEFAULT_TIMEOUT = 300.0
 DEFAULT_RETRIES = 3
 
+P = ParamSpec("P")
+R = TypeVar("R")
+Instance = TypeVar("Instance")
+# The type of the decorated function. The classes are generic in this, and not in `P` and `R`, because
+# mypy would then infer `list[object]` for a list of tools whose parameters differ.
+FunctionT = TypeVar("FunctionT", covariant=True, default=Any)
+
 
 class Options(TypedDict, total=False):
     name: str
@@ -32,7 +52,7 @@ class Options(TypedDict, total=False):
     counts: Target | None
 
 
-class _Decorated:
+class _Decorated(Generic[FunctionT]):
     """Still callable as the plain function, for unit tests."""
 
     __name__: str
@@ -45,14 +65,15 @@ class _Decorated:
         self.label = self.function.owner = f"The {kind} {self.name!r}"
         self.description = self.__doc__ = self.function.description
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.function.target(*args, **kwargs)
+    def __call__(self: "_Decorated[Callable[P, R]]", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        result: R = self.function.target(*args, **kwargs)
+        return result
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__.lower()} {self.name}>"
 
 
-class Action(_Decorated):
+class Action(_Decorated[FunctionT]):
     """A function that runs under an intent and a completion."""
 
     def __init__(self, target: Target, effect: Effect | None, options: Options, kind: str) -> None:
@@ -154,7 +175,7 @@ def unwrapped(given: Any) -> Any:
     return given
 
 
-class Tool(Action):
+class Tool(Action[FunctionT]):
     """A function that a model may call."""
 
     def __init__(self, target: Target, effect: Effect | None, options: Options) -> None:
@@ -175,15 +196,54 @@ class Tool(Action):
         except DefinitionError:
             return super()._result_contract(Any)
 
+    if TYPE_CHECKING:
+        # Tells type checkers what `Method.__get__` does at run time. The four cases are a class method,
+        # a method read from its class, a method read from an instance, and a function with no `self`.
+        @overload
+        def __get__(
+            self: "Tool[Callable[Concatenate[type[Instance], P], R]]",
+            instance: object,
+            owner: type[Instance],
+            /,
+        ) -> "Tool[Callable[P, R]]": ...
+        @overload
+        def __get__(self, instance: None, owner: type, /) -> Self: ...
+        @overload
+        def __get__(
+            self: "Tool[Callable[Concatenate[Instance, P], R]]", instance: Instance, owner: type, /
+        ) -> "Tool[Callable[P, R]]": ...
+        @overload
+        def __get__(self, instance: object, owner: type, /) -> Self: ...
+        def __get__(self, instance: Any, owner: Any, /) -> Any: ...
 
-class Step(Action):
+
+class Step(Action[FunctionT]):
     """A function that reads the partitions its parameters name, and writes the one that bears its name."""
 
     def __init__(self, target: Target, effect: Effect | None, options: Options) -> None:
         super().__init__(target, effect, options, "step")
 
+    if TYPE_CHECKING:
+        # As in `Tool`. Python's typing can't say "this class with another argument" in a base class.
+        @overload
+        def __get__(
+            self: "Step[Callable[Concatenate[type[Instance], P], R]]",
+            instance: object,
+            owner: type[Instance],
+            /,
+        ) -> "Step[Callable[P, R]]": ...
+        @overload
+        def __get__(self, instance: None, owner: type, /) -> Self: ...
+        @overload
+        def __get__(
+            self: "Step[Callable[Concatenate[Instance, P], R]]", instance: Instance, owner: type, /
+        ) -> "Step[Callable[P, R]]": ...
+        @overload
+        def __get__(self, instance: object, owner: type, /) -> Self: ...
+        def __get__(self, instance: Any, owner: Any, /) -> Any: ...
 
-class Check(_Decorated):
+
+class Check(_Decorated[FunctionT]):
     """A predicate over partitions. If it is false, the run halts for a person."""
 
     def __init__(
@@ -197,10 +257,29 @@ class Check(_Decorated):
         if self.function.wants(Call):
             raise DefinitionError(f"{self.label} takes a Call, but a check calls nothing. Take Evidence.")
 
+    if TYPE_CHECKING:
+        # As in `Tool`.
+        @overload
+        def __get__(
+            self: "Check[Callable[Concatenate[type[Instance], P], R]]",
+            instance: object,
+            owner: type[Instance],
+            /,
+        ) -> "Check[Callable[P, R]]": ...
+        @overload
+        def __get__(self, instance: None, owner: type, /) -> Self: ...
+        @overload
+        def __get__(
+            self: "Check[Callable[Concatenate[Instance, P], R]]", instance: Instance, owner: type, /
+        ) -> "Check[Callable[P, R]]": ...
+        @overload
+        def __get__(self, instance: object, owner: type, /) -> Self: ...
+        def __get__(self, instance: Any, owner: Any, /) -> Any: ...
+
 
 def tool(
     target: None = None, /, *, effect: Effect | None = None, **options: Unpack[Options]
-) -> Callable[[Target], Tool]:
+) -> Callable[[Callable[P, R]], Tool[Callable[P, R]]]:
     """Make a function a tool. `effect` is required: it decides what happens after a crash."""
     if target is not None:
         Tool(target, None, options)
@@ -208,9 +287,11 @@ def tool(
 
 
 @overload
-def step(target: Target, /) -> Step: ...
+def step(target: Callable[P, R], /) -> Step[Callable[P, R]]: ...
 @overload
-def step(*, effect: Effect = "pure", **options: Unpack[Options]) -> Callable[[Target], Step]: ...
+def step(
+    *, effect: Effect = "pure", **options: Unpack[Options]
+) -> Callable[[Callable[P, R]], Step[Callable[P, R]]]: ...
 def step(
     target: Target | None = None, /, *, effect: Effect = "pure", **options: Unpack[Options]
 ) -> Step | Callable[[Target], Step]:
@@ -220,11 +301,11 @@ def step(
 
 
 @overload
-def check(target: Target, /) -> Check: ...
+def check(target: Callable[P, R], /) -> Check[Callable[P, R]]: ...
 @overload
 def check(
     *, name: str | None = None, roles: Sequence[str] = (), timeout: Duration | None = None
-) -> Callable[[Target], Check]: ...
+) -> Callable[[Callable[P, R]], Check[Callable[P, R]]]: ...
 def check(
     target: Target | None = None,
     /,

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from typing import Any, ClassVar
 
 from perdure.definitions.actions import Tool, unwrapped
@@ -93,7 +94,7 @@ class Agent:
         instructions: str = "",
         reads: Sequence[str] = (),
         writes: Any = str,
-        tools: Sequence[Tool | Builtin] = (),
+        tools: "Sequence[Tool | Builtin | partial[Any]]" = (),
         sandbox: Sandbox | None = None,
         model: Model | str | None = None,
         max_turns: int = 100,
@@ -121,10 +122,10 @@ class Agent:
         self.notes = flag(notes, f"{self.label}: notes")
         self.sees_input = flag(sees_input, f"{self.label}: sees_input")
         self.version = of_type(version, str | int | float | None, f"{self.label}: version", "a label")
-        tools = [unwrapped(each) for each in listed(tools, f"{self.label}: tools", "a list of tools")]
-        self.builtins = [each for each in tools if isinstance(each, Builtin)]
+        given = [unwrapped(each) for each in listed(tools, f"{self.label}: tools", "a list of tools")]
+        self.builtins = [each for each in given if isinstance(each, Builtin)]
         self.tools: dict[str, Tool] = {}
-        for each in tools:
+        for each in given:
             if not isinstance(each, Builtin):
                 self._add(each)
 

@@ -3,21 +3,39 @@
 import contextlib
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol
+
+from typing_extensions import TypeForm, TypeVar
 
 from perdure.definitions.actions import Action, Step
 from perdure.definitions.agents import Agent
 from perdure.definitions.constraints import Constraint, by_id
 from perdure.definitions.options import at_least, by_text, check_name, flag, of_type, text
 from perdure.definitions.planner import Planner
+from perdure.definitions.shapes import bare, fits, type_name
 from perdure.errors import DefinitionError
 from perdure.messages.plan import Plan
 from perdure.values import Contract, Misfit, Stored, capture
 
 Migration = Callable[[Any], Any]
 
+# Covariant, so that mypy takes a list of pipelines with different inputs for a list of pipelines.
+InputT = TypeVar("InputT", covariant=True, default=Any)
+ResultT = TypeVar("ResultT", covariant=True, default=Any)
+AcceptedT = TypeVar("AcceptedT")
 
-class Pipeline:
+
+class PipelineAccepting(Protocol[AcceptedT, ResultT]):
+    """A `Pipeline` whose input type is exactly `AcceptedT`. Only type checkers use it.
+
+    With `Pipeline[T]` and `input: T` in one signature, they would widen `T` until any input fitted.
+    """
+
+    # A list is invariant, which keeps `AcceptedT` exact.
+    def _types(self) -> tuple[list[AcceptedT], ResultT]: ...
+
+
+class Pipeline(Generic[InputT, ResultT]):
     """Checked as it is constructed. Its name is the Temporal workflow type.
 
     `policy` labels the business rules in force: deploying a new label voids open decisions.
@@ -30,8 +48,9 @@ class Pipeline:
         name: str,
         *,
         steps: Sequence[Any],
-        input: Any = Any,
+        input: TypeForm[InputT] = Any,
         output: str | None = None,
+        result_type: TypeForm[ResultT] = Any,
         description: str = "",
         constraints: Sequence[str | Constraint] = (),
         version: str | int = "1",
@@ -81,6 +100,26 @@ class Pipeline:
             undo_on_failure=flag(undo_on_failure, f"{label}: undo_on_failure"),
             api_decisions_only=decisions == "api",
         )
+        self._check_result_type(result_type, label)
+
+    if TYPE_CHECKING:
+        # This makes it a `PipelineAccepting`.
+        def _types(self) -> tuple[list[InputT], ResultT]: ...
+
+    def _check_result_type(self, declared: Any, label: str) -> None:
+        """Refuse a `result_type` that would promise type checkers something that the plan does not."""
+        if declared is Any or declared is object:
+            return
+        output = self.plan.output
+        written = self.contracts[output].type if output else type(None)
+        declared = type(None) if declared is None else declared
+        # `fits` lets `Any` pass for every type, but `result()` does not convert the value.
+        if bare(written) is Any or not fits(written, declared):
+            source = f"{output!r}, which is written as {type_name(written)}" if output else "always None"
+            raise DefinitionError(
+                f"{label}: result_type is {type_name(declared)}, but its result is {source}. "
+                "Make the two types agree."
+            )
 
     def schema_version(self, partition: str) -> int:
         return len(self.migrations.get(partition, ())) + 1

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from enum import Enum
-from typing import Literal
+from typing import Any, Literal
 
 import pytest
 from pydantic import BaseModel
@@ -190,3 +190,25 @@ def test_types_flow_through_every_kind_of_step():
 def test_a_check_guards_what_follows_its_branch_but_not_the_branch_beside_it():
     steps = plan(Parallel([fine, writes("a")], writes("b")), writes("c")).plan.steps
     assert [steps[name].guards for name in "abc"] == [["fine"], [], ["fine"]]
+
+
+@pytest.mark.parametrize("declared", [int, int | None, float, object])
+def test_a_result_type_that_the_output_fits_changes_nothing(declared):
+    steps = [writes("a"), writes("b", str)]
+    assert plan(*steps, output="a", result_type=declared).describe() == plan(*steps, output="a").describe()
+
+
+@pytest.mark.parametrize(
+    ("steps", "declared", "message"),
+    [
+        ([writes("a"), writes("b", str)], int, "is int, but its result is 'b', which is written as str"),
+        ([writes("a", int | None)], int, "written as int | None"),
+        ([writes("a", Any)], Order, "written as Any"),
+        ([writes("a")], None, "result_type is None"),
+        ([writes("a")], 5, "result_type is 5"),
+        ([Approval("ok")], int, "its result is always None"),
+    ],
+)
+def test_a_result_type_that_the_output_does_not_fit_is_refused(steps, declared, message):
+    with pytest.raises(DefinitionError, match=re.escape(message)):
+        plan(*steps, result_type=declared)
