@@ -5,15 +5,17 @@ from perdure.definitions.agents import Agent, Context, Model
 from perdure.definitions.app import App, load_app
 from perdure.definitions.board import Board, BoardState
 from perdure.definitions.constraints import Constraint
-from perdure.definitions.control import Approval, Choose, Each, Parallel, Repeat, Wait
+from perdure.definitions.control import Choose, Each, Repeat
 from perdure.definitions.files import File
 from perdure.definitions.injected import Call, Evidence, Later
 from perdure.definitions.mcp import Mcp
 from perdure.definitions.memory import Commitments, Memory
+from perdure.definitions.parallel import Parallel
 from perdure.definitions.pipeline import Pipeline
 from perdure.definitions.residents import Resident, Wakeup
 from perdure.definitions.sandboxes import Allow, Sandbox
 from perdure.definitions.teams import Swarm, Team
+from perdure.definitions.waits import Approval, Wait
 
 __all__ = [
     "Action",

@@ -1,178 +1,33 @@
 """Tools, steps and checks: the functions that users decorate."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import (
     TYPE_CHECKING,
     Any,
     Concatenate,
-    Generic,
     ParamSpec,
     Self,
-    TypedDict,
+    TypeVar,
     Unpack,
-    get_args,
     overload,
 )
 
-from typing_extensions import TypeVar
-
-from perdure.definitions.arguments import arguments_contract
+from perdure.definitions import shapes
+from perdure.definitions.decorated import DEFAULT_TIMEOUT, Action, Decorated, FunctionT, Options, Target
 from perdure.definitions.functions import Function
-from perdure.definitions.injected import Call, Evidence, Later
-from perdure.definitions.methods import Method, defining
-from perdure.definitions.options import Duration, at_least, check_name, names, seconds, text
-from perdure.definitions.shapes import bare
+from perdure.definitions.injected import Call, Later
+from perdure.definitions.methods import defining
+from perdure.definitions.options import Duration, names, seconds
+from perdure.definitions.planner import Place, Planner
 from perdure.errors import DefinitionError
-from perdure.messages.plan import Effect
+from perdure.messages.plan import Effect, Node
 from perdure.values import Contract
 
-Target = Callable[..., Any]
-DEFAULT_TIMEOUT = 300.0
-DEFAULT_RETRIES = 3
+__all__ = ["DEFAULT_TIMEOUT", "Action", "Check", "Step", "Target", "Tool", "check", "step", "tool"]
 
 P = ParamSpec("P")
 R = TypeVar("R")
 Instance = TypeVar("Instance")
-# The type of the decorated function. The classes are generic in this, and not in `P` and `R`, because
-# mypy would then infer `list[object]` for a list of tools whose parameters differ.
-FunctionT = TypeVar("FunctionT", covariant=True, default=Any)
-
-
-class Options(TypedDict, total=False):
-    name: str
-    timeout: Duration
-    retries: int
-    key_ttl: Duration | None
-    approval: bool | Target
-    roles: Sequence[str]
-    expires: Duration | None
-    reconcile: Target | None
-    undo: Target | None
-    counts: Target | None
-
-
-class _Decorated(Generic[FunctionT]):
-    """Still callable as the plain function, for unit tests."""
-
-    __name__: str
-
-    def __init__(self, target: Target, name: str | None, kind: str) -> None:
-        given = text(name, f"A {kind}'s name")
-        self.function = Function(target, f"The {kind} {given or getattr(target, '__name__', target)!r}")
-        functools.update_wrapper(self, target, updated=())
-        self.name = self.__name__ = check_name(given or self.function.name, f"a {kind}")
-        self.label = self.function.owner = f"The {kind} {self.name!r}"
-        self.description = self.__doc__ = self.function.description
-
-    def __call__(self: "_Decorated[Callable[P, R]]", /, *args: P.args, **kwargs: P.kwargs) -> R:
-        result: R = self.function.target(*args, **kwargs)
-        return result
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__.lower()} {self.name}>"
-
-
-class Action(_Decorated[FunctionT]):
-    """A function that runs under an intent and a completion."""
-
-    def __init__(self, target: Target, effect: Effect | None, options: Options, kind: str) -> None:
-        super().__init__(target, options.get("name"), kind)
-        if effect not in get_args(Effect):
-            raise DefinitionError(
-                f"{self.label} must say what it does to the world: effect='pure', 'read', "
-                "'idempotent' (the receiver honours call.key) or 'once' (it does not)."
-            )
-        if unknown := options.keys() - Options.__annotations__.keys():
-            raise DefinitionError(
-                f"{self.label} has no option {min(unknown)!r}. Use: {', '.join(Options.__annotations__)}."
-            )
-        if self.function.wants(Evidence):
-            raise DefinitionError(f"{self.label} takes Evidence, which only a @check is given.")
-        self.effect: Effect = effect  # type: ignore[assignment]
-        self.timeout = seconds(options.get("timeout"), f"{self.label}: timeout") or DEFAULT_TIMEOUT
-        self.retries = at_least(options.get("retries", DEFAULT_RETRIES), 0, f"{self.label}: retries")
-        self.key_ttl = seconds(options.get("key_ttl"), f"{self.label}: key_ttl")
-        self.roles = names(options.get("roles", ()), f"{self.label}: roles")
-        self.expires = seconds(options.get("expires"), f"{self.label}: expires")
-        approval = options.get("approval", False)
-        self.approval = approval if isinstance(approval, bool) else self._hook("approval", approval)
-        self.reconcile = self._hook("reconcile", options.get("reconcile"))
-        self.undo = self._hook("undo", options.get("undo"), "result")
-        self.counts = self._counts_hook(options.get("counts"))
-        self._options = options
-        # The functions that it stands for: its own, and that of the action which it is a partial of.
-        self._targets = [target]
-        self._check_options()
-
-    def _hook(self, name: str, target: Target | None, *extra: str) -> Function | None:
-        if target is None:
-            return None
-        hook = Function(target, f"{self.label}: its {name} hook")
-        return hook.limit_to(
-            [*self.function.offers, *extra, *(hook.types if self.function.takes_any else ())]
-        )
-
-    def _counts_hook(self, target: Target | None) -> Function | None:
-        if target is None:
-            return None
-        if not callable(target):
-            raise DefinitionError(f"{self.label}: counts takes a function of the result, not {target!r}.")
-        # Unlike the other hooks it is called by position, so it may be `len` or an `itemgetter`.
-        return Function(lambda result: target(result), f"{self.label}: its counts hook")
-
-    def _check_options(self) -> None:
-        if (self.reconcile or self.undo) and not self.changes_world:
-            raise DefinitionError(f"{self.label} changes nothing, so drop its reconcile and undo hooks.")
-        if self.counts and self.effect != "read":
-            raise DefinitionError(f"{self.label}: counts= is for effect='read', whose results are rechecked.")
-        if (self.roles or self.expires) and not self.approval:
-            raise DefinitionError(f"{self.label} has roles or expires but no approval. Add approval=True.")
-
-    def is_from(self, other: "Action") -> bool:
-        """Whether it is that action, or a partial of it. Each `bank.pay` is a new object."""
-        return self.name == other.name and any(_same(other.function.target, each) for each in self._targets)
-
-    def partial(self, fixed: "functools.partial[Any]") -> Self:
-        target = functools.partial(self.function.target, *fixed.args, **fixed.keywords)
-        made = type(self)(target, self.effect, self._options | {"name": self.name})  # type: ignore[call-arg]
-        made._targets += self._targets
-        return made
-
-    @property
-    def changes_world(self) -> bool:
-        return self.effect in ("idempotent", "once")
-
-    @functools.cached_property
-    def result(self) -> Contract:
-        returns = self.function.returns
-        if Later in get_args(returns):
-            returns = functools.reduce(lambda a, b: a | b, [t for t in get_args(returns) if t is not Later])
-        return self._result_contract(Any if returns is Later else returns)
-
-    def _result_contract(self, returns: Any) -> Contract:
-        return Contract(returns, self.label)
-
-    @functools.cached_property
-    def arguments(self) -> Contract:
-        return arguments_contract(self.function)
-
-
-def _same(target: Any, other: Any) -> bool:
-    if isinstance(target, functools.partial) and isinstance(other, functools.partial):
-        return (target.func, target.args, target.keywords) == (other.func, other.args, other.keywords)
-    return bool(target == other)
-
-
-def unwrapped(given: Any) -> Any:
-    """What a list of tools or steps means by an item. A partial of a tool or a step is one too."""
-    if isinstance(given, Method):
-        raise DefinitionError(
-            f"{given.name!r} is a method, and needs an instance: write, say, bank.{given.name}."
-        )
-    if isinstance(given, functools.partial) and isinstance(given.func, Action):
-        return given.func.partial(given)
-    return given
 
 
 class Tool(Action[FunctionT]):
@@ -195,6 +50,9 @@ class Tool(Action[FunctionT]):
             return super()._result_contract(returns)
         except DefinitionError:
             return super()._result_contract(Any)
+
+    def add_to_plan(self, planner: Planner, place: Place) -> Node:
+        raise planner.error(f"{self.label} is listed as a step. Give it to an Agent, or use @step.")
 
     if TYPE_CHECKING:
         # Tells type checkers what `Method.__get__` does at run time. The four cases are a class method,
@@ -223,6 +81,13 @@ class Step(Action[FunctionT]):
     def __init__(self, target: Target, effect: Effect | None, options: Options) -> None:
         super().__init__(target, effect, options, "step")
 
+    def add_to_plan(self, planner: Planner, place: Place) -> Node:
+        check_callback(self, planner)
+        node = planner.add_step("step", self, place, guarded=True, effect=self.effect)
+        node.has_predicate = isinstance(self.approval, Function)
+        node.reads = planner.read_parameters(self.label, self.function, place)
+        return planner.write_result(node, self.result, place)
+
     if TYPE_CHECKING:
         # As in `Tool`. Python's typing can't say "this class with another argument" in a base class.
         @overload
@@ -243,7 +108,7 @@ class Step(Action[FunctionT]):
         def __get__(self, instance: Any, owner: Any, /) -> Any: ...
 
 
-class Check(_Decorated[FunctionT]):
+class Check(Decorated[FunctionT]):
     """A predicate over partitions. If it is false, the run halts for a person."""
 
     def __init__(
@@ -252,10 +117,16 @@ class Check(_Decorated[FunctionT]):
         super().__init__(target, name, "check")
         self.roles = names(roles, f"{self.label}: roles")
         self.timeout = seconds(timeout, f"{self.label}: timeout") or DEFAULT_TIMEOUT
-        if bare(self.function.returns) not in (bool, Any):
+        if shapes.bare(self.function.returns) not in (bool, Any):
             raise DefinitionError(f"{self.label} must return bool.")
         if self.function.wants(Call):
             raise DefinitionError(f"{self.label} takes a Call, but a check calls nothing. Take Evidence.")
+
+    def add_to_plan(self, planner: Planner, place: Place) -> Node:
+        node = planner.add_step("check", self, place, writes=False)
+        node.reads = planner.read_parameters(self.label, self.function, place)
+        place.guards += (self.name,)
+        return node
 
     if TYPE_CHECKING:
         # As in `Tool`.
@@ -275,6 +146,12 @@ class Check(_Decorated[FunctionT]):
         @overload
         def __get__(self, instance: object, owner: type, /) -> Self: ...
         def __get__(self, instance: Any, owner: Any, /) -> Any: ...
+
+
+def check_callback(action: Action, planner: Planner) -> None:
+    """Refuse a tool or step that returns `Later` but takes no `Call`, whose key the result must bear."""
+    if Later in shapes.options(action.function.returns) and not action.function.wants(Call):
+        raise planner.error(f"{action.label} returns Later, so it must take a Call and hand call.key on.")
 
 
 def tool(

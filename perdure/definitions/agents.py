@@ -1,12 +1,13 @@
 """Agents and their models."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import Any, ClassVar
 
-from perdure.definitions.actions import Tool, unwrapped
+from perdure.definitions.actions import Tool, check_callback
+from perdure.definitions.decorated import unwrapped
 from perdure.definitions.options import (
     Duration,
     at_least,
@@ -19,8 +20,10 @@ from perdure.definitions.options import (
     seconds,
     text,
 )
+from perdure.definitions.planner import Place, Planner
 from perdure.definitions.sandboxes import SANDBOX_TOOLS, Sandbox
 from perdure.errors import DefinitionError
+from perdure.messages.plan import Node, SandboxPlan
 from perdure.values import Contract
 
 
@@ -79,6 +82,9 @@ class Builtin:
 
     # The module of `perdure.activities` that carries it out.
     module: ClassVar[str]
+
+    def check_use(self, agent: "Agent", planner: Planner) -> None:
+        """Raise `planner.error(...)` if this agent can't have these tools. By default every agent can."""
 
 
 class Agent:
@@ -139,6 +145,42 @@ class Agent:
         if tool.name in self.tools or (self.sandbox and tool.name in SANDBOX_TOOLS):
             raise DefinitionError(f"{self.label} has two tools named {tool.name!r}. Give one a name=.")
         self.tools[tool.name] = tool
+
+    def add_to_plan(self, planner: Planner, place: Place) -> Node:
+        node = planner.add_step("agent", self, place, guarded=True)
+        listed_reads = {
+            name: planner.read(self.label, name, Any, place, optional=True) for name in self.reads
+        }
+        always_shown = {"input": "input"} | place.given
+        if not self.sees_input:
+            del always_shown["input"]
+        node.reads = always_shown | listed_reads
+        for tool in self.tools.values():
+            check_callback(tool, planner)
+        for builtin in self.builtins:
+            builtin.check_use(self, planner)
+        if self.sandbox:
+            node.sandbox = self._add_sandbox(self.sandbox, planner)
+        return planner.write_result(node, self.writes, place)
+
+    def _add_sandbox(self, sandbox: Sandbox, planner: Planner) -> str:
+        """Add the sandbox to the plan unless an earlier agent has, and return its name there."""
+        name = sandbox.name or self.name
+        wanted = SandboxPlan(spec=sandbox.spec(), shared=sandbox.name is not None)
+        known = planner.sandboxes.setdefault(name, wanted)
+        if known.shared != wanted.shared:
+            raise planner.error(f"The sandbox {name!r} bears the name of an agent with its own. Rename it.")
+        if known.spec != wanted.spec and sandbox != Sandbox(name):
+            raise planner.error(
+                f"{self.label} gives the sandbox {name!r} other settings than its first user. "
+                f"Write Sandbox({name!r}) alone to share it."
+            )
+        return name
+
+    def check_reserved(self, reserved: Iterable[str], owner: str, planner: Planner) -> None:
+        """Refuse a tool of this agent that has the name of one that `owner`, such as a team, gives it."""
+        if taken := self.tools.keys() & reserved:
+            raise planner.error(f"{self.label} gets a tool {min(taken)!r} from {owner}. Give yours a name=.")
 
     def __repr__(self) -> str:
         return f"<agent {self.name}>"

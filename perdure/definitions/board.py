@@ -6,10 +6,13 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel
 
-from perdure.definitions.agents import Builtin
-from perdure.definitions.control import Named
+from perdure.definitions.agents import Agent, Builtin
+from perdure.definitions.named import Named
 from perdure.definitions.options import check_name, names
+from perdure.definitions.planner import Place, Planner
 from perdure.errors import DefinitionError
+from perdure.messages.plan import Node
+from perdure.values import Contract
 
 Relation = Literal["supports", "conflicts", "refines"]
 
@@ -46,11 +49,28 @@ class Board(Builtin):
         """A step that writes the board's contents, as a `BoardState`, for later steps to read."""
         return BoardSnapshot(name, self)
 
+    def check_use(self, agent: Agent, planner: Planner) -> None:
+        boards = [each for each in agent.builtins if isinstance(each, Board)]
+        if len(boards) > 1:
+            raise planner.error(f"{agent.label} has {len(boards)} boards. An agent works one.")
+        if planner.shared.setdefault((Board, self.name), self) != self:
+            raise planner.error(f"Two different boards are named {self.name!r}. Share one, or rename one.")
+        agent.check_reserved(BOARD_TOOLS, "its board", planner)
+
+    def add_to_plan(self, planner: Planner, place: Place) -> Node:
+        raise planner.error("A Board goes in an agent's tools. As a step, write board.snapshot(NAME).")
+
 
 class BoardSnapshot(Named):
     def __init__(self, name: str, board: Board) -> None:
         super().__init__(name)
         self.board = board
+
+    def add_to_plan(self, planner: Planner, place: Place) -> Node:
+        if planner.shared.get((Board, self.board.name)) != self.board:
+            raise planner.error(f"No agent before the snapshot {self.name!r} has its board as a tool.")
+        node = planner.add_step("board", self, place)
+        return planner.write_result(node, Contract(BoardState, self.label), place)
 
 
 class Task(BaseModel):

@@ -5,8 +5,8 @@ from typing import Any
 
 from blake3 import blake3
 
-from perdure.definitions.actions import Action, Target, unwrapped
 from perdure.definitions.agents import Agent
+from perdure.definitions.decorated import Action, Target, unwrapped
 from perdure.definitions.functions import Function
 from perdure.definitions.options import check_name, listed, of_type
 from perdure.definitions.sandboxes import SANDBOX_TOOLS

@@ -1,30 +1,20 @@
-"""Steps that steer a run: approvals, branches, loops and waits."""
+"""Steps that run other steps: once for each item, in one case of several, or in a loop."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from perdure.definitions.actions import Target
+from perdure.definitions import shapes
+from perdure.definitions.decorated import Target
+from perdure.definitions.files import holds_files
 from perdure.definitions.functions import Function
-from perdure.definitions.options import Duration, at_least, check_name, names, seconds, text
+from perdure.definitions.named import Named
+from perdure.definitions.options import at_least, check_name
+from perdure.definitions.planner import DeferredRead, Place, Planner, union_contract
 from perdure.errors import DefinitionError
+from perdure.messages.plan import Node
 from perdure.values import Contract
 
 MAX_ITEMS = 20_000
-
-
-class Named:
-    def __init__(self, name: str) -> None:
-        kind = type(self).__name__
-        self.name = check_name(name, f"a step ({kind} takes its name first)")
-        self.label = f"{kind}({name!r})"
-
-    def __repr__(self) -> str:
-        return self.label
-
-    def _one_of(self, value: str, option: str, *allowed: str) -> str:
-        if value not in allowed:
-            raise DefinitionError(f"{self.label}: {option} must be {' or '.join(map(repr, allowed))}.")
-        return value
 
 
 def _steps(given: Any, what: str) -> Any:
@@ -32,35 +22,6 @@ def _steps(given: Any, what: str) -> Any:
     if given is None or isinstance(given, str | int | float | Mapping | set):
         raise DefinitionError(f"{what} takes a list of steps, not {given!r:.200}.")
     return given
-
-
-class Approval(Named):
-    """Waits for a person to approve the partitions in `over`. A rejection ends the run.
-
-    It covers the effects after it: where the run has waited since, it is checked again before the next.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        *,
-        over: Sequence[str] = ("input",),
-        description: str = "",
-        roles: Sequence[str] = (),
-        expires: Duration | None = None,
-    ) -> None:
-        super().__init__(name)
-        self.over = names(over, f"{self.label}: over")
-        self.description = text(description, f"{self.label}: description") or ""
-        self.roles = names(roles, f"{self.label}: roles")
-        self.expires = seconds(expires, f"{self.label}: expires")
-
-
-class Parallel:
-    """Runs its branches at once. A branch is a step or a list of steps, and can't read another's."""
-
-    def __init__(self, *branches: Any) -> None:
-        self.branches = branches
 
 
 class Each(Named):
@@ -87,6 +48,44 @@ class Each(Named):
         self.concurrency = at_least(concurrency, 1, f"{self.label}: concurrency")
         self.on_error = self._one_of(on_error, "on_error", "fail", "skip")
 
+    def add_to_plan(self, planner: Planner, place: Place) -> Node:
+        tolerant = self.on_error == "skip"
+        node = planner.add_step("each", self, place, concurrency=self.concurrency, tolerant=tolerant)
+        node.reads, list_type = self._read_list(planner, place)
+        if not shapes.fits(list_type, list | tuple):
+            raise planner.error(
+                f"{self.label} runs over a {shapes.type_name(list_type)}. Point over= at a list."
+            )
+        item = Contract(shapes.item_type(list_type), self.label)
+        inner = planner.place_for_items(self, place, self.item, "item", item)
+        over_input = isinstance(self.over, str) and node.reads == {"input": "input"}
+        if over_input and not holds_files(planner.contracts["input"]):
+            # Agents inside are shown the input without the list, or each of N would be sent all N items.
+            planner.add_partition(f"{self.name}.input", self.name, Contract(Any, self.label), place)
+            inner.given["input"] = f"{self.name}.input"
+        body = _plan_body(self, planner, inner)
+        node.children = [body]
+        planner.check_width(node, self.label)
+        planner.mark_internal(inner.visible.keys() - place.visible.keys(), self.name)
+        values = union_contract([planner.result_type(body)] + [None] * tolerant, self.label).type
+        return planner.write_result(node, Contract(list[values], self.label), place)  # type: ignore[valid-type]
+
+    def _read_list(self, planner: Planner, place: Place) -> tuple[dict[str, str], Any]:
+        """Return the partitions that `over` reads, and the type of the list that it gives."""
+        if isinstance(self.over, Function):
+            return planner.read_parameters(self.label, self.over, place), self.over.returns
+        name, *fields = self.over.split(".")
+        partition = planner.read(self.label, name, Any, place)
+        found = planner.contracts[partition].type
+        for field in fields:
+            try:
+                found = shapes.field_type(found, field)
+            except KeyError:
+                raise planner.error(
+                    f"{self.label}: {shapes.type_name(found)} has no field {field!r}."
+                ) from None
+        return {name: partition}, found
+
 
 class Choose(Named):
     """Runs the case whose label `by`, a function of partitions, returns."""
@@ -101,6 +100,20 @@ class Choose(Named):
         }
         if not cases or len(self.cases) < len(cases):
             raise DefinitionError(f"{self.label} needs cases, with labels that differ as text.")
+
+    def add_to_plan(self, planner: Planner, place: Place) -> Node:
+        reads = planner.read_parameters(self.label, self.by, place)
+        node = planner.add_step("choose", self, place, reads=reads)
+        places = {label: place.branch() for label in self.cases}
+        node.children = [planner.sequence(steps, places[label], label) for label, steps in self.cases.items()]
+        for own in places.values():
+            place.take_guards(own)
+            planner.mark_internal(own.visible.keys() - place.visible.keys(), self.name)
+        for value in shapes.possible_values(self.by.returns) or ():
+            if case_label(value) not in self.cases:
+                raise planner.error(f"{self.label} has no case for {value!r}. Add one: it may be empty, [].")
+        result = union_contract(map(planner.result_type, node.children), self.label)
+        return planner.write_result(node, result, place)
 
 
 def case_label(value: Any) -> str:
@@ -126,13 +139,24 @@ class Repeat(Named):
         self.until = Function(until, f"{self.label}: until") if until is not None else None
         self.on_limit = self._one_of(on_limit, "on_limit", "fail", "continue")
 
+    def add_to_plan(self, planner: Planner, place: Place) -> Node:
+        tolerant = self.on_limit == "continue"
+        node = planner.add_step("repeat", self, place, limit=self.limit, tolerant=tolerant)
+        deferred: list[DeferredRead] = []
+        inner = place.inside(self.name, deferred=deferred)
+        body = _plan_body(self, planner, inner)
+        node.children = [body]
+        place.join(inner)
+        # Only now is it known what the loop writes, and so what a step can read from an earlier pass.
+        for read in deferred:
+            planner.read(read.reader, read.name, read.wanted, place, optional=True)
+        if self.until:
+            node.reads = planner.read_parameters(self.label, self.until, place)
+        return planner.write_result(node, union_contract([planner.result_type(body)], self.label), place)
 
-class Wait(Named):
-    """Sleeps for a time, or until an event of this name arrives. With both, a timeout writes `None`."""
 
-    def __init__(self, name: str, *, timeout: Duration | None = None, event: Any = None) -> None:
-        super().__init__(name)
-        if timeout is None and event is None:
-            raise DefinitionError(f"{self.label} needs timeout=, event=<type>, or both.")
-        self.timeout = seconds(timeout, f"{self.label}: timeout")
-        self.event = None if event is None else Contract(event, f"{self.label}: event")
+def _plan_body(step: Each | Repeat, planner: Planner, inner: Place) -> Node:
+    body = planner.sequence(step.steps, inner)
+    if not body.children:
+        raise planner.error(f"{step.label} needs steps=[...], with at least one step.")
+    return body

@@ -6,9 +6,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from perdure.definitions.agents import Agent
-from perdure.definitions.control import Named
+from perdure.definitions.named import Named
 from perdure.definitions.options import at_least, names, of_type
+from perdure.definitions.planner import Place, Planner, union_contract
 from perdure.errors import DefinitionError
+from perdure.messages.plan import Node
 from perdure.values import Contract
 
 
@@ -43,6 +45,21 @@ class Team(_Group):
                 f"{self.label}: the lead holds the sandbox {held!r} while it waits for its workers, "
                 "so they can't share it. Give the lead another."
             )
+
+    def add_to_plan(self, planner: Planner, place: Place) -> Node:
+        node = planner.add_step("team", self, place, concurrency=self.concurrency, limit=self.max_tasks)
+        tasks = f"{self.name}.plan"
+        planner.add_partition(tasks, self.name, Contract(list[dict[str, Any]], self.label), place)
+        inner = planner.place_for_items(self, place, "task", "task", Contract(str, self.label))
+        workers = [worker.add_to_plan(planner, inner.branch()) for worker in self.workers.values()]
+        self.lead.check_reserved(("delegate", "open_result"), self.label, planner)
+        lead = self.lead.add_to_plan(planner, place)
+        # The lead reads its list of tasks as a partition, so that no rebuild of its context can lose it.
+        lead.reads.setdefault("plan", tasks)
+        node.children = [lead, *workers]
+        planner.check_width(node, self.label)
+        planner.mark_internal(self.workers, self.name)
+        return planner.write_result(node, self.lead.writes, place)
 
 
 class Note(BaseModel):
@@ -87,6 +104,18 @@ class Swarm(_Group):
             if any(contract.schema.get("type") != "object" for contract in self.edges[source].values()):
                 raise DefinitionError(f"{self.label}: a handoff from {source!r} must be a pydantic model.")
         self._check_reachable()
+
+    def add_to_plan(self, planner: Planner, place: Place) -> Node:
+        node = planner.add_step("swarm", self, place, limit=self.max_handoffs)
+        handoffs = f"{self.name}.handoffs"
+        planner.add_partition(handoffs, self.name, Contract(list[dict[str, Any]], self.label), place)
+        inner = place.inside(self.name, given=place.given | {"handoffs": handoffs})
+        node.children = [agent.add_to_plan(planner, inner.branch()) for agent in self.agents.values()]
+        for name, targets in self.edges.items():
+            self.agents[name].check_reserved(map(handoff_tool, targets), self.label, planner)
+        planner.mark_internal(self.agents, self.name)
+        result = union_contract([agent.writes.type for agent in self.agents.values()], self.label)
+        return planner.write_result(node, result, place)
 
     def _check_reachable(self) -> None:
         reached = [next(iter(self.agents))]

@@ -28,6 +28,7 @@ from perdure import (
     step,
     tool,
 )
+from perdure.values import Contract
 
 
 @dataclass
@@ -212,3 +213,25 @@ def test_a_result_type_that_the_output_fits_changes_nothing(declared):
 def test_a_result_type_that_the_output_does_not_fit_is_refused(steps, declared, message):
     with pytest.raises(DefinitionError, match=re.escape(message)):
         plan(*steps, result_type=declared)
+
+
+def test_a_new_kind_of_step_plans_itself():
+    class Count:
+        name = "count"
+
+        def add_to_plan(self, planner, place):
+            node = planner.add_step("step", self, place)
+            node.reads = {"a": planner.read("Count", "a", list, place)}
+            return planner.write_result(node, Contract(int, "Count"), place)
+
+    assert plan(writes("a", list[str]), Count(), writes("b", count=int)).plan.steps["count"].reads == {
+        "a": "a"
+    }
+    with pytest.raises(DefinitionError, match="Count takes 'a' as list, but it is written as int"):
+        plan(writes("a"), Count())
+
+
+@pytest.mark.parametrize("given", [Agent, Parallel, Pipeline("inner", steps=[Agent("a")])])
+def test_a_class_or_a_pipeline_is_not_a_step(given):
+    with pytest.raises(DefinitionError, match="is not a step"):
+        plan(given)

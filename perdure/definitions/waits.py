@@ -1,0 +1,55 @@
+"""Steps that pause a run: for a person's approval, for an event, or for a time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from perdure.definitions.named import Named
+from perdure.definitions.options import Duration, names, seconds, text
+from perdure.definitions.planner import Place, Planner, union_contract
+from perdure.errors import DefinitionError
+from perdure.messages.plan import Node
+from perdure.values import Contract
+
+
+class Approval(Named):
+    """Waits for a person to approve the partitions in `over`. A rejection ends the run.
+
+    It covers the effects after it: where the run has waited since, it is checked again before the next.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        over: Sequence[str] = ("input",),
+        description: str = "",
+        roles: Sequence[str] = (),
+        expires: Duration | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.over = names(over, f"{self.label}: over")
+        self.description = text(description, f"{self.label}: description") or ""
+        self.roles = names(roles, f"{self.label}: roles")
+        self.expires = seconds(expires, f"{self.label}: expires")
+
+    def add_to_plan(self, planner: Planner, place: Place) -> Node:
+        reads = {name: planner.read(self.label, name, Any, place) for name in self.over}
+        return planner.add_step("approval", self, place, guarded=True, writes=False, reads=reads)
+
+
+class Wait(Named):
+    """Sleeps for a time, or until an event of this name arrives. With both, a timeout writes `None`."""
+
+    def __init__(self, name: str, *, timeout: Duration | None = None, event: Any = None) -> None:
+        super().__init__(name)
+        if timeout is None and event is None:
+            raise DefinitionError(f"{self.label} needs timeout=, event=<type>, or both.")
+        self.timeout = seconds(timeout, f"{self.label}: timeout")
+        self.event = None if event is None else Contract(event, f"{self.label}: event")
+
+    def add_to_plan(self, planner: Planner, place: Place) -> Node:
+        node = planner.add_step("wait", self, place, writes=self.event is not None, seconds=self.timeout)
+        if self.event is None:
+            return node
+        types = [self.event.type, None] if self.timeout else [self.event.type]
+        return planner.write_result(node, union_contract(types, self.label), place)
