@@ -1,7 +1,6 @@
 """The VMs that one host holds: one call at a time for each, timers, eviction, and the watch on leases."""
 
 import asyncio
-import contextlib
 import logging
 import shutil
 import time
@@ -11,12 +10,11 @@ from functools import partial
 from typing import Any, TypeVar
 
 from perdure.errors import PerdureError
+from perdure.logs import about, logger
 from perdure.vmhost.errors import StorageFailed, VmLost
 from perdure.vmhost.slot import Services, Slot
 from perdure.vmhost.threads import in_thread
 from perdure.vmhost.values import Vm
-
-log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 # A slot that holds nothing is kept this long for its token and its console.
@@ -99,6 +97,8 @@ class Fleet:
         if slot and slot.running is not None and slot.position:
             position = slot.position.on(base)
             if not (position and position.admits(key)):
+                with about(tenant=vm.tenant):
+                    logger.info("VM %s drops a running command that the next call does not build on.", vm.id)
                 await self._seize(slot, slot.drop)
 
     async def release(self, vm: Vm) -> None:
@@ -124,8 +124,11 @@ class Fleet:
         task = self._spawn(slot, self._move_down(slot))
         await asyncio.wait([task])
         if not task.cancelled():
-            with contextlib.suppress(VmLost):
+            try:
                 task.result()
+            except VmLost:
+                with about(tenant=slot.vm.tenant):
+                    logger.warning("VM %s was lost while it was parked to free memory.", slot.vm.id)
         return True
 
     def _spawn(self, slot: Slot, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -133,11 +136,13 @@ class Fleet:
             self._tasks[slot].discard(task)
             self._services.memory.reconsider()
             if not task.cancelled() and (error := task.exception()):
-                log.debug("Work on VM %s failed: %r", slot.vm.id, error)
+                logger.debug("Work on VM %s failed with %s.", slot.vm.id, type(error).__name__)
 
-        task = asyncio.create_task(work)
+        # The run and position, if there are any, come from the caller's own `about`.
+        with about(tenant=slot.vm.tenant):
+            task = asyncio.create_task(work)
+            task.add_done_callback(done)
         self._tasks[slot].add(task)
-        task.add_done_callback(done)
         return task
 
     async def _seize(self, slot: Slot, work: Callable[[], Awaitable[None]]) -> None:
@@ -165,6 +170,10 @@ class Fleet:
     async def _yield(self, slot: Slot, token: int) -> None:
         """Another host owns the VM now. The old token stays, so that a late commit under it is refused."""
         if slot.token == token:
+            if slot.tier != "cold":
+                logger.info(
+                    "Another host took over VM %s, so its %s copy here is dropped.", slot.vm.id, slot.tier
+                )
             await slot.drop()
             await slot.report()
 
@@ -175,6 +184,8 @@ class Fleet:
             if slot.instance and slot.instance.vmm.process.alive:
                 await slot.rest()
             elif slot.position or hot:
+                if slot.dead:
+                    logger.warning("The process of VM %s has died, so its files are dropped.", slot.vm.id)
                 await slot.drop()
                 await slot.report()
             slot.idle_since = time.monotonic()
@@ -190,7 +201,7 @@ class Fleet:
                 self._bound_warm_files()
                 await self._watch_leases()
             except Exception as error:
-                log.warning("Could not check the tiers, disk and leases of VMs: %s", error)
+                logger.warning("Could not check the tiers, disk and leases of VMs: %s", error)
 
     def _bound_warm_files(self) -> None:
         config = self._services.config
@@ -220,7 +231,8 @@ class Fleet:
         except Exception as error:
             self._retry_at[slot] = time.monotonic() + _RETRY_SECONDS
             level = logging.WARNING if isinstance(error, PerdureError | OSError) else logging.ERROR
-            log.log(level, "Could not move VM %s down: %r", slot.vm.id, error)
+            with about(tenant=slot.vm.tenant):
+                logger.log(level, "Could not move VM %s to a lower tier: %r", slot.vm.id, error)
 
     async def _watch_leases(self) -> None:
         held = {slot: slot.token for slot in self._slots.values() if slot.position and slot.token is not None}
@@ -236,6 +248,8 @@ class Fleet:
         """Commands in flight are lost, as in a crash. Snapshots finish, and idle VMs lose nothing."""
         while tasks := self._tasks[slot]:
             if slot.running is not None:
+                with about(tenant=slot.vm.tenant):
+                    logger.warning("The host stops, and VM %s loses its running command.", slot.vm.id)
                 await self._seize(slot, slot.drop)
                 continue
             if slot.instance is None:

@@ -15,6 +15,7 @@ from typing import Self
 import psutil
 
 from perdure.errors import SetupError
+from perdure.logs import about, logger
 from perdure.vmhost.egress import Egress
 from perdure.vmhost.errors import SnapshotDamaged, VmLost
 from perdure.vmhost.fleet import Fleet
@@ -97,9 +98,12 @@ class VmHost:
         if slot and slot.position:
             await self.templates.get(slot.template)
         elif base:
-            # Whoever goes on to use a damaged snapshot reports it.
-            with contextlib.suppress(SnapshotDamaged):
+            try:
                 await self._services.read(vm, base)
+            except SnapshotDamaged:
+                # The call that goes on to use the snapshot raises this error.
+                with about(tenant=vm.tenant):
+                    logger.debug("The snapshot %s of VM %s is damaged.", base, vm.id)
 
     async def run(
         self, vm: Vm, base: str | None, key: str, operation: Operation, *, reattach: bool = False
@@ -186,8 +190,11 @@ class VmHost:
         """Kill the command in flight, if there is one. Its result has the exit code 137."""
         slot = self._fleet.find(vm)
         if slot and slot.instance and slot.running is not None:
-            with contextlib.suppress(VmLost):
+            try:
                 await slot.instance.interrupt()
+            except VmLost:
+                with about(tenant=vm.tenant):
+                    logger.info("VM %s was lost while its command was being interrupted.", vm.id)
 
     async def release(self, vm: Vm) -> None:
         """End the VM's process and delete its files, on any host. Its checkpoints stay in the store."""
@@ -237,6 +244,10 @@ async def _locate(slot: Slot, base: str | None, key: str | None) -> Position:
     position = found.on(base) if found else None
     if position and position.admits(key):
         return position
+    if found:
+        logger.info(
+            "VM %s is not where the call expects, so it restarts from %s.", slot.vm.id, base or "its template"
+        )
     await slot.drop()
     await slot.forget_resting()
     return Position(base=base)

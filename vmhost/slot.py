@@ -7,7 +7,6 @@ cold   nothing here: `position` is None
 
 import asyncio
 import contextlib
-import logging
 import shutil
 import time
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from blake3 import blake3
 from pydantic import BaseModel, JsonValue
 
 from perdure.errors import SetupError
+from perdure.logs import about, logger
 from perdure.vmhost.drivers.base import SNAPSHOT_FILES
 from perdure.vmhost.drivers.process import CONSOLE_BYTES, boot_id, kill_orphan
 from perdure.vmhost.egress import Egress, Guest, parse_allow
@@ -33,8 +33,6 @@ from perdure.vmhost.snapshots.store import SnapshotStore
 from perdure.vmhost.snapshots.tenant import hashed
 from perdure.vmhost.threads import in_thread
 from perdure.vmhost.values import Checkpoint, HostConfig, Spec, Tier, Usage, Vm
-
-log = logging.getLogger(__name__)
 
 _MARKER = "warm.json"
 _CONSOLE = "console.log"
@@ -117,7 +115,10 @@ class Slot:
                 slot.position, slot.token = marker.position, marker.token
                 slot.template, slot._resting = marker.template, marker.resting
                 slot._console = (folder / _CONSOLE).read_bytes().decode()
+                with about(tenant=slot.vm.tenant):
+                    logger.info("Took over the warm files of VM %s from an earlier worker.", slot.vm.id)
                 return slot
+        logger.info("Deleting %s, which an earlier worker left and which can't be woken.", folder)
         shutil.rmtree(folder)
         return None
 
@@ -141,20 +142,24 @@ class Slot:
     async def recall(self) -> Position | None:
         """Where the VM stands: here, or else as the host that last moved it down recorded in the store."""
         if self.dead:
+            logger.warning("The process of VM %s has died, so its files are dropped.", self.vm.id)
             await self.drop()
         if self.position:
             return self.position
         snapshots = await self._services.store.of(self.vm.tenant)
-        # It is there to spare work. Without it, the caller's base is still right.
-        with contextlib.suppress(SnapshotDamaged):
+        try:
             position = await in_thread(snapshots.resting, snapshots.resting_name(self.vm.id))
-            self._resting = position is not None
-            return position
-        self._resting = True
-        return None
+        except SnapshotDamaged as error:
+            # The record only saves work. Without it, the caller's base is still right.
+            logger.warning("VM %s goes back to its last checkpoint. %s", self.vm.id, error)
+            self._resting = True
+            return None
+        self._resting = position is not None
+        return position
 
     async def acquire(self) -> None:
         self.token = await self._services.leases.acquire(self.vm, self._services.config.name)
+        logger.debug("This host took the lease on VM %s, with the token %d.", self.vm.id, self.token)
 
     async def heat(self, position: Position) -> str:
         """Make the VM run at `position`, from the files here if there are any. Returns the tier it was in."""
@@ -169,7 +174,7 @@ class Slot:
             try:
                 await self._launch(template, position)
             except VmLost as error:
-                log.warning("VM %s did not wake from its files, so it is rebuilt: %s", self.vm.id, error)
+                logger.warning("VM %s did not wake from its files, so it is rebuilt: %s", self.vm.id, error)
             else:
                 return "warm"
         await self.drop()
@@ -203,9 +208,10 @@ class Slot:
         self._stored_bytes = None
         if keep_running:
             self._checkpoint = snapshot
-            # The snapshot counts even if the VM dies now: the next call restores it.
-            with contextlib.suppress(VmLost):
+            try:
                 await instance.resume()
+            except VmLost:
+                logger.warning("VM %s died just after a checkpoint. The next call restores it.", self.vm.id)
         return Checkpoint(snapshot, workspace)
 
     async def cool(self, position: Position) -> None:
@@ -221,10 +227,12 @@ class Slot:
             resting=self._resting,
             boot=boot_id(),
         )
-        # With no marker, a restarted worker wakes the VM from the store.
-        with contextlib.suppress(OSError):
+        try:
             (self.folder / _CONSOLE).write_bytes(self._console.encode())
             (self.folder / _MARKER).write_text(marker.model_dump_json())
+        except OSError as error:
+            # With no marker, a restarted worker wakes the VM from the store.
+            logger.warning("Could not mark the files of VM %s as warm: %s", self.vm.id, error)
 
     async def adopt(self, position: Position, saved: Checkpoint) -> Checkpoint:
         """Hand over the snapshot of a VM that is not running, as its checkpoint."""
@@ -281,7 +289,7 @@ class Slot:
             usage = Usage(self.tier, self.local_bytes, self._stored_bytes, seconds)
             await self._services.leases.report(self.vm, self.token, usage)
         except Exception as error:
-            log.warning("Could not report the use of VM %s: %s", self.vm.id, error)
+            logger.warning("Could not report the use of VM %s: %s", self.vm.id, error)
 
     async def _rebuild(self, source: str | None) -> Template:
         services = self._services
@@ -327,7 +335,9 @@ class Slot:
             return
         assert self._services.egress and self.token is not None
         instance.tunnel = await self._services.egress.open(
-            guest=Guest(self.vm.id, self.token, lambda: self.running, lambda: self._checkpoint),
+            guest=Guest(
+                self.vm.id, self.token, lambda: self.running, lambda: self._checkpoint, self.vm.tenant
+            ),
             allow=self._services.allowed(self.vm.spec),
             seed=blake3(b"perdure egress 1", key=await self._services.keys(self.vm.tenant)).digest(),
             send=instance.send_packet,

@@ -1,6 +1,7 @@
 """Blocking work that must not outlive the task that began it."""
 
 import asyncio
+import contextvars
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
@@ -10,7 +11,9 @@ T = TypeVar("T")
 
 async def in_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     """Like asyncio.to_thread, but a cancelled caller waits, so that its clean-up meets no late write."""
-    work = asyncio.get_running_loop().run_in_executor(None, function, *arguments)
+    # The caller's context holds the fields of log records.
+    context = contextvars.copy_context()
+    work = asyncio.get_running_loop().run_in_executor(None, lambda: context.run(function, *arguments))
     try:
         return await asyncio.shield(work)
     except asyncio.CancelledError:

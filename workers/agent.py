@@ -1,6 +1,5 @@
 """The agent worker: runs an app's workflows, model calls and tools."""
 
-import contextlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -14,7 +13,7 @@ from perdure.activities.residents import activities
 from perdure.client.temporal import reaching
 from perdure.definitions import App
 from perdure.errors import PerdureError
-from perdure.logs import logger
+from perdure.logs import about, logger
 from perdure.messages.positions import workflow_id
 from perdure.messages.signals import WAKE
 from perdure.settings import Settings
@@ -63,10 +62,13 @@ async def announce(runtime: Runtime) -> None:
         for run in await runs.stalled(
             runtime.database, queue, {each.name: each.policy for each in pipelines}
         ):
-            # Only "not found" is left as an RPCError. An outage has this begin again.
-            with contextlib.suppress(RPCError):
+            try:
                 async with reaching(runtime.temporal):
                     await runtime.temporal.get_workflow_handle(workflow_id(run.tenant, run.id)).signal(WAKE)
+            except RPCError:
+                # Only "not found" gets here. An outage raises Unavailable, and this task is started again.
+                with about(tenant=run.tenant, run=run.id):
+                    logger.debug("The run has no open workflow to wake after the deploy.")
 
     runtime.keep_running("wake runs after a deploy", wake)
     runtime.keep_running("wake residents after a deploy", lambda: activities.follow_deploy(runtime))

@@ -1,6 +1,7 @@
 """What an agent worker does for tenants beside their runs: it starts queued ones, and resumes erasures."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 
 from perdure.activities.core.runtime import Runtime
@@ -8,6 +9,7 @@ from perdure.activities.tenants import grants
 from perdure.client import erasing
 from perdure.client.link import Link
 from perdure.errors import Unavailable
+from perdure.logs import about, logger
 from perdure.store.ledger import runs
 from perdure.store.tenants import erasures, quotas
 
@@ -40,18 +42,23 @@ def govern(runtime: Runtime) -> None:
         seen = {erasure["number"] for erasure in recent}
         for erasure in recent:
             if erasure["abandoned"]:
-                await erasing.carry_out(link, erasure["tenant"], erasure["number"], _TURN_SECONDS)
+                with about(tenant=erasure["tenant"]):
+                    logger.info("Taking over erasure %d, which no process is working on.", erasure["number"])
+                    await erasing.carry_out(link, erasure["tenant"], erasure["number"], _TURN_SECONDS)
         return _IDLE_SECONDS
 
-    runtime.keep_running("start queued runs", lambda: _repeat(start_queued))
-    runtime.keep_running("follow erasures", lambda: _repeat(follow_erasures))
+    runtime.keep_running("start queued runs", lambda: _repeat("Starting queued runs", start_queued))
+    runtime.keep_running("follow erasures", lambda: _repeat("Following erasures", follow_erasures))
 
 
-async def _repeat(work: Callable[[], Awaitable[float]]) -> None:
-    """`work` says how long to pause after it."""
+async def _repeat(doing: str, work: Callable[[], Awaitable[float]]) -> None:
+    """Call `work` for ever, pausing for the seconds that it returns. An outage gets one warning."""
+    failing = False
     while True:
         try:
-            pause = await work()
-        except Unavailable:
-            pause = _IDLE_SECONDS
+            pause, failing = await work(), False
+        except Unavailable as error:
+            level = logging.DEBUG if failing else logging.WARNING
+            logger.log(level, "%s is tried again every %g s. %s", doing, _IDLE_SECONDS, error)
+            pause, failing = _IDLE_SECONDS, True
         await asyncio.sleep(pause)

@@ -10,15 +10,17 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from functools import partial
+from typing import NamedTuple
 
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.service import RPCError
 
-from perdure.activities.core.runtime import Runtime, logger
+from perdure.activities.core.runtime import Runtime
 from perdure.activities.memory import recollection
 from perdure.client.link import Link
 from perdure.client.temporal import reaching
 from perdure.errors import Unavailable
+from perdure.logs import about, logger
 from perdure.messages.debts import debt_workflow_id
 from perdure.messages.positions import workflow_id
 from perdure.messages.residents import resident_workflow_id
@@ -34,10 +36,20 @@ _QUIET_SECONDS = 15
 # A sweep is given up after so many calls that got no answer, since each takes seconds.
 _MOST_OUTAGES = 5
 
-# Looks at one thing that may be stuck, and returns whether it had to be set going.
-Visit = Callable[[], Awaitable[bool]]
-# Finds what has been still for so many seconds. It gives the kind and the id of each, and its visit.
-Sweep = Callable[[Runtime, float], Awaitable[list[tuple[str, str, Visit]]]]
+
+class Candidate(NamedTuple):
+    """A run, a run's debts or a resident whose workflow may have missed a change."""
+
+    kind: str
+    name: str
+    tenant: str
+    run: str | None
+    # Looks at the workflow, and starts or signals it if need be. Returns whether it had to.
+    visit: Callable[[], Awaitable[bool]]
+
+
+# Finds the candidates of one kind that have not changed for the given number of seconds.
+Sweep = Callable[[Runtime, float], Awaitable[list[Candidate]]]
 
 
 async def keep_watch(runtime: Runtime) -> None:
@@ -56,20 +68,22 @@ async def sweep(runtime: Runtime, quiet_seconds: float = _QUIET_SECONDS) -> list
     """Returns the ids of what it set going. An outage ends it, but an error of one run does not."""
     told, outages = [], 0
     for find in SWEEPS:
-        for kind, name, visit in await find(runtime, quiet_seconds):
-            try:
-                if await visit():
-                    told.append(name)
-            except Unavailable as error:
-                if (outages := outages + 1) >= _MOST_OUTAGES:
-                    raise
-                logger.warning("The janitor could not see to the %s %r. %s", kind, name, error)
-            except Exception:
-                logger.exception("The janitor could not see to the %s %r.", kind, name)
+        for kind, name, tenant, run, visit in await find(runtime, quiet_seconds):
+            with about(tenant=tenant, run=run):
+                try:
+                    if await visit():
+                        logger.info("The janitor woke the workflow of the %s %r.", kind, name)
+                        told.append(name)
+                except Unavailable as error:
+                    if (outages := outages + 1) >= _MOST_OUTAGES:
+                        raise
+                    logger.warning("The janitor could not see to the %s %r. %s", kind, name, error)
+                except Exception:
+                    logger.exception("The janitor could not see to the %s %r.", kind, name)
     return told
 
 
-async def _quiet_runs(runtime: Runtime, seconds: float) -> list[tuple[str, str, Visit]]:
+async def _quiet_runs(runtime: Runtime, seconds: float) -> list[Candidate]:
     link = Link(runtime.settings, runtime.database, runtime.temporal)
 
     async def visit(run: runs.Run) -> bool:
@@ -83,10 +97,10 @@ async def _quiet_runs(runtime: Runtime, seconds: float) -> list[tuple[str, str, 
         return unaware
 
     quiet = await runs.quiet(runtime.database, runtime.settings.task_queue, seconds)
-    return [("run", run.id, partial(visit, run)) for run in quiet]
+    return [Candidate("run", run.id, run.tenant, run.id, partial(visit, run)) for run in quiet]
 
 
-async def _overdue_residents(runtime: Runtime, seconds: float) -> list[tuple[str, str, Visit]]:
+async def _overdue_residents(runtime: Runtime, seconds: float) -> list[Candidate]:
     async def visit(resident: residents.Overdue) -> bool:
         found = await _describe(runtime, resident_workflow_id(resident.tenant, resident.name))
         if found and found.close_time:
@@ -102,10 +116,10 @@ async def _overdue_residents(runtime: Runtime, seconds: float) -> list[tuple[str
         return []
     queue, declared = runtime.settings.task_queue, list(runtime.app.residents)
     overdue = await residents.overdue(runtime.database, queue, declared, seconds)
-    return [("resident", each.name, partial(visit, each)) for each in overdue]
+    return [Candidate("resident", each.name, each.tenant, None, partial(visit, each)) for each in overdue]
 
 
-async def _neglected_debts(runtime: Runtime, seconds: float) -> list[tuple[str, str, Visit]]:
+async def _neglected_debts(runtime: Runtime, seconds: float) -> list[Candidate]:
     link = Link(runtime.settings, runtime.database, runtime.temporal)
 
     async def visit(run: runs.Run) -> bool:
@@ -117,7 +131,7 @@ async def _neglected_debts(runtime: Runtime, seconds: float) -> list[tuple[str, 
 
     neglected = await debts.neglected(runtime.database, runtime.settings.task_queue, seconds)
     owing = [await runs.by_uid(runtime.database, tenant, uid) for tenant, uid in neglected]
-    return [("debts of the run", run.id, partial(visit, run)) for run in owing]
+    return [Candidate("debts of the run", run.id, run.tenant, run.id, partial(visit, run)) for run in owing]
 
 
 SWEEPS: list[Sweep] = [_quiet_runs, _neglected_debts, _overdue_residents]

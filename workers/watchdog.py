@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from temporalio.bridge.proto import ActivityHeartbeat
 from temporalio.worker import Worker
 
-from perdure.activities.core.runtime import logger
+from perdure.logs import logger
 
 _TICK_SECONDS = 0.5
 _LOG_AFTER_SECONDS = 2.0

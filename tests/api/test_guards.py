@@ -1,6 +1,7 @@
 """Tokens, roles, tenants and the limits on a body."""
 
 import json
+import logging
 import re
 from datetime import timedelta
 
@@ -136,3 +137,22 @@ async def test_tokens_are_stored_hashed_and_can_be_revoked(harness, us):
     assert (await harness.cli("token", "revoke", made["id"], "--tenant", us.name)).code == 0
     assert [(await http.get(path)).status_code for path in ("/v1/runs", "/runs")] == [401, 303]
     assert await tokens.of_tenant(us.database, us.name) == []
+
+
+async def test_a_refusal_is_logged_without_the_callers_text(us, caplog):
+    caplog.set_level(logging.DEBUG, "perdure")
+    http = await us.http("viewer")
+    await http.post("/v1/runs/po-7/cancel")
+    await http.get("/v1/runs/two%0Alines")
+    await (await us.http("starter")).post("/v1/runs", json={"pipeline": "gated", "private words": 1})
+    await us.anonymous().get("/v1/runs/po-7", headers={"Authorization": "Bearer private"})
+    await (await us.signed_in("viewer")).get("/runs/po-8")
+    refusals = [each for each in caplog.records if "is answered with" in each.message]
+    assert [(each.tenant, each.run, each.args[1]) for each in refusals] == [
+        (us.name, "po-7", 403),
+        (us.name, None, 422),
+        (us.name, None, 422),
+        (None, None, 401),
+        (us.name, "po-8", 404),
+    ]
+    assert "private" not in caplog.text

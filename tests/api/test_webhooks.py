@@ -111,18 +111,21 @@ async def test_a_message_outlives_having_no_server_and_a_kill_in_mid_send(
     assert len({headers["webhook-id"] for headers, _ in receiver.received}) == 1
 
 
-async def test_a_message_that_keeps_failing_is_kept(harness, client, database, receiver, monkeypatch):
+async def test_a_message_that_keeps_failing_is_kept(harness, client, database, receiver, monkeypatch, caplog):
     monkeypatch.setenv("PERDURE_WEBHOOK_ATTEMPTS", "2")
     tenant = harness.unique("failing")
     webhook = await webhooks.add(database, tenant, receiver.url, ["run.ended"])
     receiver.answers = [503, 307]
     async with api_server(harness.settings), harness.serve(direct):
-        await client.for_tenant(tenant).start(direct, INVOICE)
+        run = await client.for_tenant(tenant).start(direct, INVOICE)
         stuck = await backlog_is(database, tenant, 0, 1)
         assert (stuck.last_error, len(receiver.received)) == ("the receiver answered 307", 2)
         assert await webhooks.retry(database, tenant, webhook) == 1
         await backlog_is(database, tenant, 0, 0)
     assert len({body for _, body in await receiver.has(3)}) == 1
+    assert {(each.tenant, each.run) for each in caplog.records if webhook in each.message} == {
+        (tenant, run.id)
+    }
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,7 @@ async def test_one_runs_error_does_not_end_a_sweep(harness, client, monkeypatch,
         assert await client.run(told).result(60) == "hello"
         [skipped] = both - {told}
         assert f"The janitor could not see to the run {skipped!r}" in caplog.text
+        assert [each.run for each in caplog.records if "could not see to" in each.message] == [skipped]
 
 
 async def test_a_detached_task_that_fails_is_logged_without_its_text(harness, caplog):

@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import hashlib
+import logging
 import os
 import ssl
 import threading
@@ -12,6 +13,7 @@ import httpx2
 import pytest
 
 from perdure.errors import Forbidden, InvalidInput, Unavailable
+from perdure.logs import about
 from perdure.vmhost.egress import Egress, gate, parse_allow, upstream
 from perdure.vmhost.egress.messages import mask_stream
 from perdure.vmhost.egress.rules import Origin, Refused
@@ -32,7 +34,7 @@ class Guest:
     async def wake(self, *allow, seed=b"tenant key"):
         if self.tunnel:
             self.tunnel.close()
-        guest = gate.Guest("vm-1", 1, command=lambda: self.command, snapshot=lambda: None)
+        guest = gate.Guest("vm-1", 1, command=lambda: self.command, snapshot=lambda: None, tenant="acme")
         self.tunnel = await self.egress.open(guest=guest, allow=allow, seed=seed, send=self._to_guest)
 
     def client(self):
@@ -386,3 +388,16 @@ def test_an_entry_covers_exactly_its_host_and_ports():
 def test_a_malformed_allow_list_is_refused(entries):
     with pytest.raises(InvalidInput, match="allow"):
         parse_allow(entries)
+
+
+async def test_a_refusal_is_logged_with_its_tenant_and_without_its_url(guest, serve, caplog):
+    caplog.set_level(logging.DEBUG, "perdure")
+    site = serve({})
+    await guest.wake()
+    # Packets arrive in the context of the call that woke the VM.
+    guest.tunnel.receive = about(run="an earlier run", position="long past")(guest.tunnel.receive)
+    reply = await guest.raw(f"GET http://{site.host}/private HTTP/1.1\r\nHost: x\r\n\r\n".encode())
+    assert reply.startswith(b"HTTP/1.1 403")
+    [record] = [each for each in caplog.records if "is refused with 403" in each.message]
+    assert (record.tenant, record.run, record.position) == ("acme", None, None)
+    assert "private" not in caplog.text

@@ -1,6 +1,7 @@
 """Timers, memory pressure and leases move VMs, and lose nothing that the caller counts on."""
 
 import asyncio
+import logging
 import re
 
 import pytest
@@ -105,7 +106,8 @@ async def test_warm_files_stay_within_their_budget(open_host, tenant):
     assert await sandbox.wake() == "cold"
 
 
-async def test_a_superseded_host_kills_its_copy_and_can_take_the_vm_back(open_host, tenant):
+async def test_a_superseded_host_kills_its_copy_and_can_take_the_vm_back(open_host, tenant, caplog):
+    caplog.set_level(logging.INFO, "perdure")
     first, second = await open_host("a", lease_seconds=0.1), await open_host("b", lease_seconds=999)
     sandbox = Sandbox(first, Vm(tenant, "vm"))
     vm = sandbox.vm
@@ -121,6 +123,7 @@ async def test_a_superseded_host_kills_its_copy_and_can_take_the_vm_back(open_ho
         await stale
     await soon(lambda: not is_running(vmm))
     assert first.token(vm) < second.token(vm)
+    assert [each.tenant for each in caplog.records if "Another host took over" in each.message] == [tenant]
 
     assert await sandbox.sh("cat file") == "one"
     assert first.token(vm) > second.token(vm)

@@ -1,7 +1,6 @@
 """Chooses a driver. An openable /dev/kvm proves nothing, so a guest is booted, once for each machine."""
 
 import asyncio
-import contextlib
 import dataclasses
 import logging
 import platform
@@ -12,12 +11,11 @@ from pathlib import Path
 from blake3 import blake3
 
 from perdure.errors import SetupError
+from perdure.logs import logger
 from perdure.vmhost.drivers.base import Driver, Machine
 from perdure.vmhost.drivers.firecracker import FirecrackerDriver
 from perdure.vmhost.drivers.qemu import QemuDriver
 from perdure.vmhost.errors import VmLost
-
-log = logging.getLogger(__name__)
 
 _DRIVERS: dict[str, Callable[[], Driver]] = {
     "firecracker": FirecrackerDriver,
@@ -60,7 +58,7 @@ async def choose(
             return driver
         # Whoever installed Firecracker counts on its jail.
         level = logging.WARNING if isinstance(driver, FirecrackerDriver) else logging.INFO
-        log.log(level, "%s booted no guest. To try again, delete %s.", driver.name, cache / "probes")
+        logger.log(level, "%s booted no guest. To try again, delete %s.", driver.name, cache / "probes")
     return last
 
 
@@ -81,7 +79,7 @@ def _verdict(driver: Driver, cache: Path) -> Path:
 
 async def _boots(driver: Driver, machine: Machine, seconds: float) -> bool:
     machine = dataclasses.replace(machine, kernel_arguments=f"{machine.kernel_arguments} perdure_probe=1")
-    with contextlib.suppress(TimeoutError, VmLost, SetupError):
+    try:
         async with asyncio.timeout(seconds):
             vmm = await driver.boot(machine)
             try:
@@ -91,4 +89,6 @@ async def _boots(driver: Driver, machine: Machine, seconds: float) -> bool:
                     await asyncio.sleep(0.05)
             finally:
                 await vmm.kill()
+    except (TimeoutError, VmLost, SetupError) as error:
+        logger.debug("The trial boot under %s failed: %r", driver.name, error)
     return False

@@ -1,7 +1,6 @@
 """Firecracker, always under its jailer, with the guest agent on vsock."""
 
 import asyncio
-import logging
 import os
 import platform
 import re
@@ -12,6 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from perdure.errors import SetupError
+from perdure.logs import logger
 from perdure.vmhost.drivers.base import (
     AGENT_VSOCK_PORT,
     DISK,
@@ -27,8 +27,6 @@ from perdure.vmhost.drivers.firecracker_api import Api, Rejected
 from perdure.vmhost.drivers.firecracker_jail import API_SOCKET, Jail, has_cgroups, remove_abandoned_cgroups
 from perdure.vmhost.drivers.process import Process
 from perdure.vmhost.errors import StorageFailed, VmLost
-
-logger = logging.getLogger(__name__)
 
 KVM = Path("/dev/kvm")
 OLDEST_RELEASE = (1, 16, 1)  # 1.16.0 can hang vsock after a restore

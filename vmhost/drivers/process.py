@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from perdure.logs import logger
+
 CONSOLE_BYTES = 256 * 1024
 PID_FILE = "pid"
 
@@ -39,9 +41,11 @@ class Process:
             start_new_session=True,
         )
         process = cls(child, folder)
-        # On a full disk the lifeline still holds.
-        with contextlib.suppress(OSError, psutil.NoSuchProcess):
+        try:
             (folder / PID_FILE).write_text(f"{child.pid} {_birth(child.pid)}")
+        except (OSError, psutil.NoSuchProcess) as error:
+            # Without the file, as on a full disk, the process still ends with this worker.
+            logger.info("Could not write the pid file in %s: %s", folder, error)
         return process
 
     @property
@@ -85,6 +89,7 @@ def kill_orphan(folder: Path) -> None:
         pid, birth = (folder / PID_FILE).read_text().split()
         if birth == _birth(int(pid)):
             os.killpg(int(pid), signal.SIGKILL)
+            logger.warning("Killed the VMM process %s, which an earlier worker left in %s.", pid, folder)
     (folder / PID_FILE).unlink(missing_ok=True)
 
 

@@ -141,7 +141,7 @@ class QemuVmm(Vmm):
         await self.process.kill()
         if self._events:
             self._events.cancel()
-        # It raises whatever ended the connection.
+        # `disconnect` raises whatever ended the connection, which is normally our own kill.
         with contextlib.suppress(Exception):
             await self._qmp.disconnect()
         self._monitor.close()

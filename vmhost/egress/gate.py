@@ -1,7 +1,6 @@
 """One guest's gate: decides whether a request may leave, sends it, and sees that it is recorded."""
 
 import hashlib
-import logging
 import tempfile
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -11,12 +10,11 @@ from dataclasses import dataclass, field
 import httpcore2
 
 from perdure.errors import PerdureError, Unavailable
+from perdure.logs import logger
 from perdure.vmhost.egress import messages, upstream
 from perdure.vmhost.egress.log import EgressLog, EgressRequest, Outcome
 from perdure.vmhost.egress.messages import Headers
 from perdure.vmhost.egress.rules import READ_METHODS, AllowList, Origin, Refused, Rule
-
-logger = logging.getLogger(__name__)
 
 Secrets = Callable[[str, str], Awaitable[str]]
 
@@ -68,12 +66,13 @@ class Reply:
 
 @dataclass(frozen=True)
 class Guest:
-    """One process of a VM. The fields are those of `EgressRequest`."""
+    """The running VM that a tunnel serves. `EgressRequest` explains the fields; `tenant` is for the log."""
 
     vm: str
     token: int
     command: Callable[[], str | None]
     snapshot: Callable[[], str | None]
+    tenant: str | None = None
 
 
 @dataclass
@@ -104,6 +103,8 @@ class Gate:
         return self.allow.permit(request.method, request.origin)
 
     async def record_refusal(self, request: Request, refusal: Refused) -> None:
+        # The URL and the method are the guest's text, so they go only to the ledger.
+        logger.info("An egress request of VM %s is refused with %d.", self.guest.vm, refusal.status)
         await self._commit(self.log.record(self._entry(request), Outcome(error=str(refusal), sent=False)))
 
     @asynccontextmanager
@@ -120,6 +121,7 @@ class Gate:
         response = await self._call(request, _outgoing(request, rule, secret), pool, secret)
         try:
             if secret and messages.is_compressed(response.headers):
+                logger.info("A compressed reply to VM %s is withheld: it may hold a secret.", self.guest.vm)
                 raise Refused(502, f"the server's {response.status} reply is withheld: it is compressed")
             reason = messages.mask(response.extensions.get("reason_phrase", b""), secret)
             headers = messages.response_headers(response.headers, secret)
@@ -150,6 +152,7 @@ class Gate:
             # A protocol error quotes what the server sent.
             cause = messages.mask((str(error) or type(error).__name__).encode(), secret).decode()[:500]
             sent = not isinstance(error, upstream.NEVER_SENT)
+            logger.info("An egress request of VM %s failed with %s.", self.guest.vm, type(error).__name__)
             await self._commit(finish(entry, Outcome(error=cause, sent=sent)))
             fate = "may have received the request, but did not answer" if sent else "can't be reached"
             raise Refused(502, f"{request.origin.authority} {fate}: {cause}") from error
@@ -165,6 +168,7 @@ class Gate:
             await self.log.intend(entry)
         except Exception as error:
             if isinstance(error, PerdureError) and not isinstance(error, Unavailable):
+                logger.info("An egress request of VM %s is refused: %s.", self.guest.vm, error.code)
                 await self._commit(self.log.record(entry, Outcome(error=str(error), sent=False)))
                 raise Refused(403, f"the request was not sent: {error}") from error
             logger.exception("Could not record an egress intent of VM %s", self.guest.vm)

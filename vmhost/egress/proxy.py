@@ -4,11 +4,11 @@ import asyncio
 import re
 import socket
 import ssl
-from contextlib import suppress
 from http import HTTPStatus
 
 import h11
 
+from perdure.logs import logger
 from perdure.vmhost.egress import upstream
 from perdure.vmhost.egress.authority import Authority
 from perdure.vmhost.egress.gate import Gate, Request
@@ -18,6 +18,7 @@ IDLE_SECONDS = 120
 MAX_HEAD = 64 * 1024
 MAX_METHOD = 32
 
+_BROKEN_CONNECTION = (h11.ProtocolError, *upstream.FAILURES)
 _ABSOLUTE = re.compile(r"(https?)://([^/?#]*)([^#]*).*", re.IGNORECASE)
 
 
@@ -29,11 +30,12 @@ async def serve(client: socket.socket, gate: Gate, authority: Authority, trust: 
     transport, _ = await asyncio.get_running_loop().connect_accepted_socket(lambda: protocol, client)
     writer = await connected
     try:
+        await _Connection(reader, writer, gate, authority, trust).run()
+        writer.close()
+        await writer.wait_closed()
+    except _BROKEN_CONNECTION as error:
         # Either end may hang up or stall. The guest then sees the connection close, as on a network.
-        with suppress(h11.ProtocolError, *upstream.FAILURES):
-            await _Connection(reader, writer, gate, authority, trust).run()
-            writer.close()
-            await writer.wait_closed()
+        logger.debug("An egress connection of VM %s ended with %s.", gate.guest.vm, type(error).__name__)
     finally:
         transport.abort()
 
@@ -131,6 +133,8 @@ class _Connection:
             await self._send(h11.EndOfMessage())
 
     async def _refuse(self, refusal: Refused, head_only: bool) -> None:
+        # Only at debug level, because nothing limits how many malformed requests a guest sends.
+        logger.debug("The egress proxy answers VM %s itself, with %d.", self._gate.guest.vm, refusal.status)
         message = f"Perdure egress: {refusal}"
         body = f"{message}\n".encode()
         headers = [

@@ -1,12 +1,14 @@
 """Egress for all the guests of one VM host."""
 
 import asyncio
+import contextvars
 import json
 import ssl
 from collections.abc import Coroutine, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
+from perdure.logs import about, logger
 from perdure.vmhost.egress import proxy
 from perdure.vmhost.egress.authority import Authority
 from perdure.vmhost.egress.gate import Gate, Guest, Secrets
@@ -42,7 +44,9 @@ class Egress:
         authority = Authority(seed)
         gate = Gate(guest, allowed, self.log, self._secrets, is_closed=lambda: tunnel.closed)
         tunnel: Tunnel = Tunnel(
-            send, lambda client: proxy.serve(client, gate, authority, self._trust), self._spawn
+            send,
+            lambda client: proxy.serve(client, gate, authority, self._trust),
+            partial(self._spawn, guest),
         )
         # Loopback means the guest's own servers, unless the list claims the name for the VM host's.
         own = {"localhost", "127.0.0.1"} - {rule.host for rule in allowed.rules}
@@ -55,6 +59,8 @@ class Egress:
         if not self._tasks:
             return
         _, late = await asyncio.wait(self._tasks, timeout=GRACE_SECONDS)
+        if late:
+            logger.warning("%d egress connections are dropped, as the host stops.", len(late))
         for task in late:
             task.cancel()
         await asyncio.gather(*late, return_exceptions=True)
@@ -63,7 +69,13 @@ class Egress:
     def _trust(self) -> ssl.SSLContext:
         return ssl.create_default_context()
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
+    def _spawn(self, guest: Guest, work: Coroutine[Any, Any, None]) -> None:
+        def start() -> asyncio.Task[None]:
+            with about(tenant=guest.tenant):
+                return asyncio.create_task(work)
+
+        # The current context is that of the call that last woke the VM. Its run and position may be long
+        # past, and must not appear in this connection's log records.
+        task = contextvars.Context().run(start)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

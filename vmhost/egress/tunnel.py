@@ -1,13 +1,13 @@
 """The host's end of the packets that `guest/forwarder.py` defines: each stream becomes a socket."""
 
 import asyncio
-import logging
 import socket
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
 from perdure.errors import PerdureError
+from perdure.logs import logger
 from perdure.vmhost.guest.forwarder import (
     ACK,
     DATA,
@@ -20,8 +20,6 @@ from perdure.vmhost.guest.forwarder import (
     WINDOW,
     packet,
 )
-
-logger = logging.getLogger(__name__)
 
 Send = Callable[[bytes], Awaitable[None]]
 Serve = Callable[[socket.socket], Awaitable[None]]
@@ -74,7 +72,8 @@ class Tunnel:
             return
         try:
             await self._send(data)
-        except (OSError, PerdureError):
+        except (OSError, PerdureError) as error:
+            logger.debug("An egress tunnel closes, after %s.", type(error).__name__)
             self.close()
 
 

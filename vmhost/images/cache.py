@@ -22,6 +22,7 @@ import zstandard
 from cachetools import LRUCache
 
 from perdure.errors import InvalidInput
+from perdure.logs import logger
 from perdure.vmhost.errors import SnapshotDamaged
 from perdure.vmhost.snapshots import chunks
 from perdure.vmhost.snapshots.manifest import Bundle, Manifest, Platform
@@ -64,10 +65,14 @@ class Cache:
         return bundle
 
     async def _follow(self, objects: Objects, pointer: str) -> Bundle | None:
-        """What is damaged is built again."""
-        with contextlib.suppress(FileNotFoundError, SnapshotDamaged, InvalidInput):
+        """Return the bundle that a recipe points to, or None if it is missing or damaged."""
+        try:
             return await self.get((await in_thread(objects.get, pointer)).decode(errors="replace"))
-        return None
+        except FileNotFoundError:
+            return None
+        except (SnapshotDamaged, InvalidInput) as error:
+            logger.warning("%s is damaged, and will be fetched or built again. %s", pointer, error)
+            return None
 
     async def get(self, bundle_id: str) -> Bundle:
         """Return a bundle once its files are here and its packs are in the store."""

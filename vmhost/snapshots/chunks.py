@@ -1,5 +1,6 @@
 """Turns files into chunks in packs, and back. Every chunk is verified against its hash when it is read."""
 
+import contextvars
 import os
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ from pathlib import Path
 import zstandard
 from blake3 import blake3
 
+from perdure.logs import logger
 from perdure.vmhost.errors import SnapshotDamaged, StorageFailed
 from perdure.vmhost.snapshots import packs, sparse
 from perdure.vmhost.snapshots.manifest import Chunk, FileMap
@@ -90,8 +92,10 @@ def apply(objects: Objects, root: str, seal: Seal, files: dict[str, FileMap], fo
             for path, index in places[pack][chunk]:
                 _write(path, index, data, chunk.sectors)
 
+    # The caller's context holds the fields of log records. Each thread needs a copy of its own.
+    context = contextvars.copy_context()
     with ThreadPoolExecutor(_READERS) as pool:
-        list(pool.map(apply_pack, places))
+        list(pool.map(lambda pack: context.copy().run(apply_pack, pack), places))
 
 
 def _read(objects: Objects, pack: str, seal: Seal, chunks: list[Chunk], again: bool = True) -> list[bytes]:
@@ -102,7 +106,8 @@ def _read(objects: Objects, pack: str, seal: Seal, chunks: list[Chunk], again: b
         raise SnapshotDamaged(f"The chunks in {pack} are missing from {objects.url}.") from None
     except (ValueError, zstandard.ZstdError, StorageFailed) as error:
         if again:
-            # A collection may have compacted the pack under us.
+            # A garbage collection may have compacted the pack while we were reading it.
+            logger.info("Reading %s again, after %s.", pack, type(error).__name__)
             return _read(objects, pack, seal, chunks, again=False)
         if isinstance(error, StorageFailed):
             raise

@@ -1,10 +1,10 @@
 """Deletes what no snapshot needs. It takes no lock, and a run that was cut short can be repeated."""
 
-import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
+from perdure.logs import logger
 from perdure.vmhost.errors import SnapshotDamaged
 from perdure.vmhost.snapshots import packs
 from perdure.vmhost.snapshots.objects import Listed
@@ -63,8 +63,9 @@ def _slots(
     for item in manifests:
         try:
             manifest = tenant.manifest(tenant.snapshot_of(item.name))
-        except SnapshotDamaged:
+        except SnapshotDamaged as error:
             if skip_damaged or tenant.objects.size(item.name) is None:
+                logger.info("Skipping a manifest that is damaged or was just deleted. %s", error)
                 continue
             raise
         for chunk in manifest.chunks():
@@ -77,10 +78,12 @@ def _shrink(tenant: TenantSnapshots, pack: Listed, slots: set[int], when_below: 
     if not slots:
         tenant.objects.delete(pack.name)
         return pack.size
-    # Another collection got there first, or the pack is damaged and a restore will say so.
-    with contextlib.suppress(FileNotFoundError, ValueError):
+    try:
         live = packs.live_bytes(tenant.objects, pack.name, slots)
         if live < when_below * pack.size:
             packs.compact(tenant.objects, pack.name, slots)
             return pack.size - live
+    except (FileNotFoundError, ValueError) as error:
+        # Another collection got there first, or the pack is damaged and a restore will say so.
+        logger.info("Did not compact %s, after %s.", pack.name, type(error).__name__)
     return 0

@@ -14,6 +14,7 @@ from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
 from perdure.errors import SetupError
+from perdure.logs import logger
 from perdure.vmhost.errors import StorageFailed
 
 
@@ -53,7 +54,7 @@ class Objects:
             try:
                 write_durably(self._folder / name, data)
             except FileNotFoundError:
-                # A collection removed the folder, which was empty.
+                logger.debug("Writing %s again: a garbage collection removed its empty folder.", name)
                 write_durably(self._folder / name, data)
 
     def get(self, name: str) -> bytes:

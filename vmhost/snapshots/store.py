@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from perdure.logs import about
 from perdure.vmhost.keys import Keys
 from perdure.vmhost.snapshots import garbage
 from perdure.vmhost.snapshots.objects import Objects
@@ -23,14 +24,16 @@ class SnapshotStore:
         Whatever is younger than `grace_seconds` stays. That must exceed the time from the start of a
         snapshot until its id is among those that a caller would pass.
         """
-        return await in_thread(garbage.collect, await self.of(tenant), live, grace_seconds)
+        with about(tenant=tenant):
+            return await in_thread(garbage.collect, await self.of(tenant), live, grace_seconds)
 
     async def erase_vm(self, tenant: str, vm: str, keep: Collection[str] = ()) -> int:
         """Delete a released VM's snapshots and every chunk that only they use. Returns the bytes freed.
 
         `keep` names those of its snapshots that a fork still has as its base.
         """
-        return await in_thread(garbage.erase_vm, await self.of(tenant), vm, keep)
+        with about(tenant=tenant):
+            return await in_thread(garbage.erase_vm, await self.of(tenant), vm, keep)
 
     async def erase_tenant(self, tenant: str) -> int:
         """Delete all that a tenant has stored, and return the bytes freed. It needs no key."""

@@ -7,7 +7,6 @@
 TENANT and VM are hashes of the names, and a snapshot's id is VM-SNAPSHOT.
 """
 
-import contextlib
 import re
 import secrets
 from collections import defaultdict
@@ -17,6 +16,7 @@ import zstandard
 from blake3 import blake3
 
 from perdure.errors import InvalidInput
+from perdure.logs import logger
 from perdure.vmhost.drivers.base import SNAPSHOT_FILES
 from perdure.vmhost.errors import SnapshotDamaged, StorageFailed
 from perdure.vmhost.position import Position
@@ -50,8 +50,10 @@ class TenantSnapshots:
         """
         known = []
         if parent:
-            with contextlib.suppress(SnapshotDamaged):
+            try:
                 known = self.manifest(parent).chunks()
+            except SnapshotDamaged as error:
+                logger.warning("The new snapshot of VM %s reuses no chunks of its parent. %s", vm, error)
         snapshot = f"{hashed(vm)}-{secrets.token_hex(8)}"
         writer = chunks.ChunkWriter(self.objects, self.root, snapshot.replace("-", "/"), self._seal, known)
         try:
@@ -66,10 +68,12 @@ class TenantSnapshots:
             self.objects.put(self.manifest_name(snapshot), self._seal.close(snapshot, manifest.encode()))
         except (OSError, StorageFailed):
             # On a full disk, waiting for a collection would keep it full.
-            with contextlib.suppress(StorageFailed):
+            try:
                 self.objects.delete(self.manifest_name(snapshot))
                 for pack in writer.packs:
                     self.objects.delete(f"{self.root}/{pack}")
+            except StorageFailed as error:
+                logger.warning("The failed snapshot %s is left to garbage collection. %s", snapshot, error)
             raise
         return snapshot
 

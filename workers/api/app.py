@@ -1,5 +1,6 @@
 """Puts the API's routes and the console's pages together."""
 
+import logging
 from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI, Request, Response
@@ -9,12 +10,14 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from perdure.errors import PerdureError, Unavailable
+from perdure.logs import about, logger
+from perdure.messages.positions import MAX_ID_LENGTH
 from perdure.store.schema import check_schema
 from perdure.workers import console
 from perdure.workers.api import inbox, residents, runs, stream
 from perdure.workers.api.admission import GuardedRoute
 from perdure.workers.api.parameters import Documented
-from perdure.workers.api.paths import KeepQuoted
+from perdure.workers.api.paths import RUN, KeepQuoted
 from perdure.workers.api.responses import Error, Json, describe
 from perdure.workers.api.service import Service, service_of
 
@@ -65,7 +68,8 @@ async def health(request: Request) -> dict[str, str]:
     """200 while the database answers. Needs no token."""
     try:
         await check_schema(service_of(request).database)
-    except PerdureError:
+    except PerdureError as error:
+        logger.warning("The health check fails. %s", error)
         # The cause names a host, and anyone may ask.
         raise Unavailable("The database can't be reached.") from None
     return {"status": "ok"}
@@ -73,9 +77,30 @@ async def health(request: Request) -> dict[str, str]:
 
 async def _refuse(request: Request, error: Exception) -> Response:
     status, problem, headers = describe(error)
+    _log_refusal(request, status, problem.code)
     if request.scope["path"].startswith(("/v1", "/health", "/openapi.json")):
         return Json(Error(error=problem), status, headers)
     return console.error_page(request, status, problem.message)
+
+
+def _log_refusal(request: Request, status: int, code: str) -> None:
+    """Log the route's name and the error's code. The URL and the message may hold the caller's text."""
+    route = request.scope.get("route")
+    visitor = getattr(request.state, "visitor", None)
+    caller = visitor.caller if visitor else getattr(request.state, "caller", None)
+    run = request.path_params["id"] if caller and RUN in getattr(route, "path", "") else None
+    if run and (len(run) > MAX_ID_LENGTH or not run.isprintable()):
+        run = None
+    # A path that matches no route is most often a browser asking for an icon, or a scanner.
+    level = logging.WARNING if status >= 500 else logging.INFO if route else logging.DEBUG
+    with about(tenant=caller.token.tenant if caller else None, run=run):
+        logger.log(
+            level,
+            "A request to %s is answered with %d (%s).",
+            getattr(route, "name", "no route"),
+            status,
+            code,
+        )
 
 
 class _SafeHeaders:

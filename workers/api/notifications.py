@@ -4,21 +4,19 @@ import asyncio
 import base64
 import contextlib
 import hmac
-import logging
 import random
 import time
 
 import httpx2
 
 from perdure.errors import InvalidInput, Unavailable
+from perdure.logs import about, logger
 from perdure.store import Database, keys
 from perdure.store.api import webhooks
 from perdure.store.api.webhooks import Delivery
 from perdure.workers.api.paths import quoted
 from perdure.workers.api.responses import dumps
 from perdure.workers.api.service import Service
-
-log = logging.getLogger(__name__)
 
 _AT_ONCE = 8
 _LONGEST_PAUSE = 3600
@@ -102,7 +100,8 @@ class Courier:
     def _wake(self, tenant: str, webhook: str) -> None:
         if webhook not in self._news:
             self._news[webhook] = asyncio.Event()
-            self._tasks.create_task(self._drain(tenant, webhook))
+            with about(tenant=tenant):
+                self._tasks.create_task(self._drain(tenant, webhook))
         self._news[webhook].set()
 
     async def _drain(self, tenant: str, webhook: str) -> None:
@@ -130,7 +129,10 @@ class Courier:
         pause = min(2 ** (delivery.attempts - 1), _LONGEST_PAUSE) * random.uniform(0.9, 1.1)
         await webhooks.postpone(self._database, delivery, error, None if spent else pause)
         then = "`perdure webhook retry` sends it again" if spent else f"Next try in {pause:.0f} s"
-        log.warning("Webhook %s, attempt %d: %s. %s.", delivery.webhook, delivery.attempts, error, then)
+        with about(run=delivery.run_id):
+            logger.warning(
+                "Webhook %s, attempt %d: %s. %s.", delivery.webhook, delivery.attempts, error, then
+            )
 
     async def _post(self, delivery: Delivery) -> str | None:
         """Why the receiver did not take it. The answer's body is never read, and no redirect is followed."""
@@ -155,4 +157,4 @@ async def _until(event: asyncio.Event, seconds: float) -> None:
 
 
 def _complain(error: Exception) -> None:
-    log.warning("Webhooks are held up: %s", error, exc_info=not isinstance(error, Unavailable))
+    logger.warning("Webhooks are held up: %s", error, exc_info=not isinstance(error, Unavailable))

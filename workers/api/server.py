@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import os
 import socket
 from collections.abc import AsyncIterator, Iterator
@@ -12,6 +11,7 @@ import uvicorn
 from perdure.activities.core.background import keep_running
 from perdure.client.link import Link
 from perdure.errors import SetupError
+from perdure.logs import logger
 from perdure.messages.positions import DEFAULT_TENANT
 from perdure.settings import Settings
 from perdure.store import Database, keys
@@ -21,8 +21,6 @@ from perdure.workers.api.app import create_app
 from perdure.workers.api.notifications import Courier
 from perdure.workers.api.service import Service
 from perdure.workers.api.settings import ServerSettings
-
-log = logging.getLogger(__name__)
 
 
 class _Server(uvicorn.Server):
@@ -71,7 +69,7 @@ async def api_server(
             started.push_async_callback(asyncio.wait, [courier])
             started.callback(courier.cancel)
         else:
-            log.warning("PERDURE_MASTER_KEY is not set, so this server can sign and send no webhooks.")
+            logger.warning("PERDURE_MASTER_KEY is not set, so this server can sign and send no webhooks.")
 
         config = uvicorn.Config(
             create_app(service),

@@ -94,6 +94,8 @@ async def _stay_ready(doing: str, ready_file: Path | None) -> None:
     """Until cancelled. The event loop touches the file, so one that is blocked lets it grow old."""
     import asyncio
 
+    from perdure.logs import logger
+
     if ready_file is None:
         say(f"Ready: {doing}.")
         await asyncio.Event().wait()
@@ -106,9 +108,11 @@ async def _stay_ready(doing: str, ready_file: Path | None) -> None:
     try:
         while True:
             await asyncio.sleep(_TOUCH_SECONDS)
-            # A probe will tell of a file that can't be touched. It is no reason to drop calls.
-            with suppress(OSError):
+            try:
                 ready_file.touch()
+            except OSError as error:
+                # The health check will fail, but that is no reason to drop the calls under way.
+                logger.warning("Can't touch %s: %s.", ready_file, error.strerror)
     finally:
         with suppress(OSError):
             ready_file.unlink()

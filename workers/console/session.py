@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse
 
 from perdure.errors import Forbidden
+from perdure.logs import logger
 from perdure.store.api import overview, tokens
 from perdure.workers.api.access import Caller
 from perdure.workers.api.admission import read_body
@@ -93,6 +94,7 @@ async def sign_in(request: Request) -> Response:
     wanted = fields.get("next", "")
     token = await tokens.by_text(service.database, fields.get("token", "").strip())
     if token is None:
+        logger.info("A sign-in to the console is refused: the token is unknown, revoked or expired.")
         return render(request, "sign_in", 401, next=wanted, refused=True)
     lifetime = timedelta(hours=service.limits.console_session_hours)
     response = RedirectResponse(wanted if _OWN_PAGE.fullmatch(wanted) else "/inbox", 303)

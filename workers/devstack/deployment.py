@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 from perdure.definitions import App
+from perdure.logs import logger
 from perdure.settings import Settings
 from perdure.workers.api.access import dev_token
 from perdure.workers.devstack.claims import LOOPBACK
@@ -28,6 +29,7 @@ class Deployment:
             for process in self.processes:
                 if not process.running:
                     tell(f"{process.name} ended with code {process.returncode}. Starting it again.")
+                    logger.info("Restarting %r, which ended with code %s.", process.name, process.returncode)
                     await process.start()
 
 

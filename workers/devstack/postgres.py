@@ -12,6 +12,7 @@ from typing import Any
 import asyncpg
 
 from perdure.errors import SetupError
+from perdure.logs import logger
 from perdure.workers.devstack import claims
 from perdure.workers.devstack.process import Process
 
@@ -69,6 +70,7 @@ class Postgres(Process):
                 except SetupError:
                     if not may_move or claims.is_free(self.port):
                         raise
+                    logger.info("Another process took port %d, so PostgreSQL tries another.", self.port)
 
     async def create_database(self, name: str = DATABASE) -> None:
         """Make the roles and an empty database that belongs to the owner, unless they exist."""

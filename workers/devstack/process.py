@@ -14,6 +14,7 @@ from typing import Any
 import psutil
 
 from perdure.errors import SetupError
+from perdure.logs import logger
 
 PERDURE = (sys.executable, "-m", "perdure.workers.cli")
 
@@ -87,8 +88,10 @@ class Process:
             if self.running:
                 self.thaw()
                 self.send(self.stop_signal)
-                with contextlib.suppress(TimeoutError):
+                try:
                     await asyncio.wait_for(self.wait(), grace)
+                except TimeoutError:
+                    logger.warning("%s did not stop within %g s, so it is killed.", self.name, grace)
         finally:
             self.kill()
 

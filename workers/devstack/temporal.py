@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from perdure.errors import SetupError, Unavailable
+from perdure.logs import logger
 from perdure.messages.calls import STATUS_ATTRIBUTE, TENANT_ATTRIBUTE
 from perdure.workers.devstack import claims
 from perdure.workers.devstack.process import Process
@@ -53,6 +54,7 @@ class Temporal(Process):
                     # It also picks ports for its inner services, and can lose any of them to another process.
                     if not attempts_left:
                         raise
+                    logger.info("Temporal did not start, and is tried again. See %s.", self.log)
 
     def _command(self) -> list[str | Path]:
         command: list[str | Path] = [self.program, "server", "start-dev"]
