@@ -16,7 +16,7 @@ from tests.docs.pages import PAGES, ROOT, fences, spans, tokens
 PERDURE = typer.main.get_command(cli.app)
 # At the start of a line or of a pipe's stage, after any prompt, variables and path.
 COMMAND_LINE = re.compile(r"(?:^\$? *|\| +|\$\(|&& )(?:\w+=\S+ +)*(?:\S*bin/)?perdure +(.*)", re.MULTILINE)
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def words_of(line):
