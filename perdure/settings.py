@@ -1,4 +1,4 @@
-"""Settings, from the environment or from what a running `perdure dev` left in PERDURE_HOME."""
+"""Perdure's settings. They come from the environment, or from a running `perdure dev`'s `stack.json`."""
 
 import json
 import os
@@ -17,7 +17,7 @@ STACK_FILE = "stack.json"
 
 
 def _expanded(folder: str | Path) -> Path:
-    """No shell has expanded a tilde that comes from a settings file."""
+    """Expand a leading tilde, which no shell has done if the value comes from a settings file."""
     return Path(os.path.expanduser(folder))
 
 
@@ -25,8 +25,8 @@ Folder = Annotated[Path, AfterValidator(_expanded)]
 
 
 @contextmanager
-def naming_variable(prefix: str = "PERDURE_") -> Iterator[None]:
-    """Turns a malformed setting into an error that names its variable."""
+def setting_errors(prefix: str = "PERDURE_") -> Iterator[None]:
+    """Turn a malformed setting that is read in the block into a SetupError that names its variable."""
     try:
         yield
     except ValidationError as error:
@@ -88,7 +88,7 @@ class Settings(BaseSettings):
     @classmethod
     def load(cls) -> "Settings":
         """Read the settings, and name the variable if one is malformed."""
-        with naming_variable():
+        with setting_errors():
             return cls()
 
     def require_database_url(self) -> str:

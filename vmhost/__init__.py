@@ -1,4 +1,8 @@
-"""Sandboxes: VMs that are checkpointed, parked and woken. Knows nothing of pipelines or Temporal."""
+"""Sandboxes: VMs that are checkpointed, parked and woken. Knows nothing of pipelines or Temporal.
+
+A call goes from `VmHost` through `Fleet` (all of a host's VMs) and `Slot` (one VM, running or not) to
+`Instance` (its running process), which uses a driver for the VMM and a `Channel` to the guest's agent.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

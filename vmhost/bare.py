@@ -1,4 +1,4 @@
-"""The yardstick for benchmarks: what the VMM alone takes from a snapshot's files to a command's reply."""
+"""The baseline for benchmarks: the time that the VMM alone needs to restore a VM and run a command."""
 
 import tempfile
 import time
@@ -17,7 +17,7 @@ async def restore_seconds(host: VmHost, spec: Spec, command: str = "true") -> fl
     with tempfile.TemporaryDirectory(dir=host.config.folder / "vms") as folder:
         await in_thread(template.clone, Path(folder))
         started = time.perf_counter()
-        launch = driver.restore(template.machine(Path(folder)))
+        launch = driver.restore(template.vm_config(Path(folder)))
         instance = await Instance.start(launch, host.config.patience, refresh=False)
         try:
             await instance.perform("bare", Shell(command))

@@ -25,6 +25,8 @@ class Reply(BaseModel):
 
 
 class Channel:
+    """One connection to a guest's agent. It matches replies to requests, and passes on egress packets."""
+
     def __init__(self, stream: Stream, on_packet: Callable[[bytes], None]) -> None:
         self._reader, self._writer = stream
         self._on_packet = on_packet
@@ -49,7 +51,7 @@ class Channel:
             raise VmLost("The VM sent a malformed reply.") from None
 
     async def send(self, header: frames.Header, body: bytes = b"") -> None:
-        """A broken connection shows as the end of the stream, where `request` looks for it."""
+        """Send a frame. A broken connection raises nothing here: `request` notices that the stream ended."""
         if not self._writer.is_closing():
             self._writer.write(frames.encode(header, body))
             with contextlib.suppress(OSError):

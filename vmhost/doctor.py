@@ -9,7 +9,7 @@ from perdure.vmhost.values import Finding
 
 
 def check(cache: Path | None = None, driver: str = "auto") -> list[Finding]:
-    """With `cache`, the VMM's line says what the first boot there found out."""
+    """Check the VMM and the image tools. With `cache`, also report the results of earlier trial boots."""
     return [_vmm(cache, driver), _image_programs()]
 
 
@@ -21,7 +21,7 @@ def _vmm(cache: Path | None, wanted: str) -> Finding:
     untried: list[str] = []
     failed: list[str] = []
     for driver in preferred:
-        works = choice.remembered(driver, cache) if cache else None
+        works = choice.saved_probe_result(driver, cache) if cache else None
         if works:
             last = driver
             break

@@ -1,4 +1,8 @@
-"""The VMs that one host holds: one call at a time for each, timers, eviction, and the watch on leases."""
+"""All the VMs that one host holds.
+
+Runs one call at a time for each VM, demotes idle VMs from hot to warm to cold, and drops a VM whose lease
+another host has taken.
+"""
 
 import asyncio
 import logging
@@ -17,13 +21,13 @@ from perdure.vmhost.threads import in_thread
 from perdure.vmhost.values import Vm
 
 T = TypeVar("T")
-# A slot that holds nothing is kept this long for its token and its console.
-_LINGER_SECONDS = 600.0
+# A cold VM's slot is kept this long, so that callers can still ask for its token and its console.
+_COLD_SLOT_SECONDS = 600.0
 _RETRY_SECONDS = 30.0
-# Hot VMs need room to grow, and warm files only save time.
+# With less free disk than this, warm files are deleted: they only save time, and hot VMs need room to grow.
 _SPARE_DISK_BYTES = 2**30
 _FULL_DISK_BYTES = 8 * 2**20
-_SEIZING = "seizing a VM"
+_PREEMPTING = "preempting a VM"
 
 
 class Fleet:
@@ -32,20 +36,20 @@ class Fleet:
         self._slots: dict[tuple[str, str], Slot] = {}
         self._tasks: dict[Slot, set[asyncio.Task[Any]]] = defaultdict(set)
         self._retry_at: dict[Slot, float] = {}
-        self._keeper: asyncio.Task[None] | None = None
+        self._maintenance: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
         for folder in (self._services.config.folder / "vms").iterdir():
             if slot := await in_thread(Slot.reclaim, folder, self._services):
                 self._slots[slot.vm.tenant, slot.vm.id] = slot
-        self._keeper = asyncio.create_task(self._keep())
+        self._maintenance = asyncio.create_task(self._maintain())
 
     async def close(self) -> None:
-        keeper, self._keeper = self._keeper, None
-        if keeper:
-            keeper.cancel()
-            await asyncio.wait([keeper])
-        await asyncio.gather(*(self._shut(slot) for slot in self._slots.values()))
+        maintenance, self._maintenance = self._maintenance, None
+        if maintenance:
+            maintenance.cancel()
+            await asyncio.wait([maintenance])
+        await asyncio.gather(*(self._shut_down(slot) for slot in self._slots.values()))
 
     def find(self, vm: Vm) -> Slot | None:
         return self._slots.get((vm.tenant, vm.id))
@@ -54,11 +58,12 @@ class Fleet:
         return [slot.vm for slot in self._slots.values() if slot.tier != "cold"]
 
     async def call(self, vm: Vm, work: Callable[[Slot], Awaitable[T]], until_command: bool = False) -> T:
-        """Do `work` in its turn. It goes on without a caller who is cancelled, and a retry finds it done.
+        """Run `work` once the VM's earlier calls have ended.
 
-        With `until_command`, it is cancelled too as long as its command has not begun.
+        If the caller is cancelled, work that has begun goes on, so that a retry finds it done. With
+        `until_command`, the work is cancelled too, unless its command is already running in the guest.
         """
-        if self._keeper is None:
+        if self._maintenance is None:
             raise VmLost("This VM host is not running.")
         slot = self._slots.setdefault((vm.tenant, vm.id), Slot(vm, self._services))
         slot.vm = vm
@@ -86,20 +91,20 @@ class Fleet:
         if isinstance(error := task.exception(), OSError):
             raise StorageFailed(f"The files of VM {vm.id} on this host can't be used: {error}") from error
         folder = self._services.config.folder
-        # A VMM that can't page in its RAM file dies without a word.
+        # A VMM that can't page in its RAM file dies with no message, so name the likely cause.
         if isinstance(error, VmLost) and shutil.disk_usage(folder).free < _FULL_DISK_BYTES:
             raise VmLost(f"The disk that holds {folder} is full. {error}") from error
         return task.result()
 
     async def abandon_other_command(self, vm: Vm, base: str | None, key: str | None) -> None:
-        """Don't wait for a command whose effects the next call would discard anyway."""
+        """Kill a running command if the call for `base` and `key` would discard its effects anyway."""
         slot = self.find(vm)
         if slot and slot.running is not None and slot.position:
-            position = slot.position.on(base)
-            if not (position and position.admits(key)):
+            position = slot.position.seen_from(base)
+            if not (position and position.changed_only_by(key)):
                 with about(tenant=vm.tenant):
                     logger.info("VM %s drops a running command that the next call does not build on.", vm.id)
-                await self._seize(slot, slot.drop)
+                await self._preempt(slot, slot.drop)
 
     async def release(self, vm: Vm) -> None:
         slot = self._slots.setdefault((vm.tenant, vm.id), Slot(vm, self._services))
@@ -109,19 +114,22 @@ class Fleet:
             slot.clear_console()
             # Taking the lease makes any other host drop its copy too.
             await slot.acquire()
-            await slot.forget_resting(surely=True)
+            await slot.delete_resting_record(always=True)
             await slot.report()
             slot.token = None
 
-        await self._seize(slot, forget)
+        await self._preempt(slot, forget)
 
     async def evict(self) -> bool:
-        """Move down the hot VM that has been idle longest, sparing those about to be checkpointed."""
+        """Park the hot VM that has been idle longest, and say whether there was one.
+
+        VMs whose last command is about to be checkpointed are chosen last.
+        """
         idle = [slot for slot in self._slots.values() if slot.instance and not self._tasks[slot]]
         if not idle:
             return False
         slot = min(idle, key=lambda slot: (_awaits_checkpoint(slot), slot.idle_since))
-        task = self._spawn(slot, self._move_down(slot))
+        task = self._spawn(slot, self._demote(slot))
         await asyncio.wait([task])
         if not task.cancelled():
             try:
@@ -134,7 +142,7 @@ class Fleet:
     def _spawn(self, slot: Slot, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         def done(task: asyncio.Task[T]) -> None:
             self._tasks[slot].discard(task)
-            self._services.memory.reconsider()
+            self._services.memory.wake_waiters()
             if not task.cancelled() and (error := task.exception()):
                 logger.debug("Work on VM %s failed with %s.", slot.vm.id, type(error).__name__)
 
@@ -145,7 +153,7 @@ class Fleet:
         self._tasks[slot].add(task)
         return task
 
-    async def _seize(self, slot: Slot, work: Callable[[], Awaitable[None]]) -> None:
+    async def _preempt(self, slot: Slot, work: Callable[[], Awaitable[None]]) -> None:
         """Do `work` at once, cancelling whatever else is under way or waiting."""
 
         async def in_turn() -> None:
@@ -154,21 +162,21 @@ class Fleet:
 
         self._cancel(slot)
         task = self._spawn(slot, in_turn())
-        task.set_name(_SEIZING)
+        task.set_name(_PREEMPTING)
         await asyncio.shield(task)
 
     def _cancel(self, slot: Slot) -> None:
         for task in self._tasks[slot]:
             # A second cancellation would cut short the clean-up after the first.
-            if task.get_name() != _SEIZING and not task.cancelling():
+            if task.get_name() != _PREEMPTING and not task.cancelling():
                 task.cancel()
 
     async def _check_lease(self, slot: Slot) -> None:
         if slot.token is not None and await self._services.leases.superseded([(slot.vm, slot.token)]):
-            await self._yield(slot, slot.token)
+            await self._drop_superseded(slot, slot.token)
 
-    async def _yield(self, slot: Slot, token: int) -> None:
-        """Another host owns the VM now. The old token stays, so that a late commit under it is refused."""
+    async def _drop_superseded(self, slot: Slot, token: int) -> None:
+        """Drop a VM that another host now owns. Its old token stays, so that a late commit is refused."""
         if slot.token == token:
             if slot.tier != "cold":
                 logger.info(
@@ -177,12 +185,13 @@ class Fleet:
             await slot.drop()
             await slot.report()
 
-    async def _move_down(self, slot: Slot) -> None:
+    async def _demote(self, slot: Slot) -> None:
+        """Move a VM one tier down: park a hot one, or delete the files of a warm or dead one."""
         async with slot.lock:
             hot = slot.instance is not None
             await self._check_lease(slot)
             if slot.instance and slot.instance.vmm.process.alive:
-                await slot.rest()
+                await slot.park_idle()
             elif slot.position or hot:
                 if slot.dead:
                     logger.warning("The process of VM %s has died, so its files are dropped.", slot.vm.id)
@@ -190,20 +199,20 @@ class Fleet:
                 await slot.report()
             slot.idle_since = time.monotonic()
 
-    async def _keep(self) -> None:
+    async def _maintain(self) -> None:
         config = self._services.config
         while True:
             await asyncio.sleep(max(0.05, min(config.lease_seconds, config.hot_seconds, config.warm_seconds)))
             try:
                 for slot in list(self._slots.values()):
                     if not self._tasks[slot]:
-                        self._tend(slot)
-                self._bound_warm_files()
+                        self._apply_idle_limit(slot)
+                self._limit_warm_files()
                 await self._watch_leases()
             except Exception as error:
                 logger.warning("Could not check the tiers, disk and leases of VMs: %s", error)
 
-    def _bound_warm_files(self) -> None:
+    def _limit_warm_files(self) -> None:
         config = self._services.config
         warm = [slot for slot in self._slots.values() if slot.tier == "warm" and not self._tasks[slot]]
         over_budget = sum(slot.local_bytes for slot in warm) - config.warm_mib * 2**20
@@ -211,23 +220,23 @@ class Fleet:
         for slot in sorted(warm, key=lambda slot: slot.idle_since):
             if excess > 0:
                 excess -= slot.local_bytes
-                self._spawn(slot, self._try_to_move_down(slot))
+                self._spawn(slot, self._try_to_demote(slot))
 
-    def _tend(self, slot: Slot) -> None:
+    def _apply_idle_limit(self, slot: Slot) -> None:
         config = self._services.config
         now = time.monotonic()
-        limits = {"hot": config.hot_seconds, "warm": config.warm_seconds, "cold": _LINGER_SECONDS}
+        limits = {"hot": config.hot_seconds, "warm": config.warm_seconds, "cold": _COLD_SLOT_SECONDS}
         if (now - slot.idle_since < limits[slot.tier] and not slot.dead) or now < self._retry_at.get(slot, 0):
             return
         self._retry_at.pop(slot, None)
         if slot.tier == "cold":
             del self._slots[slot.vm.tenant, slot.vm.id], self._tasks[slot]
         else:
-            self._spawn(slot, self._try_to_move_down(slot))
+            self._spawn(slot, self._try_to_demote(slot))
 
-    async def _try_to_move_down(self, slot: Slot) -> None:
+    async def _try_to_demote(self, slot: Slot) -> None:
         try:
-            await self._move_down(slot)
+            await self._demote(slot)
         except Exception as error:
             self._retry_at[slot] = time.monotonic() + _RETRY_SECONDS
             level = logging.WARNING if isinstance(error, PerdureError | OSError) else logging.ERROR
@@ -242,24 +251,28 @@ class Fleet:
             slot = self.find(vm)
             # A call under way with no process is taking the lease back, and our answer is already stale.
             if slot in held and slot.token == held[slot] and (slot.instance or not self._tasks[slot]):
-                await self._seize(slot, partial(self._yield, slot, held[slot]))
+                await self._preempt(slot, partial(self._drop_superseded, slot, held[slot]))
 
-    async def _shut(self, slot: Slot) -> None:
-        """Commands in flight are lost, as in a crash. Snapshots finish, and idle VMs lose nothing."""
+    async def _shut_down(self, slot: Slot) -> None:
+        """Stop a VM as the host stops. A running command is lost, as in a crash; an idle VM is parked."""
         while tasks := self._tasks[slot]:
             if slot.running is not None:
                 with about(tenant=slot.vm.tenant):
                     logger.warning("The host stops, and VM %s loses its running command.", slot.vm.id)
-                await self._seize(slot, slot.drop)
+                await self._preempt(slot, slot.drop)
                 continue
             if slot.instance is None:
                 self._cancel(slot)
             await asyncio.wait(tasks, timeout=0.1)
         if slot.instance:
-            await self._try_to_move_down(slot)
+            await self._try_to_demote(slot)
         if slot.instance:
             await slot.drop()
 
 
 def _awaits_checkpoint(slot: Slot) -> bool:
-    return slot.position is not None and not slot.position.admits(None) and slot.position.checkpoint is None
+    return (
+        slot.position is not None
+        and not slot.position.changed_only_by(None)
+        and slot.position.checkpoint is None
+    )

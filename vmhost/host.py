@@ -1,7 +1,7 @@
 """VmHost: runs, checkpoints, parks and wakes the VMs of one machine.
 
-The caller's ledger is the truth. Each call names the snapshot that the VM must stand on, and whatever the
-host holds that disagrees is discarded.
+The caller's ledger decides what state a VM should be in. Each call names `base`, the snapshot to start from
+(None for the template), and the host discards any state of its own that disagrees.
 """
 
 import contextlib
@@ -23,7 +23,7 @@ from perdure.vmhost.images.cache import Cache
 from perdure.vmhost.images.templates import Templates
 from perdure.vmhost.keys import Keys, LocalKeys
 from perdure.vmhost.leases import Leases, LocalLeases
-from perdure.vmhost.memory import Memory
+from perdure.vmhost.memory import MemoryBudget
 from perdure.vmhost.position import Command, Position
 from perdure.vmhost.slot import Services, Slot, is_template
 from perdure.vmhost.snapshots.store import SnapshotStore
@@ -43,7 +43,7 @@ from perdure.vmhost.values import (
 
 
 class VmHost:
-    """Use it as an async context manager. Leaving moves idle hot VMs down, and ends every process."""
+    """Use it as an async context manager. Leaving parks the idle hot VMs, and ends every process."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class VmHost:
             config.store_url or str(config.folder / "store"), keys, config.store_options
         )
         half_of_memory = psutil.virtual_memory().total // 2**21
-        memory = Memory(config.memory_mib or half_of_memory, lambda: self._fleet.evict())
+        memory = MemoryBudget(config.memory_mib or half_of_memory, lambda: self._fleet.evict())
         self.templates = Templates(config, Cache(config.cache, self.store.objects), memory)
         services = Services(config, self.store, self.templates, memory, leases or LocalLeases(), keys, egress)
         self._fleet: Fleet = Fleet(services)
@@ -88,7 +88,7 @@ class VmHost:
         await self._exit.aclose()
 
     async def prepare(self, spec: Spec, progress: Callable[[Progress], None] | None = None) -> None:
-        """Build the image and the template unless they are cached. `progress` hears only of real work."""
+        """Build the image and the template unless they are cached. `progress` is called only if not."""
         self._services.allowed(spec)
         await self.templates.prepare(spec, progress)
 
@@ -115,10 +115,10 @@ class VmHost:
         """
 
         async def work(slot: Slot) -> Result:
-            position = await (_holding if reattach else _locate)(slot, base, key)
-            await slot.heat(position)
+            position = await (_position_with_command if reattach else _position_or_base)(slot, base, key)
+            await slot.ensure_running(position)
             assert slot.instance and slot.position
-            if not position.holds(key):
+            if not position.has_command(key):
                 command = Command(
                     key=key, nonce=secrets.token_hex(8), read_only=isinstance(operation, ReadFile)
                 )
@@ -137,13 +137,13 @@ class VmHost:
         """Store `base` plus the command `key` durably, and leave the VM running."""
 
         async def work(slot: Slot) -> Checkpoint:
-            position = await _holding(slot, base, key)
+            position = await _position_with_command(slot, base, key)
             if position.checkpoint:
                 return position.checkpoint
             if position.saved:
-                return await slot.adopt(position, position.saved)
+                return await slot.use_as_checkpoint(position, position.saved)
             checkpoint = await slot.snapshot(keep_running=True)
-            slot.position = position.but(checkpoint=checkpoint)
+            slot.position = position.replace(checkpoint=checkpoint)
             await slot.report()
             return checkpoint
 
@@ -157,12 +157,16 @@ class VmHost:
         """
 
         async def work(slot: Slot) -> Checkpoint:
-            position = await (_locate(slot, base, None) if key is None else _holding(slot, base, key))
+            position = await (
+                _position_or_base(slot, base, None)
+                if key is None
+                else _position_with_command(slot, base, key)
+            )
             if position.saved:
-                return await slot.adopt(position, position.saved)
+                return await slot.use_as_checkpoint(position, position.saved)
             if slot.instance:
                 checkpoint = await slot.snapshot(keep_running=False)
-                await slot.cool(position.but(checkpoint=checkpoint, saved=checkpoint))
+                await slot.stop_and_keep_files(position.replace(checkpoint=checkpoint, saved=checkpoint))
                 await slot.report()
                 return checkpoint
             # The caller fences its record of this answer, so it needs a token here too.
@@ -179,9 +183,9 @@ class VmHost:
         started = time.monotonic()
 
         async def work(slot: Slot) -> str:
-            found = await slot.recall()
+            found = await slot.find_position()
             key = found.command.key if found and found.command and found.base == base else None
-            return await slot.heat(await _locate(slot, base, key))
+            return await slot.ensure_running(await _position_or_base(slot, base, key))
 
         tier = await self._fleet.call(vm, work)
         return Wake(time.monotonic() - started, tier)
@@ -217,8 +221,8 @@ class VmHost:
     def holds(self, vm: Vm, base: str | None, key: str) -> bool:
         """Whether the VM is here with the command `key` begun on top of `base`."""
         slot = self._fleet.find(vm)
-        position = slot.position.on(base) if slot and slot.position and not slot.dead else None
-        return position is not None and position.holds(key)
+        position = slot.position.seen_from(base) if slot and slot.position and not slot.dead else None
+        return position is not None and position.has_command(key)
 
     def held(self) -> list[Vm]:
         """The VMs that are hot or warm here."""
@@ -238,24 +242,25 @@ class VmHost:
         return Checkpoint(base, (await in_thread(snapshots.manifest, base)).workspace)
 
 
-async def _locate(slot: Slot, base: str | None, key: str | None) -> Position:
-    """Keep what we have if it is `base` plus at most `key`. Else start again from `base`."""
-    found = await slot.recall()
-    position = found.on(base) if found else None
-    if position and position.admits(key):
+async def _position_or_base(slot: Slot, base: str | None, key: str | None) -> Position:
+    """Return the VM's position if it is `base` plus at most the command `key`. Else reset it to `base`."""
+    found = await slot.find_position()
+    position = found.seen_from(base) if found else None
+    if position and position.changed_only_by(key):
         return position
     if found:
         logger.info(
             "VM %s is not where the call expects, so it restarts from %s.", slot.vm.id, base or "its template"
         )
     await slot.drop()
-    await slot.forget_resting()
+    await slot.delete_resting_record()
     return Position(base=base)
 
 
-async def _holding(slot: Slot, base: str | None, key: str) -> Position:
-    found = await slot.recall()
-    position = found.on(base) if found else None
-    if position and position.holds(key):
+async def _position_with_command(slot: Slot, base: str | None, key: str) -> Position:
+    """Return the VM's position if it is `base` plus the command `key`. Else raise VmLost."""
+    found = await slot.find_position()
+    position = found.seen_from(base) if found else None
+    if position and position.has_command(key):
         return position
     raise VmLost(f"This host does not hold VM {slot.vm.id} after the command {key}. Run the command again.")

@@ -1,4 +1,4 @@
-"""One running VM: its VMM process and the conversation with its agent."""
+"""One running VM: its VMM process and the connection to its agent."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,7 @@ from perdure.vmhost.errors import VmLost
 from perdure.vmhost.guest.frames import Header
 from perdure.vmhost.values import MAX_COMMAND_BYTES, Operation, ReadFile, Result, Shell, WriteFile
 
-# Limits for a guest that has stopped answering. On a crowded host an honest one is many times slower.
+# Limits for a guest that has stopped answering. They are long, since a crowded host slows every guest.
 _START_SECONDS = 300.0
 _REPLY_SECONDS = 60.0
 _HASH_SECONDS = 900.0
@@ -24,20 +24,20 @@ _CLOCK_SLACK_SECONDS = 0.25
 
 
 class Instance:
-    """Any VmLost from here means that the process has been ended."""
+    """A running VM. When a method raises VmLost, the process has been ended."""
 
-    def __init__(self, vmm: Vmm, patience: float) -> None:
+    def __init__(self, vmm: Vmm, timeout_factor: float) -> None:
         self.vmm = vmm
         self.tunnel: Tunnel | None = None
-        self._patience = patience
+        self._timeout_factor = timeout_factor
         self._channel: Channel | None = None
         self._awake = asyncio.Event()
         self._started = False
 
     @classmethod
-    async def start(cls, launch: Awaitable[Vmm], patience: float, refresh: bool = True) -> "Instance":
+    async def start(cls, launch: Awaitable[Vmm], timeout_factor: float, refresh: bool = True) -> "Instance":
         try:
-            instance = cls(await asyncio.wait_for(launch, _START_SECONDS * patience), patience)
+            instance = cls(await asyncio.wait_for(launch, _START_SECONDS * timeout_factor), timeout_factor)
         except TimeoutError:
             raise VmLost("The VMM did not start in time.") from None
         try:
@@ -69,7 +69,7 @@ class Instance:
                 await self._channel.send({"op": "interrupt"})
 
     async def send_packet(self, packet: bytes) -> None:
-        """Held back during a snapshot, so that none is cut in two or lost with the connection."""
+        """Send an egress packet. It waits during a snapshot, which would cut it in two or lose it."""
         while not self._awake.is_set():
             await self._awake.wait()
         if self._channel:
@@ -107,7 +107,7 @@ class Instance:
             if reply.error is not None:
                 await self.kill()
                 raise VmLost(f"The VM could not set its clock and seed: {reply.error!r}")
-            # The time that we sent was old by as long as the guest took to come round.
+            # If the guest was slow to wake, the time that we sent is stale by that much.
             if time.time() - sent > _CLOCK_SLACK_SECONDS:
                 await self._request({"op": "clock", "time": time.time_ns()})
         else:
@@ -128,7 +128,9 @@ class Instance:
         if len(body) > MAX_COMMAND_BYTES:
             return Result(126, b"The command is longer than %d bytes." % MAX_COMMAND_BYTES)
         header = {"op": "run", "key": nonce, "timeout": shell.timeout, "limit": shell.output_limit}
-        reply, output = await self._request(header, body, shell.timeout / self._patience + _REPLY_SECONDS)
+        reply, output = await self._request(
+            header, body, shell.timeout / self._timeout_factor + _REPLY_SECONDS
+        )
         if reply.error is not None:
             return Result(126, f"The command could not start: {reply.error}".encode(errors="replace"))
         truncated = reply.truncated or len(output) > shell.output_limit
@@ -137,7 +139,7 @@ class Instance:
         )
 
     async def _read(self, read: ReadFile) -> tuple[str | None, bytes]:
-        """One byte past the limit tells whether there is more."""
+        """Return an error or None, and the file up to one byte past the limit, to show if there is more."""
         data = bytearray()
         while length := min(_PIECE_BYTES, read.limit + 1 - len(data)):
             header = {"op": "read", "path": read.path, "offset": len(data), "length": length}
@@ -166,16 +168,16 @@ class Instance:
     @contextlib.asynccontextmanager
     async def _within(self, seconds: float) -> AsyncIterator[None]:
         try:
-            async with asyncio.timeout(seconds * self._patience):
+            async with asyncio.timeout(seconds * self._timeout_factor):
                 yield
         except (TimeoutError, VmLost) as error:
             await self.kill()
-            cause = str(error) or f"The VM did not answer for {seconds * self._patience:.0f} s."
-            sentences = filter(None, [cause, self.vmm.cause_of_death(), self._last_words()])
+            cause = str(error) or f"The VM did not answer for {seconds * self._timeout_factor:.0f} s."
+            sentences = filter(None, [cause, self.vmm.exit_reason(), self._console_hint()])
             raise VmLost(" ".join(sentences)) from error
 
-    def _last_words(self) -> str:
-        """Once commands have run, the console may hold a tenant's data, which doesn't belong in an error."""
+    def _console_hint(self) -> str:
+        """Return what an error may say of the console. Once commands have run, it may hold tenants' data."""
         console = self.vmm.process.console()
         if not self._started:
             return f"Its console ended with {console[-3000:]!r}"

@@ -1,4 +1,4 @@
-"""Tenants' snapshot keys. A host is handed them; the default keeps them in a folder."""
+"""The source of tenants' snapshot keys, which a host is given. The default keeps them in a folder."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""Who owns a VM. A host is handed its leases; the default serves hosts within one process."""
+"""Leases say which host owns a VM. A host is given their store; the default works within one process."""
 
 import time
 from collections.abc import Sequence

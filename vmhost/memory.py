@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable
 from perdure.errors import SetupError
 
 
-class Memory:
+class MemoryBudget:
     def __init__(self, total_mib: int, evict: Callable[[], Awaitable[bool]]) -> None:
-        """`evict` moves one idle VM down, and says whether there was one."""
+        """`evict` parks one idle VM, and says whether there was one."""
         self.total_mib = total_mib
         self._evict = evict
         self._held: dict[object, int] = {}
-        self._line = asyncio.Lock()
+        self._queue = asyncio.Lock()
         self._changed = asyncio.Event()
 
     @property
@@ -28,7 +28,7 @@ class Memory:
 
     async def reserve(self, holder: object, mib: int) -> None:
         self.check(mib)
-        async with self._line:
+        async with self._queue:
             while self.used_mib + mib > self.total_mib:
                 self._changed.clear()
                 if not await self._evict():
@@ -37,8 +37,8 @@ class Memory:
 
     def free(self, holder: object) -> None:
         self._held.pop(holder, None)
-        self.reconsider()
+        self.wake_waiters()
 
-    def reconsider(self) -> None:
-        """Call when a VM falls idle."""
+    def wake_waiters(self) -> None:
+        """Have a waiting `reserve` try again. Call it when a VM becomes idle, and so can be evicted."""
         self._changed.set()

@@ -1,4 +1,7 @@
-"""Where a VM stands, in the caller's terms: on a base snapshot, with at most one command on top."""
+"""A VM's state in the caller's terms: a base snapshot, with at most one command run on top of it.
+
+This is stored with parked VMs. It has nothing to do with a position in the ledger.
+"""
 
 from pydantic import BaseModel, ConfigDict
 
@@ -9,7 +12,7 @@ class Command(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     key: str
-    # What the guest deduplicates by. The key won't do: the base may remember a command with the same one.
+    # The guest deduplicates commands by this. It can't use the key, which one in the base may have had too.
     nonce: str
     read_only: bool
 
@@ -20,23 +23,24 @@ class Position(BaseModel):
     format: int = 1
     base: str | None
     command: Command | None = None
-    # Handed to the caller for `base` and `command`. Until a call names it, we can't know that it arrived.
+    # The checkpoint of `base` plus `command` that the caller was given. The caller may have failed to record
+    # it, so it does not become the base until a call names it.
     checkpoint: Checkpoint | None = None
-    # The snapshot that the VM has not run since.
+    # A snapshot of the VM's current state. It is set only while the VM is not running.
     saved: Checkpoint | None = None
 
-    def on(self, base: str | None) -> "Position | None":
-        """The same position as seen by a caller who names `base`, or None if the VM is somewhere else."""
+    def seen_from(self, base: str | None) -> "Position | None":
+        """Return this position for a caller who names `base`, or None if the VM does not build on `base`."""
         if self.checkpoint and self.checkpoint.snapshot == base:
             return Position(base=base, saved=self.saved)
         return self if self.base == base else None
 
-    def admits(self, key: str | None) -> bool:
-        """Whether nothing but `key` has changed the VM since its base."""
+    def changed_only_by(self, key: str | None) -> bool:
+        """Say whether no command but `key` has changed the VM since its base."""
         return self.command is None or self.command.read_only or self.command.key == key
 
-    def holds(self, key: str) -> bool:
+    def has_command(self, key: str) -> bool:
         return self.command is not None and self.command.key == key
 
-    def but(self, **changes: Checkpoint | None) -> "Position":
+    def replace(self, **changes: Checkpoint | None) -> "Position":
         return self.model_copy(update=changes)

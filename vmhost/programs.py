@@ -1,4 +1,4 @@
-"""The programs of the host that build images and run VMs."""
+"""Finds and runs the host's programs that build images and run VMs."""
 
 import asyncio
 import contextlib
@@ -37,7 +37,7 @@ async def run(
     env: Mapping[str, str] | None = None,
     exit_codes: tuple[int, ...] = (0,),
 ) -> bytes:
-    """Return a program's output, or raise SetupError with the end of what it complained of."""
+    """Return a program's output, or raise SetupError with the end of its error output."""
     child = await asyncio.create_subprocess_exec(
         *argv,
         cwd=cwd,

@@ -3,6 +3,9 @@
 hot    a process runs, and changes the files in the folder
 warm   no process; the files are those of `position.saved`, and a marker says so
 cold   nothing here: `position` is None
+
+When the host parks an idle VM by itself, no ledger knows of the snapshot. The host then writes the VM's
+position to the store as its *resting record*, by which any host can find that snapshot.
 """
 
 import asyncio
@@ -25,7 +28,7 @@ from perdure.vmhost.images.templates import Template, Templates
 from perdure.vmhost.instance import Instance
 from perdure.vmhost.keys import Keys
 from perdure.vmhost.leases import Leases
-from perdure.vmhost.memory import Memory
+from perdure.vmhost.memory import MemoryBudget
 from perdure.vmhost.position import Position
 from perdure.vmhost.snapshots import sparse
 from perdure.vmhost.snapshots.manifest import Manifest
@@ -40,16 +43,18 @@ _CONSOLE = "console.log"
 
 @dataclass(frozen=True)
 class Services:
+    """The parts of a host that all its slots share."""
+
     config: HostConfig
     store: SnapshotStore
     templates: Templates
-    memory: Memory
+    memory: MemoryBudget
     leases: Leases
     keys: Keys
     egress: Egress | None
 
     def allowed(self, spec: Spec) -> list[dict[str, JsonValue]]:
-        """A sandbox's egress rules, once it is certain that this host can apply them."""
+        """Return a sandbox's egress rules, or raise if this host can't apply them."""
         rules: list[dict[str, JsonValue]] = [{"host": r} if isinstance(r, str) else r for r in spec.allow]
         if rules and self.egress is None:
             raise SetupError("The sandbox allows hosts, but this VmHost was given no `egress`.")
@@ -57,7 +62,7 @@ class Services:
         return rules
 
     async def read(self, vm: Vm, snapshot: str | None) -> tuple[Template, Manifest | None]:
-        """A snapshot's template, which this host can run, and what the snapshot adds to it."""
+        """Return a snapshot's template and its manifest, or raise if this host can't run the template."""
         if snapshot is None:
             return await self.templates.prepare(vm.spec), None
         if is_template(snapshot):
@@ -67,7 +72,9 @@ class Services:
         return await self.templates.get(manifest.template), manifest
 
 
-class _Marker(BaseModel):
+class _WarmMarker(BaseModel):
+    """The file beside a warm VM's files, by which a restarted worker takes them over."""
+
     vm: Vm
     position: Position
     template: str
@@ -99,8 +106,8 @@ class Slot:
         self._stored_bytes: int | None = None
         self._services = services
         self.template = ""
-        self._checkpoint: str | None = None  # the newest that the hot VM has run on from
-        self._resting = False
+        self._checkpoint: str | None = None  # the newest checkpoint that the running VM builds on
+        self._has_resting_record = False
         self._console = ""
         self._counted_until: float | None = None
 
@@ -109,11 +116,11 @@ class Slot:
         """Take over what an earlier worker left: keep whole warm files, and delete any others."""
         kill_orphan(folder)
         with contextlib.suppress(FileNotFoundError, ValueError):
-            marker = _Marker.model_validate_json((folder / _MARKER).read_bytes())
+            marker = _WarmMarker.model_validate_json((folder / _MARKER).read_bytes())
             if marker.boot == boot_id():
                 slot = cls(marker.vm, services)
                 slot.position, slot.token = marker.position, marker.token
-                slot.template, slot._resting = marker.template, marker.resting
+                slot.template, slot._has_resting_record = marker.template, marker.resting
                 slot._console = (folder / _CONSOLE).read_bytes().decode()
                 with about(tenant=slot.vm.tenant):
                     logger.info("Took over the warm files of VM %s from an earlier worker.", slot.vm.id)
@@ -128,7 +135,7 @@ class Slot:
 
     @property
     def dead(self) -> bool:
-        """The process has ended, and its files are yet to be dropped."""
+        """Whether the process has ended by itself, and its files are yet to be dropped."""
         return self.instance is not None and not self.instance.vmm.process.alive
 
     def console(self) -> str:
@@ -139,8 +146,8 @@ class Slot:
     def clear_console(self) -> None:
         self._console = ""
 
-    async def recall(self) -> Position | None:
-        """Where the VM stands: here, or else as the host that last moved it down recorded in the store."""
+    async def find_position(self) -> Position | None:
+        """Return the VM's position on this host, or else the one in its resting record, if it has one."""
         if self.dead:
             logger.warning("The process of VM %s has died, so its files are dropped.", self.vm.id)
             await self.drop()
@@ -152,16 +159,16 @@ class Slot:
         except SnapshotDamaged as error:
             # The record only saves work. Without it, the caller's base is still right.
             logger.warning("VM %s goes back to its last checkpoint. %s", self.vm.id, error)
-            self._resting = True
+            self._has_resting_record = True
             return None
-        self._resting = position is not None
+        self._has_resting_record = position is not None
         return position
 
     async def acquire(self) -> None:
         self.token = await self._services.leases.acquire(self.vm, self._services.config.name)
         logger.debug("This host took the lease on VM %s, with the token %d.", self.vm.id, self.token)
 
-    async def heat(self, position: Position) -> str:
+    async def ensure_running(self, position: Position) -> str:
         """Make the VM run at `position`, from the files here if there are any. Returns the tier it was in."""
         if self.instance:
             self.position = position
@@ -183,7 +190,7 @@ class Slot:
         except BaseException as error:
             await self.drop()
             if isinstance(error, SnapshotDamaged) and source != position.base:
-                await self.forget_resting()
+                await self.delete_resting_record()
                 raise VmLost(f"What the VM did after its last checkpoint is lost. {error}") from error
             raise
         return "template" if source is None or is_template(source) else "cold"
@@ -214,17 +221,17 @@ class Slot:
                 logger.warning("VM %s died just after a checkpoint. The next call restores it.", self.vm.id)
         return Checkpoint(snapshot, workspace)
 
-    async def cool(self, position: Position) -> None:
+    async def stop_and_keep_files(self, position: Position) -> None:
         """End the paused process and keep its files, which are those of `position.saved`."""
         await self._stop()
         self.position = position
         assert self.token is not None
-        marker = _Marker(
+        marker = _WarmMarker(
             vm=self.vm,
             position=position,
             template=self.template,
             token=self.token,
-            resting=self._resting,
+            resting=self._has_resting_record,
             boot=boot_id(),
         )
         try:
@@ -234,21 +241,21 @@ class Slot:
             # With no marker, a restarted worker wakes the VM from the store.
             logger.warning("Could not mark the files of VM %s as warm: %s", self.vm.id, error)
 
-    async def adopt(self, position: Position, saved: Checkpoint) -> Checkpoint:
-        """Hand over the snapshot of a VM that is not running, as its checkpoint."""
-        adopted = position.but(checkpoint=saved)
+    async def use_as_checkpoint(self, position: Position, saved: Checkpoint) -> Checkpoint:
+        """Return the existing snapshot of a VM that is not running, and record it as the checkpoint."""
+        adopted = position.replace(checkpoint=saved)
         if self.position is None:
             await self.acquire()
             await self.report()
         elif adopted != position:
-            await self.cool(adopted)
+            await self.stop_and_keep_files(adopted)
         return saved
 
-    async def rest(self) -> None:
-        """Move an idle hot VM down unasked. No ledger knows this snapshot, so the store points to it."""
+    async def park_idle(self) -> None:
+        """Park an idle hot VM that no caller has asked to park, and write its resting record."""
         assert self.position
-        position = self.position.but(saved=await self.snapshot(keep_running=False))
-        self._resting = True
+        position = self.position.replace(saved=await self.snapshot(keep_running=False))
+        self._has_resting_record = True
         try:
             snapshots = await self._services.store.of(self.vm.tenant)
             await in_thread(snapshots.put_resting, self.vm.id, position)
@@ -256,14 +263,14 @@ class Slot:
             assert self.instance
             await self.instance.resume()
             raise
-        await self.cool(position)
+        await self.stop_and_keep_files(position)
         await self.report()
 
-    async def forget_resting(self, surely: bool = False) -> None:
-        if self._resting or surely:
+    async def delete_resting_record(self, always: bool = False) -> None:
+        if self._has_resting_record or always:
             snapshots = await self._services.store.of(self.vm.tenant)
             await in_thread(snapshots.objects.delete, snapshots.resting_name(self.vm.id))
-            self._resting = False
+            self._has_resting_record = False
 
     async def drop(self) -> None:
         """End the process and delete the files."""
@@ -275,7 +282,7 @@ class Slot:
             await in_thread(shutil.rmtree, self.folder, True)
 
     async def report(self) -> None:
-        """Accounting must not fail a call that has done its work."""
+        """Report the VM's tier and usage. An error is only logged, since the call has done its work."""
         if self.token is None:
             return
         now = time.monotonic()
@@ -306,26 +313,29 @@ class Slot:
         services = self._services
         try:
             await self.acquire()
-            await self._tell_egress(position)
+            await self._report_restore_to_egress(position)
             driver, _ = await services.templates.driver(template.image)
             (self.folder / _MARKER).unlink(missing_ok=True)
             self.position = None
-            launch = driver.restore(template.machine(self.folder))
+            launch = driver.restore(template.vm_config(self.folder))
             self.instance = await Instance.start(launch, services.config.patience)
             self._counted_until = self._counted_until or time.monotonic()
-            # Before the guest can send anything: nobody may wake it from there again.
-            await self.forget_resting()
+            # Do this before the guest can send requests. A second wake from that record would repeat them.
+            await self.delete_resting_record()
             self._checkpoint = position.checkpoint.snapshot if position.checkpoint else position.base
             await self._open_tunnel(self.instance)
         except BaseException:
             await self._stop()
             raise
         self.template = template.bundle.id
-        self.position = position.but(saved=None)
+        self.position = position.replace(saved=None)
         await self.report()
 
-    async def _tell_egress(self, position: Position) -> None:
-        """Call under the new lease, so that no earlier process of the VM can send any more."""
+    async def _report_restore_to_egress(self, position: Position) -> None:
+        """Tell the egress log if the VM restarts from its base, and so forgets the requests it sent since.
+
+        Call it under the new lease, so that no earlier process of the VM can send any more.
+        """
         if self.vm.spec.allow and (position.saved is None or position.saved.snapshot == position.base):
             assert self._services.egress
             await self._services.egress.log.restored(self.vm.id, position.base)

@@ -20,13 +20,13 @@ from perdure.settings import Settings
 from perdure.store import catalog
 from perdure.store.ledger import runs
 from perdure.workers import janitor, search_attributes, watchdog
-from perdure.workers.governing import govern
+from perdure.workers.governing import start_tenant_tasks
 from perdure.workers.hosting import connected, worker_options
 from perdure.workflows.debts import DebtWorkflow
 from perdure.workflows.pipeline import AnyPipeline
 from perdure.workflows.resident import RESIDENT_WORKFLOWS
 
-# Runs that wait are evicted past this, so memory does not grow with them.
+# Past this many workflows, the SDK evicts waiting ones, so that memory does not grow with their number.
 _CACHED_WORKFLOWS = 500
 
 
@@ -34,7 +34,7 @@ _CACHED_WORKFLOWS = 500
 async def agent_worker(app: App, settings: Settings) -> AsyncIterator[Runtime]:
     """Serve an app. On the way out, calls under way get `drain_seconds` to finish."""
     async with connected(app, settings) as runtime:
-        await announce(runtime)
+        await prepare_to_serve(runtime)
         options = worker_options(settings)
         worker = Worker(
             runtime.temporal,
@@ -49,8 +49,11 @@ async def agent_worker(app: App, settings: Settings) -> AsyncIterator[Runtime]:
                 yield runtime
 
 
-async def announce(runtime: Runtime) -> None:
-    """Publish the app's pipelines, and wake the runs that this code may change something for."""
+async def prepare_to_serve(runtime: Runtime) -> None:
+    """Publish the app's pipelines, and start the worker's background tasks.
+
+    Two of those wake the runs and residents that the newly deployed code may let go on.
+    """
     pipelines, queue = runtime.app.pipelines.values(), runtime.settings.task_queue
     described = {pipeline.name: pipeline.describe() for pipeline in pipelines}
     for resident in runtime.app.residents.values():
@@ -72,8 +75,8 @@ async def announce(runtime: Runtime) -> None:
 
     runtime.keep_running("wake runs after a deploy", wake)
     runtime.keep_running("wake residents after a deploy", lambda: activities.follow_deploy(runtime))
-    runtime.keep_running("janitor", lambda: janitor.keep_watch(runtime))
-    govern(runtime)
+    runtime.keep_running("janitor", lambda: janitor.sweep_forever(runtime))
+    start_tenant_tasks(runtime)
 
 
 async def _searchable(temporal: Client) -> bool:

@@ -1,4 +1,4 @@
-"""What an agent worker does for tenants beside their runs: it starts queued ones, and resumes erasures."""
+"""An agent worker's background tasks for tenants: starting queued runs, and resuming abandoned erasures."""
 
 import asyncio
 import logging
@@ -17,10 +17,10 @@ _IDLE_SECONDS = 1.0
 _QUEUE_SECONDS = 0.2
 _ABANDONED_SECONDS = 10
 # An erasure that waits for a VM worker must not keep the others waiting.
-_TURN_SECONDS = 5
+_ERASURE_WAIT_SECONDS = 5
 
 
-def govern(runtime: Runtime) -> None:
+def start_tenant_tasks(runtime: Runtime) -> None:
     """Start tasks that last as long as the worker does. Any number of workers may run them at once."""
     link = Link(runtime.settings, runtime.database, runtime.temporal)
     seen: set[int] = set()
@@ -44,7 +44,7 @@ def govern(runtime: Runtime) -> None:
             if erasure["abandoned"]:
                 with about(tenant=erasure["tenant"]):
                     logger.info("Taking over erasure %d, which no process is working on.", erasure["number"])
-                    await erasing.carry_out(link, erasure["tenant"], erasure["number"], _TURN_SECONDS)
+                    await erasing.carry_out(link, erasure["tenant"], erasure["number"], _ERASURE_WAIT_SECONDS)
         return _IDLE_SECONDS
 
     runtime.keep_running("start queued runs", lambda: _repeat("Starting queued runs", start_queued))

@@ -1,4 +1,4 @@
-"""What the agent worker and the VM worker have alike: their connections and their Temporal options."""
+"""The connections and Temporal options that the agent worker and the VM worker share."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -22,7 +22,7 @@ RECOVERY_OPTIONS: dict[str, Any] = {
     "max_heartbeat_throttle_interval": timedelta(seconds=1),
     "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),
 }
-# Beyond what user code may take: see activities/local_slots.py.
+# Slots for Perdure's own short activities, beyond those that user code may fill: see `LocalSlots`.
 _SPARE_SLOTS = 50
 
 
@@ -39,6 +39,7 @@ def worker_options(settings: Settings) -> dict[str, Any]:
 
 @asynccontextmanager
 async def connected(app: App, settings: Settings, temporal: Client | None = None) -> AsyncIterator[Runtime]:
+    """Connect to PostgreSQL and Temporal, enter the app's lifespan, and yield the worker's runtime."""
     async with AsyncExitStack() as stack:
         database = await Database.connect(settings.require_database_url(), settings.database_connections)
         stack.push_async_callback(database.close)

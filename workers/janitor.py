@@ -1,7 +1,7 @@
-"""Finds workflows that have not heard of a change in the database, and tells them.
+"""Finds workflows that have missed a change in the database, and starts or signals them.
 
 A start, retry, rollback, cancellation or message is committed first and sent to Temporal second. If the
-sender dies between the two, this is what sets the work going. Runs that wait for something are never visited.
+sender dies between the two, a sweep here makes up for it. Runs that wait for something are never visited.
 """
 
 import asyncio
@@ -29,7 +29,7 @@ from perdure.store import residents
 from perdure.store.ledger import debts, runs
 from perdure.store.ledger.entries import RUN
 
-# Soon, because a worker may not live long.
+# The first sweep comes soon, because a worker may not live long.
 _FIRST_SECONDS = 3
 _INTERVAL = 15
 _QUIET_SECONDS = 15
@@ -52,9 +52,9 @@ class Candidate(NamedTuple):
 Sweep = Callable[[Runtime, float], Awaitable[list[Candidate]]]
 
 
-async def keep_watch(runtime: Runtime) -> None:
+async def sweep_forever(runtime: Runtime) -> None:
     await asyncio.sleep(_FIRST_SECONDS)
-    # The quickest of a few, so that a sweep which met an outage does not put the next one off.
+    # The pause depends on the quickest recent sweep, so that one slowed by an outage does not lengthen it.
     durations = deque([0.0], maxlen=3)
     while True:
         began = time.monotonic()
@@ -65,22 +65,22 @@ async def keep_watch(runtime: Runtime) -> None:
 
 
 async def sweep(runtime: Runtime, quiet_seconds: float = _QUIET_SECONDS) -> list[str]:
-    """Returns the ids of what it set going. An outage ends it, but an error of one run does not."""
-    told, outages = [], 0
+    """Visit each candidate once, and return the names of those woken. Only an outage ends it early."""
+    woken, outages = [], 0
     for find in SWEEPS:
         for kind, name, tenant, run, visit in await find(runtime, quiet_seconds):
             with about(tenant=tenant, run=run):
                 try:
                     if await visit():
                         logger.info("The janitor woke the workflow of the %s %r.", kind, name)
-                        told.append(name)
+                        woken.append(name)
                 except Unavailable as error:
                     if (outages := outages + 1) >= _MOST_OUTAGES:
                         raise
                     logger.warning("The janitor could not see to the %s %r. %s", kind, name, error)
                 except Exception:
                     logger.exception("The janitor could not see to the %s %r.", kind, name)
-    return told
+    return woken
 
 
 async def _quiet_runs(runtime: Runtime, seconds: float) -> list[Candidate]:
@@ -89,12 +89,12 @@ async def _quiet_runs(runtime: Runtime, seconds: float) -> list[Candidate]:
     async def visit(run: runs.Run) -> bool:
         found = await _describe(runtime, workflow_id(run.tenant, run.id))
         if found and found.status == WorkflowExecutionStatus.RUNNING:
-            unaware = _idle(found)
+            needs_waking = _idle(found)
         else:
-            unaware = await _reopened_after(link, run, found.close_time if found else None)
-        if unaware:
+            needs_waking = await _reopened_after(link, run, found.close_time if found else None)
+        if needs_waking:
             await link.drive(run, signal=RELOAD)
-        return unaware
+        return needs_waking
 
     quiet = await runs.quiet(runtime.database, runtime.settings.task_queue, seconds)
     return [Candidate("run", run.id, run.tenant, run.id, partial(visit, run)) for run in quiet]
@@ -104,13 +104,13 @@ async def _overdue_residents(runtime: Runtime, seconds: float) -> list[Candidate
     async def visit(resident: residents.Overdue) -> bool:
         found = await _describe(runtime, resident_workflow_id(resident.tenant, resident.name))
         if found and found.close_time:
-            # One that an operator terminated stays so, until someone sends it something.
-            unaware = resident.posted_at is not None and resident.posted_at > found.close_time
+            # A workflow that an operator terminated stays closed until someone sends the resident a task.
+            needs_waking = resident.posted_at is not None and resident.posted_at > found.close_time
         else:
-            unaware = found is None or (_idle(found) and not found.raw_description.pending_children)
-        if unaware:
+            needs_waking = found is None or (_idle(found) and not found.raw_description.pending_children)
+        if needs_waking:
             await recollection.wake_resident(runtime, resident.tenant, resident.name)
-        return unaware
+        return needs_waking
 
     if not runtime.app.residents:
         return []
@@ -124,10 +124,10 @@ async def _neglected_debts(runtime: Runtime, seconds: float) -> list[Candidate]:
 
     async def visit(run: runs.Run) -> bool:
         found = await _describe(runtime, debt_workflow_id(str(run.uid)))
-        unaware = found is None or found.close_time is not None or _idle(found)
-        if unaware:
+        needs_waking = found is None or found.close_time is not None or _idle(found)
+        if needs_waking:
             await link.pay_debts(run)
-        return unaware
+        return needs_waking
 
     neglected = await debts.neglected(runtime.database, runtime.settings.task_queue, seconds)
     owing = [await runs.by_uid(runtime.database, tenant, uid) for tenant, uid in neglected]
@@ -151,7 +151,10 @@ def _idle(workflow: WorkflowExecutionDescription) -> bool:
 
 
 async def _reopened_after(link: Link, run: runs.Run, closed: datetime | None) -> bool:
-    """A workflow that an operator terminated stays so, until someone asks for the run again."""
+    """Say whether a run with no open workflow needs one, given when its last one `closed`.
+
+    A workflow that an operator terminated stays closed until someone asks for the run again.
+    """
     run_entries = await run.ledger(link.database).stream(RUN)
     asked = run_entries.all("created", "resumed", "rollback", "fork", "cancel")[-1]
     if closed is None:

@@ -18,13 +18,13 @@ from perdure.definitions.residents import Resident
 from perdure.errors import DefinitionError, SetupError
 from perdure.settings import Settings
 from perdure.workers import watchdog
-from perdure.workers.agent import announce
+from perdure.workers.agent import prepare_to_serve
 from perdure.workers.hosting import RECOVERY_OPTIONS, connected
 from perdure.workflows.debts import DebtWorkflow
 from perdure.workflows.named import named_workflow
 from perdure.workflows.resident import RESIDENT_WORKFLOWS
 
-# What the SDK gives a worker that names no number.
+# The SDK's defaults, for a worker that sets neither.
 _DEFAULT_SLOTS, _DEFAULT_POLLS = 100, 5
 
 
@@ -49,13 +49,13 @@ class PerdurePlugin(SimplePlugin):
         self._runtimes: dict[str, Runtime] = {}
         workflows = [DebtWorkflow, *(named_workflow(name) for name in self._app.pipelines)]
         workflows += RESIDENT_WORKFLOWS if self._app.residents else []
-        super().__init__("perdure", workflows=workflows, workflow_runner=_passing_perdure)
+        super().__init__("perdure", workflows=workflows, workflow_runner=_with_perdure_passed_through)
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         config = super().configure_worker(config)
-        runtime = cast(Runtime, _OnceConnected(self._runtimes, config["task_queue"]))
+        runtime = cast(Runtime, _LazyRuntime(self._runtimes, config["task_queue"]))
         config["activities"] = [*(config.get("activities") or ()), *agent_activities(runtime)]
-        # Throttled as the SDK would, a heartbeat reaches Temporal with a second to spare.
+        # With the SDK's default throttling, a heartbeat would arrive only a second before its timeout.
         config["max_heartbeat_throttle_interval"] = min(
             config["max_heartbeat_throttle_interval"], RECOVERY_OPTIONS["max_heartbeat_throttle_interval"]
         )
@@ -70,7 +70,7 @@ class PerdurePlugin(SimplePlugin):
                 settings = (self._settings or Settings.load()).model_copy(update={"task_queue": queue})
                 runtime = await stack.enter_async_context(connected(self._app, settings, worker.client))
                 runtime.local_slots = LocalSlots(min(settings.concurrent_calls, _slots(worker.config()) // 2))
-                await announce(runtime)
+                await prepare_to_serve(runtime)
             except Exception:
                 # `async with worker` waits for a shutdown, which only a worker that has run completes.
                 await asyncio.gather(worker.shutdown(), next(worker), return_exceptions=True)
@@ -82,7 +82,7 @@ class PerdurePlugin(SimplePlugin):
 
 
 def _slots(config: WorkerConfig) -> int:
-    """How many workflows of this worker can each be in a local activity at once."""
+    """Return how many of this worker's workflows can be in a local activity at once."""
     local, tasks = config.get("max_concurrent_local_activities"), config.get("max_concurrent_workflow_tasks")
     if tuner := config.get("tuner"):
         suppliers = tuner._get_local_activity_task_slot_supplier(), tuner._get_workflow_task_slot_supplier()
@@ -95,8 +95,11 @@ def _slots(config: WorkerConfig) -> int:
     return max(min(local or _DEFAULT_SLOTS, tasks - polls), 0)
 
 
-class _OnceConnected:
-    """Stands in for a runtime: a worker takes its activities when it is made, and connects when it runs."""
+class _LazyRuntime:
+    """Forwards to a runtime that does not exist yet.
+
+    A worker needs its activities when it is constructed, but the runtime connects only when the worker runs.
+    """
 
     def __init__(self, runtimes: dict[str, Runtime], queue: str) -> None:
         self._runtimes, self._queue = runtimes, queue
@@ -105,8 +108,8 @@ class _OnceConnected:
         return getattr(self._runtimes[self._queue], name)
 
 
-def _passing_perdure(runner: WorkflowRunner | None) -> WorkflowRunner:
-    """So that the sandbox does not import Perdure anew for each run of a workflow that starts a pipeline."""
+def _with_perdure_passed_through(runner: WorkflowRunner | None) -> WorkflowRunner:
+    """Stop the sandbox from importing Perdure anew for each run of a workflow that starts a pipeline."""
     runner = runner or SandboxedWorkflowRunner()
     if not isinstance(runner, SandboxedWorkflowRunner):
         return runner

@@ -1,4 +1,4 @@
-"""Reads JSON from outside, and refuses what two readers could take in two ways."""
+"""Parses JSON from outside. Duplicate keys and non-finite numbers, on which parsers differ, are refused."""
 
 import json
 import math
@@ -9,7 +9,7 @@ from perdure.values.numbers import parse_number
 
 
 def parse_json(content: bytes, source: str) -> Any:
-    """`source` names where the bytes came from, as the subject of a sentence."""
+    """Parse JSON, or raise InvalidInput. `source`, such as "The body", begins the error's message."""
     try:
         return json.loads(
             content, parse_constant=_finite, parse_float=_finite, object_pairs_hook=_unambiguous

@@ -19,15 +19,15 @@ from perdure.activities.vm.erasing import erase_vms
 from perdure.activities.vm.machine import Hosting
 from perdure.activities.vm.serving import vm_activities
 from perdure.definitions import App
-from perdure.settings import Folder, Settings, naming_variable
+from perdure.settings import Folder, Settings, setting_errors
 from perdure.store import vms
 from perdure.store.keys import master_key
 from perdure.vmhost import HostConfig, VmHost
 from perdure.vmhost.egress import Egress
 from perdure.workers.hosting import connected, worker_options
 
-# Far above what memory allows to run: a full host queues work itself, and must still take the calls
-# that would make room.
+# Far more than the VMs that fit in memory. A full host queues work itself, and must still accept the calls
+# that would free memory, such as parking a VM.
 _CONCURRENT_CALLS = 2000
 
 
@@ -49,7 +49,7 @@ class VmSettings(BaseSettings):
 
 
 def host_config(settings: Settings) -> HostConfig:
-    with naming_variable("PERDURE_VM_"):
+    with setting_errors("PERDURE_VM_"):
         given: dict[str, Any] = VmSettings().model_dump(exclude_none=True)
         folder = given.setdefault("folder", settings.home / "vmhost")
         given.setdefault("store_url", str(settings.home / "snapshots"))
@@ -58,7 +58,10 @@ def host_config(settings: Settings) -> HostConfig:
 
 
 def _name(folder: Path) -> str:
-    """Kept in the host's folder, since the name stands for the warm VMs that are there."""
+    """Return the host's name, making one up the first time.
+
+    It is kept in the host's folder, because runs use the name to come back to the warm VMs in that folder.
+    """
     path = folder / "name"
     if not path.exists():
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

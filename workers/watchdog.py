@@ -45,7 +45,7 @@ class _Watchdog:
         self.stopping = threading.Event()
 
     def run(self) -> None:
-        # Counted in ticks: a process that was frozen as a whole has no code to blame.
+        # Counted in ticks and not by the clock, so that a freeze of the whole process is not reported.
         blocked = 0.0
         self._answered.set()
         while not self.stopping.wait(_TICK_SECONDS) and not self._loop.is_closed():
@@ -58,27 +58,35 @@ class _Watchdog:
                     self._loop.call_soon_threadsafe(self._answered.set)
                 else:
                     blocked += _TICK_SECONDS
-                    self._stand_in(blocked)
+                    self._while_blocked(blocked)
             except Exception:
                 logger.exception("The watchdog of the event loop failed, and goes on.")
 
-    def _stand_in(self, blocked: float) -> None:
+    def _while_blocked(self, blocked: float) -> None:
         if blocked < _LONGEST_SECONDS:
             self._send_heartbeats()
         if blocked == _LOG_AFTER_SECONDS:
-            logger.warning(self._blame(blocked, "In async code, await what is slow, or use a plain `def`."))
+            logger.warning(
+                self._describe_blocker(blocked, "In async code, await what is slow, or use a plain `def`.")
+            )
         elif blocked == _LONGEST_SECONDS:
-            logger.error(self._blame(blocked, "This worker's calls now go to other workers. Restart it."))
+            logger.error(
+                self._describe_blocker(blocked, "This worker's calls now go to other workers. Restart it.")
+            )
 
-    def _blame(self, blocked: float, advice: str) -> str:
-        """It shows lines of source code, and no values."""
+    def _describe_blocker(self, blocked: float, advice: str) -> str:
+        """Return a message with the loop's current stack. It shows lines of source code, and no values."""
         task = asyncio.current_task(self._loop)
         frames = traceback.format_stack(sys._current_frames()[self._loop_thread], _FRAMES_SHOWN)
         who = task.get_name() if task else "A callback"
         return f"{who} has blocked the event loop for {blocked:g} s. {advice}\n{''.join(frames).rstrip()}"
 
     def _send_heartbeats(self) -> None:
-        """The SDK has no public way to do this off the loop, and its core would not see a client's RPC."""
+        """Send a heartbeat for each of Perdure's running activities, from this thread.
+
+        This uses the SDK's internals. Its public call needs the event loop, and a heartbeat sent through a
+        client would not reset the timeout that the SDK's core keeps for itself.
+        """
         activities = self._worker._activity_worker
         for token, running in activities._running_activities.copy().items() if activities else ():
             info = running.info

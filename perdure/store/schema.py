@@ -1,4 +1,4 @@
-"""Brings a database to this release's schema, and checks that it is there."""
+"""Migrates a database to this release's schema, and checks its schema and role before a process uses it."""
 
 from importlib.resources import files
 
@@ -11,6 +11,7 @@ _LOCK = 0x70657264  # "perd"
 
 
 def migrations() -> dict[int, str]:
+    """Return the SQL of each migration by its number, in order."""
     scripts = [
         each for each in (files("perdure.store") / "migrations").iterdir() if each.name.endswith(".sql")
     ]
@@ -18,7 +19,10 @@ def migrations() -> dict[int, str]:
 
 
 async def migrate(url: str, grant_to: str | None = None) -> list[int]:
-    """Apply what is missing, as the owner, in one transaction. Returns the numbers applied."""
+    """Apply the missing migrations in one transaction, and return their numbers.
+
+    `url` connects as the database's owner. The role `grant_to` is given the privileges that workers need.
+    """
     with wrapped(url):
         connection = await asyncpg.connect(url, timeout=10)
         try:
@@ -55,7 +59,10 @@ async def _grant(connection: "asyncpg.Connection[asyncpg.Record]", name: str) ->
 
 
 async def check_schema(database: Database) -> None:
-    """A database that is ahead passes: migrations only add, so that old workers can drain."""
+    """Raise SetupError if the database lacks one of this release's migrations.
+
+    A database with later migrations passes: they only add, so that old workers can finish their work.
+    """
     async with database.session("") as connection:
         try:
             applied = {
@@ -68,7 +75,7 @@ async def check_schema(database: Database) -> None:
 
 
 async def check_role(database: Database) -> None:
-    """An owner or a superuser could switch off the rules that the database holds workers to."""
+    """Raise SetupError if the role is an owner or a superuser, who could bypass the database's rules."""
     async with database.session("") as connection:
         name = await connection.fetchval(
             "SELECT rolname FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolbypassrls"

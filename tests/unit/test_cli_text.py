@@ -49,7 +49,7 @@ def test_a_missing_file_or_a_missing_at_sign_is_explained(tmp_path):
     "show",
     [
         terminal.say,
-        terminal.complain,
+        terminal.print_error,
         terminal.print_json,
         lambda text: terminal.print_fields({"Result": {"nested": text}}),
         lambda text: terminal.print_fields({text: "value"}),

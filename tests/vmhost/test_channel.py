@@ -71,7 +71,7 @@ async def guest_that_answers(tmp_path):
             async def launch():
                 return ScriptedVmm(await Process.spawn(["sleep", "600"], tmp_path), answer)
 
-            guest = await Instance.start(launch(), patience=1)
+            guest = await Instance.start(launch(), timeout_factor=1)
             stack.push_async_callback(guest.kill)
             return guest
 

@@ -18,7 +18,7 @@ import yaml
 
 from perdure.errors import SetupError
 from perdure.vmhost.drivers import choice, firecracker, firecracker_api, firecracker_jail
-from perdure.vmhost.drivers.base import Machine
+from perdure.vmhost.drivers.base import VmConfig
 from perdure.vmhost.drivers.firecracker import FirecrackerDriver
 from perdure.vmhost.errors import StorageFailed, VmLost
 
@@ -59,7 +59,7 @@ def machine(tmp_path):
     folder.mkdir()
     for path in (tmp_path / "vmlinux", tmp_path / "initrd", tmp_path / "root", folder / "disk"):
         path.write_text(path.name)
-    return Machine(folder, tmp_path / "vmlinux", tmp_path / "initrd", tmp_path / "root", 256, 2, "quiet")
+    return VmConfig(folder, tmp_path / "vmlinux", tmp_path / "initrd", tmp_path / "root", 256, 2, "quiet")
 
 
 @pytest.fixture
@@ -214,7 +214,7 @@ async def test_a_firecracker_that_boots_no_guest_draws_a_warning_and_is_tried_ag
     (programs.folder / "fail").write_text("/actions")
     monkeypatch.setattr(choice, "candidates", lambda wanted: [FirecrackerDriver(), fallback])
     for _ in range(2):
-        assert await choice.choose("auto", tmp_path, probe, patience=20) is fallback
+        assert await choice.choose("auto", tmp_path, probe, timeout_factor=20) is fallback
     assert (boots(), caplog.text.count("firecracker booted no guest")) == (1, 2)
     os.utime(programs.folder / "firecracker", (0, 0))
-    assert choice.remembered(FirecrackerDriver(), tmp_path) is None
+    assert choice.saved_probe_result(FirecrackerDriver(), tmp_path) is None

@@ -17,8 +17,8 @@ from tests.vmhost.sandbox import ASK_WITNESS, CACHE, WITNESS, Sandbox
 @pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     """It is the same machine, so the trial boots would only repeat."""
-    remembered = choice.remembered
-    monkeypatch.setattr(choice, "remembered", lambda driver, cache: remembered(driver, CACHE))
+    saved_probe_result = choice.saved_probe_result
+    monkeypatch.setattr(choice, "saved_probe_result", lambda driver, cache: saved_probe_result(driver, CACHE))
     return tmp_path / "cache"
 
 

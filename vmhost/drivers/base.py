@@ -1,4 +1,7 @@
-"""What a VMM must do. A snapshot is three files in the VM's folder: device state, flat RAM and a raw disk."""
+"""The interface that each VMM (virtual machine monitor), such as QEMU or Firecracker, is used through.
+
+A snapshot is three files in the VM's folder: device state, flat RAM and a raw disk.
+"""
 
 import asyncio
 import signal
@@ -21,7 +24,7 @@ Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 @dataclass(frozen=True)
-class Machine:
+class VmConfig:
     """One VM's hardware. The first drive is `root`, read-only and shared; the second is `folder / DISK`."""
 
     folder: Path
@@ -35,7 +38,7 @@ class Machine:
 
 @dataclass(frozen=True)
 class Identity:
-    """What a snapshot depends on. It is recorded in the manifest and compared before a restore."""
+    """The VMM and CPU that a snapshot needs. The manifest records them, and a restore compares them."""
 
     vmm: str
     version: str
@@ -66,8 +69,8 @@ class Vmm(ABC):
         """End the process and wait for it. Idempotent. After `save`, the three files stay restorable."""
         await self.process.kill()
 
-    def cause_of_death(self) -> str:
-        """After `kill`: a sentence if the process had already failed. It holds no text of the guest's."""
+    def exit_reason(self) -> str:
+        """After `kill`, say how the process had already failed, or return "". It quotes no guest's text."""
         code = self.process.exit_code
         # SIGKILL is how we end it ourselves.
         if not code or code == -signal.SIGKILL:
@@ -91,9 +94,9 @@ class Driver(ABC):
         return ours == theirs
 
     @abstractmethod
-    async def boot(self, machine: Machine) -> Vmm:
+    async def boot(self, config: VmConfig) -> Vmm:
         """Start the kernel. The folder holds DISK only. On failure, raise VmLost and leave no process."""
 
     @abstractmethod
-    async def restore(self, machine: Machine) -> Vmm:
+    async def restore(self, config: VmConfig) -> Vmm:
         """Continue from the three files, which are this VM's own and may be changed in place."""

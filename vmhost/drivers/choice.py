@@ -1,4 +1,4 @@
-"""Chooses a driver. An openable /dev/kvm proves nothing, so a guest is booted, once for each machine."""
+"""Chooses a driver by a trial boot, once for each machine, since /dev/kvm may open and still not work."""
 
 import asyncio
 import dataclasses
@@ -12,7 +12,7 @@ from blake3 import blake3
 
 from perdure.errors import SetupError
 from perdure.logs import logger
-from perdure.vmhost.drivers.base import Driver, Machine
+from perdure.vmhost.drivers.base import Driver, VmConfig
 from perdure.vmhost.drivers.firecracker import FirecrackerDriver
 from perdure.vmhost.drivers.qemu import QemuDriver
 from perdure.vmhost.errors import VmLost
@@ -27,7 +27,7 @@ _PROBE_SECONDS = 5.0
 
 
 def candidates(wanted: str) -> list[Driver]:
-    """The drivers that are installed here, best first."""
+    """Return the drivers that are installed here, best first."""
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise SetupError("Sandboxes need a VM host on x86-64 Linux. Generated code never runs outside a VM.")
     found = []
@@ -44,31 +44,32 @@ def candidates(wanted: str) -> list[Driver]:
 
 
 async def choose(
-    wanted: str, cache: Path, machine: Callable[[Path], Awaitable[Machine]], patience: float
+    wanted: str, cache: Path, make_config: Callable[[Path], Awaitable[VmConfig]], timeout_factor: float
 ) -> Driver:
-    """The last candidate is taken on trust: if it fails too, the template's boot says how."""
+    """Return the best driver that boots a guest. The last is not tried: the template's boot will test it."""
     *preferred, last = candidates(wanted)
     for driver in preferred:
-        if remembered(driver, cache) is None:
+        if saved_probe_result(driver, cache) is None:
             with tempfile.TemporaryDirectory(dir=cache) as work:
-                works = await _boots(driver, await machine(Path(work)), _PROBE_SECONDS * patience)
-            _verdict(driver, cache).parent.mkdir(exist_ok=True)
-            _verdict(driver, cache).write_text("works" if works else "fails")
-        if remembered(driver, cache):
+                works = await _boots(driver, await make_config(Path(work)), _PROBE_SECONDS * timeout_factor)
+            _probe_file(driver, cache).parent.mkdir(exist_ok=True)
+            _probe_file(driver, cache).write_text("works" if works else "fails")
+        if saved_probe_result(driver, cache):
             return driver
-        # Whoever installed Firecracker counts on its jail.
+        # Whoever installed Firecracker expects its isolation, and must learn that it is not in use.
         level = logging.WARNING if isinstance(driver, FirecrackerDriver) else logging.INFO
         logger.log(level, "%s booted no guest. To try again, delete %s.", driver.name, cache / "probes")
     return last
 
 
-def remembered(driver: Driver, cache: Path) -> bool | None:
-    verdict = _verdict(driver, cache)
-    return verdict.read_text() == "works" if verdict.exists() else None
+def saved_probe_result(driver: Driver, cache: Path) -> bool | None:
+    """Say whether the driver's trial boot on this machine worked, or return None if there was none."""
+    result = _probe_file(driver, cache)
+    return result.read_text() == "works" if result.exists() else None
 
 
-def _verdict(driver: Driver, cache: Path) -> Path:
-    """A new kernel, CPU or VMM deserves a new trial."""
+def _probe_file(driver: Driver, cache: Path) -> Path:
+    """Return the file with the trial's result. Its name changes with the kernel, the CPU and the VMM."""
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     cpu = next(line for line in lines if line.startswith("model name"))
     host = blake3(f"{platform.release()} {platform.version()} {cpu}{driver.installation}".encode()).hexdigest(
@@ -77,11 +78,11 @@ def _verdict(driver: Driver, cache: Path) -> Path:
     return cache / "probes" / f"{driver.name}-{host}"
 
 
-async def _boots(driver: Driver, machine: Machine, seconds: float) -> bool:
-    machine = dataclasses.replace(machine, kernel_arguments=f"{machine.kernel_arguments} perdure_probe=1")
+async def _boots(driver: Driver, config: VmConfig, seconds: float) -> bool:
+    config = dataclasses.replace(config, kernel_arguments=f"{config.kernel_arguments} perdure_probe=1")
     try:
         async with asyncio.timeout(seconds):
-            vmm = await driver.boot(machine)
+            vmm = await driver.boot(config)
             try:
                 while vmm.process.alive:
                     if "perdure-probe-passed" in vmm.process.console():

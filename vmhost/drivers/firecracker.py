@@ -19,8 +19,8 @@ from perdure.vmhost.drivers.base import (
     STATE,
     Driver,
     Identity,
-    Machine,
     Stream,
+    VmConfig,
     Vmm,
 )
 from perdure.vmhost.drivers.firecracker_api import Api, Rejected
@@ -33,12 +33,13 @@ OLDEST_RELEASE = (1, 16, 1)  # 1.16.0 can hang vsock after a restore
 
 # Firecracker exits on a keyboard-controller reset, and has no PCI bus, mouse or need for bounce buffers.
 _KERNEL_ARGUMENTS = "reboot=k pci=off i8042.noaux i8042.nomux i8042.dumbkbd swiotlb=noforce"
+# Firecracker reports these three failures only as text in its log.
 _FAILED_WRITE = re.compile(r"Failed to execute (?:Out|Flush) virtio block request: (.*)")
 _BAD_SYSCALL = re.compile(r"intercepting a bad syscall \((\d{1,4})\)")
 # The jailer has just copied the program in, so the missing file is the dynamic loader.
 _NO_LOADER = "Failed to exec into Firecracker: No such file or directory"
 # Firecracker catches these signals, and exits with a code of its own.
-_DEATHS = {
+_FATAL_EXIT_CODES = {
     148: "Firecracker made a system call that its seccomp filter forbids",
     149: "Firecracker could not read the VM's memory file (SIGBUS)",
     150: "Firecracker crashed (SIGSEGV)",
@@ -77,11 +78,11 @@ class FirecrackerDriver(Driver):
         their_major, their_minor, _ = map(int, theirs.version.split("."))
         return their_major == our_major and their_minor <= our_minor
 
-    async def boot(self, machine: Machine) -> Vmm:
-        shared = {_ROOT: machine.root, "kernel": machine.kernel, "initrd": machine.initrd}
-        async with self._launch(machine, shared, own=[DISK]) as vmm:
-            await vmm.api.set_machine(machine.cpus, machine.memory_mib)
-            await vmm.api.set_kernel("kernel", "initrd", f"{machine.kernel_arguments} {_KERNEL_ARGUMENTS}")
+    async def boot(self, config: VmConfig) -> Vmm:
+        shared = {_ROOT: config.root, "kernel": config.kernel, "initrd": config.initrd}
+        async with self._launch(config, shared, own=[DISK]) as vmm:
+            await vmm.api.set_machine(config.cpus, config.memory_mib)
+            await vmm.api.set_kernel("kernel", "initrd", f"{config.kernel_arguments} {_KERNEL_ARGUMENTS}")
             await vmm.api.add_drive(_ROOT, read_only=True)
             await vmm.api.add_drive(DISK, read_only=False)
             await vmm.api.add_vsock(_VSOCK)
@@ -89,38 +90,38 @@ class FirecrackerDriver(Driver):
             await vmm.api.start()
         return vmm
 
-    async def restore(self, machine: Machine) -> Vmm:
-        async with self._launch(machine, {_ROOT: machine.root}, own=[DISK, STATE, RAM]) as vmm:
+    async def restore(self, config: VmConfig) -> Vmm:
+        async with self._launch(config, {_ROOT: config.root}, own=[DISK, STATE, RAM]) as vmm:
             await vmm.api.load_snapshot(STATE, RAM)
         return vmm
 
     @asynccontextmanager
     async def _launch(
-        self, machine: Machine, shared: dict[str, Path], own: list[str]
+        self, config: VmConfig, shared: dict[str, Path], own: list[str]
     ) -> AsyncIterator["_Firecracker"]:
         """Yield a jailed process that awaits its configuration. Any failure leaves nothing behind."""
-        jail = Jail(machine, self._firecracker)
+        jail = Jail(config, self._firecracker)
         first, self._first_launch = self._first_launch, False
         try:
             if first:
                 remove_abandoned_cgroups()
             jail.create()
             for name, source in shared.items():
-                await asyncio.to_thread(jail.share, source, name)
+                await asyncio.to_thread(jail.link_read_only, source, name)
             for name in own:
-                jail.give(name)
-            process = await Process.spawn(jail.command(self._jailer), machine.folder)
+                jail.link_writable(name)
+            process = await Process.spawn(jail.command(self._jailer), config.folder)
         except BaseException as error:
             jail.remove()
             if isinstance(error, OSError):
                 raise StorageFailed(f"Could not prepare Firecracker's jail: {error}") from error
             raise
-        vmm = _Firecracker(process, jail, machine.folder)
+        vmm = _Firecracker(process, jail, config.folder)
         try:
             await vmm.wait_for_api()
             await vmm.api.limit_console()
             if first:
-                _warn_of_weak_setup(machine)
+                _warn_of_weak_setup(config)
             yield vmm
         except BaseException as error:
             await vmm.kill()
@@ -179,14 +180,14 @@ class _Firecracker(Vmm):
         await self._finish_saving()
         self._jail.remove()
 
-    def cause_of_death(self) -> str:
-        if self.process.exit_code not in _DEATHS:
-            return super().cause_of_death()
+    def exit_reason(self) -> str:
+        if self.process.exit_code not in _FATAL_EXIT_CODES:
+            return super().exit_reason()
         numbers = _BAD_SYSCALL.findall(self.process.console()) if self.process.exit_code == 148 else []
-        return f"{_DEATHS[self.process.exit_code]}{f': number {numbers[-1]}' if numbers else ''}."
+        return f"{_FATAL_EXIT_CODES[self.process.exit_code]}{f': number {numbers[-1]}' if numbers else ''}."
 
     async def _dial(self) -> Stream | None:
-        """Firecracker hangs up unless the agent is listening."""
+        """Connect to the agent over vsock, or return None if it is not listening yet."""
         reader, writer = await asyncio.open_unix_connection(self._jail.socket_path(_VSOCK))
         accepted = False
         try:
@@ -203,7 +204,7 @@ class _Firecracker(Vmm):
         try:
             for name in files:
                 (self._folder / name).touch(mode=0o600)
-                self._jail.give(name)
+                self._jail.link_writable(name)
             await self.api.pause()
             self._paused = True
             await self._refuse_a_damaged_disk()
@@ -214,11 +215,11 @@ class _Firecracker(Vmm):
             raise StorageFailed(f"Could not write the VM's snapshot: {error}") from error
         finally:
             for name in files:
-                self._jail.take_back(name)
+                self._jail.unlink(name)
                 (self._folder / name).unlink(missing_ok=True)
 
     async def _refuse_a_damaged_disk(self) -> None:
-        """Firecracker hands a failed write to the guest, which drops the data and carries on."""
+        """Raise VmLost if a write to the disk has failed. The guest drops such data and carries on."""
         if failure := _FAILED_WRITE.search(self.process.console()):
             await self.process.kill()
             raise VmLost(f"The host could not write the VM's disk: {failure[1][:300]!r}.")
@@ -228,10 +229,10 @@ class _Firecracker(Vmm):
             await asyncio.wait([self._saving])
 
 
-def _warn_of_weak_setup(machine: Machine) -> None:
+def _warn_of_weak_setup(config: VmConfig) -> None:
     if not has_cgroups():
         logger.warning("No writable cgroup v2: Firecracker's own memory and CPU use will not be limited.")
-    if machine.root.stat().st_dev != machine.folder.stat().st_dev:
+    if config.root.stat().st_dev != config.folder.stat().st_dev:
         logger.warning("The image cache and the VMs are on two file systems, so every wake copies an image.")
 
 

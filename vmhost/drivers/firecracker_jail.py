@@ -9,7 +9,7 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from perdure.vmhost.drivers.base import DISK, Machine
+from perdure.vmhost.drivers.base import DISK, VmConfig
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 CGROUP_PARENT = "perdure"
@@ -21,17 +21,18 @@ _MIB = 2**20
 
 
 class Jail:
-    """Files enter by hard link, and are only ever read by their names outside.
+    """The chroot of one Firecracker process. Files are hard-linked into it.
 
-    The jailed process owns its folder, so a name inside could be made a symlink to any file of the host.
+    The host reads them only by their paths outside, because the jailed process owns the chroot and could
+    replace a file there with a symlink to any file of the host.
     """
 
-    def __init__(self, machine: Machine, firecracker: Path) -> None:
-        self._machine = machine
+    def __init__(self, config: VmConfig, firecracker: Path) -> None:
+        self._config = config
         self._firecracker = firecracker
         self._id = uuid.uuid4().hex
         self._user = secrets.choice(_USER_IDS)
-        self._base = machine.folder.absolute() / "jail"
+        self._base = config.folder.absolute() / "jail"
         self._root = self._base / firecracker.name / self._id / "root"
         self._sockets: dict[str, int] = {}
 
@@ -41,7 +42,7 @@ class Jail:
         self._base.mkdir(mode=0o700)
         self._root.mkdir(parents=True)
 
-    def share(self, source: Path, name: str) -> None:
+    def link_read_only(self, source: Path, name: str) -> None:
         """Let the process read a file that other VMs use too."""
         try:
             os.link(source.resolve(), self._root / name)
@@ -50,25 +51,25 @@ class Jail:
                 raise
             shutil.copy(source, self._root / name)
 
-    def give(self, name: str) -> None:
+    def link_writable(self, name: str) -> None:
         """Let the process read and write a file of the VM's folder."""
-        source = self._machine.folder / name
+        source = self._config.folder / name
         os.chown(source, self._user, self._user)
-        self.take_back(name)
+        self.unlink(name)
         os.link(source, self._root / name)
 
-    def take_back(self, name: str) -> None:
+    def unlink(self, name: str) -> None:
         (self._root / name).unlink(missing_ok=True)
 
     def socket_path(self, name: str) -> str:
-        """A path to a socket that the process made: short enough to connect to, and through no symlink."""
+        """Return a path to the process's socket that is short enough to connect to, and has no symlink."""
         if name not in self._sockets:
             self._sockets[name] = os.open(self._root / name, os.O_PATH | os.O_NOFOLLOW)
         return f"/proc/self/fd/{self._sockets[name]}"
 
     def command(self, jailer: Path) -> list[str]:
-        machine = self._machine
-        largest_file = max((machine.folder / DISK).stat().st_size, machine.memory_mib * _MIB)
+        config = self._config
+        largest_file = max((config.folder / DISK).stat().st_size, config.memory_mib * _MIB)
         return [
             str(jailer),
             *("--id", self._id),
@@ -81,7 +82,7 @@ class Jail:
         ]
 
     def remove(self) -> None:
-        """Call once the process has ended. Idempotent."""
+        """Delete the chroot and the cgroup, once the process has ended. Idempotent."""
         while self._sockets:
             os.close(self._sockets.popitem()[1])
         shutil.rmtree(self._root.parent, ignore_errors=True)
@@ -90,13 +91,13 @@ class Jail:
                 folder.rmdir()
 
     def _cgroup_options(self) -> list[str]:
-        machine = self._machine
+        config = self._config
         limits = {
             # Writing a snapshot charges the cgroup for a second copy of RAM, as page cache.
-            "memory.max": (2 * machine.memory_mib + 64) * _MIB,
+            "memory.max": (2 * config.memory_mib + 64) * _MIB,
             # Half a core beyond the vCPUs, for the thread that emulates devices.
-            "cpu.max": f"{machine.cpus * 100_000 + 50_000} 100000",
-            "pids.max": machine.cpus + 16,
+            "cpu.max": f"{config.cpus * 100_000 + 50_000} 100000",
+            "pids.max": config.cpus + 16,
         }
         options = ["--cgroup-version", "2", "--parent-cgroup", CGROUP_PARENT]
         for name, value in limits.items():
@@ -113,7 +114,7 @@ def has_cgroups() -> bool:
 
 
 def remove_abandoned_cgroups() -> None:
-    """Remove those of killed workers. The kernel refuses to remove one that still has a process."""
+    """Remove the cgroups that killed workers left. The kernel refuses for one that still has a process."""
     for cgroup in (CGROUP_ROOT / CGROUP_PARENT).glob("*/"):
         with suppress(OSError):
             # Another worker's jailer may be about to enter a new one.

@@ -14,9 +14,10 @@ from perdure.logs import logger
 CONSOLE_BYTES = 256 * 1024
 PID_FILE = "pid"
 
-# Standard input is a pipe that only the worker holds, so it ends however the worker does. A parent-death
-# signal would not do: the kernel clears it when a jailer changes user.
-_LIFELINE = '{ (read -r _ <&9; kill -KILL 0) >/dev/null 2>&1 & } 9<&0; exec "$@" </dev/null'
+# A shell wrapper that kills the VMM when its standard input closes. That is a pipe that only the worker
+# holds, so it closes however the worker ends. A parent-death signal would not do: the kernel clears it when
+# a jailer changes user.
+_DIE_WITH_WORKER = '{ (read -r _ <&9; kill -KILL 0) >/dev/null 2>&1 & } 9<&0; exec "$@" </dev/null'
 
 
 class Process:
@@ -31,7 +32,7 @@ class Process:
     async def spawn(cls, argv: Sequence[str], folder: Path, pass_fds: Sequence[int] = ()) -> "Process":
         """Run `argv` in `folder`. Its output is the guest's console. `pass_fds` must not hold 9."""
         child = await asyncio.create_subprocess_exec(
-            *("/bin/sh", "-c", _LIFELINE, "perdure-lifeline", *argv),
+            *("/bin/sh", "-c", _DIE_WITH_WORKER, "perdure-lifeline", *argv),
             cwd=folder,
             env={"PATH": os.environ.get("PATH", os.defpath)},
             stdin=asyncio.subprocess.PIPE,
@@ -42,7 +43,7 @@ class Process:
         )
         process = cls(child, folder)
         try:
-            (folder / PID_FILE).write_text(f"{child.pid} {_birth(child.pid)}")
+            (folder / PID_FILE).write_text(f"{child.pid} {_start_id(child.pid)}")
         except (OSError, psutil.NoSuchProcess) as error:
             # Without the file, as on a full disk, the process still ends with this worker.
             logger.info("Could not write the pid file in %s: %s", folder, error)
@@ -54,7 +55,7 @@ class Process:
 
     @property
     def exit_code(self) -> int | None:
-        """Negative for a signal."""
+        """The exit code, the negated number of the signal that ended the process, or None while it runs."""
         return self._child.returncode
 
     def console(self) -> str:
@@ -87,7 +88,7 @@ def kill_orphan(folder: Path) -> None:
     """End the VMM that an earlier worker left in `folder`, if that very process still runs."""
     with contextlib.suppress(FileNotFoundError, ProcessLookupError, psutil.NoSuchProcess, ValueError):
         pid, birth = (folder / PID_FILE).read_text().split()
-        if birth == _birth(int(pid)):
+        if birth == _start_id(int(pid)):
             os.killpg(int(pid), signal.SIGKILL)
             logger.warning("Killed the VMM process %s, which an earlier worker left in %s.", pid, folder)
     (folder / PID_FILE).unlink(missing_ok=True)
@@ -98,7 +99,7 @@ def boot_id() -> str:
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
-def _birth(pid: int) -> str:
+def _start_id(pid: int) -> str:
     """Return the boot and the clock tick at which a process started. A later one with its pid has others."""
     # Counted from the boot, because psutil's own times move whenever the system's clock is set.
     booted = psutil.boot_time()

@@ -26,8 +26,8 @@ from perdure.vmhost.drivers.base import (
     STATE,
     Driver,
     Identity,
-    Machine,
     Stream,
+    VmConfig,
     Vmm,
 )
 from perdure.vmhost.drivers.process import Process
@@ -51,20 +51,20 @@ class QemuDriver(Driver):
         series = re.findall(r"\d+\.\d+", banner.decode())[0]
         return Identity(self.name, series, _cpu_field("model name") if self._kvm else "Nehalem")
 
-    async def boot(self, machine: Machine) -> Vmm:
-        return await self._start(machine, restore=False)
+    async def boot(self, config: VmConfig) -> Vmm:
+        return await self._start(config, restore=False)
 
-    async def restore(self, machine: Machine) -> Vmm:
-        return await self._start(machine, restore=True)
+    async def restore(self, config: VmConfig) -> Vmm:
+        return await self._start(config, restore=True)
 
-    async def _start(self, machine: Machine, restore: bool) -> Vmm:
+    async def _start(self, config: VmConfig, restore: bool) -> Vmm:
         # QEMU would make an empty RAM file, and report success.
-        if restore and not (machine.folder / RAM).exists():
-            raise VmLost(f"{machine.folder / RAM} is missing.")
+        if restore and not (config.folder / RAM).exists():
+            raise VmLost(f"{config.folder / RAM} is missing.")
         with _socket_pair() as (monitor, monitor_fd), _socket_pair() as (agent, agent_fd):
-            argv = self._arguments(machine, monitor_fd, agent_fd) + (["-incoming", "defer"] * restore)
-            process = await Process.spawn(argv, machine.folder, (monitor_fd, agent_fd))
-            vmm = QemuVmm(process, machine.folder, monitor.dup(), agent.dup())
+            argv = self._arguments(config, monitor_fd, agent_fd) + (["-incoming", "defer"] * restore)
+            process = await Process.spawn(argv, config.folder, (monitor_fd, agent_fd))
+            vmm = QemuVmm(process, config.folder, monitor.dup(), agent.dup())
         try:
             await vmm.attach(restore)
         except BaseException:
@@ -72,28 +72,28 @@ class QemuDriver(Driver):
             raise
         return vmm
 
-    def _arguments(self, machine: Machine, monitor_fd: int, agent_fd: int) -> list[str]:
-        kernel_arguments = f"{machine.kernel_arguments} reboot=t"
+    def _arguments(self, config: VmConfig, monitor_fd: int, agent_fd: int) -> list[str]:
+        kernel_arguments = f"{config.kernel_arguments} reboot=t"
         if not self._kvm:
             # Calibrating the timer hangs under emulation. BogoMIPS are twice the host's steady TSC rate.
             khz = round(float(_cpu_field("bogomips")) * 500)
             kernel_arguments += f" tsc_early_khz={khz} tsc=reliable no_timer_check"
             # Translated code is found by its address: with random ones, each process is translated anew.
             kernel_arguments += " norandmaps mitigations=off"
-        root = str(machine.root).replace(",", ",,")
+        root = str(config.root).replace(",", ",,")
         return [
             self._program,
-            *("-M", "microvm,memory-backend=ram,rtc=on", "-m", f"{machine.memory_mib}M"),
+            *("-M", "microvm,memory-backend=ram,rtc=on", "-m", f"{config.memory_mib}M"),
             *("-accel", "kvm" if self._kvm else "tcg,tb-size=128"),
-            *("-cpu", "host" if self._kvm else "Nehalem-v1", "-smp", str(machine.cpus)),
-            *("-object", f"memory-backend-file,id=ram,size={machine.memory_mib}M,mem-path={RAM},share=on"),
+            *("-cpu", "host" if self._kvm else "Nehalem-v1", "-smp", str(config.cpus)),
+            *("-object", f"memory-backend-file,id=ram,size={config.memory_mib}M,mem-path={RAM},share=on"),
             *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio"),
             *("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny"),
-            *("-kernel", str(machine.kernel), "-initrd", str(machine.initrd), "-append", kernel_arguments),
+            *("-kernel", str(config.kernel), "-initrd", str(config.initrd), "-append", kernel_arguments),
             *("-global", "virtio-mmio.force-legacy=false"),
             *("-drive", f"id=root,if=none,format=raw,readonly=on,file={root}"),
             *("-device", "virtio-blk-device,drive=root"),
-            # What lasts is the snapshot in the store, so flushing this file would buy nothing.
+            # Only the snapshot in the store has to be durable, so this file is never flushed.
             *("-drive", f"id=disk,if=none,format=raw,cache=unsafe,discard=unmap,werror=stop,file={DISK}"),
             *("-device", "virtio-blk-device,drive=disk"),
             *("-device", "virtio-serial-device,max_ports=2"),
@@ -173,8 +173,8 @@ class QemuVmm(Vmm):
 
     async def _lost(self, error: Exception) -> VmLost:
         await self.process.kill()
-        complaints = re.findall(r"^qemu-system.*", self.process.console(), re.MULTILINE)
-        return VmLost(f"QEMU failed ({error}). {' '.join(complaints[-3:])[:1000]}")
+        errors = re.findall(r"^qemu-system.*", self.process.console(), re.MULTILINE)
+        return VmLost(f"QEMU failed ({error}). {' '.join(errors[-3:])[:1000]}")
 
     async def _watch_events(self) -> None:
         async for event in self._qmp.events:
@@ -187,7 +187,7 @@ class QemuVmm(Vmm):
 
 @contextlib.contextmanager
 def _socket_pair() -> Iterator[tuple[socket.socket, int]]:
-    """Our end, and a descriptor for QEMU above those that the lifeline's shell uses."""
+    """Yield our end of a socket pair, and QEMU's as a descriptor above the 9 that `Process.spawn` uses."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
         descriptor = fcntl.fcntl(theirs, fcntl.F_DUPFD_CLOEXEC, 10)

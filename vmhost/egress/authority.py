@@ -43,7 +43,7 @@ class Authority:
         self._key = ec.derive_private_key(int.from_bytes(derived) + 1, ec.SECP256R1())
         self._contexts: LRUCache[str, ssl.SSLContext] = LRUCache(_CACHED_HOSTS)
         certificate = (
-            self._draft(_CA_NAME, self._key)
+            self._builder(_CA_NAME, self._key)
             .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
             .add_extension(_SIGNS_CERTIFICATES, critical=True)
             .sign(self._key, hashes.SHA256())
@@ -68,7 +68,7 @@ class Authority:
         name = x509.IPAddress(address) if address else x509.DNSName(host)
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
         certificate = (
-            self._draft(_SERVER_NAME, key)
+            self._builder(_SERVER_NAME, key)
             .add_extension(x509.SubjectAlternativeName([name]), critical=False)
             .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
             .add_extension(issuer, critical=False)
@@ -78,7 +78,7 @@ class Authority:
         return private + certificate.public_bytes(_PEM)
 
     @staticmethod
-    def _draft(subject: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
+    def _builder(subject: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
         return x509.CertificateBuilder(
             issuer_name=_CA_NAME,
             subject_name=subject,

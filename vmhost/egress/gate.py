@@ -1,4 +1,4 @@
-"""One guest's gate: decides whether a request may leave, sends it, and sees that it is recorded."""
+"""Checks each of a guest's HTTP requests against its allow list, sends it, and has it recorded."""
 
 import hashlib
 import tempfile
@@ -77,6 +77,8 @@ class Guest:
 
 @dataclass
 class Gate:
+    """Checks, sends and records the requests of one guest."""
+
     guest: Guest
     allow: AllowList
     log: EgressLog
@@ -154,8 +156,10 @@ class Gate:
             sent = not isinstance(error, upstream.NEVER_SENT)
             logger.info("An egress request of VM %s failed with %s.", self.guest.vm, type(error).__name__)
             await self._commit(finish(entry, Outcome(error=cause, sent=sent)))
-            fate = "may have received the request, but did not answer" if sent else "can't be reached"
-            raise Refused(502, f"{request.origin.authority} {fate}: {cause}") from error
+            what_happened = (
+                "may have received the request, but did not answer" if sent else "can't be reached"
+            )
+            raise Refused(502, f"{request.origin.authority} {what_happened}: {cause}") from error
         recorded = await self._commit(finish(entry, Outcome(response.status)))
         # An effect's reply goes through regardless: its intent stands, and an error would invite a repeat.
         if not recorded and request.method in READ_METHODS:

@@ -1,4 +1,4 @@
-"""What the proxy tells its owner about each request."""
+"""The interface through which the proxy has each request recorded. The VM worker writes to the ledger."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -15,7 +15,7 @@ class EgressRequest:
     body_bytes: int
     body_sha256: str
     token: int
-    """Of the lease under which this process of the VM was started."""
+    """The fencing token of the lease under which this process of the VM was started."""
     snapshot: str | None
     """The newest checkpoint from before the request."""
 

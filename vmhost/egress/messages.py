@@ -73,6 +73,6 @@ async def mask_stream(chunks: AsyncIterable[bytes], secret: bytes | None) -> Asy
 
 
 def _start_of_partial(data: bytes, secret: bytes) -> int:
-    """Where a tail begins that the next chunk might complete into the secret. Only that is held back."""
+    """Return where `data` ends with the beginning of the secret, which the next chunk might complete."""
     starts = range(max(0, len(data) - len(secret) + 1), len(data))
     return next((start for start in starts if secret.startswith(data[start:])), len(data))

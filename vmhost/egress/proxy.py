@@ -1,4 +1,4 @@
-"""One connection from a guest, spoken to as an HTTP/1.1 proxy."""
+"""Serves one connection from a guest as an HTTP/1.1 proxy."""
 
 import asyncio
 import re
@@ -95,7 +95,7 @@ class _Connection:
                 await self._relay(request)
 
     def _locate(self, method: str, target: str) -> tuple[Origin, str]:
-        """Where a request goes. The Host header has no say."""
+        """Return a request's origin and path. The Host header is ignored."""
         if self._connected_to:
             if method == "CONNECT" or not target.startswith("/"):
                 raise Refused(400, "after CONNECT, a request must name a path")
@@ -115,7 +115,7 @@ class _Connection:
             request.body.add(event.data)
 
     async def _accept_connect(self, origin: Origin) -> None:
-        """Play the server, so that each request inside is checked and recorded too."""
+        """Answer a CONNECT as if we were the server, so that each request inside is checked and recorded."""
         await self._send(h11.Response(status_code=200, headers=[], reason=b"Connected"))
         if origin.scheme == "https":
             await self._writer.start_tls(self._authority.context_for(origin.host))

@@ -21,7 +21,7 @@ GRACE_SECONDS = 10
 
 
 class Egress:
-    """Listens on no port: a guest's requests arrive through its own agent's channel, which identifies it."""
+    """The host's proxy. It has no port: requests come over each guest's own channel, which identifies it."""
 
     def __init__(self, log: EgressLog, secrets: Secrets) -> None:
         self.log = log
@@ -48,7 +48,7 @@ class Egress:
             lambda client: proxy.serve(client, gate, authority, self._trust),
             partial(self._spawn, guest),
         )
-        # Loopback means the guest's own servers, unless the list claims the name for the VM host's.
+        # In the guest, loopback bypasses the proxy, unless the allow list names it to reach the VM host.
         own = {"localhost", "127.0.0.1"} - {rule.host for rule in allowed.rules}
         settings = {"ca": authority.pem, "no_proxy": ",".join(sorted(own))}
         await send(packet(HELLO, 0, json.dumps(settings).encode()))

@@ -1,4 +1,4 @@
-"""Images and templates on this machine, and their way to and from the snapshot store.
+"""Keeps images and templates on this machine, and copies them to and from the snapshot store.
 
 Each is a bundle: files that never change, under an id that is new for every build. A recipe, the hash of
 all that went into a build, leads to the id.
@@ -52,11 +52,11 @@ class Cache:
         """Find a recipe's bundle here or in the store, or else build it, once for all processes."""
         pointer = f"recipes/{kind}-{recipe}"
         async with self.lock(f"{kind}-{recipe}"):
-            here = await self._follow(self._local, pointer)
-            bundle = here or await self._follow(self._store, pointer)
+            here = await self._resolve(self._local, pointer)
+            bundle = here or await self._resolve(self._store, pointer)
             if bundle is None:
                 async with self._scratch(f"{kind}-{recipe}") as work:
-                    bundle_id = await in_thread(self._ingest, kind, await build(work))
+                    bundle_id = await in_thread(self._store_locally, kind, await build(work))
                 bundle = await self.get(bundle_id)
             if not here:
                 await in_thread(self._local.put, pointer, bundle.id.encode())
@@ -64,7 +64,7 @@ class Cache:
                 await in_thread(self._store.put, pointer, bundle.id.encode())
         return bundle
 
-    async def _follow(self, objects: Objects, pointer: str) -> Bundle | None:
+    async def _resolve(self, objects: Objects, pointer: str) -> Bundle | None:
         """Return the bundle that a recipe points to, or None if it is missing or damaged."""
         try:
             return await self.get((await in_thread(objects.get, pointer)).decode(errors="replace"))
@@ -81,7 +81,7 @@ class Cache:
         folder = self.folder / "files" / bundle_id
         if bundle_id not in self._bundles or not folder.exists():
             async with self.lock(bundle_id), self._scratch(bundle_id) as work:
-                manifest = await in_thread(self._share, bundle_id, folder, work)
+                manifest = await in_thread(self._synchronize, bundle_id, folder, work)
             self._bundles[bundle_id] = Bundle(bundle_id, folder, manifest)
         return self._bundles[bundle_id]
 
@@ -98,7 +98,7 @@ class Cache:
 
     @contextlib.asynccontextmanager
     async def _scratch(self, lock: str) -> AsyncIterator[Path]:
-        """An empty folder for the holder of a lock, which also clears away what a killed holder left."""
+        """Yield an empty folder for the holder of a lock, after deleting what a killed holder left."""
         folder = self.folder / "work" / lock
         await in_thread(shutil.rmtree, folder, True)
         # A program that the killed holder started may still be writing to the old path.
@@ -109,7 +109,7 @@ class Cache:
         finally:
             await in_thread(shutil.rmtree, folder, True)
 
-    def _ingest(self, kind: str, built: Built) -> str:
+    def _store_locally(self, kind: str, built: Built) -> str:
         bundle_id = f"{kind}-{secrets.token_hex(8)}"
         writer = chunks.ChunkWriter(self._local, _SHARED, f"{bundle_id}/chunks", Seal())
         files = {path.name: writer.add(path) for path in built.files}
@@ -118,7 +118,8 @@ class Cache:
         self._local.put(_manifest_name(bundle_id), manifest.encode())
         return bundle_id
 
-    def _share(self, bundle_id: str, folder: Path, work: Path) -> Manifest:
+    def _synchronize(self, bundle_id: str, folder: Path, work: Path) -> Manifest:
+        """Make sure that a bundle's packs are both here and in the store, and its files are in `folder`."""
         try:
             _copy(bundle_id, self._store, self._local)
             manifest = _read_manifest(self._local, bundle_id)
@@ -138,7 +139,7 @@ class Cache:
 
 
 def _copy(bundle_id: str, source: Objects, target: Objects) -> None:
-    """The manifest goes last, so a bundle that has one is whole."""
+    """Copy a bundle unless the target has it. The manifest goes last, so a bundle that has one is whole."""
     if target.size(_manifest_name(bundle_id)) is not None:
         return
     manifest = _read_manifest(source, bundle_id)

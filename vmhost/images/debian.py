@@ -13,7 +13,7 @@ from perdure.vmhost.images import dpkg
 from perdure.vmhost.threads import in_thread
 from perdure.vmhost.values import Spec
 
-# Raise it when the same Spec should give another image.
+# Increase this when the same Spec should give a different image.
 REVISION = 1
 ROOT, KERNEL, INITRD = "root", "vmlinux", "initrd"
 

@@ -13,13 +13,13 @@ from cachetools import LRUCache
 from perdure.errors import SetupError
 from perdure.vmhost import programs
 from perdure.vmhost.drivers import choice
-from perdure.vmhost.drivers.base import DISK, SNAPSHOT_FILES, Driver, Identity, Machine
+from perdure.vmhost.drivers.base import DISK, SNAPSHOT_FILES, Driver, Identity, VmConfig
 from perdure.vmhost.errors import SnapshotIncompatible, VmLost
 from perdure.vmhost.guest.frames import PROTOCOL
 from perdure.vmhost.images import debian, dpkg
 from perdure.vmhost.images.cache import Built, Cache
 from perdure.vmhost.instance import Instance
-from perdure.vmhost.memory import Memory
+from perdure.vmhost.memory import MemoryBudget
 from perdure.vmhost.snapshots import sparse
 from perdure.vmhost.snapshots.manifest import Bundle, Platform
 from perdure.vmhost.values import Checkpoint, HostConfig, Progress, Shell, Spec
@@ -58,8 +58,8 @@ class Template:
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(self.bundle.id, self.bundle.manifest.workspace)
 
-    def machine(self, folder: Path) -> Machine:
-        return _machine(self.platform, self.image, self.bundle.folder / debian.INITRD, folder)
+    def vm_config(self, folder: Path) -> VmConfig:
+        return _vm_config(self.platform, self.image, self.bundle.folder / debian.INITRD, folder)
 
     def clone(self, folder: Path) -> None:
         for name in SNAPSHOT_FILES:
@@ -67,7 +67,7 @@ class Template:
 
 
 class Templates:
-    def __init__(self, config: HostConfig, cache: Cache, memory: Memory) -> None:
+    def __init__(self, config: HostConfig, cache: Cache, memory: MemoryBudget) -> None:
         self._config = config
         self._cache = cache
         self._memory = memory
@@ -100,7 +100,7 @@ class Templates:
         return await self.get(bundle.id)
 
     async def get(self, template: str) -> Template:
-        """A template by id, fetched from the store if this machine lacks it."""
+        """Return a template by id, fetching it from the store if this machine lacks it."""
         bundle = await self._cache.get(template)
         platform = bundle.manifest.platform
         assert platform
@@ -124,7 +124,7 @@ class Templates:
                 driver = await choice.choose(
                     self._config.driver,
                     self._cache.folder,
-                    lambda work: self._probe_machine(image, work, stage),
+                    lambda work: self._probe_config(image, work, stage),
                     self._config.patience,
                 )
             self._chosen = driver, await driver.identity()
@@ -138,12 +138,12 @@ class Templates:
         recipe = _hash(debian.REVISION, sorted(spec.packages), sorted(spec.pip))
         return await self._cache.obtain("image", recipe, build)
 
-    async def _probe_machine(self, image: Bundle, work: Path, stage: Callable[[str], None]) -> Machine:
+    async def _probe_config(self, image: Bundle, work: Path, stage: Callable[[str], None]) -> VmConfig:
         stage("Choosing a VMM")
         await _write_initrd(image, work)
         (work / DISK).write_bytes(bytes(2**20))
         kernel, root = image.folder / debian.KERNEL, image.folder / debian.ROOT
-        return Machine(work, kernel, work / debian.INITRD, root, 128, 1, _KERNEL_ARGUMENTS)
+        return VmConfig(work, kernel, work / debian.INITRD, root, 128, 1, _KERNEL_ARGUMENTS)
 
     async def _boot(self, spec: Spec, image: Bundle, work: Path, stage: Callable[[str], None]) -> Built:
         stage("Booting the template")
@@ -160,10 +160,10 @@ class Templates:
         folder = work / "vm"
         folder.mkdir()
         await asyncio.gather(_write_initrd(image, work), _format(folder / DISK, spec.disk_mib))
-        machine = _machine(platform, image, work / debian.INITRD, folder)
+        vm_config = _vm_config(platform, image, work / debian.INITRD, folder)
         await self._memory.reserve(work, spec.memory_mib)
         try:
-            instance = await Instance.start(driver.boot(machine), self._config.patience)
+            instance = await Instance.start(driver.boot(vm_config), self._config.patience)
             try:
                 stage("Warming it up")
                 await _warm_up(instance, spec)
@@ -204,7 +204,7 @@ async def _format(disk: Path, mebibytes: int) -> None:
 
 
 async def _write_initrd(image: Bundle, work: Path) -> None:
-    """The agent rides in the initramfs, so a new release of Perdure needs no new image."""
+    """Write the image's initramfs with the guest agent added, so that a new agent needs no new image."""
     tree = work / "initramfs"
     package = tree / "agent/perdure/vmhost/guest"
     package.mkdir(parents=True)
@@ -217,8 +217,8 @@ async def _write_initrd(image: Bundle, work: Path) -> None:
     )
 
 
-def _machine(platform: Platform, image: Bundle, initrd: Path, folder: Path) -> Machine:
-    return Machine(
+def _vm_config(platform: Platform, image: Bundle, initrd: Path, folder: Path) -> VmConfig:
+    return VmConfig(
         folder=folder,
         kernel=image.folder / debian.KERNEL,
         initrd=initrd,

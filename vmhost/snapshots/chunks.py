@@ -36,9 +36,9 @@ class ChunkWriter:
         self.packs: list[str] = []
 
     def add(self, path: Path, template: tuple[Path, FileMap] | None = None) -> FileMap:
-        """Map what differs from the template's file."""
+        """Store the chunks of a file that differ from the template's file, and return their map."""
         inherited = template[1].chunks if template else {}
-        # Whatever the walk doesn't meet has become zeros.
+        # A chunk of the template that the loop below does not meet has become zeros.
         changes: dict[int, Chunk | None] = dict.fromkeys(inherited)
         with (template[0] if template else path).open("rb", buffering=0) as original:
             for index, data in sparse.chunks(path):
@@ -125,7 +125,10 @@ def _verify(chunk: Chunk, body: bytes, seal: Seal) -> bytes:
 
 
 def _difference(old: bytes, new: bytes) -> tuple[int, bytes]:
-    """A running kernel touches a few bytes in very many chunks, so whole ones would be mostly repetition."""
+    """Return a bit mask of the sectors that differ, and their bytes.
+
+    A running kernel changes a few bytes in very many chunks, so whole chunks would mostly repeat the old.
+    """
     sectors = 0
     changed = []
     for number, start in enumerate(range(0, len(new), _SECTOR_BYTES)):

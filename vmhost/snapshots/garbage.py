@@ -12,7 +12,10 @@ from perdure.vmhost.snapshots.tenant import MANIFEST, RESTING, TenantSnapshots, 
 
 
 def collect(tenant: TenantSnapshots, live: Collection[str], grace_seconds: float) -> int:
-    """A snapshot being written uses its parent's chunks, which are live, and new ones, which are young."""
+    """Delete the snapshots that are not live, and return the bytes freed.
+
+    A snapshot being written is safe: its parent's chunks are live, and its own are within the grace period.
+    """
     cutoff = time.time() - grace_seconds
     listing = tenant.objects.under(tenant.root)
     manifests = [item for item in listing if item.name.endswith(MANIFEST)]

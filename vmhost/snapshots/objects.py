@@ -26,7 +26,7 @@ class Listed:
 
 
 class Objects:
-    """A missing object raises FileNotFoundError; any other failure, StorageFailed."""
+    """An object store. A missing object raises FileNotFoundError; any other failure, StorageFailed."""
 
     def __init__(self, url: str, options: Mapping[str, str] | None = None) -> None:
         self.url = url
@@ -134,5 +134,5 @@ def _open_s3(url: str, options: Mapping[str, str]) -> S3Store:
 
 
 def _summary(error: Exception) -> str:
-    """obstore appends a dump of its Rust error after a blank line."""
+    """Return an error's message without the dump of its Rust error, which obstore appends."""
     return str(error).partition("\n\n")[0]

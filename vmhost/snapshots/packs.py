@@ -21,7 +21,7 @@ def encode(bodies: Sequence[bytes]) -> bytes:
 
 
 def read(objects: Objects, name: str, slots: Sequence[int]) -> list[bytes]:
-    """Raises ValueError if the pack is damaged, or was rewritten between the two reads."""
+    """Return the chunks in `slots`. Raises ValueError if the pack is damaged, or is rewritten meanwhile."""
     spans = _spans(objects, name)
     wanted = [spans[slot] for slot in slots]
     if any(start == end for start, end in wanted):

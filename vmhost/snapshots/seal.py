@@ -10,7 +10,10 @@ from perdure.errors import SetupError
 
 
 class Seal:
-    """Binds bytes to a label, so that one stored object can't be passed off as another."""
+    """Encrypts (`close`) and decrypts (`open`) bytes. With no key, it passes them through.
+
+    The bytes are bound to a label, so that one stored object can't be passed off as another.
+    """
 
     def __init__(self, key: bytes | None = None) -> None:
         if key is not None and len(key) != 32:

@@ -1,4 +1,4 @@
-"""The snapshot store's upkeep: collection, erasure and accounting. It needs no VMM, and no host."""
+"""The snapshot store's garbage collection, erasure and accounting. It needs no VMM, and no host."""
 
 from collections.abc import Collection, Mapping
 

@@ -2,7 +2,7 @@
 
     tenants/TENANT/VM/SNAPSHOT.manifest    written last: a snapshot exists once this does
     tenants/TENANT/VM/SNAPSHOT-N.pack      the chunks that this snapshot was the first to need
-    tenants/TENANT/VM/resting              where a VM that the host moved down by itself stands
+    tenants/TENANT/VM/resting              the position of a VM that the host parked by itself when idle
 
 TENANT and VM are hashes of the names, and a snapshot's id is VM-SNAPSHOT.
 """

@@ -17,19 +17,19 @@ APPROVER = "approver"
 ADMIN = "admin"
 EVERY_ROLE = "*"
 
-# Short of the five seconds after which many HTTP clients give up.
+# How long a route waits for a worker to record a decision. Many HTTP clients give up after five seconds.
 DECISION_WAIT = 4.0
 
 
 class ApiClient(Client):
-    """Decides only for a `Caller`, so a pipeline with `decisions="api"` takes its decisions."""
+    """The server's client. It acts only for checked tokens, so it may decide where `decisions="api"`."""
 
     _checks_tokens = True
 
 
 @dataclass(frozen=True)
 class Caller:
-    """Someone whose token is good, with a client that sees that token's tenant alone."""
+    """The holder of a valid token, with a client that sees only that token's tenant."""
 
     token: Token
     client: Client
@@ -45,22 +45,22 @@ class Caller:
         if not self.has(*roles):
             raise Forbidden(f"This needs the role {' or '.join(roles)}, which your token does not have.")
 
-    async def decide(self, request_id: str, verdict: Verdict, wait: float, **said: Any) -> Sent:
+    async def decide(self, request_id: str, verdict: Verdict, wait: float, **fields: Any) -> Sent:
         needed = deciding_roles(await self.client.request(request_id))
         self.require(*needed)
         sent: Sent = await getattr(self.client, verdict)(
-            request_id, by=self.name, roles=needed, wait=wait, **said
+            request_id, by=self.name, roles=needed, wait=wait, **fields
         )
         return sent
 
 
 def deciding_roles(request: Request) -> list[str]:
-    """Any one of these will do. `admin` is not among them: who repairs runs need not be who signs."""
+    """Return the roles of which any one may decide a request. `admin` repairs runs, and does not approve."""
     return request.roles or [APPROVER]
 
 
 async def dev_token(settings: Settings) -> str:
-    """The dev stack's token. It comes from the stack's key, so it is the same at every start."""
+    """Issue the dev stack's token. It derives from the stack's key, so it is the same at every start."""
     database = await Database.connect(settings.require_database_url())
     try:
         master = keys.master_key(settings.master_key)

@@ -49,7 +49,7 @@ async def read_body(request: Request, limit: int) -> bytes:
     return bytes(body)
 
 
-class _Admitted(Request):
+class _ParsedRequest(Request):
     """A request whose body is read and parsed. It counts as JSON whatever its label, so `curl -d` works."""
 
     def __init__(self, request: Request, body: bytes) -> None:
@@ -70,7 +70,7 @@ class _Admitted(Request):
 
 
 class GuardedRoute(APIRoute):
-    """FastAPI reads a body before it runs dependencies, so a dependency would check the token too late."""
+    """A route that checks the token before it reads the body. A dependency would run only afterwards."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -78,12 +78,12 @@ class GuardedRoute(APIRoute):
         async def guarded(request: Request) -> Response:
             request.state.caller = await authenticate(request)
             body = await read_body(request, service_of(request).limits.api_max_body_bytes)
-            return await handle(_Admitted(request, body))
+            return await handle(_ParsedRequest(request, body))
 
         return guarded
 
 
-def _holding(*roles: str) -> Any:
+def _caller_with_role(*roles: str) -> Any:
     async def caller(request: Request, _documented: Annotated[object, Depends(bearer)]) -> Caller:
         found: Caller = request.state.caller
         if roles:
@@ -93,6 +93,6 @@ def _holding(*roles: str) -> Any:
     return Depends(caller)
 
 
-Anyone = Annotated[Caller, _holding()]
-Starter = Annotated[Caller, _holding(STARTER, ADMIN)]
-Admin = Annotated[Caller, _holding(ADMIN)]
+Anyone = Annotated[Caller, _caller_with_role()]
+Starter = Annotated[Caller, _caller_with_role(STARTER, ADMIN)]
+Admin = Annotated[Caller, _caller_with_role(ADMIN)]

@@ -58,7 +58,7 @@ def create_app(service: Service) -> FastAPI:
         app.include_router(pages, include_in_schema=False)
 
     for kind in (PerdureError, HTTPException, RequestValidationError, Exception):
-        app.add_exception_handler(kind, _refuse)
+        app.add_exception_handler(kind, _error_response)
     app.add_middleware(_SafeHeaders)
     app.add_middleware(KeepQuoted)
     return app
@@ -70,12 +70,12 @@ async def health(request: Request) -> dict[str, str]:
         await check_schema(service_of(request).database)
     except PerdureError as error:
         logger.warning("The health check fails. %s", error)
-        # The cause names a host, and anyone may ask.
+        # The cause names the database's host, and this route needs no token.
         raise Unavailable("The database can't be reached.") from None
     return {"status": "ok"}
 
 
-async def _refuse(request: Request, error: Exception) -> Response:
+async def _error_response(request: Request, error: Exception) -> Response:
     status, problem, headers = describe(error)
     _log_refusal(request, status, problem.code)
     if request.scope["path"].startswith(("/v1", "/health", "/openapi.json")):
@@ -104,6 +104,8 @@ def _log_refusal(request: Request, status: int, code: str) -> None:
 
 
 class _SafeHeaders:
+    """Middleware that adds the security headers to every response."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

@@ -56,5 +56,5 @@ async def reject(caller: Anyone, id: str, body: Reason | None = None, wait: Wait
 @routes.post(REQUEST + "/resolve", responses=SENT)
 async def resolve(caller: Anyone, id: str, body: Resolution, wait: Wait = DECISION_WAIT) -> Json:
     """Settle a call that is in doubt, or answer a question."""
-    said = {name: getattr(body, name) for name in body.model_fields_set}
-    return sent(await caller.decide(id, "resolve", wait, **said))
+    fields = {name: getattr(body, name) for name in body.model_fields_set}
+    return sent(await caller.decide(id, "resolve", wait, **fields))

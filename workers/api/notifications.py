@@ -1,4 +1,4 @@
-"""Sends the outbox: each delivery signed as Standard Webhooks lays down, until its receiver takes it."""
+"""Sends queued webhook deliveries, signed as Standard Webhooks specifies, and retries those that fail."""
 
 import asyncio
 import base64
@@ -39,7 +39,7 @@ async def signing_key(database: Database, master: bytes, tenant: str, webhook: s
 
 
 def _message(delivery: Delivery, url: str) -> bytes:
-    """Names only. What is being approved stays behind the link, and so behind a token."""
+    """Return a delivery's body. It holds only names and a link, so reading the details takes a token."""
     facts = delivery.facts
     data = {
         "tenant": delivery.tenant,
@@ -68,8 +68,8 @@ def _signed(key: bytes, delivery: Delivery, body: bytes) -> dict[str, str]:
     }
 
 
-class Courier:
-    """Each webhook with something to send has a task of its own, so a slow receiver delays no other."""
+class WebhookSender:
+    """Sends deliveries. Each webhook that has any gets its own task, so a slow receiver delays no other."""
 
     def __init__(self, service: Service, master: bytes) -> None:
         self._service = service
@@ -78,16 +78,16 @@ class Courier:
         self._timeout = service.limits.webhook_timeout_seconds
         self._http = httpx2.AsyncClient(timeout=None, limits=httpx2.Limits(max_connections=None))
         self._tasks = asyncio.TaskGroup()
-        self._news: dict[str, asyncio.Event] = {}
+        self._wakeups: dict[str, asyncio.Event] = {}
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """Send deliveries until cancelled."""
         async with self._http, self._tasks:
             while True:
                 try:
                     await self._listen()
                 except Exception as error:
-                    _complain(error)
+                    _log_failure(error)
                 await asyncio.sleep(2)
 
     async def _listen(self) -> None:
@@ -95,47 +95,47 @@ class Courier:
             while not lost.is_set():
                 for tenant, webhook in await webhooks.with_deliveries(self._database):
                     self._wake(tenant, webhook)
-                await _until(lost, _SWEEP_SECONDS)
+                await _wait_at_most(lost, _SWEEP_SECONDS)
 
     def _wake(self, tenant: str, webhook: str) -> None:
-        if webhook not in self._news:
-            self._news[webhook] = asyncio.Event()
+        if webhook not in self._wakeups:
+            self._wakeups[webhook] = asyncio.Event()
             with about(tenant=tenant):
                 self._tasks.create_task(self._drain(tenant, webhook))
-        self._news[webhook].set()
+        self._wakeups[webhook].set()
 
     async def _drain(self, tenant: str, webhook: str) -> None:
-        news = self._news[webhook]
+        wakeup = self._wakeups[webhook]
         while True:
-            news.clear()
+            wakeup.clear()
             try:
                 due = await webhooks.claim(self._database, tenant, webhook, _AT_ONCE, 2 * self._timeout)
                 await asyncio.gather(*map(self._deliver, due))
                 pause = await webhooks.seconds_to_next(self._database, tenant, webhook)
             except Exception as error:
-                _complain(error)
+                _log_failure(error)
                 pause = 5
-            if pause is None and not news.is_set():
-                del self._news[webhook]
+            if pause is None and not wakeup.is_set():
+                del self._wakeups[webhook]
                 return
-            await _until(news, max(pause or 0, 0.01))
+            await _wait_at_most(wakeup, max(pause or 0, 0.01))
 
     async def _deliver(self, delivery: Delivery) -> None:
         error = await self._post(delivery)
         if error is None:
             await webhooks.delivered(self._database, delivery)
             return
-        spent = delivery.attempts >= self._service.limits.webhook_attempts
+        out_of_attempts = delivery.attempts >= self._service.limits.webhook_attempts
         pause = min(2 ** (delivery.attempts - 1), _LONGEST_PAUSE) * random.uniform(0.9, 1.1)
-        await webhooks.postpone(self._database, delivery, error, None if spent else pause)
-        then = "`perdure webhook retry` sends it again" if spent else f"Next try in {pause:.0f} s"
+        await webhooks.postpone(self._database, delivery, error, None if out_of_attempts else pause)
+        then = "`perdure webhook retry` sends it again" if out_of_attempts else f"Next try in {pause:.0f} s"
         with about(run=delivery.run_id):
             logger.warning(
                 "Webhook %s, attempt %d: %s. %s.", delivery.webhook, delivery.attempts, error, then
             )
 
     async def _post(self, delivery: Delivery) -> str | None:
-        """Why the receiver did not take it. The answer's body is never read, and no redirect is followed."""
+        """Send a delivery, and return why it failed, or None. It reads no reply and follows no redirect."""
         body = _message(delivery, self._service.url)
         key = await signing_key(self._database, self._master, delivery.tenant, delivery.webhook)
         headers = _signed(key, delivery, body)
@@ -151,10 +151,10 @@ class Courier:
             return f"{type(error).__name__}: {str(error)[:200]!a}"
 
 
-async def _until(event: asyncio.Event, seconds: float) -> None:
+async def _wait_at_most(event: asyncio.Event, seconds: float) -> None:
     with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(event.wait(), seconds)
 
 
-def _complain(error: Exception) -> None:
+def _log_failure(error: Exception) -> None:
     logger.warning("Webhooks are held up: %s", error, exc_info=not isinstance(error, Unavailable))

@@ -28,5 +28,5 @@ SENT: Documented = {
 
 
 class Body(BaseModel):
-    # A misspelt field, or a `by` that would be ignored, must not pass in silence.
+    # An unknown field is refused: it may be misspelt, or a `by`, which only the token can set.
     model_config = ConfigDict(extra="forbid", strict=True)

@@ -28,6 +28,8 @@ RESIDENT = "/residents/{name:quoted}"
 
 
 class KeepQuoted:
+    """Middleware that has routes match the path as it was sent, before any percent-decoding."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

@@ -48,7 +48,7 @@ class Error(BaseModel):
 
 
 def dumps(value: Any) -> str:
-    """In ASCII, and past pydantic's serializer: stored text may hold half surrogates, which UTF-8 can't."""
+    """Return JSON in ASCII. Stored text may hold half surrogates, which pydantic's serializer refuses."""
     return json.dumps(value, default=_plain, separators=(",", ":"))
 
 
@@ -62,7 +62,7 @@ class Json(JSONResponse):
 
 
 def page(request: Request, items: Sequence[T], limit: int, cursor: str, of: Callable[[T], Any]) -> Json:
-    """A full page links to the next one, which may turn out to be empty."""
+    """Return one page of a list. A full page links to the next one, which may turn out to be empty."""
     response = Json(items)
     if len(items) == limit:
         query = urlencode({**request.query_params, cursor: of(items[-1])})
@@ -75,7 +75,7 @@ def sent(outcome: Sent) -> Json:
 
 
 def describe(error: Exception) -> tuple[int, Problem, Mapping[str, str] | None]:
-    """An error's status, body and headers."""
+    """Return the status, body and headers with which an error is answered."""
     if isinstance(error, PerdureError):
         status = _STATUSES.get(error.code, 500)
         headers = {"Retry-After": "5"} if status == 503 else None

@@ -18,7 +18,7 @@ from perdure.store import Database, keys
 from perdure.store.schema import check_role, check_schema
 from perdure.workers.api.access import ApiClient
 from perdure.workers.api.app import create_app
-from perdure.workers.api.notifications import Courier
+from perdure.workers.api.notifications import WebhookSender
 from perdure.workers.api.service import Service
 from perdure.workers.api.settings import ServerSettings
 
@@ -63,11 +63,11 @@ async def api_server(
 
         if settings.master_key:
             master = keys.master_key(settings.master_key)
-            courier = asyncio.create_task(
-                keep_running("send webhooks", lambda: Courier(service, master).run())
+            sender = asyncio.create_task(
+                keep_running("send webhooks", lambda: WebhookSender(service, master).run())
             )
-            started.push_async_callback(asyncio.wait, [courier])
-            started.callback(courier.cancel)
+            started.push_async_callback(asyncio.wait, [sender])
+            started.callback(sender.cancel)
         else:
             logger.warning("PERDURE_MASTER_KEY is not set, so this server can sign and send no webhooks.")
 

@@ -1,4 +1,4 @@
-"""What all requests to one server share."""
+"""The settings and connections that all requests to one server share."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class Service:
     client: Client
     # Where people reach this server, with no slash at the end.
     url: str
-    # Set once the server is asked to stop, so that streams let it.
+    # Set once the server is asked to stop. Event streams then end, so that it does not wait for them.
     closing: asyncio.Event = field(default_factory=asyncio.Event)
 
     def caller(self, token: Token) -> Caller:

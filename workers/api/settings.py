@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from perdure.settings import naming_variable
+from perdure.settings import setting_errors
 
 
 class ServerSettings(BaseSettings):
@@ -21,5 +21,5 @@ class ServerSettings(BaseSettings):
 
     @classmethod
     def load(cls) -> Self:
-        with naming_variable():
+        with setting_errors():
             return cls()

@@ -31,7 +31,7 @@ from perdure.workers.cli import (
     tokens,
     webhooks,
 )
-from perdure.workers.cli.terminal import complain
+from perdure.workers.cli.terminal import print_error
 
 RUN_DID_NOT_COMPLETE = 1
 BAD_CALL = 2
@@ -88,5 +88,5 @@ def main() -> None:
     try:
         app(prog_name="perdure")
     except PerdureError as error:
-        complain(str(error))
+        print_error(str(error))
         sys.exit(RUN_DID_NOT_COMPLETE if isinstance(error, RunFailed) else BAD_CALL)

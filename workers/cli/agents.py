@@ -1,4 +1,4 @@
-"""What agents are told: their context, and the constraints in it."""
+"""Commands that show and rebuild an agent's context, and that list, add and lift its constraints."""
 
 from typing import Annotated, Literal
 

@@ -56,7 +56,7 @@ MAX_NUMBER = 2**31 - 1
 
 
 def read_json(argument: str, option: str) -> Any:
-    """The value of `option`: JSON, or `@FILE`, or `@-` for standard input."""
+    """Parse the value given for `option`: JSON, or `@FILE`, or `@-` for standard input."""
     if argument.startswith("@"):
         source = "Standard input" if argument == "@-" else argument[1:]
         content = _read(argument[1:])

@@ -1,4 +1,4 @@
-"""What each step of a pipeline reads and writes."""
+"""`perdure contracts`: prints what each step of a pipeline reads and writes."""
 
 from typing import Annotated, Any
 

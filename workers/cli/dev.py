@@ -109,6 +109,6 @@ def _forget_dead_stack() -> None:
     from perdure.settings import Settings
     from perdure.workers.devstack.stack import forget_dead_stack
 
-    # Loading the settings would read the very file that is to go.
+    # Not through `Settings.load`, which would read the stale `stack.json` that this removes.
     usual = Settings.model_fields["home"].get_default(call_default_factory=True)
     forget_dead_stack(Path(os.environ.get("PERDURE_HOME") or usual))

@@ -26,7 +26,7 @@ def doctor(as_json: AsJson = False, task_queue: TaskQueue = None) -> None:
     """Check the set-up. Exits 1 if something is wrong."""
     import asyncio
 
-    findings = asyncio.run(_examine(load_settings(task_queue)))
+    findings = asyncio.run(_run_checks(load_settings(task_queue)))
     if as_json:
         print_json(findings)
     else:
@@ -36,7 +36,7 @@ def doctor(as_json: AsJson = False, task_queue: TaskQueue = None) -> None:
     raise typer.Exit(0 if all(each.ok for each in findings) else 1)
 
 
-async def _examine(settings: Settings) -> list[Finding]:
+async def _run_checks(settings: Settings) -> list[Finding]:
     import asyncio
 
     from perdure import vmhost

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 UNFINISHED = 1
-Patience = Annotated[
+Timeout = Annotated[
     float,
     typer.Option(
         "--timeout", min=0, metavar="SECONDS", help="How long to wait before leaving it to workers."
@@ -30,7 +30,7 @@ Patience = Annotated[
 def erase(
     run_id: Annotated[str | None, typer.Argument(metavar="ID", help="The run's id.")] = None,
     yes: Yes = False,
-    patience: Patience = 300,
+    timeout: Timeout = 300,
     as_json: AsJson = False,
     tenant: Annotated[str, typer.Option(help="The tenant that the run belongs to.")] = DEFAULT_TENANT,
 ) -> None:
@@ -42,7 +42,7 @@ def erase(
             raise InvalidInput("Erasing can't be undone. With no terminal to ask at, add --yes.")
         question = f"Erase the run {run_id!r} of the tenant {tenant!r}? This can't be undone."
         typer.confirm(printable(question), abort=True, err=True)
-    report(with_client(lambda client: client.erase(run_id, wait=patience), tenant), as_json)
+    report(with_client(lambda client: client.erase(run_id, wait=timeout), tenant), as_json)
 
 
 @commands.command()

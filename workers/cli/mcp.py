@@ -67,7 +67,7 @@ def login(
                 loop.call_soon_threadsafe(visits.put_nowait, self.path)
 
             def log_message(self, *arguments: object) -> None:
-                """The request's line holds the authorization code."""
+                """Log nothing, because the request's line holds the authorization code."""
 
         try:
             server = ThreadingHTTPServer(("127.0.0.1", port), Callback)

@@ -139,7 +139,7 @@ def erase(
     """Remove a record's bytes for good, with the records and runs that repeat it."""
     if not yes:
         reach = with_client(lambda client: client.memory().erase(record, preview=True), tenant)
-        question = f"This erases {_reach(reach)} for good."
+        question = f"This erases {_what_is_erased(reach)} for good."
         if not sys.stdin.isatty():
             raise InvalidInput(f"{question} Add --yes to go ahead.")
         typer.confirm(f"{one_line(question)} Go ahead?", abort=True, err=True)
@@ -147,10 +147,13 @@ def erase(
     if as_json:
         print_json(receipt)
     else:
-        say(f"Erased {_reach(receipt)}.", "" if receipt.finished else " Workers will remove what is left.")
+        say(
+            f"Erased {_what_is_erased(receipt)}.",
+            "" if receipt.finished else " Workers will remove what is left.",
+        )
 
 
-def _reach(erasure: MemoryErasure) -> str:
+def _what_is_erased(erasure: MemoryErasure) -> str:
     runs = f", and the runs {', '.join(erasure.runs)}" if erasure.runs else ""
     return f"{len(erasure.records)} record{'s' * (len(erasure.records) != 1)}{runs}"
 

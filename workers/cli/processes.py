@@ -91,7 +91,10 @@ def serve(
 
 
 async def _stay_ready(doing: str, ready_file: Path | None) -> None:
-    """Until cancelled. The event loop touches the file, so one that is blocked lets it grow old."""
+    """Print the "Ready" line, and touch `ready_file` until cancelled.
+
+    The event loop does the touching, so a health check of the file's age notices a blocked loop.
+    """
     import asyncio
 
     from perdure.logs import logger

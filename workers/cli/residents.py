@@ -23,7 +23,7 @@ commands = typer.Typer()
 
 _NAME_HELP = "A resident's declared name, or NAME.INSTANCE."
 _UNDER_WAY = ("queued", "running", "waiting")
-_LOOK_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 _QUIET_SECONDS = 10
 
 
@@ -48,7 +48,7 @@ def chat(
         if message is None:
             return await conversation.follow(_typed_lines())
         task = await conversation.resident.send(message, id=id)
-        return (await conversation.see_through(task.number)).status == "completed"
+        return (await conversation.wait_and_print(task.number)).status == "completed"
 
     if not with_client(talk, tenant, task_queue):
         raise typer.Exit(1)
@@ -66,13 +66,13 @@ class _Conversation:
             note(f"Talking to {self.resident.name}. Ctrl-D leaves; it keeps what it knows.")
         while True:
             for task in await self.resident.tasks(after=shown):
-                ended = await self.see_through(task.number)
+                ended = await self.wait_and_print(task.number)
                 answered = answered and (task.number != sent or ended.status == "completed")
                 shown = task.number
             if shown < sent:
                 continue
             try:
-                line = await asyncio.wait_for(lines.get(), _LOOK_SECONDS * 2)
+                line = await asyncio.wait_for(lines.get(), _POLL_SECONDS * 2)
             except TimeoutError:
                 continue
             if line is None:
@@ -85,20 +85,20 @@ class _Conversation:
         found = [each for each in residents if each.name == self.resident.name]
         return found[0].tasks - found[0].unfinished if found else 0
 
-    async def see_through(self, number: int) -> ResidentTask:
+    async def wait_and_print(self, number: int) -> ResidentTask:
         """Print a task's answer, and meanwhile whatever it waits for."""
         import asyncio
 
         told: set[str] = set()
-        looks = 0
+        polls = 0
         while (task := await self.resident.task(number)).status in _UNDER_WAY:
-            looks += 1
-            if task.status == "waiting" or looks % (_QUIET_SECONDS / _LOOK_SECONDS) == 0:
+            polls += 1
+            if task.status == "waiting" or polls % (_QUIET_SECONDS / _POLL_SECONDS) == 0:
                 for reason in await self._reasons(task):
                     if reason not in told:
                         told.add(reason)
                         note(reason)
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
         await self._print(task)
         return task
 

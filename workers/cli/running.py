@@ -1,4 +1,4 @@
-"""How a command's coroutine is run: once with a client, or as a service until a signal."""
+"""Runs a command's coroutine: once with a client, or as a service until a signal arrives."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ def with_database(tenant: str, work: Callable[[Database], Awaitable[T]]) -> T:
 
 
 async def every_page(page: Callable[..., Awaitable[list[T]]], cursor: str) -> list[T]:
-    """All that a client's listing method gives. `cursor` names the field that its `after` takes."""
+    """Return all pages of a client's listing method. `cursor` names the field that its `after` takes."""
     found = await page(limit=PAGE)
     while found and (more := await page(after=getattr(found[-1], cursor), limit=PAGE)):
         found += more

@@ -32,7 +32,7 @@ Corrections = Annotated[
     list[str] | None, typer.Option("--set", metavar="PARTITION=JSON|@FILE", help="Correct a value.")
 ]
 _POINT = "A ledger entry's number, or a step's name. See `perdure checkpoints`."
-_SECONDS_BETWEEN_LOOKS = 3
+_POLL_SECONDS = 3
 
 
 @commands.command()
@@ -171,7 +171,7 @@ def _point(text: str) -> int | str:
 
 async def _report(run: RunHandle, wait: bool, as_json: bool) -> None:
     if wait:
-        await _wait_aloud(run)
+        await _wait_and_explain(run)
     details = await run.show()
     if as_json:
         print_json(details)
@@ -183,15 +183,15 @@ async def _report(run: RunHandle, wait: bool, as_json: bool) -> None:
         raise RunFailed(f"The run {run.id} ended as {details.status}. {details.error or ''}", details.status)
 
 
-async def _wait_aloud(run: RunHandle) -> None:
+async def _wait_and_explain(run: RunHandle) -> None:
     """Wait for the end, and say once what each delay is for."""
     told: set[str] = set()
     while True:
         with contextlib.suppress(TimeoutError):
             with contextlib.suppress(RunFailed):
-                await run.result(_SECONDS_BETWEEN_LOOKS)
+                await run.result(_POLL_SECONDS)
             return
-        # `result` rides out a restart of the database, and so must this.
+        # `result` keeps waiting while the database restarts, and so must this.
         with contextlib.suppress(Unavailable):
             details = await run.show()
             asked = [

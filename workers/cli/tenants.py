@@ -117,7 +117,7 @@ def erase(
         str | None,
         typer.Option("--confirm", metavar="TENANT", help="Its name again, instead of being asked."),
     ] = None,
-    patience: erasure.Patience = 300,
+    timeout: erasure.Timeout = 300,
     as_json: AsJson = False,
 ) -> None:
     """Erase a whole tenant for good: every run, memory, VM, history and secret."""
@@ -127,7 +127,7 @@ def erase(
         f"This erases ALL of the tenant {tenant!r}, for good. Type its name", err=True
     )
     erasure.report(
-        with_client(lambda client: client.erase_tenant(confirm=typed, wait=patience), tenant), as_json
+        with_client(lambda client: client.erase_tenant(confirm=typed, wait=timeout), tenant), as_json
     )
 
 

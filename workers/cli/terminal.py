@@ -1,4 +1,4 @@
-"""Printing. Text from users, models and tools is shown, and never obeyed by the terminal."""
+"""Prints to the terminal. Control characters in text from users, models and tools are escaped."""
 
 import functools
 import json
@@ -30,12 +30,12 @@ _STATUS_STYLES = {
 
 
 def printable(text: str) -> str:
-    """`text` with each character that could steer a terminal spelled out, as in `\\x1b`."""
+    """Return `text` with each character that could steer a terminal spelled out, as in `\\x1b`."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def as_text(value: Any, *, indent: int | None = None) -> str:
-    """A value for people to read: text as it is, a time in the local zone, anything else as JSON."""
+    """Format a value for people: text as it is, a time in the local zone, anything else as JSON."""
     if value is None:
         return ""
     if isinstance(value, datetime):
@@ -68,11 +68,11 @@ def say(*parts: str | tuple[str, str]) -> None:
 
 
 def note(message: str) -> None:
-    """A remark that is no part of the command's output."""
+    """Print a remark to standard error, where it does not mix with the command's output."""
     print(one_line(message), file=sys.stderr)
 
 
-def complain(message: str) -> None:
+def print_error(message: str) -> None:
     note(f"Error: {message}")
 
 

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from perdure.workers.cli.arguments import DEFAULT_TENANT, AsJson, Tenant
 from perdure.workers.cli.running import with_database
 from perdure.workers.cli.terminal import note, print_json, print_table, say
-
-if TYPE_CHECKING:
-    pass
 
 commands = typer.Typer()
 group = typer.Typer(no_args_is_help=True, help="Tokens for the HTTP API and the console.")

@@ -1,4 +1,4 @@
-"""Values as people read them. These are the templates' filters."""
+"""The templates' filters, which format values for people."""
 
 import difflib
 import json
@@ -17,7 +17,7 @@ _MOST_DIFF_LINES = 2000
 
 
 def label(name: Any) -> str:
-    """`unit_price` as `Unit price`."""
+    """Turn a name such as `unit_price` into `Unit price`."""
     words = str(name).replace("_", " ")
     return words[:1].upper() + words[1:]
 
@@ -27,7 +27,7 @@ def is_cents(name: Any, value: Any) -> bool:
 
 
 def money(cents: int) -> str:
-    """With no currency sign: the data does not say which."""
+    """Format cents as `1,234.56`, with no currency sign, since the data does not name the currency."""
     whole, part = divmod(abs(cents), 100)
     return f"{'-' * (cents < 0)}{whole:,}.{part:02}"
 
@@ -38,16 +38,16 @@ def field_label(name: str, value: Any) -> str:
     return label(name)
 
 
-def _foremost(value: Any) -> Any:
-    """A step's arguments are its partitions, and the first is usually what matters."""
+def _main_value(value: Any) -> Any:
+    """Return the first of a step's partitions, which is usually what matters. Other values pass through."""
     if value and isinstance(value, dict) and all(isinstance(each, dict) for each in value.values()):
         return next(iter(value.values()))
     return value
 
 
 def gist(value: Any, width: int = 110, amounts: bool = True) -> str:
-    """One line for a list. A decision is never made on this."""
-    value = _foremost(value)
+    """Summarize a value on one line, for lists. The page where a person decides shows it in full."""
+    value = _main_value(value)
     if not isinstance(value, dict):
         return one_line(value[: 10 * width] if isinstance(value, str) else value, width)
     parts = [
@@ -59,8 +59,8 @@ def gist(value: Any, width: int = 110, amounts: bool = True) -> str:
 
 
 def amount(value: Any) -> str:
-    """The sum that a request is about, if it names just one."""
-    fields = _foremost(value).items() if isinstance(value, dict) else ()
+    """Return the sum of money that a request is about, if it names exactly one."""
+    fields = _main_value(value).items() if isinstance(value, dict) else ()
     sums = [each for name, each in fields if is_cents(name, each)]
     return money(sums[0]) if len(sums) == 1 else ""
 
@@ -99,7 +99,7 @@ def ago(at: datetime | str) -> str:
 
 
 def differences(was: Any, now: Any) -> list[tuple[str, str]]:
-    """Lines marked `+`, `-`, ` `, or `@` for a gap."""
+    """Return a diff of two values, as lines marked `+`, `-`, ` `, or `@` for a gap."""
     old, new = ((each if isinstance(each, str) else as_json(each)).split("\n") for each in (was, now))
     if max(len(old), len(new)) > _MOST_DIFF_LINES:
         return [("-", "\n".join(old)), ("+", "\n".join(new))]

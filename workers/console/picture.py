@@ -10,7 +10,7 @@ from perdure.store.api.overview import StepTotals
 
 @dataclass(frozen=True)
 class Box:
-    """`state` is pending, running, waiting, done, or stopped where the run ended before the step did."""
+    """One step of the plan. `state` is pending, running, waiting, done, or stopped if the run ended first."""
 
     node: Node
     state: str

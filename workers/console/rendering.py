@@ -29,7 +29,7 @@ _POLICY = (
 
 
 def _visible(value: Any) -> Any:
-    """Characters that hide or reorder text are spelled out, so that what is shown is what is there."""
+    """Escape the characters that hide or reorder text, so that a page can't misrepresent a value."""
     if isinstance(value, Markup):
         return value
     return "" if value is None else printable(str(value).replace("\r\n", "\n"))

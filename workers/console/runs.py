@@ -23,7 +23,7 @@ from perdure.workers.console.session import SignedIn, Visitor
 routes = APIRouter()
 
 PAGE = 50
-# A page is rendered anew this often even if the ledger is still, since "ago" and "waiting for" move on.
+# A page is rendered anew this often even if the ledger has not changed, since it shows relative times.
 _FRESH_SECONDS = 15
 
 
@@ -98,7 +98,7 @@ async def entry_page(request: Request, visitor: SignedIn, id: str, seq: Number =
 async def state_page(
     request: Request, visitor: SignedIn, id: str, at: Number = None, since: Number = None
 ) -> Response:
-    """By default, what the last write up to `at` changed."""
+    """Show how partitions changed from entry `since` to entry `at`: by default, in the last write."""
     page = await _open(request, visitor, id)
     at = page.run.head if at is None else at
     state = await page.handle.state(at)

@@ -1,4 +1,4 @@
-"""Signing in and out, and the defences that every form passes."""
+"""Signs people in and out of the console, and guards every form against cross-site requests."""
 
 import hmac
 import re
@@ -29,6 +29,8 @@ _OWN_PAGE = re.compile(r"/(?!/)[\w%/.~?=&+-]*", re.ASCII)
 
 @dataclass(frozen=True)
 class Visitor:
+    """A person who is signed in to the console."""
+
     caller: Caller
     # Forms carry it. Another site can make the browser send the cookie, but can't read this.
     csrf: str
@@ -77,7 +79,7 @@ Form = Annotated[dict[str, str], Depends(_form)]
 
 
 def to_sign_in(request: Request) -> Response:
-    """Afterwards the visitor comes back to this page. A form that they had sent is not sent again."""
+    """Redirect to the sign-in page, which leads back to this one. A form is not sent again."""
     query = request.scope["query_string"].decode(errors="replace")
     page = request.scope["path"] + (f"?{query}" if query else "")
     return RedirectResponse(f"/sign-in?{urlencode({'next': '/inbox' if page == '/sign-out' else page})}", 303)

@@ -20,7 +20,7 @@ _SPARE_PORTS = range(20000, 32000)
 
 
 def listen(preferred: int | None = None) -> socket.socket:
-    """A socket that listens on `preferred` if nothing else does, else on some other port."""
+    """Return a socket that listens on `preferred` if nothing else does, else on some other port."""
     spares = random.SystemRandom().sample(_SPARE_PORTS, 100)
     for port in filter(None, [preferred, *spares]):
         with contextlib.suppress(OSError):
@@ -29,7 +29,7 @@ def listen(preferred: int | None = None) -> socket.socket:
 
 
 def free_port(preferred: int | None = None) -> int:
-    """For a server that can't be handed a socket. Another process may take the port before it does."""
+    """Return a free port, for a server that can't be handed a socket. Another process may take it first."""
     with listen(preferred) as listener:
         return int(listener.getsockname()[1])
 
@@ -43,7 +43,7 @@ def is_free(port: int) -> bool:
 
 
 def try_lock(folder: Path) -> int | None:
-    """A descriptor that locks `folder` until every copy of it is closed, or None if another holds it."""
+    """Return a descriptor that locks `folder` until every copy of it is closed, or None if it is locked."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -53,9 +53,9 @@ def try_lock(folder: Path) -> int | None:
     return descriptor
 
 
-async def lock(folder: Path, patience: float, refusal: str) -> int:
-    """Lock `folder`, giving the last holder `patience` seconds to end."""
-    deadline = time.monotonic() + patience
+async def lock(folder: Path, timeout: float, refusal: str) -> int:
+    """Lock `folder`, giving the last holder `timeout` seconds to end."""
+    deadline = time.monotonic() + timeout
     while (descriptor := try_lock(folder)) is None:
         if time.monotonic() > deadline:
             raise SetupError(refusal)

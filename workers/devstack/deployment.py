@@ -22,13 +22,13 @@ class Deployment:
     stack: Stack
     processes: list[Process]
 
-    async def supervise(self, tell: Callable[[str], None]) -> None:
+    async def supervise(self, report: Callable[[str], None]) -> None:
         """Start again any process that ends, until cancelled. Raises if one can't be started."""
         while True:
             await asyncio.sleep(1)
             for process in self.processes:
                 if not process.running:
-                    tell(f"{process.name} ended with code {process.returncode}. Starting it again.")
+                    report(f"{process.name} ended with code {process.returncode}. Starting it again.")
                     logger.info("Restarting %r, which ended with code %s.", process.name, process.returncode)
                     await process.start()
 
@@ -47,22 +47,22 @@ async def deployment(app: App | None, settings: Settings) -> AsyncIterator[Deplo
     """Start everything, then write `stack.json`. With no `app`, the agent worker is left to the user."""
     async with AsyncExitStack() as started:
         stack = await started.enter_async_context(Stack(settings.home, settings.cache))
-        found_by = {
+        variables = {
             "PERDURE_TASK_QUEUE": settings.task_queue,
             "PERDURE_VM_TASK_QUEUE": settings.vm_task_queue,
         }
-        settings = point_at(stack.env | found_by)
+        settings = point_at(stack.env | variables)
 
         # Held here, so that no other process can take the port while the API loads or is started again.
         listener = started.enter_context(stack.listener("api"))
-        found_by["PERDURE_API_URL"] = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
-        found_by["PERDURE_API_TOKEN"] = await dev_token(settings)
-        settings = point_at(stack.env | found_by)
+        variables["PERDURE_API_URL"] = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+        variables["PERDURE_API_TOKEN"] = await dev_token(settings)
+        settings = point_at(stack.env | variables)
 
-        handed = listener.fileno()
-        serve = [*PERDURE, "serve", "--host", LOOPBACK, "--listener-fd", str(handed)]
+        listener_fd = listener.fileno()
+        serve = [*PERDURE, "serve", "--host", LOOPBACK, "--listener-fd", str(listener_fd)]
         services = [
-            Process("The API", serve, log=stack.logs / "api.log", ready_text=READY, pass_fds=[handed]),
+            Process("The API", serve, log=stack.logs / "api.log", ready_text=READY, pass_fds=[listener_fd]),
             Process("The VM worker", [*PERDURE, "vmhost"], log=stack.logs / "vmhost.log", ready_text=READY),
         ]
         starting = [asyncio.create_task(service.start()) for service in services]
@@ -76,5 +76,5 @@ async def deployment(app: App | None, settings: Settings) -> AsyncIterator[Deplo
 
             await started.enter_async_context(agent_worker(app, settings))
         await asyncio.gather(*starting)
-        stack.publish(found_by)
+        stack.publish(variables)
         yield Deployment(stack, [stack.temporal, stack.postgres, *services])

@@ -53,7 +53,7 @@ class Postgres(Process):
         return f"postgresql://{role}:{self._passwords[role]}@{claims.LOOPBACK}:{self.port}/{database}"
 
     async def start(self, *, may_move: bool = False) -> None:
-        """Start the server, making its data the first time. With `may_move`, leave a busy port."""
+        """Start the server, making its data the first time. With `may_move`, avoid a busy port."""
         if not self.data.exists():
             await asyncio.to_thread(self._initialize)
         async with claims.data_folder(self.data) as lock:
@@ -85,7 +85,7 @@ class Postgres(Process):
             await admin.close()
 
     def _initialize(self) -> None:
-        # Built aside and then renamed, so that a kill half way leaves no half of a cluster.
+        # Built in another folder and then renamed, so that a kill half way leaves no partial cluster.
         fresh = self.data.with_suffix(".new")
         shutil.rmtree(fresh, ignore_errors=True)
         fresh.mkdir(mode=0o700)
@@ -127,7 +127,7 @@ def _unprivileged_account() -> pwd.struct_passwd:
 
 
 def _account(data: Path) -> dict[str, Any]:
-    """How to run a PostgreSQL program: it refuses root, so root hands over to the owner of the data."""
+    """Return Popen's options for a PostgreSQL program. It refuses root, so it runs as the data's owner."""
     if os.geteuid() != 0:
         return {}
     owner = data.stat()

@@ -18,9 +18,10 @@ from perdure.logs import logger
 
 PERDURE = (sys.executable, "-m", "perdure.workers.cli")
 
-# Leads the child's process group, and reads a pipe that only we hold. However we end, even by SIGKILL, the
-# pipe closes and the group is killed. So are the pids on the last line: frozen children in other groups.
-_TETHER = "trap '' HUP INT TERM; while read -r line; do frozen=$line; done; kill -s KILL $frozen 0"
+# A shell that kills the child when this process ends. It leads the child's process group, and reads a pipe
+# that only we hold. However we end, even by SIGKILL, the pipe closes and the shell kills the group. It also
+# kills the pids on the last line that it read, which are frozen descendants in other groups.
+_REAPER_SCRIPT = "trap '' HUP INT TERM; while read -r line; do frozen=$line; done; kill -s KILL $frozen 0"
 
 
 class Process:
@@ -45,7 +46,7 @@ class Process:
         self._ready_text = ready_text
         self._pass_fds = pass_fds
         self._child: subprocess.Popen[bytes] | None = None
-        self._tether: subprocess.Popen[bytes] | None = None
+        self._reaper: subprocess.Popen[bytes] | None = None
         self._frozen: list[int] = []
         self._log_offset = 0
 
@@ -109,9 +110,9 @@ class Process:
         """SIGKILL the process and all that it started, as a power cut would."""
         if self.running:
             _signal_all(process_tree(self.pid), signal.SIGKILL)
-        if self._tether:
-            self._tether.communicate()
-            self._tether = None
+        if self._reaper:
+            self._reaper.communicate()
+            self._reaper = None
         if self._child:
             self._child.wait()
         self._frozen = []
@@ -130,14 +131,14 @@ class Process:
 
     def _note_frozen(self, pids: list[int]) -> None:
         self._frozen = pids
-        if self._tether and self._tether.stdin:
+        if self._reaper and self._reaper.stdin:
             with contextlib.suppress(BrokenPipeError):
-                self._tether.stdin.write(" ".join(map(str, pids)).encode() + b"\n")
+                self._reaper.stdin.write(" ".join(map(str, pids)).encode() + b"\n")
 
     def _spawn(self, **options: Any) -> None:
         self.kill()
-        self._tether = subprocess.Popen(
-            ["/bin/sh", "-c", _TETHER],
+        self._reaper = subprocess.Popen(
+            ["/bin/sh", "-c", _REAPER_SCRIPT],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -152,12 +153,12 @@ class Process:
                 stdout=log,
                 stderr=log,
                 env=self.env,
-                process_group=self._tether.pid,
+                process_group=self._reaper.pid,
                 **options,
             )
 
     async def _until_ready(self, limit: float = 120) -> None:
-        # Its own words are the proof: a port that answers may belong to someone else.
+        # Wait for a line in its log, because a port that answers may belong to another process.
         deadline = time.monotonic() + limit
         while self._ready_text and self._ready_text not in self.output():
             if not self.running or time.monotonic() > deadline:
@@ -166,7 +167,7 @@ class Process:
             await asyncio.sleep(0.02)
 
     def last_words(self) -> str:
-        """The end of the log, on one line."""
+        """Return the end of the log, on one line."""
         return " ".join(self.output().splitlines()[-3:])[-600:]
 
 

@@ -40,7 +40,7 @@ async def find_postgres(cache: Path, major: int | None = None) -> Path:
     if on_path := shutil.which("postgres"):
         candidates.insert(0, Path(on_path).resolve())
     for postgres in candidates:
-        if os.geteuid() == 0 and not _open_to_all(postgres):
+        if os.geteuid() == 0 and not _reachable_by_any_user(postgres):
             continue
         found = _version(postgres)[0]
         if found == major or (major is None and found >= OLDEST_POSTGRES):
@@ -50,7 +50,7 @@ async def find_postgres(cache: Path, major: int | None = None) -> Path:
 
 async def install_postgres(cache: Path, *extensions: str, major: int | None = None) -> Path:
     """Install PostgreSQL, with extensions such as `pgvector`, where the account that runs it can reach it."""
-    if os.geteuid() == 0 and not _open_to_all(cache.resolve()):
+    if os.geteuid() == 0 and not _reachable_by_any_user(cache.resolve()):
         cache = SHARED_CACHE
     if major is None:
         return await install(["postgresql", *extensions], cache)
@@ -112,5 +112,5 @@ def _version(program: Path, label: str = "") -> tuple[int, int]:
     return (int(match[1]), int(match[2])) if match else (0, 0)
 
 
-def _open_to_all(path: Path) -> bool:
+def _reachable_by_any_user(path: Path) -> bool:
     return all(part.stat().st_mode & stat.S_IXOTH for part in (path, *path.parents) if part.exists())

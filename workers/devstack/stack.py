@@ -22,7 +22,7 @@ USUAL_PORTS = {"temporal": 7233, "temporal_ui": 8233, "postgres": 5432, "api": 8
 
 
 class Identity(BaseModel):
-    """What stays the same from one start to the next: `dev/identity.json`."""
+    """The key, passwords and ports that a stack keeps from one start to the next, in `dev/identity.json`."""
 
     version: int = 1
     master_key: str = Field(default_factory=lambda: base64.b64encode(secrets.token_bytes(32)).decode())
