@@ -104,7 +104,8 @@ __all__ = [
     "tool",
 ]
 
-_ELSEWHERE = {
+# The module of each lazily imported name that is not in `perdure.definitions`.
+_MODULE_OF = {
     "Client": "client",
     "RunHandle": "client",
     "connect": "client",
@@ -117,4 +118,4 @@ _ELSEWHERE = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'perdure' has no attribute {name!r}")
-    return getattr(import_module(f"perdure.{_ELSEWHERE.get(name, 'definitions')}"), name)
+    return getattr(import_module(f"perdure.{_MODULE_OF.get(name, 'definitions')}"), name)

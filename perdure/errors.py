@@ -2,13 +2,13 @@
 
 
 class PerdureError(Exception):
-    """The root of the tree. `code` is stable across releases; the message is not."""
+    """The base class of Perdure's errors. Tell them apart by class or `code`, since messages may change."""
 
     code = "error"
 
 
 class DefinitionError(PerdureError):
-    """A pipeline, step or tool is declared wrongly: a mistake in the app's code."""
+    """A pipeline, step or tool is declared wrongly. The fix is in the app's code."""
 
     code = "bad_definition"
 
@@ -38,13 +38,13 @@ class NotFound(PerdureError):
 
 
 class Conflict(PerdureError):
-    """The call contradicts what is recorded: an id used with other input, a request already decided."""
+    """The call contradicts what is recorded, as when a run's id is reused with other input."""
 
     code = "conflict"
 
 
 class Forbidden(PerdureError):
-    """The caller lacks a role, or the tenant a permission."""
+    """The caller lacks a role that the call needs, or the tenant lacks a permission."""
 
     code = "forbidden"
 
@@ -60,12 +60,16 @@ class RunFailed(PerdureError):
 
 
 class ToolError(PerdureError):
-    """Raised by a tool to say "this definitely did not happen". The model is told; nothing is retried."""
+    """Raise this in a tool or step to say that the call definitely did not happen.
+
+    The call is not retried. From a tool, the message goes to the model, and from a step it fails the run.
+    After any other exception, Perdure assumes that the call may have happened.
+    """
 
     code = "tool_error"
 
 
 def error_from_code(code: str, message: str) -> PerdureError:
-    """Rebuild an error that crossed Temporal as its code and message."""
+    """Rebuild an error from the code and message that were sent through Temporal."""
     kinds = {kind.code: kind for kind in PerdureError.__subclasses__()}
     return kinds.get(code, PerdureError)(message)

@@ -31,7 +31,7 @@ Instance = TypeVar("Instance")
 
 
 class Tool(Action[FunctionT]):
-    """A function that a model may call."""
+    """A function that an agent's model may call. `@tool` makes one."""
 
     def __init__(self, target: Target, effect: Effect | None, options: Options) -> None:
         super().__init__(target, effect, options, "tool")
@@ -45,7 +45,7 @@ class Tool(Action[FunctionT]):
         }
 
     def _result_contract(self, returns: Any) -> Contract:
-        """A tool's result goes to a model as it is, so its annotation need not have a JSON form."""
+        """Fall back to `Any`. The result goes to the model as it is, so its type needs no schema."""
         try:
             return super()._result_contract(returns)
         except DefinitionError:
@@ -76,7 +76,7 @@ class Tool(Action[FunctionT]):
 
 
 class Step(Action[FunctionT]):
-    """A function that reads the partitions its parameters name, and writes the one that bears its name."""
+    """A function that is a step of a pipeline. `@step` makes one."""
 
     def __init__(self, target: Target, effect: Effect | None, options: Options) -> None:
         super().__init__(target, effect, options, "step")
@@ -109,7 +109,7 @@ class Step(Action[FunctionT]):
 
 
 class Check(Decorated[FunctionT]):
-    """A predicate over partitions. If it is false, the run halts for a person."""
+    """A predicate that is a step of a pipeline. `@check` makes one."""
 
     def __init__(
         self, target: Target, name: str | None, roles: Sequence[str], timeout: Duration | None
@@ -157,7 +157,37 @@ def check_callback(action: Action, planner: Planner) -> None:
 def tool(
     target: None = None, /, *, effect: Effect | None = None, **options: Unpack[Options]
 ) -> Callable[[Callable[P, R]], Tool[Callable[P, R]]]:
-    """Make a function a tool. `effect` is required: it decides what happens after a crash."""
+    """Make a function or method a tool, which an agent's model may call.
+
+    The model is shown its name, docstring and parameters. It may be sync or async, and can still be called
+    directly, with its own signature. A parameter of type `Call` is filled in by Perdure.
+
+    `effect` is required. It says what the tool does to the outside world, and so what happens if a crash
+    interrupts a call:
+
+    - `"pure"`: the result depends only on the arguments. The call is made again.
+    - `"read"`: it observes the world. The call is made again, and also before an approval is used.
+    - `"idempotent"`: it changes the world, and the receiver ignores a repeat of `call.key`. The call is
+      made again with the same key.
+    - `"once"`: it changes the world, and a repeat would do so twice. The call is in doubt until `reconcile`
+      or a person says whether it happened.
+
+    The other options are:
+
+    - `name`: what the model calls it. By default, the function's name.
+    - `timeout`: seconds or a `timedelta` for each attempt. By default, 300 seconds.
+    - `retries`: how many more attempts may follow an exception. By default, 3.
+    - `key_ttl`: how long the receiver remembers a key. After that, a call is in doubt and is not retried.
+    - `approval`: `True`, or a predicate over the arguments, to have a person approve a call first.
+    - `roles`, `expires`: who may approve, and how long the request stays open.
+    - `reconcile`: a hook that resolves a call in doubt. It returns the call's result, raises `ToolError` if
+      the call did not happen and no longer can, or returns `None` to ask a person.
+    - `undo`: a hook that reverses the call.
+    - `counts`: for a `read`, a function that picks the part of the result that is compared in a recheck.
+
+    `approval`, `reconcile` and `undo` may take any of the tool's arguments by name, and `call`. `undo` may
+    also take `result`.
+    """
     if target is not None:
         Tool(target, None, options)
     return defining(lambda function, given: Tool(function, effect, given), options)
@@ -172,7 +202,15 @@ def step(
 def step(
     target: Target | None = None, /, *, effect: Effect = "pure", **options: Unpack[Options]
 ) -> Step | Callable[[Target], Step]:
-    """Make a function a step of a pipeline."""
+    """Make a function or method a step of a pipeline. Write `@step`, or `@step(...)` with options.
+
+    Each parameter names a partition to read: `input`, or an earlier step. The result is written to the
+    partition that has the step's name. The annotations are checked against each other when the pipeline is
+    constructed.
+
+    It takes the same options as `tool`, but `effect` is `"pure"` unless you give one. The function may be
+    sync or async, and can still be called directly, with its own signature.
+    """
     define = defining(lambda function, given: Step(function, effect, given), options)
     return define if target is None else define(target)
 
@@ -191,6 +229,13 @@ def check(
     roles: Sequence[str] = (),
     timeout: Duration | None = None,
 ) -> Check | Callable[[Target], Check]:
-    """Make a predicate a step of a pipeline. `roles` says who may waive it. Past `timeout`, it fails."""
+    """Make a predicate a step that the run must pass. Write `@check`, or `@check(...)` with options.
+
+    Each parameter names a partition to read, except that one of type `Evidence` is given the run's reads and
+    writes so far. If the check returns false, raises, or takes longer than `timeout` (300 seconds by
+    default), the run waits for a person. `roles` says who may waive it.
+
+    A check may be run again before a later effect, so it must have no effects of its own.
+    """
     define = defining(lambda function, _: Check(function, name, roles, timeout), {})
     return define if target is None else define(target)

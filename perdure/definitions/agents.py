@@ -29,7 +29,16 @@ from perdure.values import Contract
 
 @dataclass(frozen=True)
 class Model:
-    """A model on any server that speaks Chat Completions. By default PERDURE_MODEL at OPENAI_BASE_URL."""
+    """A model on any server that speaks OpenAI's Chat Completions API.
+
+    - `name`: the server's name for the model. By default, `PERDURE_MODEL`.
+    - `window`: the most tokens that the model takes in one call.
+    - `base_url`: the server's address. By default, `OPENAI_BASE_URL`.
+    - `api_key_env`: the environment variable that holds the API key.
+    - `params`: more fields for each request's body, such as `{"temperature": 0}`.
+    - `timeout`: seconds or a `timedelta` for each request.
+    - `retries`: how often to try again after a connection error, or a status of 408, 409, 429 or 5xx.
+    """
 
     name: str | None = None
     _: KW_ONLY
@@ -61,9 +70,10 @@ class Model:
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """When an agent's context is rebuilt: at `share` of the window or `cap` tokens, whichever is less.
+    """Says when an agent's prompt has grown too long, and is rebuilt from stored data.
 
-    At each rebuild, the agent's `recheck` latest reads are made again.
+    That happens at `share` of the model's window or at `cap` tokens, whichever is less. At each rebuild the
+    agent's latest `read` calls are made again, up to `recheck` of them.
     """
 
     share: float = 0.75
@@ -78,7 +88,7 @@ class Context:
 
 
 class Builtin:
-    """Gives an agent tools that Perdure itself carries out. List one among the agent's `tools`."""
+    """A set of tools that Perdure implements, such as `Board` or `Memory`. It goes in an agent's `tools`."""
 
     # The module of `perdure.activities` that carries it out.
     module: ClassVar[str]
@@ -88,9 +98,23 @@ class Builtin:
 
 
 class Agent:
-    """A model in a loop with tools. Its reply with no tool call is written to the partition of its name.
+    """A step that calls a model in a loop, and runs the tools that it asks for, until it answers.
 
-    It is shown the run's input beside what it `reads`, unless `sees_input` is false.
+    The answer is the first reply with no tool call. It is written to the partition that has the agent's
+    name.
+
+    - `instructions`: the system prompt.
+    - `reads`: the partitions that the agent is shown.
+    - `writes`: the type of its answer. An answer that does not fit goes back to the model with the errors.
+    - `tools`: functions decorated with `@tool`, and any `Board`, `Memory`, `Commitments` or `Mcp`.
+    - `sandbox`: a VM, with the tools `shell`, `read_file` and `write_file`.
+    - `model`: a `Model` or a model's name. By default, `PERDURE_MODEL`.
+    - `max_turns`: the run fails if the agent needs more turns than this.
+    - `context`: when its prompt is rebuilt.
+    - `ask`: adds the tool `ask_person`, which waits for a person's answer.
+    - `notes`: adds the tool `note`, with which it keeps constraints and decisions in its prompt.
+    - `version`: a label that is recorded with its writes. By default, the pipeline's.
+    - `sees_input`: whether it is shown the run's input as well as what it `reads`.
     """
 
     def __init__(

@@ -18,7 +18,10 @@ from perdure.errors import DefinitionError
 
 
 class App:
-    """`lifespan` is an async context manager or generator; what it yields is every call's `resources`."""
+    """The pipelines and residents that one worker serves.
+
+    `lifespan` is an async context manager or generator. What it yields is `call.resources` in every call.
+    """
 
     def __init__(
         self, pipelines: Iterable[Pipeline | Resident], lifespan: Callable[[], Any] | None = None
@@ -27,7 +30,7 @@ class App:
         self.residents: dict[str, Resident] = {}
         for each in pipelines:
             if isinstance(each, Resident):
-                self._house(each)
+                self._add_resident(each)
             else:
                 self._add(each)
         if inspect.isasyncgenfunction(lifespan):
@@ -38,7 +41,7 @@ class App:
         if self.pipelines.setdefault(pipeline.name, pipeline) is not pipeline:
             raise DefinitionError(f"Two pipelines are named {pipeline.name!r}. Rename one.")
 
-    def _house(self, resident: Resident) -> None:
+    def _add_resident(self, resident: Resident) -> None:
         if self.residents.setdefault(resident.name, resident) is not resident:
             raise DefinitionError(f"Two residents are named {resident.name!r}. Rename one.")
         self._add(resident.pipeline)
@@ -68,7 +71,7 @@ def _import_module(name: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    # Its own name lets the app's neighbours import it, unless that would shadow another module.
+    # It keeps its file's name so that the files beside it can import it, unless another module has that name.
     name = f"perdure_app_{path.stem}" if path.stem in sys.modules or "." in path.stem else path.stem
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
@@ -80,10 +83,10 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def _describe(error: BaseException) -> str:
-    """The error, and the line of the app that led to it."""
+    """Describe an import error, with the line of the app that led to it."""
     if isinstance(error, SyntaxError):
         if error.lineno is None:
-            # Python names no place for NUL bytes, which is how UTF-16 looks to it.
+            # Python gives no line number for NUL bytes, which usually mean that the file is UTF-16.
             return f": {error.msg}. Save it as UTF-8."
         return f" ({error.filename}, line {error.lineno}): SyntaxError: {error.msg}"
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]

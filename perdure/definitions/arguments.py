@@ -9,6 +9,7 @@ from perdure.values import Contract
 
 
 def arguments_contract(function: Function) -> Contract:
+    """Return the contract of a pydantic model that has one field for each of the function's parameters."""
     # Aliases, because a parameter may bear a name that BaseModel reserves, such as `json` or `schema`.
     fields: dict[str, Any] = {
         f"p{index}": (Annotated[annotation, Field(alias=name)], function.defaults.get(name, ...))
@@ -23,7 +24,7 @@ def arguments_contract(function: Function) -> Contract:
             raise ValueError(f"{min(taken)} can't be set")
         return given
 
-    # Through **kwargs, a model could otherwise name what a partial has fixed.
+    # Through **kwargs, a model could otherwise override the `Call` or what a partial has bound.
     guards: dict[str, Any] = {}
     if function.takes_any and reserved:
         guards["nothing_reserved"] = model_validator(mode="before")(staticmethod(nothing_reserved))
@@ -35,7 +36,7 @@ def arguments_contract(function: Function) -> Contract:
 
 
 def by_name(arguments: BaseModel) -> dict[str, Any]:
-    """A value of an `arguments_contract` as keyword arguments."""
+    """Turn a value of an `arguments_contract` into keyword arguments for the function."""
     fields = type(arguments).model_fields
     named = {str(field.alias): getattr(arguments, name) for name, field in fields.items()}
     return named | (arguments.model_extra or {})

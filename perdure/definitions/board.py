@@ -24,10 +24,13 @@ BOARD_TOOLS = (
 
 @dataclass(frozen=True)
 class Board(Builtin):
-    """Tasks, findings, a table and known failures. Every agent that lists it among its tools shares it.
+    """A store of tasks, findings, a table and known failures, which the agents of one run share.
 
-    `entities` and `attributes` are the table's first rows and columns; agents can add more.
-    A cell whose best finding has a confidence below `certain` is uncertain.
+    List it in the `tools` of each agent that should use it. A run may have several boards with different
+    names, and an agent may use one. `entities` and `attributes` are the table's first rows and columns, and
+    agents can add more. A cell is `uncertain` if its best finding has a confidence below `certain`.
+
+    Later steps read the board through the step `board.snapshot(NAME)`, and clients through `run.board()`.
     """
 
     module: ClassVar[str] = "toolsets.board.extension"
@@ -46,7 +49,7 @@ class Board(Builtin):
             raise DefinitionError(f"{label}: certain must be from 0 to 1, not {self.certain!r}.")
 
     def snapshot(self, name: str) -> "BoardSnapshot":
-        """A step that writes the board's contents, as a `BoardState`, for later steps to read."""
+        """Return a step that writes the board's contents, as a `BoardState`, to the partition `name`."""
         return BoardSnapshot(name, self)
 
     def check_use(self, agent: Agent, planner: Planner) -> None:
@@ -62,6 +65,8 @@ class Board(Builtin):
 
 
 class BoardSnapshot(Named):
+    """The step that `Board.snapshot` returns."""
+
     def __init__(self, name: str, board: Board) -> None:
         super().__init__(name)
         self.board = board
@@ -73,11 +78,12 @@ class BoardSnapshot(Named):
         return planner.write_result(node, Contract(BoardState, self.label), place)
 
 
+# A docstring on any model below would become part of its JSON Schema, so they have comments instead.
 class Task(BaseModel):
     id: int
     title: str
     priority: int = 0
-    # The tasks that must be done first.
+    # The ids of the tasks that must be done first.
     after: list[int] = []
     status: Literal["open", "claimed", "done", "failed"] = "open"
     # The path of the agent that holds it, or that finished it.
@@ -92,13 +98,16 @@ class Finding(BaseModel):
     source: str
     excerpt: str
     confidence: float
+    # The path of the agent that added it.
     by: str
+    # The cell of the table that this is evidence for, if any, and the value that it gives that cell.
     entity: str = ""
     attribute: str = ""
     value: str = ""
 
 
 class Edge(BaseModel):
+    # Both ends are ids of findings: `finding` supports, conflicts with or refines `other`.
     finding: int
     relation: Relation
     other: int
@@ -108,7 +117,7 @@ class Cell(BaseModel):
     status: Literal["missing", "filled", "uncertain", "conflict"]
     # None while it is missing or in conflict.
     value: str | None = None
-    # The findings that bear on it, other than those that were refined.
+    # The ids of the findings about this cell, except those that another finding refines.
     evidence: list[int] = []
 
 

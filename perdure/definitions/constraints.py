@@ -14,10 +14,13 @@ from perdure.errors import DefinitionError
 
 
 class Constraint:
-    """A rule for every agent of a run, or for `agent` alone.
+    """A rule that stays in agents' prompts word for word, and that can also block calls.
 
-    `allows` is a predicate over a call's arguments, by name. It is put to each call of `tools`, or
-    by default of every tool and step that has those arguments, and a false answer blocks the call.
+    - `text`: the rule, as agents are shown it.
+    - `id`: the name by which a person waives it. By default it is derived from the text.
+    - `agent`: the name of the one agent that it applies to. By default it applies to all.
+    - `allows`: a predicate that takes a call's arguments by name. If it returns false, the call is blocked.
+    - `tools`: the tools and steps whose calls `allows` tests. By default, all that have its parameters.
     """
 
     def __init__(
@@ -32,7 +35,8 @@ class Constraint:
         if not isinstance(text, str) or not text.strip():
             raise DefinitionError(f"A constraint needs its text, not {text!r}.")
         self.text = text
-        # From the text, so that reordering the list in a deploy can't move a predicate to another rule.
+        # The default id comes from the text and not from the place in the list. Otherwise a deploy that
+        # reordered the list would attach a predicate to another rule.
         derived = "c-" + blake3(f"{agent}:{text}".encode(errors="replace")).hexdigest(3)
         self.id = check_name(id or derived, "a constraint")
         self.agent = of_type(agent, str | None, f"The constraint {text!r}: agent", "an agent's name")
@@ -49,6 +53,7 @@ class Constraint:
             self.allows.limit_to(action.function.offers)
 
     def covers(self, action: Action, agent: str | None) -> bool:
+        """Return whether `allows` tests the calls of `action` that `agent` makes. A step has no agent."""
         if self.allows is None or self.agent not in (None, agent):
             return False
         if self.tools:
@@ -57,6 +62,7 @@ class Constraint:
 
 
 def by_id(given: Sequence[str | Constraint], code: Mapping[str, Any], label: str) -> dict[str, Constraint]:
+    """Check a pipeline's constraints against its steps, which are in `code`, and return them by id."""
     if isinstance(given, str):
         raise DefinitionError(f"{label}: constraints takes a list, such as [{given!r}].")
     actions: list[tuple[Action, str | None]] = [(s, None) for s in code.values() if isinstance(s, Action)]

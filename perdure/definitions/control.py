@@ -18,17 +18,22 @@ MAX_ITEMS = 20_000
 
 
 def _steps(given: Any, what: str) -> Any:
-    """One step or a list of them. The planner looks at each."""
+    """Refuse what is plainly neither a step nor a list of steps. The planner checks the rest."""
     if given is None or isinstance(given, str | int | float | Mapping | set):
         raise DefinitionError(f"{what} takes a list of steps, not {given!r:.200}.")
     return given
 
 
 class Each(Named):
-    """Runs `steps` for each item of a list, and writes their last values as a list in the same order.
+    """A step that runs `steps` once for each item of a list.
 
-    `over` is a partition, a field of one (`"order.lines"`), or a function of partitions.
-    With `on_error="skip"`, an item that fails or is rejected gives `None` and the others go on.
+    It writes a list, in the same order, of the last value that `steps` wrote for each item.
+
+    - `over`: a partition, a field of one such as `"order.lines"`, or a function whose parameters name
+      partitions. It may give at most 20,000 items.
+    - `item`: the name by which the steps read their item. Agents are shown it without asking.
+    - `concurrency`: how many items run at once.
+    - `on_error`: with `"skip"`, an item that fails or is rejected gives `None`, and the others go on.
     """
 
     def __init__(
@@ -88,7 +93,12 @@ class Each(Named):
 
 
 class Choose(Named):
-    """Runs the case whose label `by`, a function of partitions, returns."""
+    """A step that runs one of several cases.
+
+    `by` is a function whose parameters name partitions, and `cases` maps each value that it may return to a
+    step or a list of steps. A value with no case fails the run. `Choose` writes the last value that the case
+    wrote, or `None` if it wrote nothing.
+    """
 
     def __init__(self, name: str, *, by: Target, cases: Mapping[Any, Any]) -> None:
         super().__init__(name)
@@ -117,12 +127,20 @@ class Choose(Named):
 
 
 def case_label(value: Any) -> str:
-    """The same text for a value and for its JSON, which is what the ledger holds."""
+    """Return the label of a case as text. An enum member and its value, which the ledger holds, agree."""
     return str(getattr(value, "value", value))
 
 
 class Repeat(Named):
-    """Runs `steps` until `until`, a function of partitions, is true, and at most `limit` times."""
+    """A step that runs `steps` in a loop, and writes the last value of the last pass.
+
+    `until` is a function whose parameters name partitions. It is called after each pass, and the loop ends
+    when it returns true. If it is still false after `limit` passes the run fails, or goes on with
+    `on_limit="continue"`. Without `until`, the loop makes `limit` passes.
+
+    A step can read what a later one wrote in the previous pass: an agent through `reads`, and a function
+    through a parameter that has a default.
+    """
 
     def __init__(
         self,

@@ -34,6 +34,8 @@ FunctionT = TypeVar("FunctionT", covariant=True, default=Any)
 
 
 class Options(TypedDict, total=False):
+    """The options that `@tool` and `@step` share. The docstring of `tool` explains them."""
+
     name: str
     timeout: Duration
     retries: int
@@ -47,7 +49,7 @@ class Options(TypedDict, total=False):
 
 
 class Decorated(Generic[FunctionT]):
-    """Still callable as the plain function, for unit tests."""
+    """A user's function under a name. Calling it calls the function directly, as a unit test would."""
 
     __name__: str
 
@@ -68,7 +70,7 @@ class Decorated(Generic[FunctionT]):
 
 
 class Action(Decorated[FunctionT]):
-    """A function that runs under an intent and a completion."""
+    """A tool or a step. The ledger records an intent before each call, and a completion after it."""
 
     def __init__(self, target: Target, effect: Effect | None, options: Options, kind: str) -> None:
         super().__init__(target, options.get("name"), kind)
@@ -95,7 +97,7 @@ class Action(Decorated[FunctionT]):
         self.undo = self._hook("undo", options.get("undo"), "result")
         self.counts = self._counts_hook(options.get("counts"))
         self._options = options
-        # The functions that it stands for: its own, and that of the action which it is a partial of.
+        # For `is_from`: its own function, and those of the actions that it is a partial of.
         self._targets = [target]
         self._check_options()
 
@@ -124,10 +126,11 @@ class Action(Decorated[FunctionT]):
             raise DefinitionError(f"{self.label} has roles or expires but no approval. Add approval=True.")
 
     def is_from(self, other: "Action") -> bool:
-        """Whether it is that action, or a partial of it. Each `bank.pay` is a new object."""
+        """Return whether this is `other` or a partial of it. Each `bank.pay` is a new object."""
         return self.name == other.name and any(_same(other.function.target, each) for each in self._targets)
 
     def partial(self, fixed: "functools.partial[Any]") -> Self:
+        """Return a copy of this action with the arguments of `fixed` bound, under the same name."""
         target = functools.partial(self.function.target, *fixed.args, **fixed.keywords)
         made = type(self)(target, self.effect, self._options | {"name": self.name})  # type: ignore[call-arg]
         made._targets += self._targets
@@ -135,10 +138,12 @@ class Action(Decorated[FunctionT]):
 
     @property
     def changes_world(self) -> bool:
+        """Whether a call is an effect, which can be in doubt and can be undone."""
         return self.effect in ("idempotent", "once")
 
     @functools.cached_property
     def result(self) -> Contract:
+        """The contract of the result. `Later` is left out of it, since it only says that one will follow."""
         returns = self.function.returns
         if Later in get_args(returns):
             returns = functools.reduce(lambda a, b: a | b, [t for t in get_args(returns) if t is not Later])
@@ -149,6 +154,7 @@ class Action(Decorated[FunctionT]):
 
     @functools.cached_property
     def arguments(self) -> Contract:
+        """The contract of all the arguments that a caller gives, as one object."""
         return arguments_contract(self.function)
 
 
@@ -159,7 +165,10 @@ def _same(target: Any, other: Any) -> bool:
 
 
 def unwrapped(given: Any) -> Any:
-    """What a list of tools or steps means by an item. A partial of a tool or a step is one too."""
+    """Return the definition that an item in a list of tools or steps stands for.
+
+    A `functools.partial` of a tool or step becomes a tool or step. A method with no instance is refused.
+    """
     if isinstance(given, Method):
         raise DefinitionError(
             f"{given.name!r} is a method, and needs an instance: write, say, bank.{given.name}."

@@ -15,6 +15,11 @@ from perdure.errors import DefinitionError
 
 
 class Function:
+    """A user's callable, with its parameters sorted into those that take values and those that are injected.
+
+    `owner` names it in error messages, as in "The tool 'pay'".
+    """
+
     def __init__(self, target: Callable[..., Any], owner: str) -> None:
         if not callable(target):
             raise DefinitionError(f"{owner} must be a function, not {target!r}.")
@@ -55,14 +60,18 @@ class Function:
 
     @property
     def offers(self) -> list[str]:
-        """The names that its hooks may take."""
+        """The names of its arguments, bound ones included. Its hooks may take any of them."""
         return [*self.types, *self.bound]
 
     def wants(self, kind: type) -> bool:
+        """Return whether it has a parameter of the type `kind`, which is `Call` or `Evidence`."""
         return kind in self.injected.values()
 
     def limit_to(self, offered: Collection[str]) -> "Function":
-        """For a hook, which may take any of the names on offer. An untyped `call` is the `Call`."""
+        """Refuse a hook that needs an argument which is not in `offered`, and return the hook.
+
+        A parameter named `call` gets the `Call` even with no annotation, unless that name is offered.
+        """
         if "call" in self.types and "call" not in offered:
             del self.types["call"]
             self.injected["call"] = Call
@@ -74,6 +83,7 @@ class Function:
         return self
 
     async def run(self, values: Mapping[str, Any], injected: Call | Evidence | None = None) -> Any:
+        """Call the function with those of `values` that it takes. A sync function runs in a thread."""
         wanted = values.keys() - self.bound.keys() if self.takes_any else self.types
         arguments = {name: value for name, value in values.items() if name in wanted}
         arguments |= dict.fromkeys(self.injected, injected)
@@ -83,7 +93,7 @@ class Function:
 
 
 def in_thread(target: Callable[[], Any]) -> "asyncio.Future[Any]":
-    """A thread of its own for each call: in a pool, a few hung tools would starve all the others."""
+    """Run `target` in a new thread. With a pool, a few hung tools would starve all the others."""
     future: Future[Any] = Future()
     future.set_running_or_notify_cancel()
 

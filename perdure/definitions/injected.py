@@ -10,26 +10,41 @@ from perdure.errors import SetupError, ToolError
 
 
 class Services(Protocol):
-    """The worker's side of a `Call`."""
+    """What a worker provides so that the methods of `Call` can work."""
 
     def secret(self, name: str) -> str | None: ...
     async def save_progress(self, value: Any) -> None: ...
     async def read_file(self, file: File) -> bytes: ...
     async def save_file(self, path: str, data: bytes) -> File: ...
     def start(self, work: Awaitable[Any]) -> Any:
-        """On the worker's event loop, a task doing `work`; in a sync tool's thread, its result."""
+        """Return a task that does `work` or, if called from a sync tool's thread, wait for its result."""
 
 
 @dataclass(frozen=True)
 class Later:
-    """Returned by a tool or step whose result arrives as an event named by its `call.key`."""
+    """Return this from a tool or step that starts a long job, whose result will arrive as an event.
+
+    Hand `call.key` to whoever will report back. They send the result with `run.send(key, result)`, and the
+    run sleeps until then. If `timeout` passes first, an `idempotent` or `once` call is in doubt, and any
+    other call has failed.
+    """
 
     timeout: float | timedelta | None = None
 
 
 @dataclass(frozen=True)
 class Call:
-    """One call of a tool or step. Await `checkpoint`, `read` and `save` in async code only."""
+    """The current call of a tool or step. Perdure passes it to any parameter that has this type.
+
+    - `key`: an idempotency key, which is the same on every attempt at this call.
+    - `run`, `tenant`: the id of the run, and the name of its tenant.
+    - `attempt`: the number of this attempt, from 1.
+    - `resources`: what the app's `lifespan` yielded.
+    - `resumed`: the last value that an earlier attempt gave to `checkpoint`, or `None`.
+
+    In async code, await `checkpoint`, `read` and `save`. In sync code, just call them. A unit test can make
+    its own `Call(key="test")`, which has no secrets, progress or files.
+    """
 
     key: str
     run: str = ""
@@ -40,22 +55,22 @@ class Call:
     _services: Services | None = field(default=None, repr=False, compare=False)
 
     def secret(self, name: str) -> str:
-        """The tenant's credential of that name."""
+        """Return the tenant's secret of that name. Raises `ToolError` if the tenant has none."""
         value = self._worker.secret(name)
         if value is None:
             raise ToolError(f"The tenant {self.tenant!r} has no secret named {name!r}.")
         return value
 
     def checkpoint(self, value: Any) -> Any:
-        """Save progress. If the call is run again, `resumed` holds the last value saved."""
+        """Save progress. If the call is attempted again, `resumed` holds the last value saved."""
         return self._worker.start(self._worker.save_progress(value))
 
     def read(self, file: File) -> Any:
-        """The bytes of a file that an earlier step wrote."""
+        """Return the bytes of a `File` that an earlier step wrote."""
         return self._worker.start(self._worker.read_file(file))
 
     def save(self, path: str, data: bytes) -> Any:
-        """Store bytes with the run, and get the `File` that stands for them."""
+        """Store bytes with the run, and return a `File` that can be passed on to later steps."""
         return self._worker.start(self._worker.save_file(path, data))
 
     @property
@@ -67,7 +82,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Observation:
-    """One result of a `read` tool or step."""
+    """The recorded result of one call of a `read` tool or step. `seq` is the number of its ledger entry."""
 
     tool: str
     arguments: Any
@@ -79,7 +94,7 @@ class Observation:
 
 @dataclass(frozen=True)
 class Provenance:
-    """Where a version of a partition came from."""
+    """One write of a partition: which step made it, when, and under which policy label."""
 
     partition: str
     version: int
@@ -87,12 +102,14 @@ class Provenance:
     at: datetime
     seq: int
     policy: str
-    # VM -> the hash of its /workspace when the version was written.
+    # For each VM, the hash of its /workspace when the version was written.
     workspaces: Mapping[str, str]
+    # Whether it was made from a prompt in which something was cut short or left out.
     compressed: bool
 
     @classmethod
     def of(cls, facts: Mapping[str, Any], step: str, at: datetime, seq: int) -> "Provenance":
+        """Build one from the facts of a write's ledger entry."""
         workspaces, compressed = dict(facts.get("workspaces", {})), facts.get("compressed", False)
         return cls(
             facts["partition"], facts["version"], step, at, seq, facts["policy"], workspaces, compressed
@@ -101,15 +118,21 @@ class Provenance:
 
 @dataclass(frozen=True)
 class Evidence:
-    """The run so far, for a check: its observations, and its writes with the policy each was made under."""
+    """What a run has read and written so far. Perdure passes it to a check's parameter of this type."""
 
     observations: list[Observation]
     writes: list[Provenance]
+    # The pipeline's policy label now. Each write has the label that it was made under.
     policy: str
+    # For each VM, the hash of its /workspace now.
     workspaces: Mapping[str, str]
 
     def observed(self, tool: str | Callable[..., Any], *, at: str | None = None) -> Any:
-        """The latest result of a read tool, or the result as it stood when partition `at` was written."""
+        """Return the latest result of a `read` tool or step, as JSON. Give the tool itself or its name.
+
+        With `at`, return the latest result from before that partition was written. Raises `LookupError` if
+        there is none.
+        """
         name = tool if isinstance(tool, str) else tool.__name__
         seen = [each for each in self.observations if each.tool == name]
         if at is not None:
@@ -120,13 +143,13 @@ class Evidence:
         return seen[-1].value
 
     def written(self, partition: str) -> Provenance:
-        """The latest write of a partition."""
+        """Return the latest write of a partition. Raises `LookupError` if it has not been written."""
         for write in reversed(self.writes):
             if write.partition == partition:
                 return write
         raise LookupError(f"{partition} has not been written")
 
     def workspace_changed_since(self, partition: str) -> bool:
-        """Whether the files of the agent that wrote a partition differ now from what they were then."""
+        """Return whether the files of the agent that wrote a partition have changed since it wrote it."""
         then = self.written(partition).workspaces
         return any(self.workspaces.get(name) != content for name, content in then.items())

@@ -16,12 +16,13 @@ from perdure.messages.plan import Effect
 
 
 def require_sdk() -> None:
+    """Raise `SetupError` unless the optional MCP SDK is installed."""
     if importlib.util.find_spec("mcp") is None:
         raise SetupError("MCP servers need the MCP SDK. Install it with `pip install 'mcp>=2.4'`.")
 
 
 def check_url(url: str, error: type[PerdureError]) -> str:
-    """It is shown in messages, so it may hold no password."""
+    """Return a server's URL, or raise `error`. It may hold no password, because messages show it."""
     try:
         parts = urlsplit(url)
         fits = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -35,11 +36,20 @@ def check_url(url: str, error: type[PerdureError]) -> str:
 
 
 class Mcp(Builtin):
-    """The tools of an MCP server, at `url` or started by `command`. The model sees them as `NAME_TOOL`.
+    """The tools of an MCP server. List it in an agent's `tools`, and the model sees each as `NAME_TOOL`.
 
-    `token` names the tenant's secret to send as a bearer token; without it, the tenant's OAuth consent
-    is used. `secrets` maps variables of the command's environment to the tenant's secrets. `effect` and
-    the other options apply to every tool, and `tools` sets them for one, by the server's name for it.
+    Give either `url` or `command`.
+
+    - `url`: the address of a streamable HTTP server.
+    - `token`: the name of the tenant's secret to send as a bearer token. Without it, the tenant's OAuth
+      consent is used.
+    - `command`, `cwd`, `env`: how to start a server that speaks over standard input and output.
+    - `secrets`: more variables for that command's environment, each mapped to the name of a tenant's
+      secret.
+    - `only`: the tools to offer, by the server's names for them. By default, all.
+    - `effect`, and other options of `tool` such as `approval`: these apply to every tool of the server.
+    - `tools`: options for single tools, by the server's names for them, as in `{"search": {"effect":
+      "read"}}`.
     """
 
     module = "toolsets.mcp.tools"
@@ -88,19 +98,21 @@ class Mcp(Builtin):
 
     @property
     def named(self) -> set[str]:
-        """The server's tools that the app speaks of."""
+        """The tools that `only` and `tools` name, which the server must therefore have."""
         return {*self._own, *(self.only or ())}
 
     @property
     def shown_url(self) -> str:
-        """Without its query, where some servers want a key."""
+        """The URL for messages. The query is left out, because some servers take a key there."""
         return (self.url or "").partition("?")[0]
 
     def options(self, tool: str) -> dict[str, Any]:
+        """Return the `@tool` options for one of the server's tools, with the name that the model sees."""
         shown = re.sub(r"[^A-Za-z0-9_-]", "_", f"{self.name}_{tool}")[:64]
         return {"name": shown} | self._shared | self._own.get(tool, {})
 
     def tool(self, name: str, target: Target) -> Tool:
+        """Return a `Tool` that calls `target`, with the options for the server's tool `name`."""
         options: Any = self.options(name)
         return Tool(target, options.pop("effect"), options)
 

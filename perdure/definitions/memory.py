@@ -14,16 +14,21 @@ _SCOPE = re.compile(r"/|(/[A-Za-z0-9_.-]{1,130}){1,8}")
 
 
 def is_scope(text: object) -> bool:
+    """Return whether `text` is a well-formed memory scope, such as `/support/billing`."""
     return isinstance(text, str) and bool(_SCOPE.fullmatch(text))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Memory(Builtin):
-    """Puts the `recall` most relevant records in the agent's context, and gives it tools to keep them.
+    """Gives an agent records that last from one run to the next. List it in the agent's `tools`.
 
-    `scope` is where it writes: by default its resident's name, or else its pipeline's.
-    `user_field` names the field of the run's input that holds a user's own words.
-    `embeddings` is a model whose embeddings join the full-text search.
+    The most relevant records are put in the agent's prompt, and it gets tools to manage them.
+
+    - `scope`: the path under which it writes, such as `/support/billing`. By default its resident's name,
+      or else its pipeline's.
+    - `recall`: how many records are put in the prompt, from 0 to 50.
+    - `user_field`: the field of the run's input that holds a user's own words.
+    - `embeddings`: an embedding model, to search by meaning as well as by full text.
     """
 
     module: ClassVar[str] = "memory.toolset"
@@ -45,6 +50,9 @@ class Memory(Builtin):
 
 @dataclass(frozen=True)
 class Commitments(Builtin):
-    """Lets a resident's agent promise to act at a time or on an event."""
+    """Lets a resident's agent set itself reminders, for a time or an event. List it in the agent's `tools`.
+
+    It adds the tools `remind` and `cancel_reminder`. A reminder that comes due gives the resident a task.
+    """
 
     module: ClassVar[str] = "memory.commitments"

@@ -10,11 +10,11 @@ T = TypeVar("T")
 
 
 class Method:
-    """Stands in a class for a decorated method, and makes its definition anew for each instance."""
+    """The descriptor for a decorated method. Reading it from an instance makes a definition bound to that."""
 
     def __init__(self, target: Any, define: Callable[[Any, Any], Any], options: Any) -> None:
         self._target, self._define, self._options = target, define, options
-        # On a stand-in for the instance, so that a mistake shows where the class is defined.
+        # Bind it once to a dummy instance, so that a mistake is raised where the class is defined.
         self.name = self._bound_to(self, Method).name
 
     def __get__(self, instance: Any, owner: type) -> Any:
@@ -26,7 +26,7 @@ class Method:
         return self._target(*args, **kwargs)
 
     def _bound_to(self, instance: Any, owner: type) -> Any:
-        """Hooks that are methods of the same class get the same instance."""
+        """Make the definition for an instance. Hooks that are methods of its class are bound to it too."""
 
         def bind(each: Any) -> Any:
             if isinstance(each, Method | classmethod):
@@ -37,7 +37,7 @@ class Method:
 
 
 def defining(define: Callable[[Any, Any], T], options: Any) -> Callable[[Any], T]:
-    """A decorator that calls `define(function, options)` now, or for a method, when it is bound."""
+    """Return a decorator that calls `define(function, options)` at once, or when a method is bound."""
 
     def decorate(target: Any) -> T:
         if is_unbound_method(target):

@@ -9,6 +9,8 @@ from perdure.messages.plan import Node
 
 
 class Named(ABC):
+    """A step with a checked `name`, and a `label` such as `Each('lines')` for error messages."""
+
     def __init__(self, name: str) -> None:
         kind = type(self).__name__
         self.name = check_name(name, f"a step ({kind} takes its name first)")
@@ -16,7 +18,7 @@ class Named(ABC):
 
     @abstractmethod
     def add_to_plan(self, planner: Planner, place: Place) -> Node:
-        """See `Plannable`."""
+        """Return this step's node of the plan. `Plannable` says how to write this method."""
 
     def __repr__(self) -> str:
         return self.label

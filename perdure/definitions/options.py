@@ -1,4 +1,8 @@
-"""Checks the arguments of definitions, so that a wrong one is refused where it is written."""
+"""Checks the arguments of definitions, so that a wrong one is refused where it is written.
+
+Each check returns the value or raises `DefinitionError`. `what` names the argument in the message, and
+`wanted` says in words what it takes.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -17,6 +21,7 @@ def is_name(text: str) -> bool:
 
 
 def check_name(name: object, what: str) -> str:
+    """Check the name of a pipeline, step, tool or the like."""
     if not isinstance(name, str) or not is_name(name):
         raise DefinitionError(
             f"{name!r} can't name {what}. Use 1 to 64 letters, digits, '_' and '-', starting with a letter."
@@ -25,6 +30,7 @@ def check_name(name: object, what: str) -> str:
 
 
 def seconds(value: Duration | None, what: str) -> float | None:
+    """Check a duration, and return it in seconds. None stays None."""
     if value is None:
         return None
     amount = value.total_seconds() if isinstance(value, timedelta) else value
@@ -46,24 +52,26 @@ def of_type(value: T, kind: Any, what: str, wanted: str) -> T:
 
 
 def text(value: T, what: str) -> T:
-    """Text, or None where that is the default."""
+    """Check that the value is text or None."""
     return of_type(value, str | None, what, "text")
 
 
 def flag(value: bool, what: str) -> bool:
-    """Any text is true to Python, so "no" would turn the option on."""
+    """Check a boolean. Text is refused, because "no" is true to Python and would turn the option on."""
     if value not in (True, False, None):
         raise DefinitionError(f"{what} takes True or False, not {value!r:.200}.")
     return bool(value)
 
 
 def listed(given: Iterable[T], what: str, wanted: str = "a list") -> list[T]:
+    """Return any iterable but text as a list."""
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         raise DefinitionError(f"{what} takes {wanted}, not {given!r:.200}.")
     return list(given)
 
 
 def names(given: Collection[str], what: str) -> list[str]:
+    """Return a collection of strings as a list."""
     wanted = "a list of names, such as ['a', 'b']"
     found = listed(given, what, wanted)
     if not all(isinstance(name, str) for name in found):
@@ -72,7 +80,7 @@ def names(given: Collection[str], what: str) -> list[str]:
 
 
 def by_text(given: Mapping[str, T] | None, kind: Any, what: str, wanted: str) -> dict[str, T]:
-    """A dict from names to values of a kind. None stands for an empty one."""
+    """Check a mapping from strings to instances of `kind`, and return it as a dict. None gives `{}`."""
     if given is None:
         return {}
     if not isinstance(given, Mapping) or not all(

@@ -36,11 +36,28 @@ class PipelineAccepting(Protocol[AcceptedT, ResultT]):
 
 
 class Pipeline(Generic[InputT, ResultT]):
-    """Checked as it is constructed. Its name is the Temporal workflow type.
+    """A named list of steps. Each execution of it is a run, and its name is the Temporal workflow type.
 
-    `policy` labels the business rules in force: deploying a new label voids open decisions.
-    `max_turns` and `max_tokens` are budgets for a whole run.
-    `migrations` maps a partition to functions that each lift its JSON by one schema version.
+    It is checked as it is constructed: a read that nothing writes earlier, types that disagree, or a name
+    that is used twice raises `DefinitionError`.
+
+    - `steps`: agents, functions decorated with `@step` or `@check`, and steps such as `Approval` and
+      `Each`. They run in order, and each writes the partition that has its name.
+    - `input`: the type of a run's input. By default, any JSON.
+    - `output`: the partition that is the run's result. By default, the last one written.
+    - `result_type`: that partition's type, for type checkers, which then know what `run.result()` returns.
+      It is checked against the step that writes the partition, and changes nothing in a run.
+    - `description`: text that every agent is shown.
+    - `constraints`: rules that stay in the agents' prompts, as text or as `Constraint`s.
+    - `version`: a label that is recorded with each write.
+    - `policy`: a label for the business rules in force. Deploying a new one voids open decisions.
+    - `max_turns`, `max_tokens`: budgets for a whole run.
+    - `local_activities`: makes short calls faster, but they can't heartbeat or be seen one by one in
+      Temporal's UI.
+    - `undo_on_failure`: runs the undo hooks if the run fails or is rejected.
+    - `decisions`: with `"api"`, only decisions that come through the HTTP API are accepted.
+    - `migrations`: for each partition, functions that each convert its stored JSON to the next version of
+      its type.
     """
 
     def __init__(
@@ -122,10 +139,11 @@ class Pipeline(Generic[InputT, ResultT]):
             )
 
     def schema_version(self, partition: str) -> int:
+        """Return the current version of a partition's type: 1, plus 1 for each of its migrations."""
         return len(self.migrations.get(partition, ())) + 1
 
     def migrated(self, partition: str, stored: Stored, version: int) -> Stored:
-        """A value that was written in a schema version, lifted to today's. Raises `Misfit`."""
+        """Convert a value that was written in schema `version` to the current one. Raises `Misfit`."""
         pending = list(enumerate(self.migrations.get(partition, ()), 1))[version - 1 :]
         if not pending:
             return stored
@@ -137,19 +155,19 @@ class Pipeline(Generic[InputT, ResultT]):
                 raise Misfit(f"Migration {number} of {partition!r} raised {type(error).__name__}.") from error
         lifted, contract = capture(value), self.contracts[partition]
         if lifted.exact or not contract.declared.is_plain:
-            # One that does not fit is refused where it is read as its type.
+            # A value that does not fit is returned as it is, and refused later by whoever reads it.
             with contextlib.suppress(Misfit):
                 return contract.store(contract.restore(Stored(lifted.whole())))
         return lifted
 
     def result_of(self, step: str, tool: str) -> Contract | None:
-        """The type that a step, or a tool of an agent, returns. None for any other call, such as an undo."""
+        """Return the result contract of a step or an agent's tool. None for other calls, such as an undo."""
         code = self.code.get(step)
         action = code.tools.get(tool) if isinstance(code, Agent) else code
         return action.result if isinstance(action, Action) and action.name == tool else None
 
     def describe(self) -> dict[str, Any]:
-        """All that a client needs to know of the pipeline, as JSON data."""
+        """Return all that a client with no app code needs to know of the pipeline, as JSON data."""
         return {
             "name": self.name,
             "description": self.description,
@@ -164,7 +182,7 @@ class Pipeline(Generic[InputT, ResultT]):
         }
 
     def _result_schemas(self) -> dict[str, dict[str, Any]]:
-        """For each step and each of its tools, the JSON Schema of the result."""
+        """Return the JSON Schema of each result, by the step's name and then the function's."""
         actions = {name: [code] for name, code in self.code.items() if isinstance(code, Step)}
         tools = {name: code.tools.values() for name, code in self.code.items() if isinstance(code, Agent)}
         return {
@@ -177,7 +195,7 @@ class Pipeline(Generic[InputT, ResultT]):
 
 
 def _label(given: Any, what: str) -> str:
-    """Text, a number, a date or the like. A collection's text could differ from one process to the next."""
+    """Return a version or policy label as text. A collection is refused: its text can differ by process."""
     if callable(given) or isinstance(given, Mapping | list | set):
         raise DefinitionError(f"{what} takes a label such as '2', not {given!r:.200}.")
     return str(given)

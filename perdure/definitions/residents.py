@@ -1,4 +1,4 @@
-"""A resident: an agent that lasts, and does each of its tasks as a run of one pipeline."""
+"""Residents: long-lived agents that do each of their tasks as a run of one pipeline."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
@@ -28,13 +28,15 @@ class Wakeup(BaseModel):
     kind: Literal["message", "event", "schedule", "commitment"]
     # A user's message, or what the resident promised.
     text: str = ""
-    # The event's or the schedule's.
+    # The name of the event or the schedule.
     name: str = ""
+    # The event's value.
     value: Any = None
     # When the task began, in the resident's time zone.
     at: datetime
 
 
+# `Digest` is the answer of the agent that summarises memory. Docstrings on these two would reach its prompt.
 class Lesson(BaseModel):
     tier: Literal["semantic", "procedural"]
     subject: str = Field(min_length=1, max_length=100)
@@ -47,10 +49,14 @@ class Digest(BaseModel):
 
 
 class Resident:
-    """Each tenant has its own, and one more for each `NAME.INSTANCE` that is sent something.
+    """A long-lived agent that sleeps until a message, event, schedule or commitment gives it a task.
 
-    `schedules` maps names to cron lines, read in `timezone`, or to intervals.
-    After `idle` with no task, it consolidates its memory.
+    Each task is a run of `pipeline`, whose input type must be `Wakeup`. Every tenant has its own copy of the
+    resident, and sending something to `NAME.INSTANCE` creates a further one.
+
+    - `schedules`: maps names to cron lines, such as `"0 8 * * 1-5"`, or to intervals.
+    - `timezone`: the zone of the cron lines and of `Wakeup.at`, such as `"Europe/Paris"`.
+    - `idle`: after this long with no task, it tidies and summarises its memory.
     """
 
     def __init__(
@@ -84,7 +90,7 @@ class Resident:
         self.upkeep = self._upkeep_pipeline()
 
     def _rule(self, title: str, when: str | Duration) -> str:
-        """A schedule as it is stored. It names the zone, so that a change of zone is a change of rule."""
+        """Return a schedule as it is stored. It names the zone, so that a new zone makes it a new rule."""
         what = f"{self._label}: the schedule {title!r}"
         if not isinstance(when, str):
             return f"every {seconds(when, what)}"
@@ -97,13 +103,17 @@ class Resident:
         return f"{self.zone} {when}"
 
     def next_time(self, title: str, after: datetime) -> datetime:
+        """Return when the schedule named `title` is next due after `after`."""
         kind, _, when = self.schedules[title].partition(" ")
         if kind == "every":
             return after + timedelta(seconds=float(when))
         return next(CronSim(when, after.astimezone(self.zone)))
 
     def _upkeep_pipeline(self) -> Pipeline | None:
-        """Summarising is a run like any other, so it is recorded, limited and erasable."""
+        """Return the pipeline that summarises the resident's memory, or None if it has no `Memory`.
+
+        As an ordinary run, summarising is recorded, counts against quotas and can be erased.
+        """
         agents = [each for each in self.pipeline.code.values() if isinstance(each, Agent)]
         memories = [(agent, each) for agent in agents for each in agent.builtins if isinstance(each, Memory)]
         if any(memory.scope or memory.user_field for _, memory in memories):

@@ -12,7 +12,13 @@ from perdure.definitions.options import Duration, at_least, check_name, listed, 
 
 @dataclass(frozen=True)
 class Allow:
-    """A host that a guest may reach. Methods other than GET and HEAD count as `once` effects."""
+    """A host that a sandbox may reach over HTTP. List it in `Sandbox(allow=...)`.
+
+    - `host`: an exact name or address, with an optional port. There are no wildcards.
+    - `methods`: the methods allowed besides GET and HEAD. Such a request counts as a `once` effect.
+    - `secret`: the name of a tenant's secret, which the proxy adds to each request. The VM never holds it.
+    - `header`, `prefix`: the header that carries the secret, and the text to put before it.
+    """
 
     host: str
     _: KW_ONLY
@@ -30,7 +36,18 @@ class Allow:
 
 @dataclass(frozen=True)
 class Sandbox:
-    """A VM for an agent. Agents that give the same `name` share one, in turn."""
+    """A Linux VM for an agent, which gets the tools `shell`, `read_file` and `write_file`.
+
+    - `name`: agents that give the same name share one VM, and take turns. Without it, the agent has its
+      own.
+    - `memory_mib`, `disk_mib`, `cpus`: the VM's size. It needs at least 128 MiB of memory and 256 MiB of
+      disk.
+    - `packages`, `pip`: Debian packages and Python requirements to install in its image.
+    - `warmup`: a command that is run once, with no network, in the template that VMs are cloned from.
+    - `allow`: the hosts that it may reach, as names or as `Allow` rules. By default, none.
+    - `timeout`: seconds or a `timedelta` for each command.
+    - `output_limit`: how many bytes of a command's output are kept.
+    """
 
     name: str | None = None
     _: KW_ONLY
@@ -53,7 +70,7 @@ class Sandbox:
         self.spec()
 
     def spec(self) -> dict[str, Any]:
-        """The settings as the plain data that a plan pins."""
+        """Check the settings, and return them as the plain data that is stored in a plan."""
         if self.name is not None:
             check_name(self.name, "a sandbox")
         rules = [Allow(rule) if isinstance(rule, str) else rule for rule in self.allow]
@@ -75,7 +92,7 @@ class Sandbox:
 _Text = Annotated[str, Field(min_length=1)]
 
 
-# Only the signatures and docstrings are used. The VM worker carries these calls out in the guest.
+# Models are shown these signatures and docstrings. The functions are never called..
 def shell(command: _Text) -> None:
     """Run a shell command in your Linux VM, in /workspace. Files and background processes last."""
 

@@ -10,11 +10,13 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 
 
 def union(kinds: Iterable[Any]) -> Any:
+    """Return the union of these types, which is `Any` if one of them is."""
     listed = [type(None) if kind is None else kind for kind in kinds]
     return Any if Any in listed else functools.reduce(operator.or_, listed)
 
 
 def options(annotation: Any) -> list[Any]:
+    """Return the members of a union, or a list of the one type if it is not a union."""
     annotation = bare(annotation)
     if get_origin(annotation) in (Union, types.UnionType):
         return [each for option in get_args(annotation) for each in options(option)]
@@ -22,7 +24,7 @@ def options(annotation: Any) -> list[Any]:
 
 
 def field_type(annotation: Any, name: str) -> Any:
-    """Raises `KeyError` unless every value of the type may have the field."""
+    """Return the type of a field. Raises `KeyError` if any member of the union can't have that field."""
     return union(_field_type(option, name) for option in options(annotation))
 
 
@@ -38,12 +40,12 @@ def _field_type(kind: Any, name: str) -> Any:
 
 
 def item_type(annotation: Any) -> Any:
-    """Of a list or tuple type, or a union of those."""
+    """Return the type of the items of a list or tuple type, or of a union of those."""
     return union(kind for each in options(annotation) for kind in get_args(each) or [Any] if kind is not ...)
 
 
 def possible_values(annotation: Any) -> list[Any] | None:
-    """None if the type has too many to list."""
+    """Return every value of a `bool`, `Literal`, enum or union of those. For other types, None."""
     found: list[Any] = []
     for option in options(annotation):
         if get_origin(option) is Literal:
@@ -60,6 +62,7 @@ def possible_values(annotation: Any) -> list[Any] | None:
 
 
 def type_name(annotation: Any) -> str:
+    """Return a type as a user would write it, for error messages."""
     if get_origin(annotation) in (Union, types.UnionType):
         return " | ".join(map(type_name, get_args(annotation)))
     if get_args(annotation) and isinstance(get_origin(annotation), type):
@@ -70,7 +73,7 @@ def type_name(annotation: Any) -> str:
 
 
 def fits(written: Any, wanted: Any) -> bool:
-    """Whether every value of the written type is one of the wanted type."""
+    """Return whether every value of the type `written` is also one of `wanted`. `Any` fits both ways."""
     written, wanted = bare(written), bare(wanted)
     if written is Any or wanted in (Any, object) or written == wanted:
         return True
@@ -94,5 +97,5 @@ def fits(written: Any, wanted: Any) -> bool:
 
 
 def bare(annotation: Any) -> Any:
-    """A type without its `Annotated` constraints."""
+    """Return a type without its `Annotated` metadata."""
     return get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation

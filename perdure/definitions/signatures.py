@@ -9,8 +9,11 @@ from typing import Any, get_type_hints
 
 
 @dataclass(frozen=True)
-class Found:
-    """`signature` has only the parameters that a caller still has to give. `bound` has the others' values."""
+class CallableInfo:
+    """What is known of a callable once its wrappers are removed.
+
+    `signature` has the parameters that a caller must still give, and `bound` the values of the others.
+    """
 
     signature: inspect.Signature
     name: str | None
@@ -20,12 +23,14 @@ class Found:
     bound: dict[str, Any]
     hints: dict[str, Any]
 
-    def without(self, names: Any) -> "Found":
+    def without(self, names: Any) -> "CallableInfo":
+        """Return a copy whose signature lacks these parameters."""
         left = [each for name, each in self.signature.parameters.items() if name not in names]
         return replace(self, signature=self.signature.replace(parameters=left))
 
 
-def read(target: Any) -> Found:
+def read(target: Any) -> CallableInfo:
+    """Return a callable's name, docstring and signature, with its annotations evaluated."""
     found = _unwrap(target)
     written = {name: each.annotation for name, each in found.signature.parameters.items()}
     written["return"] = found.signature.return_annotation
@@ -35,7 +40,7 @@ def read(target: Any) -> Found:
     return replace(found, hints=get_type_hints(holder, found.namespace, include_extras=True))
 
 
-def _unwrap(target: Any) -> Found:
+def _unwrap(target: Any) -> CallableInfo:
     if isinstance(target, functools.partial):
         found = _unwrap(target.func)
         fixed = found.signature.bind_partial(*target.args, **target.keywords).arguments
@@ -59,37 +64,37 @@ def _unwrap(target: Any) -> Found:
         signature = inspect.signature(target)
         if inspect.isclass(target):
             signature = signature.replace(return_annotation=signature.empty)
-        return Found(signature, name, inspect.cleandoc(description), namespace, {}, {})
+        return CallableInfo(signature, name, inspect.cleandoc(description), namespace, {}, {})
     found = replace(_unwrap(target.__call__), description=inspect.cleandoc(target.__call__.__doc__ or ""))
     return _renamed(found, getattr(target, "__name__", type(target).__name__), inspect.getdoc(target))
 
 
-def _renamed(found: Found, name: str | None, description: str | None) -> Found:
+def _renamed(found: CallableInfo, name: str | None, description: str | None) -> CallableInfo:
     return replace(
         found, name=name or found.name, description=inspect.cleandoc(description or found.description)
     )
 
 
 def _inherited_docstring(method: Any) -> str | None:
-    """`inspect.getdoc` would get the method from its instance, which for a decorated one comes back here."""
+    """Find a method's docstring in its class's bases. `inspect.getdoc` would recurse through `Method`."""
     found = [vars(kind).get(getattr(method, "__name__", "")) for kind in type(method.__self__).__mro__]
     return next((each.__doc__ for each in found if inspect.isfunction(each) and each.__doc__), None)
 
 
-def _is_variadic(found: Found, name: str) -> bool:
+def _is_variadic(found: CallableInfo, name: str) -> bool:
     parameter = found.signature.parameters[name]
     return parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
 
 
 def is_async(target: Any) -> bool:
-    """Whether calling it only makes a coroutine. Anything else may block, and gets a thread."""
+    """Return whether calling it only creates a coroutine. Any other callable may block, so needs a thread."""
     while isinstance(target, functools.partial):
         target = target.func
     return inspect.iscoroutinefunction(target) or inspect.iscoroutinefunction(type(target).__call__)
 
 
 def is_unbound_method(target: Any) -> bool:
-    """Whether it is written in a class's body, and is yet to be given its instance or its class."""
+    """Return whether it is defined in a class's body, and still needs its `self` or `cls`."""
     if isinstance(target, classmethod):
         return True
     if isinstance(target, staticmethod) or inspect.ismethod(target) or not hasattr(target, "__get__"):

@@ -28,7 +28,12 @@ class _Group(Named):
 
 
 class Team(_Group):
-    """A lead that plans tasks at run time and hands them to workers. The lead's answer is the team's."""
+    """A step in which a lead agent plans tasks while it runs, and delegates them to worker agents.
+
+    The lead is told the first line of each worker's instructions, and gets the tools `delegate` and
+    `open_result`. Up to `concurrency` tasks run at once, and the lead may delegate `max_tasks` in all. A
+    worker that fails is reported to the lead, and does not fail the run. The team writes the lead's answer.
+    """
 
     def __init__(
         self, name: str, *, lead: Agent, workers: Sequence[Agent], concurrency: int = 8, max_tasks: int = 100
@@ -69,15 +74,17 @@ class Note(BaseModel):
 
 
 def handoff_tool(target: str) -> str:
+    """Return the name of the tool with which an agent hands control to the agent `target`."""
     # Model servers allow a tool's name 64 characters.
     return f"handoff_to_{target}"[:64]
 
 
 class Swarm(_Group):
-    """Peers that hand control along `edges`, starting with the first. The one who answers ends it.
+    """A step in which agents hand control to each other, until one of them answers.
 
-    `edges` maps an agent's name to those it may hand over to: a list, or a dict of names to the
-    pydantic model that the handoff must fill in.
+    The first of `agents` starts, and the swarm writes the answer. `edges` maps an agent's name to those that
+    it may hand off to. Give a list of names for handoffs that carry a note, or a dict from names to the
+    pydantic model that a handoff must fill in. After `max_handoffs`, the agent is told to answer.
     """
 
     def __init__(

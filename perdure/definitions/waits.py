@@ -12,9 +12,13 @@ from perdure.values import Contract
 
 
 class Approval(Named):
-    """Waits for a person to approve the partitions in `over`. A rejection ends the run.
+    """A step that waits for a person to approve the partitions in `over`.
 
-    It covers the effects after it: where the run has waited since, it is checked again before the next.
+    The person is shown `description`. `roles` says who may decide, and `expires` how long the request stays
+    open. A rejection or an expiry ends the run as `rejected`.
+
+    If the run waits again afterwards, Perdure checks before the next effect that what was approved has not
+    changed. To approve the arguments of one call, put `approval=True` on the tool instead.
     """
 
     def __init__(
@@ -38,7 +42,11 @@ class Approval(Named):
 
 
 class Wait(Named):
-    """Sleeps for a time, or until an event of this name arrives. With both, a timeout writes `None`."""
+    """A step that pauses the run for a time, or until an event arrives.
+
+    With `timeout` alone it is a timer, and writes nothing. With `event`, a type, it waits for
+    `run.send(name, value)` and writes the value. With both, it writes `None` if the time runs out first.
+    """
 
     def __init__(self, name: str, *, timeout: Duration | None = None, event: Any = None) -> None:
         super().__init__(name)

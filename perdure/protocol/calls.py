@@ -1,7 +1,7 @@
-"""The life of one call, as a table of every state and every event. An undo is a call too.
+"""The state machine of one call, as a table of every state and every event. An undo is a call too.
 
-Every writer asks this table before it commits, `perdure audit` folds stored ledgers through it, and the
-model checker's transitions are generated from it.
+Code that writes to the ledger consults this table before it commits. `perdure audit` replays stored ledgers
+through it, and the model checker's transitions are generated from it.
 """
 
 from dataclasses import dataclass
@@ -12,8 +12,10 @@ Status = Literal["happened", "not_happened", "in_doubt"]
 
 
 class State(StrEnum):
+    """How far a call has got. It is never stored, but computed from the call's ledger entries."""
+
     NEW = auto()
-    # An attempt has begun, and nothing has been heard of it.
+    # An attempt has begun, and has not reported back.
     RUNNING = auto()
     # The attempt returned `Later()`, and its callback is awaited.
     DEFERRED = auto()
@@ -21,16 +23,17 @@ class State(StrEnum):
     ERRED = auto()
     # The reconcile hook or a person is being asked.
     IN_DOUBT = auto()
-    # These three rest on the word of a person or of the reconcile hook.
+    # In these three, a person or the reconcile hook has answered. The call itself may still contradict them.
     RETRY_ALLOWED = auto()
     SAID_HAPPENED = auto()
     SAID_NOT = auto()
-    # These two rest on the call's own result or its callback.
+    # In these two, the call itself has answered, with its result, its callback or a `ToolError`.
     HAPPENED = auto()
     REFUSED = auto()
 
     @property
     def status(self) -> Status:
+        """Whether the call's effect took place, as far as is known in this state."""
         if self in (State.HAPPENED, State.SAID_HAPPENED):
             return "happened"
         if self in (State.NEW, State.RETRY_ALLOWED, State.SAID_NOT, State.REFUSED):
@@ -39,10 +42,12 @@ class State(StrEnum):
 
 
 class Event(StrEnum):
+    """Something that happens to a call, and that may move it to another `State`."""
+
     BEGIN = auto()
-    # Another attempt, which the receiver would take for a new call.
+    # Another attempt begins, and the receiver can't tell it from a new call.
     RETRY = auto()
-    # Another attempt, which the receiver knows by its key, or which changes nothing.
+    # Another attempt begins, and is safe: the receiver recognises its key, or the call changes nothing.
     RETRY_KEYED = auto()
     DEFER = auto()
     FAIL = auto()
@@ -50,23 +55,23 @@ class Event(StrEnum):
     SAY_HAPPENED = auto()
     SAY_NOT = auto()
     ALLOW_RETRY = auto()
-    # The last three are facts from outside. Once a call has begun, no state refuses them.
+    # The last three report what really happened. Once a call has begun, no state refuses them.
     SUCCEED = auto()
-    # An attempt succeeded although another was allowed in its place, and no key makes the two one.
+    # An old attempt succeeded after a new one was allowed. With no key, the effect may have happened twice.
     SUCCEED_REPLACED = auto()
     REFUSE = auto()
 
 
 @dataclass(frozen=True)
 class Refusal:
-    """The event may not be recorded in this state."""
+    """A cell of the table that forbids the event in that state."""
 
     why: str
 
 
 @dataclass(frozen=True)
 class Contradiction:
-    """The event is recorded and leads to `state`, and a person must hear that the ledger was wrong."""
+    """A cell whose event contradicts the ledger. It is recorded, leads to `state`, and a person is told."""
 
     state: State
     why: str
@@ -76,7 +81,7 @@ Next = State | Refusal | Contradiction
 
 
 class Row(NamedTuple):
-    """One field for each `Event`, so that the type checker finds a pair that is left out."""
+    """What each `Event` does in one state. With a field for each, the type checker finds any left out."""
 
     begin: Next
     retry: Next
@@ -218,7 +223,7 @@ TABLE: dict[State, Row] = {
         defer=_NOT_RUNNING,
         fail=_NOT_RUNNING,
         doubt=_NOT_IN_DOUBT,
-        # The three answers to a failed undo.
+        # A person can give any of these three answers about an undo that failed.
         say_happened=State.SAID_HAPPENED,
         say_not=State.SAID_NOT,
         allow_retry=State.RETRY_ALLOWED,
@@ -230,7 +235,7 @@ TABLE: dict[State, Row] = {
         begin=_BEGUN,
         retry=_HAS_HAPPENED,
         retry_keyed=_HAS_HAPPENED,
-        # A callback can overtake the attempt, or a question about it. Proof of success outweighs them all.
+        # A callback can arrive before the attempt returns, or before a person answers. Its success stands.
         defer=State.HAPPENED,
         fail=State.HAPPENED,
         doubt=State.HAPPENED,
@@ -259,5 +264,6 @@ TABLE: dict[State, Row] = {
 
 
 def step(state: State, event: Event) -> Next:
+    """Look up what `event` does to a call that is in `state`."""
     following: Next = getattr(TABLE[state], event.value)
     return following

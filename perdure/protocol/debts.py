@@ -1,4 +1,8 @@
-"""The life of the debt to undo one effect, and what follows from it together with the two calls' states."""
+"""The state machine of a debt, which is the record that one effect must be undone.
+
+A debt is paid when the undo succeeds, and written off when a person gives up on it. What to do next depends
+on three states: the debt's, the effect's and the undo's.
+"""
 
 from enum import StrEnum, auto
 from typing import NamedTuple, assert_never
@@ -7,6 +11,8 @@ from perdure.protocol.calls import Refusal, State
 
 
 class Debt(StrEnum):
+    """The state of the debt to undo one effect."""
+
     NONE = auto()
     OPEN = auto()
     PAID = auto()
@@ -18,6 +24,8 @@ class Debt(StrEnum):
 
 
 class DebtEvent(StrEnum):
+    """Something that happens to a debt, and that may move it to another state."""
+
     OWE = auto()
     PAY = auto()
     WRITE_OFF = auto()
@@ -28,7 +36,7 @@ class DebtEvent(StrEnum):
 
 
 class DebtRow(NamedTuple):
-    """One field for each `DebtEvent`."""
+    """What each `DebtEvent` does in one state of a debt."""
 
     owe: Debt | Refusal
     pay: Debt | Refusal
@@ -78,7 +86,7 @@ DEBT_TABLE: dict[Debt, DebtRow] = {
         drop=_NOT_OPEN,
         renew=Debt.WRITTEN_OFF,
     ),
-    # It can be asked for again, since a deploy may have added the hook.
+    # The undo can be requested again, since a deploy may have added the hook.
     Debt.IMPOSSIBLE: DebtRow(
         owe=Debt.OPEN,
         pay=_NOT_OPEN,
@@ -99,12 +107,13 @@ DEBT_TABLE: dict[Debt, DebtRow] = {
 
 
 def debt_step(debt: Debt, event: DebtEvent) -> Debt | Refusal:
+    """Look up what `event` does to a debt that is in the state `debt`."""
     following: Debt | Refusal = getattr(DEBT_TABLE[debt], event.value)
     return following
 
 
 class Duty(StrEnum):
-    """What a debt calls for next."""
+    """What must be done next about a debt."""
 
     NOTHING = auto()
     # It is not known yet whether the effect happened.
@@ -113,13 +122,14 @@ class Duty(StrEnum):
     UNDO = auto()
     # The undo failed, and a person must retry it or write it off.
     ASK = auto()
-    # These three call only for the `DebtEvent` of the same name.
+    # For these three, only record the `DebtEvent` of the same name.
     OWE = auto()
     PAY = auto()
     DROP = auto()
 
 
 def duty(debt: Debt, effect: State, undo: State) -> Duty:
+    """Return what must be done next, given the states of a debt, of its effect and of the undo call."""
     undone = undo.status == "happened"
     match debt:
         case Debt.NONE | Debt.IMPOSSIBLE:
@@ -149,13 +159,14 @@ def _duty_when_open(effect: State, undo: State) -> Duty:
 
 
 def may_be_asked_for(debt: Debt, undo: State) -> bool:
-    """Whether a cancel, a rollback or a failure that asks for undo opens a debt."""
+    """Return whether a request to undo the effect, from a cancel, rollback or failure, opens a debt."""
     return undo.status != "happened" and debt_step(debt, DebtEvent.OWE) is Debt.OPEN
 
 
 class Footing(StrEnum):
-    """Whether a run may go on from an effect."""
+    """Whether a run may go on from the assumption that an effect happened."""
 
+    # The effect stands, and no undo of it is owed.
     FIRM = auto()
     # Its undo is owed. The run waits to see whether that is paid or written off.
     OWED = auto()
@@ -163,6 +174,7 @@ class Footing(StrEnum):
 
 
 def footing(debt: Debt, undo: State) -> Footing:
+    """Return whether an effect still stands, given the states of its debt and of its undo call."""
     if undo.status == "happened":
         return Footing.UNDONE
     if debt is Debt.OPEN:

@@ -22,11 +22,11 @@ if TYPE_CHECKING:
 
 @pytest.fixture(scope="session")
 def stack() -> Iterator[Stack]:
-    """A real Temporal and a real PostgreSQL, migrated, shared by all tests and deleted after them."""
+    """Start a real Temporal and a migrated PostgreSQL, which all tests share. They are deleted at the end."""
     from perdure.settings import Settings
 
-    # Not pytest's own folders: their paths can be too long for the Unix sockets of a VM. And a loop of
-    # its own, so that the fixture works whatever loop scope the tests use.
+    # pytest's temporary folders can have paths that are too long for a VM's Unix sockets, so we make our own.
+    # The fixture also has its own event loop, so that it works whatever loop scope the tests use.
     with (
         tempfile.TemporaryDirectory(prefix="perdure-") as home,
         asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner,
@@ -43,7 +43,10 @@ def stack() -> Iterator[Stack]:
 
 @pytest.fixture
 def model() -> Iterator[ScriptedModel]:
-    """The default model of this test's agents: set `model.script`. A fault in it fails the test."""
+    """Serve a `ScriptedModel` as the default model of this test's agents. Set `model.script` to use it.
+
+    The test fails if the model was sent a malformed request, or if its script raised.
+    """
     with ScriptedModel() as model:
         yield model
     if model.faults:
@@ -57,7 +60,7 @@ async def harness(
     monkeypatch: pytest.MonkeyPatch,
     tmp_path_factory: pytest.TempPathFactory,
 ) -> AsyncIterator[Harness]:
-    """Workers, clients and commands on this test's own task queues."""
+    """Provide a `Harness`, which starts workers, clients and commands on this test's own task queues."""
     harness = Harness(stack, model, tmp_path_factory.mktemp("logs"))
     # A developer's shell may point at a real deployment, which a test must never reach.
     for name in list(os.environ):
@@ -74,5 +77,5 @@ async def harness(
 
 @pytest_asyncio.fixture
 async def client(harness: Harness) -> Client:
-    """A client that starts runs on this test's task queue."""
+    """Provide a `Client` that starts runs on this test's task queue."""
     return await harness.connect()

@@ -1,4 +1,4 @@
-"""One test's share of a stack: its own task queues, workers, client and command line."""
+"""Starts workers, clients and commands for one test, on task queues that no other test uses."""
 
 from __future__ import annotations
 
@@ -25,19 +25,25 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Finished:
-    """A command that has ended."""
+    """The exit code and output of a command that has ended."""
 
     code: int
     stdout: str
     stderr: str
 
     def json(self) -> Any:
-        """Its output, parsed. The command must have succeeded."""
+        """Parse the standard output as JSON. Raises `AssertionError` if the command failed."""
         assert self.code == 0, f"The command exited with {self.code}: {self.stderr}"
         return json.loads(self.stdout)
 
 
 class Harness:
+    """Starts workers, clients and commands for one test. Get it from the `harness` fixture.
+
+    Tests share one Temporal and one PostgreSQL, but each has its own task queues. Whatever a test starts
+    through the harness is stopped when the test ends.
+    """
+
     def __init__(self, stack: Stack, model: ScriptedModel, logs: Path) -> None:
         self.stack = stack
         self.model = model
@@ -57,17 +63,20 @@ class Harness:
 
     @property
     def settings(self) -> Settings:
-        """Settings from this process's environment, to which the `harness` fixture has added `env`."""
+        """The `Settings` that point at the test's servers and task queues, read from the environment."""
         from perdure.settings import Settings
 
         return Settings()
 
     def unique(self, name: str) -> str:
-        """`name` with this test's suffix. Tests share a database, so use it for run ids and tenants."""
+        """Return `name` with this test's suffix.
+
+        Tests share a database, so use it for run ids and tenants.
+        """
         return f"{name}-{self._suffix}"
 
     async def connect(self, **options: Any) -> Client:
-        """A client, closed when the test ends. Takes the options of `perdure.connect`."""
+        """Return a client that is closed when the test ends. It takes the options of `perdure.connect`."""
         from perdure.client import connect
 
         client = await connect(settings=self.settings, **options)
@@ -78,7 +87,10 @@ class Harness:
     async def serve(
         self, app: App | Pipeline | Resident | str | Path, *more: Pipeline | Resident
     ) -> AsyncIterator[None]:
-        """Run an agent worker in this process, for pipelines, an `App`, or an app's file or module."""
+        """Run a worker in this process for the length of an `async with` block.
+
+        Give it pipelines and residents, or one `App`, or the path or module name of an app.
+        """
         from perdure.definitions import App, load_app
         from perdure.workers.agent import agent_worker
 
@@ -90,17 +102,20 @@ class Harness:
             yield
 
     async def worker(self, app: str | Path, *options: str, env: Mapping[str, str] | None = None) -> Process:
-        """Start `perdure worker APP`, and return once it is ready."""
+        """Start `perdure worker APP` as a process that the test can kill. Returns once it is ready."""
         return await self.spawn("worker", str(app), *options, env=env)
 
     async def vmhost(self, *options: str, env: Mapping[str, str] | None = None) -> Process:
-        """Start `perdure vmhost`, and return once it is ready."""
+        """Start `perdure vmhost`, which agents with a sandbox need. Returns once it is ready."""
         return await self.spawn("vmhost", *options, env=env)
 
     async def spawn(
         self, *arguments: str, env: Mapping[str, str] | None = None, ready_text: str | None = "Ready"
     ) -> Process:
-        """Start a `perdure` command that keeps running. It is killed when the test ends."""
+        """Start a `perdure` command that keeps running. It is killed when the test ends.
+
+        Returns once the command has printed `ready_text`.
+        """
         process = Process(
             f"perdure {arguments[0]}",
             [*PERDURE, *arguments],
@@ -115,17 +130,17 @@ class Harness:
     async def cli(
         self, *arguments: str | Path, env: Mapping[str, str] | None = None, timeout: float = 120
     ) -> Finished:
-        """Run a `perdure` command to its end."""
+        """Run a `perdure` command to its end, and return its exit code and output."""
         return await run_command([*PERDURE, *arguments], self._environment(env), timeout)
 
     async def temporal(
         self, *arguments: str | Path, env: Mapping[str, str] | None = None, timeout: float = 120
     ) -> Finished:
-        """Run a `temporal` command to its end."""
+        """Run a command of Temporal's CLI against the test's server, and return its exit code and output."""
         return await run_command([self.stack.temporal.program, *arguments], self._environment(env), timeout)
 
     async def close(self) -> None:
-        """End what the test started, and bring back any shared service that it killed or froze."""
+        """Stop what the test started, and restore any shared server that it killed or froze."""
         for process in self.processes:
             process.kill()
         for service in (self.stack.temporal, self.stack.postgres):
@@ -140,6 +155,7 @@ class Harness:
 
 
 async def run_command(command: Sequence[str | Path], env: Mapping[str, str], timeout: float) -> Finished:
+    """Run a command in a thread, with no standard input, so that the test's event loop keeps going."""
     done = await asyncio.to_thread(
         subprocess.run, command, env=env, timeout=timeout, stdin=subprocess.DEVNULL, capture_output=True
     )

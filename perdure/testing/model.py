@@ -22,13 +22,24 @@ Answer = Reply | Raw | str
 Responder = Callable[[ModelRequest], Answer | Awaitable[Answer]]
 AgentScript = Responder | Sequence[Answer | Responder]
 Script = AgentScript | Mapping[str, AgentScript]
-"""A function of the request, or a list with one answer for each turn, or one of those for each agent."""
+"""What a `ScriptedModel` answers: a function of the `ModelRequest`, or a list with an answer for each turn.
+
+A dict gives each agent, by name, its own function or list. An answer is text or a value from `reply`.
+"""
 
 
 class ScriptedModel:
-    """Serves on loopback from its own thread: `with ScriptedModel(script) as model`.
+    """A local Chat Completions server that answers from a script, so that tests need no real model.
 
-    A script runs on that thread's event loop, so one that waits should be `async`.
+    Use the `model` fixture, or `with ScriptedModel(script) as model`. It serves from a thread of its own,
+    and the script runs on that thread's event loop, so a script that waits should be `async`.
+
+    - `script`: the answers. See `Script`.
+    - `window`: a request of more tokens than this is refused, as a real server would refuse it.
+    - `record`: whether to keep each request in `model.requests`.
+    - `port`: the loopback port to serve on. By default, any free one.
+
+    `model.faults` lists the requests that were malformed, and the exceptions that the script raised.
     """
 
     def __init__(
@@ -44,11 +55,12 @@ class ScriptedModel:
 
     @property
     def url(self) -> str:
+        """The server's address, for `Model(base_url=...)`."""
         return f"http://127.0.0.1:{self.port}/v1"
 
     @property
     def env(self) -> dict[str, str]:
-        """The variables that make this the default model."""
+        """The environment variables that make this server a worker's default model."""
         return {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": "scripted", "PERDURE_MODEL": "scripted"}
 
     def __enter__(self) -> Self:

@@ -18,9 +18,10 @@ async def eventually(probe: Callable[[], T | None], *, timeout: float = ..., int
 async def eventually(
     probe: Callable[[], Awaitable[T | None] | T | None], *, timeout: float = 60, interval: float = 0.05
 ) -> T:
-    """Call `probe`, sync or async, until it returns something true, and return that.
+    """Call `probe`, sync or async, until it returns a true value, and return that value.
 
-    An `AssertionError` from the probe counts as "not yet", and the last one explains a timeout.
+    It is called every `interval` seconds, and an `AssertionError` from it counts as "not yet". After
+    `timeout` seconds, this raises an `AssertionError` that says what the probe last did.
     """
     deadline = time.monotonic() + timeout
     while True:

@@ -12,7 +12,11 @@ __all__ = ["Raw", "Reply", "ToolCall", "call", "calls", "error", "json", "text"]
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A string as `arguments` is sent as it is, valid JSON or not. With no `id`, one is made up."""
+    """One tool call in a reply, for `reply.calls`.
+
+    If `arguments` is a string, it is sent unchanged, even if it is not valid JSON. An `id` is generated
+    unless you give one.
+    """
 
     name: str
     arguments: Mapping[str, Any] | str = field(default_factory=dict)
@@ -20,24 +24,27 @@ class ToolCall:
 
     @property
     def argument_text(self) -> str:
+        """The arguments as they are sent in the response."""
         return self.arguments if isinstance(self.arguments, str) else _dump(self.arguments)
 
 
 @dataclass(frozen=True)
 class Reply:
+    """A model's message, with text, tool calls or both. `text`, `json`, `call` and `calls` make one."""
+
     content: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
     finish_reason: str | None = None
     usage: tuple[int, int] | None = None
 
     def with_usage(self, prompt_tokens: int, completion_tokens: int) -> Self:
-        """Report these counts instead of the estimate."""
+        """Return a copy that reports these token counts instead of estimated ones."""
         return replace(self, usage=(prompt_tokens, completion_tokens))
 
 
 @dataclass(frozen=True)
 class Raw:
-    """An HTTP response, byte for byte."""
+    """An HTTP response that is sent exactly as given, to test how a faulty server is handled."""
 
     status: int
     body: bytes
@@ -45,22 +52,22 @@ class Raw:
 
 
 def text(content: str, *, finish_reason: str | None = None) -> Reply:
-    """A reply with no tool call, which ends the agent."""
+    """Answer with text and no tool call, which ends the agent."""
     return Reply(content, finish_reason=finish_reason)
 
 
 def json(value: Any) -> Reply:
-    """A value or a pydantic model, as JSON text."""
+    """Answer with a value or a pydantic model as JSON text, for an agent whose `writes` is not `str`."""
     return Reply(_dump(value))
 
 
 def call(name: str, /, **arguments: Any) -> Reply:
-    """One tool call."""
+    """Call the tool `name` with these arguments."""
     return calls(ToolCall(name, arguments))
 
 
 def calls(*tool_calls: ToolCall, content: str | None = None, finish_reason: str | None = None) -> Reply:
-    """Several tool calls at once, or one with a chosen id or raw arguments."""
+    """Call several tools in one turn, or one tool with a chosen id or raw arguments."""
     return Reply(content, tool_calls, finish_reason)
 
 
@@ -72,7 +79,7 @@ def error(
     type: str = "invalid_request_error",
     headers: Mapping[str, str] | None = None,
 ) -> Raw:
-    """An HTTP error with a body in OpenAI's shape."""
+    """Fail the request with an HTTP status, and an error body in OpenAI's format."""
     body = {"error": {"message": message, "type": type, "param": None, "code": code}}
     return Raw(status, jsonlib.dumps(body).encode(), headers or {})
 

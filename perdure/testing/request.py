@@ -13,48 +13,53 @@ BYTES_PER_TOKEN = 4
 
 @dataclass(frozen=True)
 class ModelRequest:
+    """One request to a `ScriptedModel`. A script function is given it, and `model.requests` keeps it."""
+
     body: dict[str, Any]
     headers: Mapping[str, str]
     """Names are in lower case."""
 
     @property
     def agent(self) -> str:
+        """The name of the agent that is asking."""
         return unquote(self.headers.get("x-perdure-agent", ""))
 
     @property
     def run(self) -> str:
+        """The id of the run that the agent is in."""
         return unquote(self.headers.get("x-perdure-run", ""))
 
     @property
     def step(self) -> str:
-        """The agent's place in the run, such as `draft[3]`."""
+        """The agent's path in the run, such as `draft[3]` for item 3 of an `Each`."""
         return unquote(self.headers.get("x-perdure-step", ""))
 
     @property
     def messages(self) -> list[Message]:
+        """The prompt, as messages in the Chat Completions format."""
         messages: list[Message] = self.body["messages"]
         return messages
 
     @property
     def tools(self) -> list[str]:
-        """The names of the tools on offer."""
+        """The names of the tools that the model may call."""
         return [tool["function"]["name"] for tool in self.body.get("tools") or []]
 
     @property
     def turn(self) -> int:
-        """0 on an agent's first request. From Perdure's header, since a rebuilt context drops old replies."""
+        """The agent's turn, from 0. It keeps counting after a rebuild has dropped earlier replies."""
         if "x-perdure-turn" in self.headers:
             return int(self.headers["x-perdure-turn"])
         return sum(message["role"] == "assistant" for message in self.messages)
 
     @property
     def text(self) -> str:
-        """The text of every message, joined."""
+        """The text of all the messages, joined by newlines."""
         return "\n".join(_content(message) for message in self.messages)
 
     @property
     def results(self) -> list[str]:
-        """The results of the latest reply's tool calls, in the order sent."""
+        """The results of the tools that the model's previous reply called, in the order sent."""
         results: list[str] = []
         for message in reversed(self.messages):
             if message["role"] == "assistant":
@@ -65,13 +70,13 @@ class ModelRequest:
 
     @property
     def tokens(self) -> int:
-        """The size of the messages and tools, at four bytes of JSON a token."""
+        """An estimate of the size of the messages and tools, at four bytes of JSON to a token."""
         prompt = json.dumps([self.messages, self.body.get("tools")], ensure_ascii=False)
         return len(prompt.encode(errors="replace")) // BYTES_PER_TOKEN
 
 
 def find_fault(body: Any) -> str | None:
-    """Why a real server would answer 400 to this request, if it would."""
+    """Return why a real server would refuse this request with status 400, or None if it would not."""
     try:
         if not body["model"] or not body["messages"]:
             return "'model' and 'messages' must not be empty."

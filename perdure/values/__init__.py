@@ -1,7 +1,11 @@
-"""The one way in which a value is stored and read back. docs/values.md describes it for users.
+"""Stores Python values so that they are read back equal. docs/values.md describes this for users.
 
-A `Stored` value is its JSON, which models and clients see, and where that is not enough, an exact form.
-`capture` makes one from any value, and a `Contract` turns one into a value of a declared type.
+A `Stored` value has its JSON, which models and clients see. Where JSON would lose something, as with a
+tuple, a `Decimal` or a secret, it also has an exact form, which `tree.py` describes. `capture` makes a
+`Stored` from any value, and a `Contract` validates one against a declared type and turns it back into a
+value.
+
+In this package, a record is an instance of a pydantic model or of a dataclass.
 """
 
 from perdure.values.capturing import capture, peek

@@ -14,7 +14,11 @@ MOST_NOTES = 20
 
 
 def capture(value: Any, encoder: Encoder | None = None) -> Stored:
-    """It can't fail, because the result of an effect must be recorded. See `Stored.problem`."""
+    """Store any value, without validating it.
+
+    This never raises, because the result of an effect must be recorded. If the value can't be stored,
+    `Stored.problem` says why.
+    """
     encoder = encoder or Encoder()
     try:
         tree = encoder.encode(value)
@@ -28,18 +32,19 @@ def capture(value: Any, encoder: Encoder | None = None) -> Stored:
 
 
 def peek(value: Any) -> Stored:
-    """As `capture`, for a value that is still in use: no iterator in it is read."""
+    """Like `capture`, for a value that its owner still needs: no iterator in it is consumed."""
     return capture(value, Encoder(read_iterators=False))
 
 
 def unstorable(problem: str) -> Stored:
+    """Return the placeholder for a result that could not be stored. Its JSON explains that to a model."""
     return Stored(
         f"It succeeded, but its result was not kept: {problem}.", {"problem": problem, "lost": [problem]}
     )
 
 
 def json_of(tree: Any, encoder: Encoder, serialise: Callable[[], Any] | None) -> Any:
-    """What the type's serializers give. If they fail or show a secret, the fields as they are."""
+    """Return the JSON from `serialise`. If that fails or reveals a secret, make the JSON from the tree."""
     if serialise is None or encoder.consumed:
         return trees.shown(tree, excluded=False)
     try:

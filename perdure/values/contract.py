@@ -1,4 +1,4 @@
-"""A declared type, and the ways in which a value enters it, is stored, and is read back."""
+"""A declared type, with the operations that validate, store and restore its values."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -22,8 +22,8 @@ from perdure.values.stored import Stored
 
 
 @contextmanager
-def _by_name() -> Iterator[None]:
-    """Whatever a validator or a serializer raises, the value is refused and the caller goes on."""
+def _errors_as_misfit() -> Iterator[None]:
+    """Turn whatever a user's validator or serializer raises, even `SystemExit`, into a `Misfit`."""
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -31,9 +31,11 @@ def _by_name() -> Iterator[None]:
 
 
 class Contract:
-    """Validators run when a value enters the type, in `load`, `parse` or `admit`, and not when it is read.
+    """The declared type of a partition, a result or a set of arguments.
 
-    Every method raises `Misfit` for a value that it must refuse.
+    A user's validators run once, when a value enters through `load`, `parse` or `admit`. They do not run
+    again when it is read with `restore`. A method that must refuse a value raises `Misfit`. `owner` names
+    the declaration in the error for a type that has no JSON form.
     """
 
     def __init__(self, annotation: Any, owner: str) -> None:
@@ -54,11 +56,12 @@ class Contract:
 
     @property
     def is_text(self) -> bool:
+        """Whether the type is plain `str`, so that a model's answer need not be parsed as JSON."""
         return self.type is str
 
     def load(self, data: Any) -> Any:
-        """Validate JSON data, in which there may also be what `Stored.whole` puts back."""
-        with _by_name():
+        """Validate JSON data and return the value. The data may also be what `Stored.whole` returns."""
+        with _errors_as_misfit():
             try:
                 text = json.dumps(data, ensure_ascii=False).encode()
             except (TypeError, UnicodeEncodeError):
@@ -66,21 +69,21 @@ class Contract:
                 return self._adapter.validate_python(data, strict=False)
             if "decimal" not in self.declared.kinds or not _has_long_numbers(data):
                 return self._adapter.validate_json(text)
-            # That parser reads each number as a float. Strict fields are still held to its rules.
+            # pydantic's JSON parser would round long numbers to floats, so it only checks the strict fields.
             if self.declared.is_strict:
                 self._adapter.validate_json(text)
             return self._adapter.validate_python(data, strict=False)
 
     def read_json(self, text: str) -> Any:
-        """JSON data that keeps every digit, if the type has a use for them. Raises `ValueError`."""
+        """Parse JSON text, keeping every digit if the type has a `Decimal`. Raises `ValueError`."""
         return json.loads(text, parse_float=parse_number if "decimal" in self.declared.kinds else None)
 
     def parse(self, text: str) -> Any:
-        """Validate JSON text, such as a model's."""
+        """Validate JSON text, such as a model's answer, and return the value."""
         return self.load(self.read_json(text))
 
     def capture(self, value: Any) -> Stored:
-        """As `capture`, for a value that is meant to be of this type."""
+        """Like `capture`, but mask the secrets that this type declares, and use its serializers if needed."""
         encoder = Encoder()
         captured = capture(value, encoder)
         needs_type = captured.problem or (
@@ -96,7 +99,7 @@ class Contract:
         return masking.masked(captured, self.schema) if self.declared.has_secrets else captured
 
     def admit(self, given: Stored) -> Stored:
-        """Validate a captured value and store it. An instance of a declared class is valid already."""
+        """Validate a captured value and store it. An instance of a declared class is already valid."""
         if given.problem:
             raise Misfit(given.problem)
         if given.type:
@@ -106,12 +109,12 @@ class Contract:
         if self._json_is_enough(given.data, given.tree):
             return Stored(given.data)
         decoder = Decoder(self.declared)
-        with _by_name():
+        with _errors_as_misfit():
             decoded = decoder.decode(given.tree, given.data)
         if decoder.outdated:
             return self.store(self._reread(given))
         try:
-            with _by_name():
+            with _errors_as_misfit():
                 value = self._trusting.validate_python(decoded)
                 if decoder.built:
                     # An instance may have been changed since it was validated, or made with no validation.
@@ -122,7 +125,7 @@ class Contract:
                 return self.store(self.load(given.whole()))
             except Misfit as error:
                 raise (refusal if decoder.built else error) from None
-        # Where a type is declared, validation has made of another class what was declared. That is no loss.
+        # Converting an object to the class that was declared loses nothing. Only under `Any` is it a loss.
         return self.store(value, decoder.lost + decoder.converted * ("any" in self.declared.kinds))
 
     def _check_fields(self, given: Stored) -> None:
@@ -136,7 +139,7 @@ class Contract:
             self.load(given.whole())
 
     def store(self, value: Any, lost: Sequence[str] = ()) -> Stored:
-        """Store a value of this type, which has been validated."""
+        """Store a value that has been validated. `lost` has notes on what was dropped from it earlier."""
         encoder = Encoder(self.declared)
         try:
             tree = encoder.encode(value)
@@ -147,7 +150,7 @@ class Contract:
         data = self._json(tree, value, encoder)
         if encoder.undeclared or encoder.consumed:
             decoder = Decoder(self.declared)
-            with _by_name():
+            with _errors_as_misfit():
                 kept = decoder.decode(tree, data)
             encoder, lost = Encoder(self.declared), [*lost, *decoder.lost, *decoder.converted]
             tree = encoder.encode(kept)
@@ -173,7 +176,7 @@ class Contract:
         return json_of(tree, encoder, serialise)
 
     def _json_is_enough(self, data: Any, tree: Any) -> bool:
-        """Whether reading the JSON gives exactly the value, and writing that gives the JSON again."""
+        """Return whether the JSON alone reads back as exactly this value, so that no tree need be stored."""
         if not self.declared.is_plain:
             return False
         try:
@@ -184,16 +187,16 @@ class Contract:
             return False
 
     def restore(self, stored: Stored) -> Any:
-        """The value that was stored. Each call gives a new copy."""
+        """Return the value that was stored. Each call makes a new copy."""
         if stored.type == self.declared.digest and stored.has_tree:
-            with _by_name():
+            with _errors_as_misfit():
                 return Decoder(self.declared).decode(stored.tree, stored.data)
         if stored.type == self.declared.digest or (self.declared.is_plain and not stored.has_tree):
             return self.load(stored.data)
         return self._reread(stored)
 
     def refresh(self, stored: Stored) -> Stored:
-        """A stored value as this version of the type has it. It is the same object if nothing differs."""
+        """Store a value anew under the current version of the type, or return it if nothing differs."""
         if stored.type == self.declared.digest:
             return stored
         now = self.store(self.restore(stored), stored.lost)
@@ -207,7 +210,7 @@ class Contract:
         return now
 
     def correct(self, given: Stored) -> Stored:
-        """A person's correction. It is taken as written: validators may refuse it, but don't change it."""
+        """Validate and store a person's correction. Validators may refuse it, but can't change it."""
         if given.has_records:
             return self.admit(given)
         validated = self.admit(given)
@@ -216,16 +219,17 @@ class Contract:
         return self.store(self._reread(Stored(given.whole())))
 
     def _reread(self, stored: Stored) -> Any:
-        """Read what an older type, a migration or release 0.1.0 wrote, where validators may have run.
+        """Read a value that was written by an older version of the type, a migration or release 0.1.0.
 
-        It is read with them and without, and the reading that changes it least is taken.
+        Validators may or may not have run on it already. So it is read both with them and without them, and
+        the reading that changes it least is returned.
         """
 
         def validated() -> Any:
             return self.load(stored.whole())
 
         def unvalidated() -> Any:
-            with _by_name():
+            with _errors_as_misfit():
                 fields = (
                     Decoder(self.declared, as_fields=True).decode(stored.tree)
                     if stored.has_tree
@@ -260,7 +264,7 @@ class Contract:
 
 
 def _changes(was: Any, now: Any, path: str) -> Iterator[str]:
-    """The paths in the JSON `was` at which `now` has something else."""
+    """Yield the paths in the JSON `was` at which `now` has something else."""
     if isinstance(was, list) and isinstance(now, list) and len(was) == len(now):
         was, now = dict(enumerate(was)), dict(enumerate(now))
     if isinstance(was, dict) and isinstance(now, dict):

@@ -34,6 +34,12 @@ _NOT_DIGESTED = ("metadata", "default", "ref", "config", "serialization")
 
 
 class Declared:
+    """What can be learned of a type from its pydantic schema.
+
+    `is_plain` says that it has no validators, serializers or one-way aliases. `digest` identifies its
+    definition, so that a reader can tell whether the type has changed since a value was stored.
+    """
+
     def __init__(self, annotation: Any, adapter: TypeAdapter[Any] | None) -> None:
         self.adapter = adapter
         self.schema: Schema = dict(adapter.core_schema) if adapter else {"type": "any"}
@@ -52,15 +58,18 @@ class Declared:
 
     @functools.cached_property
     def by_label(self) -> dict[str, type]:
+        """The classes in the type, by the `label` that stored values use for them."""
         return {label(kind): kind for kind in self.classes}
 
     def fields_of(self, kind: type) -> dict[str, Schema]:
+        """Return the schema of each field of a record class in this type, by the field's name."""
         record = self._records.get(kind)
         return schemas.fields_of(record) if record and not record.get("root_model") else {}
 
 
 @records.per_class
 def declared_by(kind: type) -> Declared:
+    """Return the `Declared` for a class. It has no adapter if pydantic can't handle the class."""
     try:
         return Declared(kind, TypeAdapter(kind))
     except (PydanticUserError, PydanticUndefinedAnnotation):
@@ -69,7 +78,7 @@ def declared_by(kind: type) -> Declared:
 
 
 def label(kind: type) -> str:
-    """Names a class in a stored value. A record is only rebuilt as it was by a class with the same label."""
+    """Return a class's name in stored values. For a record, it includes a digest of the definition."""
     return f"{kind.__name__}:{declared_by(kind).digest}" if records.is_record(kind) else kind.__name__
 
 
@@ -79,7 +88,7 @@ def _is_special(part: Schema) -> bool:
 
 
 def _classes(annotation: Any, parts: list[Schema]) -> Iterator[type]:
-    """A schema names its records and enums. Other classes are found only in the annotations."""
+    """Yield the classes in a type. Its schema names records and enums, and only annotations have the rest."""
     found = {
         part[key] for part in parts for key in ("cls", "generic_origin") if isinstance(part.get(key), type)
     }
@@ -106,7 +115,7 @@ def _classes(annotation: Any, parts: list[Schema]) -> Iterator[type]:
 
 
 def _summary(part: Schema) -> list[Any]:
-    """What makes a schema the same in every process. References hold addresses, which are left out."""
+    """Return the settings of a schema for its digest, without memory addresses, which differ by process."""
 
     def plain(setting: Any) -> Any:
         if isinstance(setting, list | tuple):

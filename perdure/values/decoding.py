@@ -1,4 +1,4 @@
-"""Turns a value's exact form back into the value. No validator runs, but for a `custom` node's."""
+"""Turns a value's exact form back into the value. Validators run only for a `custom` node."""
 
 import json
 from typing import Any
@@ -16,10 +16,10 @@ _SECRETS: dict[str, Any] = {kind.__name__: kind for kind in SECRETS}
 
 
 class Decoder:
-    """Decodes one value. It makes instances only of the classes that are declared, and imports nothing.
+    """Decodes one value. It instantiates only the classes in `declared`, and never imports one.
 
-    A record of another class becomes its JSON, or with `as_fields` its `Fields`. Without `rebuild`, so does
-    every record.
+    A record of any other class becomes its JSON or, with `as_fields`, a `Fields`. With `rebuild=False`,
+    records of declared classes become `Fields` too.
     """
 
     def __init__(
@@ -34,14 +34,14 @@ class Decoder:
         self._names = {kind.__name__ for kind in self._classes.values()}
         self._keeps_digits = keep_digits or bool(declared and "decimal" in declared.kinds)
         self._as_fields, self._rebuild = as_fields, rebuild
-        # What the type did not declare, in words: fields and zones that are gone, and classes that are.
+        # Notes for people: the fields and time zones that were dropped, and the objects that changed class.
         self.lost: list[str] = []
         self.converted: list[str] = []
-        # Whether it has made an instance, and whether it met one that another version of a class validated.
+        # Whether it has built a record, and whether it met one that another version of its class validated.
         self.built = self.outdated = False
 
     def decode(self, tree: Any, data: Any = ..., path: str = "") -> Any:
-        """`data` is the same value's JSON, where it is known."""
+        """Return the value for `tree`. `data` is the same value's JSON, if known, and `path` is for notes."""
         if not isinstance(tree, dict | list):
             return tree
         if isinstance(tree, list):

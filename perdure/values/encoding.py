@@ -58,10 +58,11 @@ class Encoder:
 
     @property
     def consumed(self) -> bool:
-        """Whether the value's JSON must be made from the tree, and not by its serializers."""
+        """Whether the JSON must come from the tree, since an iterator was read or a `repr` taken."""
         return self.met_iterator or self.made_text
 
     def encode(self, value: Any) -> Any:
+        """Return the tree for `value`. Afterwards, the encoder's attributes say what the value held."""
         try:
             return self._encode(value, "", 0)
         except (_TooDeep, RecursionError):
@@ -143,7 +144,8 @@ class Encoder:
         if isinstance(value, Mapping):
             return self._stand_in(value, self._encode(dict(value), path, depth + 1), path)
         text = repr(value)
-        # Only where nothing is declared may its text do, and never with an address, which differs each time.
+        # As a last resort its `repr` is stored. That won't do for a record's field, which must come back as
+        # it was, or if it has a memory address, which differs each time.
         if self._in_record or " at 0x" in text or isinstance(value, types.ModuleType):
             raise Misfit(f"{named(path)} is a {kind.__name__}, which has no JSON form")
         self.made_text = True
@@ -159,7 +161,7 @@ class Encoder:
         return items
 
     def _optional(self, value: Any, path: str, depth: int) -> Any:
-        """Encode state that its class can make again. An iterator there, such as a counter, is left alone."""
+        """Encode a default or private attribute. An iterator in it, such as a counter, is not consumed."""
         outer, self._read_iterators = (self._read_iterators, self.met_iterator), False
         try:
             return self._encode(value, path, depth)
@@ -167,6 +169,7 @@ class Encoder:
             self._read_iterators, self.met_iterator = outer
 
     def _stand_in(self, value: Any, tree: Any, path: str) -> dict[str, Any]:
+        """Wrap `tree`, which approximates a value whose class can't be stored, in a `standin` node."""
         kind = type(value)
         if self._declared and kind in self._declared.classes:
             raise Misfit(f"{named(path)} is a {kind.__name__}, which only its own serializer can write")
@@ -234,6 +237,7 @@ class Encoder:
 
 
 def _stands_for_itself(value: Any) -> bool:
+    """Return whether JSON holds this value exactly, so that it needs no tagged node."""
     kind = type(value)
     if kind is int:
         return bool(value.bit_length() < _MOST_BITS)
@@ -251,7 +255,10 @@ def _place_in_set(tree: Any) -> tuple[int, Any]:
 
 
 def by_serializer(value: Any, declared: Declared, path: str, otherwise: Misfit | None = None) -> Any:
-    """The JSON of a value that only its own type can write and read, if that brings it back equal."""
+    """Return the JSON that a type's own serializer makes of a value that can't be taken apart.
+
+    Raises `Misfit`, or `otherwise` if given, unless reading that JSON gives an equal value.
+    """
     refusal = otherwise or Misfit(f"{named(path)} is a {type(value).__name__}, which has no JSON form")
     if declared.adapter is None:
         raise refusal
@@ -272,6 +279,7 @@ def _has_no_equality(value: Any) -> bool:
 
 
 def _first_change(was: Any, now: Any, path: str) -> str | None:
+    """Return the path of the first difference between two values, or None if they are equal."""
     if type(was) is not type(now):
         return None if isinstance(was, int | float) and was == now else path
     if isinstance(was, list | tuple):

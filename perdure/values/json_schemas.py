@@ -1,4 +1,4 @@
-"""A type's JSON Schema, as models and clients get it, or the field for which it has none."""
+"""Makes the JSON Schema of a type for models and clients, or names the field that prevents it."""
 
 import dataclasses
 from contextlib import suppress
@@ -12,7 +12,7 @@ from perdure.errors import DefinitionError
 
 class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
-        """Titles only repeat a field's name, and cost tokens on every call."""
+        """Leave titles out. They only repeat a field's name, and cost tokens on every call."""
         return False
 
     def json_or_python_schema(self, schema: Any) -> Any:
@@ -25,6 +25,7 @@ class _Generator(GenerateJsonSchema):
 
 
 def adapter_and_schema(annotation: Any, owner: str) -> tuple[TypeAdapter[Any], dict[str, Any]]:
+    """Return a type's pydantic adapter and JSON Schema. Raises `DefinitionError` if it has no JSON form."""
     if isinstance(annotation, int | float | list | dict | set | tuple | BaseModel):
         raise DefinitionError(
             f"{owner} takes a type, such as int or a pydantic model, not {annotation!r:.200}."
@@ -41,7 +42,7 @@ def adapter_and_schema(annotation: Any, owner: str) -> tuple[TypeAdapter[Any], d
 
 
 def _field_without_json(annotation: Any, seen: tuple[Any, ...] = ()) -> str:
-    """The path of the first field of a record whose type has no JSON Schema, or ""."""
+    """Return the path of the first field whose type has no JSON Schema, or "" if none is found."""
     if annotation in seen:
         return ""
     for inner in get_args(annotation):

@@ -1,4 +1,4 @@
-"""What is the same in the stored form of every instance of a model or a dataclass. It is worked out once."""
+"""Works out, once for each record class, what the stored forms of all its instances share."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +10,8 @@ from perdure.values.declared import declared_by, label
 
 
 class Layout:
+    """How a model or dataclass is stored: its label, its bases, and its fields' aliases and exclusions."""
+
     def __init__(self, kind: type) -> None:
         self.declared = declared_by(kind)
         self.label = label(kind)
@@ -21,7 +23,7 @@ class Layout:
         # The fields that have another name in JSON.
         aliases = {name: each.get("serialization_alias") for name, each in fields.items()}
         self.keys: dict[str, str] = {name: alias for name, alias in aliases.items() if alias}
-        # The fields that a serializer writes, so that an approver can be shown even a default of theirs.
+        # The fields with a serializer of their own. Even their defaults must be stored, to show an approver.
         inner = {name: each.get("schema", {}).get("schema", {}) for name, each in fields.items()}
         self.serialised = {name for name, schema in inner.items() if "serialization" in schema}
         self._exclusions: dict[str, Callable[[Any], bool]] = {
@@ -31,7 +33,7 @@ class Layout:
         }
 
     def excluded(self, held: dict[str, Any]) -> list[str]:
-        """The fields that the JSON of an instance with these values leaves out."""
+        """Return the fields that are left out of the JSON of an instance whose values are `held`."""
         return [name for name, applies in self._exclusions.items() if applies(held.get(name))]
 
 

@@ -1,4 +1,4 @@
-"""The values with no parts that JSON can't hold exactly, such as decimals, times and bytes, as tree nodes."""
+"""Tree nodes for the single values that JSON can't hold exactly, such as decimals, times and bytes."""
 
 import base64
 import ipaddress
@@ -35,7 +35,7 @@ TAGS = {"float", "digits", "bytes", "binary", "datetime", "date", "time", "timed
 
 
 def encode(value: Any, kind: type) -> Any:
-    """`kind` is the one of `TYPES` that the value is an instance of."""
+    """Return the node for a value. `kind` is the member of `TYPES` that it is an instance of."""
     if isinstance(value, Digits):
         return {"$": "digits", "v": value.text}
     if kind is float:
@@ -75,6 +75,7 @@ def _moment(value: Any, kind: Any) -> dict[str, Any]:
 
 
 def decode(leaf: dict[str, Any]) -> Any:
+    """Return the value that `encode` made this node from."""
     tag, text = leaf["$"], leaf["v"]
     match tag:
         case "float":
@@ -103,11 +104,12 @@ def _in_zone(value: Any, leaf: dict[str, Any]) -> Any:
         zoned = value.replace(tzinfo=ZoneInfo(leaf["zone"])) if "zone" in leaf else value
     except ZoneInfoNotFoundError:
         return value
-    # A zone's rules may have changed since. What was approved is the moment, so that is what stays.
+    # A zone's rules may have changed since. Then keep the stored offset, so that the moment stays the same.
     return zoned if zoned.utcoffset() == value.utcoffset() else value
 
 
 def comparable(leaf: dict[str, Any]) -> Any:
+    """Return a form of a leaf that is the same for equal values, such as one moment in two time zones."""
     match leaf["$"]:
         case "digits":
             return float(leaf["v"])
@@ -119,7 +121,7 @@ def comparable(leaf: dict[str, Any]) -> Any:
 
 
 def rewritten(leaf: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
-    """Applies `change` to a leaf that holds free text."""
+    """Apply `change` to a leaf that holds free text, as bytes and paths do. Others are returned unchanged."""
     if leaf["$"] == "binary":
         return leaf | _bytes(
             change(decode(leaf).decode(errors="surrogateescape")).encode(errors="surrogateescape")

@@ -1,4 +1,4 @@
-"""Masks the parts of raw input that its type declares as secrets. It goes by JSON Schema, as a client can."""
+"""Masks the secrets in unvalidated input. It needs only the JSON Schema, so a client can do it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,13 +11,14 @@ Schema = dict[str, Any]
 
 
 def has_secrets(schema: Any) -> bool:
+    """Return whether a JSON Schema declares a secret anywhere."""
     if isinstance(schema, dict):
         return _is_secret(schema) or any(map(has_secrets, schema.values()))
     return isinstance(schema, list) and any(map(has_secrets, schema))
 
 
 def masked(value: Stored, schema: Schema) -> Stored:
-    """The same value, whose secrets are now only in its exact form."""
+    """Return the value with its secrets masked in its JSON. They stay in its exact form."""
     if value.type or value.problem or not has_secrets(schema):
         return value
     tree = _mask(value.tree, [schema], schema)
@@ -25,7 +26,7 @@ def masked(value: Stored, schema: Schema) -> Stored:
 
 
 def masked_path(data: Any, path: str = "") -> str | None:
-    """Where JSON has the mask of a secret, if anywhere."""
+    """Return the path of the first secret's mask in JSON data, or None if it has none."""
     if isinstance(data, dict | list):
         items = data.items() if isinstance(data, dict) else enumerate(data)
         return next(filter(None, (masked_path(each, inside(path, key)) for key, each in items)), None)
@@ -71,7 +72,7 @@ def _mask(tree: Any, schemas: list[Any], root: Schema) -> Any:
 
 
 def _under(key: Any, options: list[Schema]) -> list[Any]:
-    """A key that the schema lacks may be another name for any of its fields, so it is taken for them all."""
+    """Return the schemas that may apply under `key`. An unknown key may be an alias of any field."""
     fields = [option.get("properties", {}) for option in options]
     if named := [each[key] for each in fields if isinstance(key, str) and key in each]:
         return named

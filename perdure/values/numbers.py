@@ -19,8 +19,9 @@ class Digits(float):
 
 
 def parse_number(text: str) -> float:
-    """For `json.loads(parse_float=...)`. A float holds any 15 digits, so shorter numbers need no test."""
+    """Parse a number for `json.loads(parse_float=...)`, as `Digits` if a float would lose some of it."""
     number = float(text)
+    # A float holds any 15 digits, so shorter numbers need no comparison.
     if len(text) <= 15 or len(text.lower().partition("e")[2]) > 4 or Decimal(text) == Decimal(repr(number)):
         return number
     return Digits(text)

@@ -14,6 +14,7 @@ class Misfit(InvalidInput):
 
 
 def problems(error: ValidationError, most: int = 10) -> str:
+    """Describe a validation error in one line, field by field, without the values that were refused."""
     found = error.errors(include_input=False, include_url=False)
     lines = [
         f"{'.'.join(map(str, each['loc']))}: {each['msg']}" if each["loc"] else each["msg"]
@@ -23,7 +24,7 @@ def problems(error: ValidationError, most: int = 10) -> str:
 
 
 def misfit_from(error: BaseException) -> Misfit:
-    """Pydantic reports a validator's `ValueError` by field, and lets any other exception through."""
+    """Turn any exception from validation into a `Misfit`. pydantic wraps only some of a validator's."""
     if isinstance(error, Misfit):
         return error
     if isinstance(error, ValidationError):
@@ -33,16 +34,18 @@ def misfit_from(error: BaseException) -> Misfit:
 
 
 def wrong_shape(what: str, why: str, schema: dict[str, Any]) -> InvalidInput:
+    """Return an error for input that does not fit, with the JSON Schema that it must fit."""
     shape = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
     return InvalidInput(f"{what}: {why}. It must fit this JSON Schema: {shape[:4000]}")
 
 
 def inside(path: str, key: Any) -> str:
-    """The path of a field or an item, such as `order.lines[2].cents`."""
+    """Return the path of a field or item within `path`, such as `order.lines[2].cents`."""
     if isinstance(key, int):
         return f"{path}[{key}]"
     return f"{path}.{str(key)[:100]}".removeprefix(".")
 
 
 def named(path: str) -> str:
+    """Return a path for use in a message, where the empty path is the whole value."""
     return path or "the value"

@@ -13,12 +13,12 @@ T = TypeVar("T")
 
 
 def per_class(function: Callable[[Any], T]) -> Callable[[Any], T]:
-    """Remembers what a function of a class returns."""
+    """Cache a function whose one argument is a class."""
     return functools.lru_cache(maxsize=4096)(function)
 
 
 class Fields(dict[str, Any]):
-    """A stored record whose class has changed since: its fields, under the keys that its JSON has."""
+    """The fields of a stored record that was not rebuilt as its class, under their keys in JSON."""
 
     class_name = ""
     unset: Collection[str] = ()
@@ -27,6 +27,7 @@ class Fields(dict[str, Any]):
 
 @per_class
 def is_record(kind: type) -> bool:
+    """Return whether the class is a pydantic model or a dataclass."""
     return issubclass(kind, BaseModel) or dataclasses.is_dataclass(kind)
 
 
@@ -38,6 +39,7 @@ def field_names(kind: Any) -> tuple[str, ...]:
 
 
 def fields(value: Any) -> dict[str, Any]:
+    """Return the values that a record's fields hold, by name, without running a serializer."""
     names = field_names(type(value))
     if isinstance(value, BaseModel):
         return {name: value.__dict__[name] for name in names if name in value.__dict__}
@@ -45,7 +47,7 @@ def fields(value: Any) -> dict[str, Any]:
 
 
 def private(value: Any) -> dict[str, Any]:
-    """A model's private attributes, or what a dataclass has set on itself beside its fields."""
+    """Return a model's private attributes, or what a dataclass has set on itself besides its fields."""
     if isinstance(value, BaseModel):
         return dict(getattr(value, "__pydantic_private__", None) or {})
     names = field_names(type(value))
@@ -61,9 +63,13 @@ def build(
     own: Mapping[str, Any],
     derive: bool = False,
 ) -> Any:
-    """With `derive`, the class's post-init hook makes the private state that was not stored.
+    """Make an instance of a record class from stored state, without calling its constructor or validators.
 
-    It runs on a copy, since it may change fields too, and they have been through it already.
+    `given` has its fields, `extra` its undeclared ones, and `own` its private attributes. `unset` names the
+    fields that had their defaults.
+
+    With `derive`, the class's post-init hook recreates the private state that was not stored. The hook runs
+    on a copy, because it may also change fields, which it has already done once.
     """
     if derive and (hasattr(kind, "__post_init__") or getattr(kind, "__pydantic_post_init__", None)):
         scratch = build(kind, copy.deepcopy(given), extra, unset, {})

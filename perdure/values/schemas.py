@@ -1,4 +1,4 @@
-"""Walks pydantic's core schemas, and makes the two variants with which no validator runs a second time."""
+"""Walks pydantic's core schemas, and derives variants in which no user's validator runs twice."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ _CONSTRAINTS = (
 
 
 def with_parts(schema: Schema, change: Callable[[Schema], Any]) -> Schema:
-    """A copy of a schema in which `change` has been applied to each schema directly inside it."""
+    """Return a copy of a schema, with `change` applied to each schema directly inside it."""
 
     def each(part: Any) -> Any:
         if isinstance(part, list | tuple):
@@ -39,6 +39,7 @@ def with_parts(schema: Schema, change: Callable[[Schema], Any]) -> Schema:
 
 
 def walk(schema: Schema) -> Iterator[Schema]:
+    """Yield a schema and every schema inside it."""
     yield schema
     parts: list[Schema] = []
     with_parts(schema, parts.append)
@@ -47,12 +48,13 @@ def walk(schema: Schema) -> Iterator[Schema]:
 
 
 def function_of(schema: Schema) -> Any:
+    """Return the function that a validator's schema calls."""
     function = schema["function"]["function"]
     return function.func if isinstance(function, functools.partial) else function
 
 
 def is_validator(schema: Schema) -> bool:
-    """Pydantic builds paths, URLs and secrets with functions too. Those change nothing when run again."""
+    """Return whether this is a user's validator. pydantic's own, as for URLs, are safe to run again."""
     if schema.get("type") not in VALIDATORS:
         return False
     function = function_of(schema)
@@ -68,7 +70,7 @@ def _under_validators(schema: Schema) -> Schema:
 
 
 def fields_of(record: Schema) -> dict[str, Schema]:
-    """The fields of a model or a dataclass, by name."""
+    """Return the schemas of the fields of a model or a dataclass, by name."""
     fields = _under_validators(record["schema"])["fields"]
     if isinstance(fields, dict):
         return fields
@@ -76,9 +78,9 @@ def fields_of(record: Schema) -> dict[str, Schema]:
 
 
 def trusting(schema: Schema) -> SchemaValidator:
-    """Validates as usual, but takes an instance of a model or a dataclass as it is.
+    """Return a validator that works as usual, but accepts an instance of a model or dataclass as it is.
 
-    Pydantic would run a model's `after` and `wrap` validators again on the instance that they made.
+    pydantic would run a model's `after` and `wrap` validators again on the instance that they made.
     """
 
     def change(part: Schema) -> Any:
@@ -96,7 +98,7 @@ def trusting(schema: Schema) -> SchemaValidator:
 
 
 def unvalidated(schema: Schema) -> SchemaValidator:
-    """Reads the fields that a value held: it checks and converts their types, and runs no validator."""
+    """Return a validator that checks and converts stored fields, but skips users' validators."""
     names = {part["cls"].__name__ for part in walk(schema) if part.get("type") in _RECORDS}
 
     def change(part: Schema, constrained: bool = True) -> Any:
@@ -127,11 +129,12 @@ def unvalidated(schema: Schema) -> SchemaValidator:
 
 
 def _any(schema: Schema) -> Any:
+    """Hide a schema's type from mypy, since pydantic's functions take TypedDicts."""
     return schema
 
 
 def _keeping_objects(schema: Schema) -> Any:
-    """What a function made of the value may be of any class. If it is not JSON, it was stored exactly."""
+    """Let non-JSON objects through if `schema` refuses them. A validator may have returned any class."""
 
     def keep(value: Any, validate: Callable[[Any], Any]) -> Any:
         try:
@@ -146,7 +149,7 @@ def _keeping_objects(schema: Schema) -> Any:
 
 
 def _by_any_name(name: str, field: Schema) -> Any:
-    """A field that is found under the key that it is written with, its own name, or an input's alias."""
+    """Return a field that is found by its serialization alias, its own name, or a validation alias."""
     alias = field.get("validation_alias", [])
     paths = [[alias]] if isinstance(alias, str) else [alias] if alias and isinstance(alias[0], str) else alias
     return core_schema.typed_dict_field(

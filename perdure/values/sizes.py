@@ -9,7 +9,7 @@ _MANY_PARTS = 2000
 
 
 def is_large(value: Any) -> bool:
-    """By its number of parts. One long string is quick to store, since C code does all the work."""
+    """Return whether a value has many parts. A long string counts as one, since C code stores it quickly."""
     waiting, parts = [value], 0
     while waiting:
         each = waiting.pop()

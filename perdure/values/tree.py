@@ -30,24 +30,27 @@ NOT_JSON = ("secret", "binary", "float", "digits")
 
 
 def node(tag: str, content: Any, **more: Any) -> dict[str, Any]:
+    """Return a tagged node. Empty values in `more` are left out, and `class_` is written as `class`."""
     return {TAG: tag, "v": content} | {key.rstrip("_"): each for key, each in more.items() if each}
 
 
 def tag_of(tree: Any) -> str | None:
+    """Return a node's tag, or None for plain JSON."""
     return tree.get(TAG) if isinstance(tree, dict) else None
 
 
 def class_name(tree: dict[str, Any]) -> str:
-    """A class's label is its name and a digest of its definition."""
+    """Return the name of a node's class, without the digest that its label may have."""
     return str(tree["class"]).partition(":")[0]
 
 
 def text_of(data: Any) -> str:
+    """Return JSON text with sorted keys, for comparing and ordering."""
     return json.dumps(data, sort_keys=True)
 
 
 def children(tree: Any, excluded: bool = True) -> Iterator[tuple[int | str, Any]] | None:
-    """A container's items, each under its index or key in JSON. None for anything else."""
+    """Return a container's items, each with its index or key in JSON. None if it is not a container."""
     tag = tag_of(tree)
     if isinstance(tree, list) or tag in SEQUENCES:
         return enumerate(tree["v"] if tag else tree)
@@ -61,7 +64,7 @@ def children(tree: Any, excluded: bool = True) -> Iterator[tuple[int | str, Any]
 
 
 def wrapped(tree: Any) -> Any:
-    """The tree itself, or what it wraps if it adds nothing to the JSON."""
+    """Return the tree inside any enum, stand-in or root model nodes, which add nothing to the JSON."""
     while (tag := tag_of(tree)) in ("enum", "standin") or (tag == "record" and tree.get("root")):
         tree = tree["v"]["root"] if tag == "record" else tree["v"]
     return tree
@@ -72,14 +75,14 @@ def is_list(tree: Any) -> bool:
 
 
 def _key(data: Any) -> str:
-    """As pydantic writes a key that is not text."""
+    """Return a dict's key as text, the way that pydantic writes it in JSON."""
     if isinstance(data, list):
         return ",".join(map(_key, data))
     return data if isinstance(data, str) else "None" if data is None else json.dumps(data)
 
 
 def _distinct(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[int | str, Any]]:
-    """Keys such as 1 and "1" are one in JSON. Neither may hide the other from an approver."""
+    """Rename keys that collide in JSON, such as 1 and "1", so that an approver sees both."""
     seen: set[str] = set()
     for key, each in pairs:
         name = key if key not in seen else f"{key} (key {len(seen) + 1})"
@@ -88,7 +91,7 @@ def _distinct(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[int | str, Any
 
 
 def shown(tree: Any, excluded: bool = True) -> Any:
-    """The value as JSON, field by field as a function gets it: no serializer runs. Secrets are masked."""
+    """Return the value as JSON, with secrets masked and no serializer applied."""
     if not isinstance(tree, dict | list):
         return tree
     tree = wrapped(tree)
@@ -107,7 +110,7 @@ def shown(tree: Any, excluded: bool = True) -> Any:
 
 
 def comparable(tree: Any) -> Any:
-    """JSON that is the same for equal values, whatever their process, order of keys, zone or scale."""
+    """Return JSON that is the same for equal values, whatever their key order, time zone or decimal scale."""
     tag = tag_of(tree)
     if isinstance(tree, list):
         return [comparable(each) for each in tree]
@@ -127,14 +130,14 @@ def comparable(tree: Any) -> Any:
 
 
 def unordered(data: Any) -> Any:
-    """JSON with every list sorted, to compare forms in which sets came out in any order."""
+    """Return JSON with every list sorted, to compare values whose sets were written in any order."""
     if isinstance(data, list):
         return sorted(map(unordered, data), key=text_of)
     return {key: unordered(each) for key, each in data.items()} if isinstance(data, dict) else data
 
 
 def overlay(data: Any, tree: Any, replace: Callable[[Any], Any], add_excluded: bool = False) -> Any:
-    """A value's JSON with its sets in order, and with `replace(node)` where JSON can't hold a node.
+    """Return a value's JSON with its sets sorted, and with `replace(node)` where JSON can't hold a node.
 
     A serializer may have given the JSON another shape than the tree's. Such parts are left alone.
     """
@@ -163,12 +166,12 @@ def overlay(data: Any, tree: Any, replace: Callable[[Any], Any], add_excluded: b
 
 
 def _spellings(leaf: dict[str, Any]) -> tuple[str, str]:
-    """A float that is not finite is text in stored JSON, and may be a bare word in pydantic's."""
+    """Return both spellings of a leaf: NaN, say, is a string in stored JSON but may be bare in pydantic's."""
     return text_of(shown(leaf)), str(leaf["v"])
 
 
 def nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    """Every tagged node."""
+    """Yield every tagged node in a tree."""
     stack = [tree]
     while stack:
         each = stack.pop()
@@ -180,12 +183,13 @@ def nodes(tree: Any) -> Iterator[dict[str, Any]]:
 
 
 def secrets_in(tree: Any) -> set[str]:
+    """Return the text of every secret in a tree."""
     held = [shown(each["v"]) for each in nodes(tree) if each[TAG] == "secret"]
     return {each if isinstance(each, str) else json.dumps(each) for each in held} - {"", MASK}
 
 
 def rewritten(tree: Any, change: Callable[[Any], Any]) -> Any:
-    """The tree with `change` applied to its text and whole numbers, except inside secrets."""
+    """Return the tree with `change` applied to its text and numbers, except inside secrets and enums."""
     tag = tag_of(tree)
     if isinstance(tree, list):
         return [rewritten(each, change) for each in tree]
