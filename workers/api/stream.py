@@ -22,8 +22,6 @@ routes = APIRouter(route_class=GuardedRoute, tags=["runs"])
 
 # How often a stream checks that its token is still valid, and sends a comment so that proxies keep it open.
 _TOKEN_CHECK_SECONDS = 5
-# For tools that read OpenAPI 3.1, which lacks the `itemSchema` that FastAPI adds.
-_EVENT = {"type": "object", "properties": {name: {"type": "string"} for name in ("id", "event", "data")}}
 
 
 async def _entries_to_send(
@@ -39,11 +37,7 @@ async def _entries_to_send(
     return run.follow(after=after if last_event_id is None else last_event_id, payloads=payloads)
 
 
-@routes.get(
-    RUN + "/stream",
-    response_class=EventSourceResponse,
-    responses={200: {"content": {EventSourceResponse.media_type: {"schema": _EVENT}}}},
-)
+@routes.get(RUN + "/stream", response_class=EventSourceResponse)
 async def follow_run(
     request: Request,
     caller: Anyone,
