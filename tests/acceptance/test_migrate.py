@@ -1,7 +1,9 @@
 """`perdure migrate` registers the search attributes, and migrates the schema whatever Temporal does."""
 
+import json
 import socket
 import time
+from pathlib import Path
 
 import pytest
 from temporalio.service import RPCError, RPCStatusCode
@@ -95,3 +97,13 @@ async def test_a_server_that_keeps_its_operator_service_closed_is_a_refusal(harn
     assert await search_attributes.are_usable(temporal)
     with pytest.raises(SetupError, match="refuses"):
         await search_attributes.add_missing(temporal)
+
+
+async def test_a_worker_adds_the_attributes_that_migrate_could_not(harness, namespace):
+    env = {"TEMPORAL_NAMESPACE": namespace, "PERDURE_LOG_FORMAT": "json"}
+    worker = await harness.worker(Path(__file__).with_name("cli_app.py"), env=env)
+    await worker.stop()
+    lines = [json.loads(line) for line in worker.output().splitlines() if not line.startswith("Ready")]
+    assert any("search attributes from its next start" in line["message"] for line in lines)
+    listed = await harness.temporal("operator", "search-attribute", "list", "-n", namespace)
+    assert "PerdureStatus" in listed.stdout and "PerdureTenant" in listed.stdout
