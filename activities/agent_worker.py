@@ -1,41 +1,51 @@
 """The agent worker's activities, by name."""
 
-from perdure.activities.approvals import verdicts
-from perdure.activities.calls import events, paying, tool
+from perdure.activities import registry
+from perdure.activities.calls import paying, tool
+from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.runtime import Runtime
-from perdure.activities.core.serving import ActivityFunction, Settle, run_activity, site_activity
+from perdure.activities.core.serving import ActivityFunction, run_activity
+from perdure.activities.core.stops import Handled
 from perdure.activities.llm import batch
-from perdure.activities.residents import activities
-from perdure.activities.runs import lifecycle, results, signals, undo
-from perdure.activities.steps import control, function
+from perdure.activities.residents.activities import resident_activities
+from perdure.activities.run_or_replay import position_activity
+from perdure.activities.runs import closing, opening, results, signals, undo
+from perdure.activities.runs.blocks import note
+from perdure.activities.steps.kind import Container
 from perdure.messages.calls import Activity
-
-_AT_A_SITE: dict[Activity, Settle] = {
-    Activity.TOOL: tool.tool,
-    Activity.STEP: function.step,
-    Activity.APPROVAL: function.approval,
-    Activity.CHECK: verdicts.check,
-    Activity.WAIT: events.wait,
-    Activity.ENTER: control.enter,
-    Activity.LEAVE: control.leave,
-    Activity.UNDOABLE: undo.undoable,
-    Activity.UNDO: undo.undo,
-    Activity.NOTE: lifecycle.note,
-}
-_FOR_A_RUN = {
-    Activity.OPEN: lifecycle.open_run,
-    Activity.CLOSE: lifecycle.close_run,
-    Activity.SIGNAL: signals.deliver,
-    Activity.RESULT: results.page,
-}
+from perdure.messages.inputs import LeaveInput, NoteInput, OldUndoInput, UndoWaitInput
 
 
 def agent_activities(runtime: Runtime) -> list[ActivityFunction]:
-    found = [site_activity(runtime, name, settle) for name, settle in _AT_A_SITE.items()]
-    found += [run_activity(runtime, name, work) for name, work in _FOR_A_RUN.items()]
     return [
         batch.model_activity(runtime),
+        position_activity(runtime, Activity.TOOL, tool.tool),
+        # These differ only in the name that Temporal shows. The plan says what kind of step it is.
+        position_activity(runtime, Activity.STEP, _run_step),
+        position_activity(runtime, Activity.CHECK, _run_step),
+        position_activity(runtime, Activity.APPROVAL, _run_step),
+        position_activity(runtime, Activity.WAIT, _run_step, runs_user_code=False),
+        position_activity(runtime, Activity.ENTER, _run_step),
+        position_activity(runtime, Activity.LEAVE, _leave_step, LeaveInput),
+        position_activity(runtime, Activity.NOTE, note, NoteInput, runs_user_code=False),
+        position_activity(
+            runtime, Activity.UNDOABLE, undo.wait_for_undos, UndoWaitInput, runs_user_code=False
+        ),
+        position_activity(runtime, Activity.UNDO, undo.old_undo, OldUndoInput),
         paying.pay_activity(runtime),
-        *found,
-        *activities.activities(runtime),
+        run_activity(runtime, Activity.OPEN, opening.open_run),
+        run_activity(runtime, Activity.CLOSE, closing.close_run),
+        run_activity(runtime, Activity.SIGNAL, signals.deliver),
+        run_activity(runtime, Activity.RESULT, results.page),
+        *resident_activities(runtime),
     ]
+
+
+async def _run_step(ctx: ActivityContext) -> Handled:
+    return await registry.step_kind(ctx.node.kind).run(ctx)
+
+
+async def _leave_step(ctx: ActivityContext) -> Handled:
+    """A board's snapshot holds no steps, but its histories have it run through this activity."""
+    kind = registry.step_kind(ctx.node.kind)
+    return await (kind.leave(ctx) if isinstance(kind, Container) else kind.run(ctx))

@@ -21,7 +21,7 @@ from typing import Any
 
 from benchmarks.rig import new_stack, show
 from perdure.store import Database
-from perdure.store.ledger import debts, effects, requests, runs
+from perdure.store.ledger import effects, kinds, runs
 from perdure.store.ledger.entries import RUN, NewEntry
 
 ENTRIES_OF_A_CALL = 9
@@ -31,27 +31,24 @@ MOST_TIME_RATIO, MOST_MEMORY_RATIO = 1.3, 1.1
 
 def approved_call(number: int, intent: int) -> list[NewEntry]:
     """`intent` is the number that the call's intent will get."""
-    position, asked = f"buyer:{number}:0", requests.new_facts("approval", tool="pay")
-    about = {"request": asked["request"]}
-    call = {"tool": "pay", "effect": "once", "gated": True, "key": asked["request"]}
+    position, request = f"buyer:{number}:0", kinds.new_request_id()
+    call = kinds.Intent(tool="pay", effect="once", gated=True, key=request)
     return [
-        NewEntry("request", position, asked),
-        NewEntry("decision", position, about | {"status": "approved", "signal": asked["request"]}),
-        NewEntry("used", position, about),
-        NewEntry("intent", position, call, {"cents": 1}, "buyer", topic="effect"),
-        NewEntry("completion", position, {"intent": intent, "attempt": intent, "outcome": "ok"}, "paid"),
+        NewEntry(kinds.Request(request=request, kind="approval", tool="pay"), position),
+        NewEntry(kinds.Decision(request=request, status="approved", signal=request), position),
+        NewEntry(kinds.Used(request=request), position),
+        NewEntry(call, position, {"cents": 1}, "buyer", topic="effect"),
+        NewEntry(kinds.Completion(intent=intent, attempt=intent, outcome="ok"), position, "paid"),
     ]
 
 
 def paid_debt(effect: int, intent: int) -> list[NewEntry]:
     debt, undo = effects.debt_position(effect), effects.undo_position(effect)
     return [
-        NewEntry("owed", debt, {"effect": effect}),
-        NewEntry(
-            "intent", undo, {"tool": "undo pay", "effect": "once", "key": f"undo-{effect}"}, topic="effect"
-        ),
-        NewEntry("completion", undo, {"intent": intent, "attempt": intent, "outcome": "ok"}),
-        NewEntry("settled", debt, {"effect": effect, "how": "paid"}),
+        NewEntry(kinds.Owed(effect=effect), debt),
+        NewEntry(kinds.Intent(tool="undo pay", effect="once", key=f"undo-{effect}"), undo, topic="effect"),
+        NewEntry(kinds.Completion(intent=intent, attempt=intent, outcome="ok"), undo),
+        NewEntry(kinds.Settled(effect=effect, how="paid"), debt),
     ]
 
 
@@ -60,10 +57,10 @@ def refunded_run(calls: int) -> Iterator[NewEntry]:
     intents = range(5, 5 + 5 * calls, 5)
     for number, intent in enumerate(intents):
         yield from approved_call(number, intent)
-    yield NewEntry("cancel", RUN, debts.asking(undo=True))
+    yield NewEntry(kinds.Cancel(undo=True, debts=True), RUN)
     for number, effect in enumerate(intents):
         yield from paid_debt(effect, 5 * calls + 4 + 4 * number)
-    yield NewEntry("ended", RUN, {"status": "cancelled"})
+    yield NewEntry(kinds.Ended(status="cancelled"), RUN)
 
 
 async def load(database: Database, tenant: str, entries: int, in_each_run: int) -> None:

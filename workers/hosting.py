@@ -9,6 +9,7 @@ from typing import Any
 from temporalio.client import Client
 
 from perdure.activities.core.runtime import Runtime
+from perdure.activities.registry import extensions_of
 from perdure.activities.telemetry import telemetry_for
 from perdure.client.temporal import connect_temporal
 from perdure.definitions import App
@@ -45,7 +46,9 @@ async def connected(app: App, settings: Settings, temporal: Client | None = None
         stack.push_async_callback(database.close)
         await check_schema(database)
         await check_role(database)
-        runtime = Runtime(app, settings, database, temporal or await connect_temporal(settings))
+        runtime = Runtime(
+            app, settings, database, temporal or await connect_temporal(settings), extensions_of
+        )
         runtime.resources = await stack.enter_async_context(app.lifespan())
         runtime.telemetry = await stack.enter_async_context(telemetry_for(runtime))
         stack.push_async_callback(runtime.close)

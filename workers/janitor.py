@@ -26,7 +26,7 @@ from perdure.messages.positions import workflow_id
 from perdure.messages.residents import resident_workflow_id
 from perdure.messages.signals import RELOAD
 from perdure.store import residents
-from perdure.store.ledger import debts, runs
+from perdure.store.ledger import debts, kinds, runs
 from perdure.store.ledger.entries import RUN
 
 # The first sweep comes soon, because a worker may not live long.
@@ -156,7 +156,7 @@ async def _reopened_after(link: Link, run: runs.Run, closed: datetime | None) ->
     A workflow that an operator terminated stays closed until someone asks for the run again.
     """
     run_entries = await run.ledger(link.database).stream(RUN)
-    asked = run_entries.all("created", "resumed", "rollback", "fork", "cancel")[-1]
+    asked = run_entries.all(kinds.Created, kinds.Resumed, kinds.Cut, kinds.Cancel)[-1]
     if closed is None:
-        return run_entries.last("started", "attached", after=asked.seq) is None
+        return run_entries.last(kinds.Driver, after=asked.seq) is None
     return asked.at > closed

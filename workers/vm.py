@@ -7,15 +7,16 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
+from cachetools import LRUCache
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from temporalio.worker import Worker
 
 from perdure.activities.core.context import ActivityContext
-from perdure.activities.core.runtime import Recent
 from perdure.activities.vm.collecting import keep_collecting
-from perdure.activities.vm.custody import StoredKeys, StoredLeases
+from perdure.activities.vm.custody import StoredKeys
 from perdure.activities.vm.egress import LedgerEgress
 from perdure.activities.vm.erasing import erase_vms
+from perdure.activities.vm.leases import StoredLeases
 from perdure.activities.vm.machine import Hosting
 from perdure.activities.vm.serving import vm_activities
 from perdure.definitions import App
@@ -75,7 +76,7 @@ async def vm_worker(settings: Settings) -> AsyncIterator[VmHost]:
     config, master = host_config(settings), master_key(settings.master_key)
     async with AsyncExitStack() as stack:
         runtime = await stack.enter_async_context(connected(App([]), settings))
-        users: Recent[ActivityContext] = Recent(8192)
+        users: LRUCache[str, ActivityContext] = LRUCache(8192)
         log = LedgerEgress(users, config.name)
         leases, keys = StoredLeases(runtime.database), StoredKeys(runtime.database, master)
         host = await stack.enter_async_context(

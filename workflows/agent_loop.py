@@ -3,17 +3,21 @@
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
-from perdure.messages.calls import Activity, Outcome, Pending
+from perdure.messages import outcomes
+from perdure.messages.calls import Activity
+from perdure.messages.outcomes import PendingCall
 from perdure.messages.plan import Node
 from perdure.messages.positions import sandbox_in
 from perdure.workflows.execution import together
-from perdure.workflows.machines import Machine
 from perdure.workflows.settling import Settler
+from perdure.workflows.vms import VmHandle
 
 Spawn: TypeAlias = Callable[[list[tuple[int, str]]], Awaitable[None]]
 
 
 class AgentLoop:
+    """Runs one agent until it answers or hands over. `spawn` runs the tasks that a team's lead delegates."""
+
     def __init__(self, settler: Settler, node: Node, scope: str, spawn: Spawn | None = None) -> None:
         self._settler = settler
         self._execution = settler.execution
@@ -22,12 +26,12 @@ class AgentLoop:
         self._path = node.name + scope
         self._sandbox = sandbox_in(settler.execution.plan, node, scope)
         self._spawn = spawn
-        self._machine: Machine | None = None
+        self._machine: VmHandle | None = None
 
     async def run(self) -> None:
         async with self._settler.machines.hold(self._sandbox, self._path) as self._machine:
             turn = self._execution.opened.progress.turns.get(self._path, 0)
-            while (reply := await self._ask_model(turn)).state == "calls":
+            while isinstance(reply := await self._ask_model(turn), outcomes.Calls):
                 turn = reply.turn or turn
                 if await self._run_calls(turn, reply.calls):
                     return
@@ -35,27 +39,29 @@ class AgentLoop:
 
     async def abandon(self) -> None:
         """Give up the VM of an agent that was cut short, in a run that goes on without it."""
-        self._settler.machines.resting.discard(self._path)
+        self._settler.machines.not_using_vm.discard(self._path)
         if self._machine and self._machine.holder == self._path:
             async with self._settler.machines.hold(self._sandbox, self._path):
                 pass
 
-    async def _ask_model(self, turn: int) -> Outcome:
+    async def _ask_model(self, turn: int) -> outcomes.Progressed:
         """The last command's checkpoint is made meanwhile, and is durable before the reply is acted on."""
         machine = self._machine
         while True:
-            ref = self._execution.at(self._path, turn)
-            ref = ref.replace(hold=bool(machine and machine.unsaved), onward=self._local and not machine)
+            at = self._execution.at(self._path, turn)
+            at = at.replace(
+                checkpoint_pending=bool(machine and machine.unsaved), may_batch=self._local and not machine
+            )
             summary = f"{self._path}: turn {turn}"
-            reply = await self._settler.settle(Activity.MODEL, ref, summary, local=self._local)
+            reply = await self._settler.settle(Activity.MODEL, at, summary, local=self._local)
             if machine:
                 await machine.saved()
-                if reply.state == "files":
-                    await machine.command(Activity.VM_FILES, ref, "files")
-            if reply.state not in ("held", "files"):
+                if isinstance(reply, outcomes.MoveFiles):
+                    await machine.command(Activity.VM_FILES, at, "files")
+            if not isinstance(reply, outcomes.NeedsCheckpoint | outcomes.MoveFiles):
                 return reply
 
-    async def _run_calls(self, turn: int, calls: list[Pending]) -> bool:
+    async def _run_calls(self, turn: int, calls: list[PendingCall]) -> bool:
         """True if the agent has handed control to another."""
         ordinary = [
             (index, call) for index, call in enumerate(calls) if call.via != "alone" and not call.settled
@@ -71,21 +77,19 @@ class AgentLoop:
                 return True
         return False
 
-    async def _run_call(self, turn: int, index: int, call: Pending) -> bool:
-        ref = self._execution.at(self._path, turn, index)
+    async def _run_call(self, turn: int, index: int, call: PendingCall) -> bool:
+        at = self._execution.at(self._path, turn).at_call(index)
         if self._machine and call.via == "vm":
-            await self._machine.command(Activity.VM_COMMAND, ref, call.name)
+            await self._machine.command(Activity.VM_COMMAND, at, call.name)
             return False
         if self._machine:
             await self._machine.saved()
         local = self._local and call.via != "ordinary"
         while True:
-            outcome = await self._settler.settle(
-                Activity.TOOL, ref, f"{self._path}: {call.name}", local=local
-            )
-            if outcome.state != "spawn":
-                return outcome.state == "handoff"
+            outcome = await self._settler.settle(Activity.TOOL, at, f"{self._path}: {call.name}", local=local)
+            if not isinstance(outcome, outcomes.Spawn):
+                return isinstance(outcome, outcomes.Handoff)
             assert self._spawn
-            self._settler.machines.resting.add(self._path)
+            self._settler.machines.not_using_vm.add(self._path)
             await self._spawn(outcome.tasks)
-            self._settler.machines.resting.discard(self._path)
+            self._settler.machines.not_using_vm.discard(self._path)

@@ -7,6 +7,7 @@ from temporalio import workflow
 from temporalio.common import SearchAttributeKey
 
 from perdure.messages.calls import STATUS_ATTRIBUTE, TENANT_ATTRIBUTE, Closed
+from perdure.messages.requests import request_kind
 from perdure.workflows.execution import Execution, Sleeper
 
 _STATUS = SearchAttributeKey.for_keyword(STATUS_ATTRIBUTE)
@@ -54,7 +55,7 @@ def _line(sleeper: Sleeper) -> str:
         return f"`{sleeper.path}` is waiting. {sleeper.reason}"
     body: dict[str, Any] = {"id": sleeper.on, "by": "YOUR_NAME"}
     signal = "approve"
-    if sleeper.request in ("in_doubt", "question", "stand_in"):
+    if not request_kind(sleeper.request).approvable:
         signal, body["happened"] = "resolve", "RESULT"
     return (
         f"`{sleeper.path}` waits on request `{sleeper.on}` ({sleeper.request}); `perdure inbox` shows what "

@@ -16,10 +16,16 @@ from typing import Any, TypeVar
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from perdure.messages.calls import HEARTBEAT_TIMEOUT, Activity, ActivityInput, Ending, Opened, Outcome
+from perdure.messages import outcomes
+from perdure.messages.calls import HEARTBEAT_TIMEOUT, Activity, Opened
+from perdure.messages.inputs import ActivityInput, CallInput, Ending, NoteInput
+from perdure.messages.outcomes import Outcome
 from perdure.messages.plan import Message
+from perdure.messages.requests import RequestKindName
 
 T = TypeVar("T")
+# The outcomes after which a pass over the run goes on.
+Answer = outcomes.Progressed | outcomes.Park | outcomes.Wait | outcomes.Blocked
 
 # Activities bound their own tries and time, in the ledger. What reaches this policy is a lost worker
 # or database, which is worth retrying for ever, and soon.
@@ -45,18 +51,20 @@ class Halt(Exception):
 
 
 class Reload(Exception):
-    """The ledger has moved on under this pass."""
+    """The run was rolled back, cancelled or ended during this pass, so it must be opened again."""
 
 
 @dataclass(frozen=True)
 class Sleeper:
+    """A step that waits: for the request or event `on`, or for whatever `reason` says."""
+
     path: str
     on: str | None
-    request: str | None
+    request: RequestKindName | None
     reason: str
 
 
-async def bookkeep(activity: Activity, message: Message, summary: str | None = None) -> Any:
+async def run_local(activity: Activity, message: Message, summary: str | None = None) -> Any:
     """Run a local activity that must not be held up or cancelled with the steps."""
     return await workflow.execute_local_activity(
         activity.value, message.pack(), summary=summary, **ACTIVITY_OPTIONS
@@ -64,8 +72,10 @@ async def bookkeep(activity: Activity, message: Message, summary: str | None = N
 
 
 class Execution:
+    """What the workflow knows during one pass over a run, and its way of calling activities."""
+
     def __init__(self, opened: Opened, changed: Callable[[], None]) -> None:
-        assert opened.ref and opened.plan
+        assert opened.at and opened.plan
         self.opened = opened
         self.plan = opened.plan
         self.done = set(opened.progress.done)
@@ -73,30 +83,36 @@ class Execution:
         self.clocks: dict[str, int] = {}
         self.sleepers: list[Sleeper] = []
         self.blocked: dict[str, str] = {}
+        # Called when what Temporal shows of the run is out of date.
         self.changed = changed
+        # While this is true no activity starts, so that the workflow can continue as new.
         self.paused = False
         self.in_flight = 0
+        # The most activities and sleepers that there have been at once.
         self.widest = 0
-        self._ref = opened.ref
+        self._run = opened.at
         self._room = asyncio.Semaphore(_MOST_IN_FLIGHT)
         self._room_to_free_vms = asyncio.Semaphore(_MOST_IN_FLIGHT)
 
-    def at(self, path: str, turn: int | None = None, index: int | None = None) -> ActivityInput:
-        return self._ref.replace(path=path, turn=turn, index=index)
+    def at(self, path: str, turn: int | None = None) -> ActivityInput:
+        return self._run.replace(path=path, turn=turn)
 
     async def call(
-        self, activity: Activity, ref: ActivityInput, summary: str, *, local: bool, **routing: Any
-    ) -> Outcome:
-        outcome = await self._ask(activity, ref, summary, local, routing)
-        if outcome.state == "busy":
-            outcome = await self._ask(activity, ref, summary, False, routing)
+        self, activity: Activity, at: ActivityInput, summary: str, *, local: bool, **routing: Any
+    ) -> Answer:
+        """Run one activity. Raises `Reload` or `Halt` if its outcome ends this pass over the run."""
+        outcome = await self._ask(activity, at, summary, local, routing)
         if outcome.clock:
-            self.clocks[ref.path] = max(outcome.clock, self.clocks.get(ref.path, 0))
-        if outcome.state == "restart":
-            raise Reload
-        if outcome.state in ("failed", "rejected"):
-            raise Halt(outcome.state, outcome.message, outcome.entry)
-        return outcome
+            self.clocks[at.path] = max(outcome.clock, self.clocks.get(at.path, 0))
+        match outcome:
+            case outcomes.Busy():
+                return await self.call(activity, at, summary, local=False, **routing)
+            case outcomes.Restart():
+                raise Reload
+            case outcomes.Failed() | outcomes.Rejected():
+                raise Halt(outcome.state, outcome.message, outcome.entry)
+            case _:
+                return outcome
 
     async def _wait_for_turn(self, activity: Activity) -> asyncio.Semaphore | None:
         """Returns what must be released when the activity has ended. Callers go on in the order they came."""
@@ -114,10 +130,10 @@ class Execution:
         return room if limited else None
 
     async def _ask(
-        self, activity: Activity, ref: ActivityInput, summary: str, local: bool, routing: dict[str, Any]
+        self, activity: Activity, at: ActivityInput, summary: str, local: bool, routing: dict[str, Any]
     ) -> Outcome:
         room = await self._wait_for_turn(activity)
-        packed = ref.replace(clock=self.clocks.get(ref.path, 0)).pack()
+        packed = at.replace(clock=self.clocks.get(at.path, 0)).pack()
         if local:
             handle = workflow.start_local_activity(
                 activity.value, packed, summary=summary, **ACTIVITY_OPTIONS
@@ -129,28 +145,29 @@ class Execution:
             )
         self.in_flight += 1
         self.widest = max(self.widest, self.in_flight + len(self.sleepers))
-        handle.add_done_callback(partial(self._landed, room))
+        handle.add_done_callback(partial(self._activity_ended, room))
         try:
             # Shielded, because an activity that completes despite a cancellation would swallow it.
-            return Outcome.model_validate(await asyncio.shield(handle))
+            return outcomes.unpack(await asyncio.shield(handle))
         except asyncio.CancelledError:
             handle.cancel()
             raise
 
-    def _landed(self, room: asyncio.Semaphore | None, handle: "asyncio.Future[Any]") -> None:
+    def _activity_ended(self, room: asyncio.Semaphore | None, handle: "asyncio.Future[Any]") -> None:
         self.in_flight -= 1
         if room:
             room.release()
         if not handle.cancelled():
             handle.exception()
 
-    async def note(self, ref: ActivityInput, reason: str | None) -> None:
+    async def note(self, at: ActivityInput, reason: str | None) -> None:
         """Record why a position is blocked, or with None that it no longer is."""
-        await self.call(Activity.NOTE, ref.replace(text=reason), "note", local=True)
+        call = at.call if isinstance(at, CallInput) else None
+        await self.call(Activity.NOTE, NoteInput(**at.shared(), call=call, reason=reason), "note", local=True)
         if reason:
-            self.blocked[ref.path] = reason
+            self.blocked[at.path] = reason
         else:
-            self.blocked.pop(ref.path, None)
+            self.blocked.pop(at.path, None)
         self.changed()
 
     def finish(self, path: str) -> None:

@@ -1,20 +1,23 @@
-"""Walks a plan."""
+"""Walks a plan: decides which step comes next, and asks an activity to carry it out."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 
-from perdure.messages.calls import Activity, Outcome
+from perdure.messages import outcomes
+from perdure.messages.calls import Activity
+from perdure.messages.inputs import LeaveInput
 from perdure.messages.plan import Node
 from perdure.workflows.agent_loop import AgentLoop, Spawn
 from perdure.workflows.execution import Halt, together
 from perdure.workflows.settling import Settler
 
-_LEAVES = {
-    "step": Activity.STEP,
+# The activity for a step that holds no others, where it is not `Activity.STEP`. Histories record these names.
+_ACTIVITIES = {
     "check": Activity.CHECK,
     "approval": Activity.APPROVAL,
     "wait": Activity.WAIT,
+    "board": Activity.LEAVE,
 }
 
 
@@ -22,8 +25,9 @@ class Interpreter:
     def __init__(self, settler: Settler) -> None:
         self._settler = settler
         self._execution = settler.execution
+        # Agents that were cancelled, and may still hold a VM.
         self._cut_short: list[AgentLoop] = []
-        self._holders = {
+        self._containers = {
             "each": self._each,
             "choose": self._choose,
             "repeat": self._repeat,
@@ -40,12 +44,11 @@ class Interpreter:
         elif (path := node.name + scope) not in self._execution.done:
             if node.kind == "agent":
                 await self._agent(AgentLoop(self._settler, node, scope, spawn))
-            elif node.kind in _LEAVES:
-                await self._leaf(node, path)
+            elif node.kind in self._containers:
+                await self._containers[node.kind](node, scope)
+                await self._leave(path)
             else:
-                if node.children:
-                    await self._holders[node.kind](node, scope)
-                await self._ask(Activity.LEAVE, path)
+                await self._leaf(node, path)
             self._execution.finish(path)
 
     async def _agent(self, loop: AgentLoop) -> None:
@@ -56,17 +59,22 @@ class Interpreter:
             raise
 
     async def _leaf(self, node: Node, path: str) -> None:
-        local = node.kind == "wait" or (self._execution.plan.local_activities and node.effect != "once")
-        await self._settler.settle(_LEAVES[node.kind], self._execution.at(path), path, local=local)
+        quick = node.kind in ("wait", "board")
+        local = quick or (self._execution.plan.local_activities and node.effect != "once")
+        activity = _ACTIVITIES.get(node.kind, Activity.STEP)
+        await self._settler.finish(activity, self._execution.at(path), path, local=local)
 
-    async def _ask(self, activity: Activity, path: str, failure: Halt | None = None) -> Outcome:
-        ref = self._execution.at(path)
+    async def _enter(self, path: str) -> outcomes.Done:
+        return await self._settler.finish(Activity.ENTER, self._execution.at(path), path, local=True)
+
+    async def _leave(self, path: str, failure: Halt | None = None) -> outcomes.Done:
+        at = LeaveInput(**self._execution.at(path).shared())
         if failure:
-            ref = ref.replace(text=failure.message, index=failure.entry)
-        return await self._settler.settle(activity, ref, path, local=True)
+            at = at.replace(failure=failure.message, failure_entry=failure.entry)
+        return await self._settler.finish(Activity.LEAVE, at, path, local=True)
 
     async def _each(self, node: Node, scope: str) -> None:
-        count = (await self._ask(Activity.ENTER, node.name + scope)).count
+        count = (await self._enter(node.name + scope)).count
         items = (partial(self._item, node, node.children[0], f"{scope}[{index}]") for index in range(count))
         await _pooled(items, min(node.concurrency, count))
 
@@ -85,19 +93,19 @@ class Interpreter:
                 if node.name in loop.node.within and loop.scope.startswith(scope):
                     self._cut_short.remove(loop)
                     await loop.abandon()
-        await self._ask(Activity.LEAVE, path, failure)
+        await self._leave(path, failure)
         self._execution.finish(path)
 
     async def _choose(self, node: Node, scope: str) -> None:
-        label = (await self._ask(Activity.ENTER, node.name + scope)).choice
+        label = (await self._enter(node.name + scope)).choice
         await self.run(_child(node, label), scope)
 
     async def _repeat(self, node: Node, scope: str) -> None:
-        first = (await self._ask(Activity.ENTER, node.name + scope)).count
+        first = (await self._enter(node.name + scope)).count
         for number in range(first, node.limit):
             await self.run(node.children[0], f"{scope}#{number}")
             path = f"{node.name}{scope}#{number}"
-            verdict = await self._ask(Activity.LEAVE, path)
+            verdict = await self._leave(path)
             self._execution.finish(path)
             if verdict.choice == "stop":
                 return
@@ -108,11 +116,11 @@ class Interpreter:
             await _pooled(work, min(node.concurrency, len(work)))
 
         if "#" in scope:
-            await self._ask(Activity.ENTER, node.name + scope)
+            await self._enter(node.name + scope)
         await self.run(node.children[0], scope, spawn)
 
     async def _swarm(self, node: Node, scope: str) -> None:
-        while (hop := await self._ask(Activity.ENTER, node.name + scope)).choice:
+        while (hop := await self._enter(node.name + scope)).choice:
             await self.run(_child(node, hop.choice), f"{scope}#{hop.count}")
 
 
@@ -121,6 +129,7 @@ def _child(node: Node, name: str | None) -> Node:
 
 
 async def _pooled(work: Iterable[Callable[[], Awaitable[None]]], width: int) -> None:
+    """Do the work in order, with at most `width` jobs under way at once."""
     queue = iter(work)
 
     async def take() -> None:

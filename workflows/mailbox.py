@@ -7,15 +7,18 @@ from typing import Any
 
 from temporalio import workflow
 
-from perdure.messages.calls import Activity, ActivityInput, Carry, Delivery, Receipt, Signal
+from perdure.messages.calls import Activity, Carry, Delivery, Receipt, Signal
+from perdure.messages.inputs import ActivityInput
 from perdure.messages.signals import RELOAD, WAKE
-from perdure.workflows.execution import bookkeep
+from perdure.workflows.execution import run_local
 
 EVERYTHING = WAKE
 _REFUSALS_KEPT = 20
 
 
 class Mailbox:
+    """Queues signals, and remembers what they have woken."""
+
     def __init__(self, carry: Carry) -> None:
         self.count = carry.signals
         self.refused = list(carry.refused)
@@ -24,6 +27,7 @@ class Mailbox:
         self.decided: set[str] = set()
         # What the steps sleep on at the moment.
         self.awaited: Callable[[], Collection[str | None]] = tuple
+        # Counts wake-ups, so that a step can ask whether it was woken after a given moment.
         self.serial = 0
         self._woken: dict[str, int] = {}
         self._queue: deque[tuple[Signal, asyncio.Future[Receipt]]] = deque()
@@ -47,20 +51,22 @@ class Mailbox:
     def woken(self, name: str | None, since: int) -> bool:
         return max(self._woken.get(name or EVERYTHING, 0), self._woken.get(EVERYTHING, 0)) > since
 
-    async def deliver(self, ref: ActivityInput | None) -> None:
-        """Runs for as long as the workflow does. With no `ref`, the start was refused."""
+    async def deliver(self, at: ActivityInput | None) -> None:
+        """Runs for as long as the workflow does. With no `at`, the start was refused."""
         while True:
             await workflow.wait_condition(lambda: not self.empty)
             signal, future = self._queue[0]
             receipt = Receipt(code="not_found", reason="The run never started.")
-            if ref:
-                delivery = Delivery(ref=ref, signal=signal)
-                receipt = Receipt.model_validate(await bookkeep(Activity.SIGNAL, delivery, signal.name[:100]))
+            if at:
+                delivery = Delivery(at=at, signal=signal)
+                receipt = Receipt.model_validate(
+                    await run_local(Activity.SIGNAL, delivery, signal.name[:100])
+                )
             self._queue.popleft()
-            self._heed(signal, receipt)
+            self._act_on(signal, receipt)
             future.set_result(receipt)
 
-    def _heed(self, signal: Signal, receipt: Receipt) -> None:
+    def _act_on(self, signal: Signal, receipt: Receipt) -> None:
         if receipt.code:
             refusal = {"signal": signal.name[:100], "id": receipt.named, "reason": receipt.reason}
             refusal |= {"code": receipt.code, "at": workflow.now().isoformat()}

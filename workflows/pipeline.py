@@ -15,7 +15,7 @@ from perdure.messages.depth import check_depth
 from perdure.messages.signals import CANCELLED_IN, RELOAD, WAKE
 from perdure.workflows import display
 from perdure.workflows.compensation import compensate
-from perdure.workflows.execution import Execution, Halt, Reload, bookkeep, stop, wait_for
+from perdure.workflows.execution import Execution, Halt, Reload, run_local, stop, wait_for
 from perdure.workflows.interpreter import Interpreter
 from perdure.workflows.mailbox import EVERYTHING, Mailbox
 from perdure.workflows.settling import Settler
@@ -59,7 +59,7 @@ class PipelineWorkflow:
         self._tenant: str | None = None
         self._cancelled = False
         self._cancelled_in: int | None = None
-        self._postman: asyncio.Task[None] | None = None
+        self._delivering: asyncio.Task[None] | None = None
 
     # One handler for all, because only this kind gets raw bodies. Otherwise Temporal would drop a
     # misspelt signal, or one that doesn't decode, while its sender saw success.
@@ -164,14 +164,14 @@ class PipelineWorkflow:
             exact=self._carry.exact,
             resume=self._carry.resume,
         )
-        opened = Opened.model_validate(await bookkeep(Activity.OPEN, request, "open the run"))
-        if opened.ref and self._cancelled_in is not None and opened.ref.epoch > self._cancelled_in:
+        opened = Opened.model_validate(await run_local(Activity.OPEN, request, "open the run"))
+        if opened.at and self._cancelled_in is not None and opened.at.epoch > self._cancelled_in:
             # That cancellation was carried out, and the run has been rolled back since.
             self._cancelled, self._cancelled_in = False, None
-        if opened.ref:
+        if opened.at:
             self._carry.resume, self._carry.exact, self._input = True, None, None
-            self._tenant = opened.ref.tenant if opened.searchable else None
-        self._postman = self._postman or asyncio.create_task(self._mailbox.deliver(opened.ref))
+            self._tenant = opened.at.tenant if opened.searchable else None
+        self._delivering = self._delivering or asyncio.create_task(self._mailbox.deliver(opened.at))
         return opened
 
     async def _follow(self, opened: Opened) -> Closed | None:
@@ -195,8 +195,8 @@ class PipelineWorkflow:
                 await self._wind_down(self._settler, ending)
         except Reload:
             return Closed(status="failed", reopened=True)
-        close = Close(ref=execution.at(""), status=ending.status, message=ending.message, entry=ending.entry)
-        return Closed.model_validate(await bookkeep(Activity.CLOSE, close, "close the run"))
+        close = Close(at=execution.at(""), status=ending.status, message=ending.message, entry=ending.entry)
+        return Closed.model_validate(await run_local(Activity.CLOSE, close, "close the run"))
 
     async def _work(self, settler: Settler) -> Halt:
         try:

@@ -1,136 +1,137 @@
-"""Opens requests, and follows one from the entries at its position."""
+"""Opens a request to a person, and reads what has become of one from the entries at its position."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any
 
 from perdure.activities.approvals import own_effects
 from perdure.activities.core import faults
-from perdure.activities.core.context import ActivityContext, Answer
-from perdure.messages.calls import Outcome
+from perdure.activities.core.context import ActivityContext
+from perdure.logs import logger
+from perdure.messages import outcomes
+from perdure.messages.requests import RequestKindName
 from perdure.protocol.debts import Footing
-from perdure.store.ledger import footing, requests
+from perdure.store.ledger import footing, kinds, requests
 from perdure.store.ledger.entries import Entry, NewEntry, Stream
 from perdure.values import Stored
 
 
 @dataclass(frozen=True)
 class RequestState:
-    """`state` is open, approved, rejected, resolved, used, expired or void; `last` made it so."""
+    """A request and its status. `last` is the entry that gave it that status."""
 
-    request: Entry
-    state: str
+    request: Entry[kinds.Request]
+    status: kinds.RequestStatus
     last: Entry
     seconds_left: float | None = None
 
     @property
     def id(self) -> str:
-        return str(self.request.facts["request"])
+        return self.request.facts.request
 
     @property
     def said(self) -> dict[str, Any]:
+        """Who closed the request, and why."""
         return self.last.payload or {}
 
     @property
     def happened(self) -> Stored:
+        """The result that a person gave in resolving it."""
         return self.last.value_in("happened")
 
-    def waiting(self) -> Answer:
-        kind = self.request.facts["kind"]
-        return Answer(Outcome(state="wait", on=self.id, request=kind, seconds=self.seconds_left))
+    def wait(self) -> outcomes.Wait:
+        """The outcome that has the run sleep until the request is closed."""
+        return outcomes.Wait(on=self.id, request=self.request.facts.kind, seconds=self.seconds_left)
 
     def refusal(self) -> str:
-        if self.state == "expired":
+        """What an agent is told of a request that was rejected or has expired."""
+        if self.status == "expired":
             return "Nobody decided before the request expired."
         reason = f" Reason: {self.said['reason']}" if self.said.get("reason") else ""
         return f"Rejected by {self.said.get('by')}.{reason}"
 
-    def ends_run(self, what: str) -> Answer:
-        how = "expired" if self.state == "expired" else "was rejected"
-        return Answer(
-            Outcome(state="rejected", message=f"The request for {what} {how}.", entry=self.last.seq)
-        )
+    def rejection(self, what: str) -> outcomes.Rejected:
+        """The outcome that ends the run, because this request was rejected or has expired."""
+        how = "expired" if self.status == "expired" else "was rejected"
+        return outcomes.Rejected(message=f"The request for {what} {how}.", entry=self.last.seq)
 
 
-async def look(ctx: ActivityContext, stream: Stream, after: int = 0) -> RequestState | None:
-    """The latest request in a stream. One whose deadline has passed is closed here."""
-    request = stream.last("request", after=after)
+async def latest(ctx: ActivityContext, stream: Stream, after: int = 0) -> RequestState | None:
+    """The latest request in a stream. If its deadline has passed, it is closed here."""
+    request = stream.last(kinds.Request, after=after)
     if request is None:
         return None
-    last = [entry for entry in stream if entry.facts.get("request") == request.facts["request"]][-1]
-    state = {"request": "open", "decision": last.facts.get("status")}.get(last.kind) or last.kind
+    last = [each for each in stream.all(kinds.AboutRequest) if each.facts.request == request.facts.request][
+        -1
+    ]
+    status = last.facts.status_after
     # A rollback withdraws requests, but may undo the very entry that says so.
-    if state in ("open", "approved") and request.epoch != ctx.ref.epoch and stream.position[0] != "!":
-        state = "void"
-    if state != "open" or "expires" not in request.facts:
-        return RequestState(request, state, last)
-    left = request.facts["expires"] - (await ctx.ledger.now() - request.at).total_seconds()
+    if status in ("open", "approved") and request.epoch != ctx.epoch and stream.position[0] != "!":
+        status = "void"
+    if status != "open" or request.facts.expires is None:
+        return RequestState(request, status, last)
+    left = request.facts.expires - (await ctx.ledger.now() - request.at).total_seconds()
     if left > 0:
-        return RequestState(request, state, last, left + 0.01)
-    [last] = await ctx.commit([request.follow("expired", {"request": request.facts["request"]})], stream)
-    return RequestState(request, "expired", last)
-
-
-def park_first(ctx: ActivityContext) -> None:
-    """A request opens only once the VMs are parked, so that it covers files which can no longer change."""
-    if ctx.ref.awake:
-        raise Answer(Outcome(state="park"))
+        return RequestState(request, status, last, left + 0.01)
+    [expired] = await ctx.commit([request.follow(kinds.Expired(request=request.facts.request))], stream)
+    return RequestState(request, "expired", expired)
 
 
 async def open_request(
-    ctx: ActivityContext, stream: Stream, request: NewEntry, before: Sequence[NewEntry] = ()
-) -> NoReturn:
-    park_first(ctx)
+    ctx: ActivityContext, stream: Stream, request: NewEntry
+) -> outcomes.Park | outcomes.Wait:
+    """A request opens only once the VMs are parked, so that it covers files which can no longer change."""
+    if ctx.input.vm_awake:
+        return outcomes.Park()
     await own_effects.before_wait(ctx)
-    *_, entry = await ctx.commit([*before, request], stream)
-    faults.reach("after_request", ctx.ref, entry.facts.get("tool", ctx.name))
-    raise RequestState(entry, "open", entry, entry.facts.get("expires")).waiting()
+    entry = (await ctx.commit([request], stream))[0].expect(kinds.Request)
+    logger.info("The request %s (%s) is open.", entry.facts.request, entry.facts.kind)
+    faults.reach("after_request", ctx.input, entry.facts.tool or ctx.name)
+    return RequestState(entry, "open", entry, entry.facts.expires).wait()
 
 
 async def ask(
-    ctx: ActivityContext, stream: Stream, kind: str, shown: dict[str, Any], **facts: Any
-) -> RequestState:
-    """A request that binds nothing. Returns once it is closed, other than by being withdrawn."""
-    asked = await look(ctx, stream)
-    if asked is None or asked.state == "void":
+    ctx: ActivityContext, stream: Stream, kind: RequestKindName, shown: dict[str, Any], tool: str = ""
+) -> RequestState | outcomes.Park | outcomes.Wait:
+    """Ask something whose answer holds whatever changes meanwhile. Gives the state once it is answered."""
+    asked = await latest(ctx, stream)
+    if asked is None or asked.status == "void":
+        facts = kinds.Request(request=kinds.new_request_id(), kind=kind, tool=tool)
         topic = "conflict" if kind == "conflict" else None
-        request = ctx.new_entry(
-            "request", requests.new_facts(kind, **facts), shown, position=stream.position, topic=topic
+        return await open_request(
+            ctx, stream, ctx.new_entry(facts, shown, position=stream.position, topic=topic)
         )
-        await open_request(ctx, stream, request)
-    if asked.state == "open":
-        raise asked.waiting()
-    return asked
+    return asked.wait() if asked.status == "open" else asked
 
 
-async def clock_conflict(ctx: ActivityContext, what: str) -> Outcome:
+async def clock_conflict(ctx: ActivityContext, what: str) -> outcomes.Outcome:
     """The workflow and the ledger disagree about the past, so a person must say whether to go on."""
-    position = f"!clock:{ctx.position}:{ctx.ref.clock}"
-    ctx.ref = ctx.ref.replace(clock=0)
+    position = f"!clock:{ctx.position}:{ctx.input.clock}"
+    ctx.input = ctx.input.replace(clock=0)
     why = (
         f"The workflow and the ledger disagree about {ctx.path}: {what}. The database may have been "
         "restored from a backup, or a second workflow may be driving this run. Calls that the ledger lacks "
         "could be made again. Approve to go on from the ledger, or reject to end the run."
     )
-    try:
-        await ask(ctx, await ctx.ledger.stream(position), "conflict", {"why": why})
-    finally:
-        # The workflow must come back with the same clock, or it would be asked about a second conflict.
-        ctx.clock = 0
-    return Outcome(state="restart")
+    asked = await ask(ctx, await ctx.ledger.stream(position), "conflict", {"why": why})
+    # The workflow must come back with the same clock, or it would be asked about a second conflict.
+    ctx.clock = 0
+    return outcomes.Restart() if isinstance(asked, RequestState) else asked
 
 
-async def hold_for_conflicts(ctx: ActivityContext) -> None:
+async def wait_for_conflicts(ctx: ActivityContext) -> outcomes.Wait | None:
     """No new effect starts while a conflict is open."""
     for request in await requests.of_run(ctx.ledger, "open"):
         if request.kind == "conflict":
-            raise RequestState(request.entry, "open", request.entry).waiting()
+            return outcomes.Wait(on=request.id, request=request.kind)
+    return None
 
 
-async def hold_for_undos(ctx: ActivityContext) -> None:
+async def wait_for_undos(ctx: ActivityContext) -> outcomes.Blocked | None:
     """The run fails if it rests on an effect that was undone, and waits while such an undo is owed."""
-    if obstacle := await footing.obstacle(ctx.ledger):
-        if obstacle.footing is Footing.UNDONE:
-            await ctx.fail("The run rests on an effect that was undone.", f"{obstacle.text} Roll it back.")
-        # The relative's id is left out: this text goes to Temporal.
-        raise Answer(Outcome(state="blocked", message=replace(obstacle, relative=None).text))
+    obstacle = await footing.obstacle(ctx.ledger)
+    if obstacle is None:
+        return None
+    if obstacle.footing is Footing.UNDONE:
+        await ctx.fail("The run rests on an effect that was undone.", f"{obstacle.text} Roll it back.")
+    # The relative's id is left out: this text goes to Temporal.
+    return outcomes.Blocked(message=replace(obstacle, relative=None).text)

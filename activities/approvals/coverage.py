@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from perdure.activities.core.context import ActivityContext
 from perdure.messages.plan import Node
 from perdure.messages.positions import frames, split_path
-from perdure.store.ledger import partitions
-from perdure.store.ledger.entries import Entry
+from perdure.store.ledger import kinds, partitions
+from perdure.store.ledger.entries import Entry, of_kind
 
 
 async def covering(ctx: ActivityContext) -> list[str]:
@@ -17,7 +17,8 @@ async def covering(ctx: ActivityContext) -> list[str]:
     if (known := cache.get(ctx.cache_key)) is not None:
         return known
     found = [done for approval in ctx.plan.approvals for done in await _passed(ctx, approval)]
-    return cache.put(ctx.cache_key, [done.position for done in sorted(found, key=lambda done: done.seq)])
+    paths = cache[ctx.cache_key] = [done.position for done in sorted(found, key=lambda done: done.seq)]
+    return paths
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,14 @@ def _items(scope: list[str]) -> str:
     return "".join(frame for frame in scope if frame[0] == "[")
 
 
-async def _passed(ctx: ActivityContext, approval: Node) -> list[Entry]:
+async def _passed(ctx: ActivityContext, approval: Node) -> list[Entry[kinds.Done]]:
     """The `done` entry of this approval's latest pass, for each item that bears on the step."""
     depth = sum(a == b for a, b in zip(approval.within, ctx.node.within, strict=False))
     here = _Frames(frames(ctx.scope)[:depth], [])
     comes_first = approval.name in ctx.plan.approvals_before[ctx.name]
     if approval.name == ctx.name or not (comes_first or here.passes):
         return []
-    latest: dict[str, Entry] = {}
+    latest: dict[str, Entry[kinds.Done]] = {}
     for done in await ctx.ledger.done_under(approval.name + "".join(here.shared).partition("#")[0]):
         name, scope = split_path(done.position)
         there = _Frames(frames(scope)[:depth], frames(scope)[depth:])
@@ -57,8 +58,8 @@ async def _passed(ctx: ActivityContext, approval: Node) -> list[Entry]:
 
 
 async def _of_items_that_count(
-    ctx: ActivityContext, approval: Node, found: list[Entry], depth: int
-) -> list[Entry]:
+    ctx: ActivityContext, approval: Node, found: list[Entry[kinds.Done]], depth: int
+) -> list[Entry[kinds.Done]]:
     """After an `Each`: not its skipped items, and if the step works from some of its items, only those."""
 
     def item_paths(done: Entry) -> list[str]:
@@ -67,10 +68,10 @@ async def _of_items_that_count(
         return [name + "".join(own[: place + 1]) for place, name in inside if own[place][0] == "["]
 
     marks = await ctx.ledger.at([path for done in found for path in item_paths(done)], bodies=False)
-    skipped = {mark.position for mark in marks if mark.facts.get("failed")}
+    skipped = {mark.position for mark in of_kind(marks, kinds.Done) if mark.facts.failed}
     found = [done for done in found if skipped.isdisjoint(item_paths(done))]
     ancestry = await partitions.ancestry(ctx.ledger, (await ctx.reads(bodies=False)).values())
-    sources = {write.facts["partition"] for write in ancestry}
+    sources = {write.facts.partition for write in ancestry}
 
     def is_source(done: Entry) -> bool:
         each, scope = split_path(item_paths(done)[-1])
@@ -79,8 +80,8 @@ async def _of_items_that_count(
     return [done for done in found if is_source(done)] or found
 
 
-async def _not_replaced(ctx: ActivityContext, found: list[Entry]) -> list[Entry]:
+async def _not_replaced(ctx: ActivityContext, found: list[Entry[kinds.Done]]) -> list[Entry[kinds.Done]]:
     """An approval of a draft has nothing left to cover once a later pass has written the next draft."""
-    names = {name for done in found for name in done.facts["approved"]}
+    names = {name for done in found for name in done.facts.approved or ()}
     writes = await partitions.current(ctx.ledger, names, bodies=False)
-    return [done for done in found if all(writes[name].seq < done.seq for name in done.facts["approved"])]
+    return [done for done in found if all(writes[name].seq < done.seq for name in done.facts.approved or ())]

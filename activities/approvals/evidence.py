@@ -1,15 +1,16 @@
 """Builds a check's `Evidence`. A worker reads each of a run's observations and writes only once."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from perdure.activities.approvals import observations, scopes
 from perdure.activities.core.context import ActivityContext
 from perdure.definitions import Evidence
 from perdure.definitions.functions import in_thread
-from perdure.definitions.injected import Observation, Provenance
+from perdure.definitions.injected import Observation
 from perdure.store import payloads
-from perdure.store.ledger import partitions
+from perdure.store.ledger import kinds, partitions
 from perdure.store.ledger.entries import Entry
 
 # A run that has observed more than this is read anew for each check, so that the cache stays small.
@@ -20,7 +21,7 @@ _MOST_BYTES = 16 * 2**20
 class _Known:
     """What has been read of one epoch of a run. Within an epoch, entries are only ever added."""
 
-    writes: dict[int, Entry] = field(default_factory=dict)
+    writes: dict[int, Entry[kinds.Write]] = field(default_factory=dict)
     last_read: Entry | None = None
     # Arguments and values are kept as JSON text, so that no check can change what a later one sees.
     observations: list[Observation] = field(default_factory=list)
@@ -29,17 +30,17 @@ class _Known:
 
 
 def _known(ctx: ActivityContext) -> _Known:
-    cache, key = ctx.runtime.evidence, (ctx.ref.run, ctx.ref.epoch)
-    known: _Known = cache.get(key) or cache.put(key, _Known())
+    cache, key = ctx.runtime.evidence, (ctx.run_uid, ctx.epoch)
+    known: _Known = cache.setdefault(key, _Known())
     return known
 
 
-def _continues(last: Entry | None, newer: list[Entry]) -> bool:
+def _continues(last: Entry | None, newer: Sequence[Entry]) -> bool:
     """Whether a read from `last` on has found it again. After a restore from a backup, it has not."""
     return last is None or (bool(newer) and (newer[0].seq, newer[0].at) == (last.seq, last.at))
 
 
-async def writes(ctx: ActivityContext) -> dict[int, Entry]:
+async def writes(ctx: ActivityContext) -> dict[int, Entry[kinds.Write]]:
     """The run's live writes by number, oldest first, without their values."""
     known = _known(ctx)
     async with known.reading:
@@ -63,7 +64,7 @@ async def _observed(ctx: ActivityContext) -> list[Observation]:
             newer = newer[1:]
         for seen in await observations.with_intents(ctx, newer):
             entry = seen.entry
-            if entry.facts["outcome"] == "ok":
+            if entry.facts.outcome == "ok":
                 arguments, value = payloads.encode(seen.intent.payload), payloads.encode(entry.payload)
                 known.observations.append(
                     Observation(seen.tool, arguments, value, entry.step or "", entry.at, entry.seq)
@@ -81,9 +82,9 @@ async def _observed(ctx: ActivityContext) -> list[Observation]:
     return await in_thread(copies) if size > payloads.LARGE_BYTES else copies()
 
 
-async def gather(ctx: ActivityContext, written: dict[int, Entry]) -> Evidence:
+async def gather(ctx: ActivityContext, written: dict[int, Entry[kinds.Write]]) -> Evidence:
     """`written` is what `writes` has just given."""
-    provenance = [Provenance.of(each.facts, each.step or "", each.at, each.seq) for each in written.values()]
+    provenance = [partitions.provenance(each) for each in written.values()]
     names = {name for each in provenance for name in each.workspaces}
     return Evidence(
         await _observed(ctx), provenance, ctx.pipeline.policy, await scopes.workspaces(ctx.ledger, names)

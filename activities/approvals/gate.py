@@ -1,33 +1,43 @@
-"""Bound decisions. An approval covers exactly what was shown, is rechecked once, and is used once."""
+"""Asks for an approval and spends it. It covers exactly what was shown, is rechecked, and is used once."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any
 
 from perdure.activities.approvals import asking, observations, scopes
 from perdure.activities.approvals.asking import RequestState
 from perdure.activities.approvals.observations import ReadResult
 from perdure.activities.core import faults
 from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.stops import StartOver, Stop
+from perdure.logs import logger
+from perdure.messages import outcomes
+from perdure.messages.requests import RequestKindName
 from perdure.store.database import WriteConflict
-from perdure.store.ledger import Ledger, requests
-from perdure.store.ledger.entries import Entry, NewEntry, Stream
+from perdure.store.ledger import Ledger, kinds
+from perdure.store.ledger.entries import Entry, NewEntry, Stream, of_kind, void
 from perdure.values import Stored
 
 
 @dataclass(frozen=True)
 class Question:
-    kind: str = "approval"
-    tool: str | None = None
+    """What a person is to be asked."""
+
+    kind: RequestKindName = "approval"
+    tool: str = ""
     arguments: Stored = field(default_factory=lambda: Stored(None))
     roles: Sequence[str] = ()
     expires: float | None = None
-    facts: dict[str, Any] = field(default_factory=dict)
+    # Further fields for the request's payload, such as `description` and `why`.
     shown: dict[str, Any] = field(default_factory=dict)
     # Why it is asked again, where an approval of it has lapsed.
     changes: list[dict[str, Any]] = field(default_factory=list)
+    # The intent of the run's own rolled-back call that this one would repeat, or 0.
+    repeats_own: int = 0
     # The calls of relatives that it would repeat: each one's key, and the run that made it.
     repeats: Mapping[str, str] = field(default_factory=dict)
+    # The call needs no approval of its own, only consent to the repeat.
+    consent_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,21 +45,25 @@ class ApprovalResult:
     """A request that is no longer open. `entries` must be committed with whatever follows from it."""
 
     asked: RequestState
+    # How what it covered differs now. If it does at all, the request is void.
     changes: list[dict[str, Any]] = field(default_factory=list)
     entries: list[NewEntry] = field(default_factory=list)
 
     @property
     def approved(self) -> bool:
-        return self.asked.state == "approved" and not self.changes
+        return self.asked.status == "approved" and not self.changes
 
 
-async def seek(ctx: ActivityContext, stream: Stream, question: Question, after: int = 0) -> ApprovalResult:
-    """Ask, or wait, or recheck the answer. Requests up to entry `after` are from an earlier round."""
-    asked = await asking.look(ctx, stream, after)
-    if asked is None or asked.state in ("void", "used"):
+async def seek(
+    ctx: ActivityContext, stream: Stream, question: Question, after: int = 0
+) -> ApprovalResult | Stop:
+    """Open the request, or wait for it, or recheck its answer. Requests up to entry `after` don't count."""
+    asked = await asking.latest(ctx, stream, after)
+    if asked is None or asked.status in ("void", "used"):
         since = asked.said.get("changes", []) if asked else []
-        await _ask(ctx, stream, question, question.changes + [c for c in since if c not in question.changes])
-    if asked.state not in ("open", "approved"):
+        changes = question.changes + [change for change in since if change not in question.changes]
+        return await _ask(ctx, stream, question, changes)
+    if asked.status not in ("open", "approved"):
         return ApprovalResult(asked)
     shown = asked.request.payload
     changes = await scopes.differences(ctx, shown)
@@ -60,16 +74,17 @@ async def seek(ctx: ActivityContext, stream: Stream, question: Question, after: 
         if key not in shown.get("repeats_keys", ())
     ]
     entries: list[NewEntry] = []
-    if asked.state == "approved" and not changes:
+    if asked.status == "approved" and not changes:
         seen = await ctx.ledger.numbered([each["seq"] for each in shown["observations"]])
         rechecks = await observations.recheck(ctx, await observations.with_intents(ctx, seen))
         entries = [each.new_entry(ctx, stream.position) for each in rechecks]
         changes = [each.change() for each in rechecks if each.changed]
-        faults.reach("after_recheck", ctx.ref, question.tool or ctx.name)
+        faults.reach("after_recheck", ctx.input, question.tool or ctx.name)
     if changes:
-        entries.append(requests.void(asked.request, "what it covered has changed", changes))
-    elif asked.state == "open":
-        raise asked.waiting()
+        logger.info("The request %s is void, because what it covered has changed.", asked.id)
+        entries.append(void(asked.request, "what it covered has changed", changes))
+    elif asked.status == "open":
+        return asked.wait()
     return ApprovalResult(asked, changes, entries)
 
 
@@ -82,35 +97,47 @@ def changed_arguments(request: Entry, question: Question) -> list[dict[str, Any]
     )
 
 
-async def require(ctx: ActivityContext, stream: Stream, question: Question, after: int = 0) -> ApprovalResult:
-    """As `seek`, for a step: with no agent to tell of a void approval, it asks anew."""
-    approval_result = await seek(ctx, stream, question, after)
-    if approval_result.changes:
-        await ctx.commit(approval_result.entries, stream)
-        raise WriteConflict
-    return approval_result
+async def seek_for_step(
+    ctx: ActivityContext, stream: Stream, question: Question, after: int = 0
+) -> ApprovalResult | Stop:
+    """As `seek`. A step has no agent to tell that its approval is void, so it asks anew."""
+    result = await seek(ctx, stream, question, after)
+    if isinstance(result, ApprovalResult) and result.changes:
+        await ctx.commit(result.entries, stream)
+        return StartOver()
+    return result
+
+
+async def require(
+    ctx: ActivityContext, stream: Stream, question: Question, what: str, after: int = 0
+) -> ApprovalResult | Stop:
+    """As `seek_for_step`, where anything but approval ends the run. The message names it as `what`."""
+    result = await seek_for_step(ctx, stream, question, after)
+    return result if isinstance(result, Stop) or result.approved else result.asked.rejection(what)
 
 
 async def use(
-    ctx: ActivityContext, stream: Stream, approval_result: ApprovalResult, new_entries: Sequence[NewEntry]
-) -> list[Entry]:
-    """Spend an approval, in one transaction with what it allows."""
+    ctx: ActivityContext, stream: Stream, approval: ApprovalResult, allowed: Sequence[NewEntry] = ()
+) -> None:
+    """Spend an approval, in one transaction with the entries that it allows."""
     async with ctx.ledger.locked() as ledger:
-        return await ctx.commit([*await spending(ctx, approval_result, ledger), *new_entries], stream, ledger)
+        await ctx.commit([*await spending(ctx, approval, ledger), *allowed], stream, ledger)
 
 
-async def spending(ctx: ActivityContext, approval_result: ApprovalResult, ledger: Ledger) -> list[NewEntry]:
+async def spending(ctx: ActivityContext, approval: ApprovalResult, ledger: Ledger) -> list[NewEntry]:
     """The entries that spend an approval. They must be committed in the transaction of `ledger`."""
-    request = approval_result.asked.request
+    request = approval.asked.request
     if await scopes.differences(ctx, request.payload, ledger):
         raise WriteConflict
-    return [*approval_result.entries, request.follow("used", {"request": approval_result.asked.id})]
+    return [*approval.entries, request.follow(kinds.Used(request=approval.asked.id))]
 
 
 async def _ask(
     ctx: ActivityContext, stream: Stream, question: Question, changes: list[dict[str, Any]]
-) -> NoReturn:
-    asking.park_first(ctx)
+) -> Stop:
+    # Before the scope is gathered, since a running VM can still change its files.
+    if ctx.input.vm_awake:
+        return outcomes.Park()
     scope = await scopes.gather(ctx)
     seen = await scopes.observed(ctx, scope)
     refreshed = await observations.recheck(ctx, await _known_outdated(ctx, seen))
@@ -120,19 +147,21 @@ async def _ask(
         seen = await scopes.observed(ctx, scope)
     arguments = question.arguments.for_approver()
     shown = scope.show(seen) | {"arguments": arguments.data, "changes": changes}
-    shown |= {"rehearsal": True} if ctx.run.dry else {}
+    shown |= {"rehearsal": True} if ctx.run.rehearsal else {}
     shown |= {"repeats_keys": list(question.repeats)} if question.repeats else {}
     shown |= question.shown | {"compressed": shown["compressed"] or question.shown.get("compressed", False)}
-    facts = requests.new_facts(
-        question.kind,
+    facts = kinds.Request(
+        request=kinds.new_request_id(),
+        kind=question.kind,
         tool=question.tool,
         roles=list(question.roles),
         expires=question.expires,
         policy=scope.policy,
-        **question.facts,
+        repeats=question.repeats_own,
+        consent=question.consent_only,
     )
-    request = ctx.new_entry("request", facts, Stored(shown, arguments.exact), position=stream.position)
-    await asking.open_request(ctx, stream, request)
+    request = ctx.new_entry(facts, Stored(shown, arguments.exact), position=stream.position)
+    return await asking.open_request(ctx, stream, request)
 
 
 async def _known_outdated(ctx: ActivityContext, seen: list[ReadResult]) -> list[ReadResult]:
@@ -146,5 +175,7 @@ async def _known_outdated(ctx: ActivityContext, seen: list[ReadResult]) -> list[
     own = await ctx.ledger.latest("effect", bodies=False)
     last_effect = (await ctx.ledger.at([own[0].position], bodies=False))[-1].seq if own else 0
     later = await ctx.ledger.about("read", after=seen[0].entry.seq, bodies=False)
-    changed = {entry.facts["intent"]: entry.seq for entry in later if entry.facts.get("changed")}
+    changed = {
+        entry.facts.intent: entry.seq for entry in of_kind(later, kinds.Observation) if entry.facts.changed
+    }
     return [each for each in seen if each.entry.seq < max(last_effect, changed.get(each.intent.seq, 0))]

@@ -8,12 +8,11 @@ lapsed      something that it covered has changed. A new request follows, and a 
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 from perdure.activities.approvals import coverage, observations
 from perdure.activities.approvals.observations import ReadResult
 from perdure.activities.core.context import ActivityContext
-from perdure.store.ledger import waits
+from perdure.store.ledger import kinds, waits
 from perdure.store.ledger.entries import Entry, Stream
 from perdure.store.ledger.waits import Waits
 
@@ -29,40 +28,46 @@ class Given:
     @property
     def checked_upto(self) -> int:
         """A wait that ended after this entry may have outdated it."""
-        return int(self.checked.facts.get("upto", self.checked.seq))
+        return (
+            self.checked.facts.upto if isinstance(self.checked.facts, kinds.Confirmed) else self.checked.seq
+        )
 
     @property
     def lapse(self) -> Entry | None:
-        return self.stream.last("lapsed", after=self.checked.seq)
+        return self.stream.last(kinds.Lapsed, after=self.checked.seq)
 
     @property
     def last_look(self) -> Entry:
-        return self.stream.last("baseline", after=self.checked.seq) or self.checked
+        return self.stream.last(kinds.Baseline, after=self.checked.seq) or self.checked
 
-    async def request(self) -> Entry:
-        if number := self.checked.facts.get("shown"):
-            return (await self.ctx.ledger.numbered([number]))[0]
-        asked = (await self.ctx.ledger.stream(self.checked.position)).all("request")
-        return next(each for each in asked if each.facts["request"] == self.checked.facts["request"])
+    @property
+    def baseline(self) -> list[int] | None:
+        """The entries of the reads' results after the run's own effects, if those were looked at.
+
+        Each `confirmed` entry repeats them, so that only the end of the stream is ever read.
+        """
+        facts = self.last_look.facts
+        return facts.seen if isinstance(facts, kinds.Baseline | kinds.Confirmed) else None
+
+    async def request(self) -> Entry[kinds.Request]:
+        if isinstance(self.checked.facts, kinds.Confirmed):
+            return (await self.ctx.ledger.numbered([self.checked.facts.shown]))[0].expect(kinds.Request)
+        used = self.checked.expect(kinds.Used)
+        asked = (await self.ctx.ledger.stream(used.position)).all(kinds.Request)
+        return next(each for each in asked if each.facts.request == used.facts.request)
 
     async def expected(self, request: Entry) -> list[ReadResult]:
         """What each read gave when it was approved, or after the run's own effects since."""
-        numbers = self.last_look.facts.get("seen") or [
-            each["seq"] for each in request.payload["observations"]
-        ]
+        numbers = self.baseline or [each["seq"] for each in request.payload["observations"]]
         return await observations.with_intents(self.ctx, await self.ctx.ledger.numbered(numbers))
 
-    def carried(self) -> dict[str, Any]:
-        """Each entry carries the baseline on, so that only the end of the stream is ever read."""
-        return {"seen": self.last_look.facts["seen"]} if "seen" in self.last_look.facts else {}
-
     def waited(self, known: Waits) -> bool:
-        """A worker that started after the last check may be the first in days."""
+        """Whether the run has waited since the last check. It may have, if this worker started after it."""
         return known.ended_after(self.checked_upto) or self.ctx.runtime.started_at > self.checked.at
 
 
 async def of_step(ctx: ActivityContext, path: str) -> Given:
-    stream = await ctx.ledger.stream_from_last(path, "used", "confirmed")
+    stream = await ctx.ledger.stream_from_last(path, kinds.Used, kinds.Confirmed)
     return Given(ctx.at(path), stream, stream.entries[0])
 
 
@@ -72,13 +77,14 @@ async def covering(ctx: ActivityContext) -> list[Given]:
 
 async def of_call(ctx: ActivityContext, call: Stream) -> Given | None:
     """The call's own approval, if it had one. What follows it is kept apart from the call's attempts."""
-    if not (used := call.last("used")):
+    if not (used := call.last(kinds.Used)):
         return None
     stream = await ctx.ledger.stream(f"{call.position}:approval")
-    return Given(ctx, stream, stream.last("used", "confirmed", after=used.seq) or used)
+    return Given(ctx, stream, stream.last(kinds.Used, kinds.Confirmed, after=used.seq) or used)
 
 
 async def waits_since(ctx: ActivityContext, approvals: list[Given]) -> Waits:
-    key, cache = (ctx.ref.run, ctx.ref.epoch), ctx.runtime.waits
+    key, cache = (ctx.run_uid, ctx.epoch), ctx.runtime.waits
     start = min(each.checked_upto for each in approvals)
-    return cache.put(key, await waits.since(ctx.ledger, start, cache.get(key)))
+    known = cache[key] = await waits.since(ctx.ledger, start, cache.get(key))
+    return known

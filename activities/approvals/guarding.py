@@ -1,27 +1,25 @@
-"""What must still hold before an effect or an approval: conflicts, undos, checks and approvals."""
+"""Checks what must still hold before an effect or an approval: conflicts, undos, checks and approvals."""
 
 from perdure.activities.approvals import asking, holding, verdicts
-from perdure.activities.core.context import ActivityContext, Answer
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.stops import Stop
+from perdure.messages import outcomes
 from perdure.store.ledger.entries import Stream
 
 
-async def guard(ctx: ActivityContext, own: Stream) -> None:
-    """Returns if the step may go on. Otherwise the run waits for a person, or ends."""
-    try:
-        await hold_for_repairs(ctx)
-        await verdicts.uphold_earlier(ctx)
-        await holding.hold(ctx)
-    except Answer as answer:
+async def guard(ctx: ActivityContext, own: Stream) -> Stop | None:
+    """None if the step may go on. `own` is the stream of its position."""
+    stop = await check_repairs(ctx) or await verdicts.uphold_earlier(ctx) or await holding.hold(ctx)
+    if isinstance(stop, outcomes.Wait):
         # Whatever approval the step was waiting for, or had, was for other circumstances.
         why = "a check, a conflict or an earlier approval holds the run"
-        if answer.outcome.state == "wait" and (void := own.withdrawal(why, ctx.ref.epoch)):
-            await ctx.commit(void, own)
-        raise
+        if withdrawal := own.withdrawal(why, ctx.epoch):
+            await ctx.commit(withdrawal, own)
+    return stop
 
 
-async def hold_for_repairs(ctx: ActivityContext) -> None:
-    """Returns if no conflict is open, and nothing that the run rests on is undone or to be undone."""
-    if await ctx.tail.about(ctx.ledger, "conflict"):
-        await asking.hold_for_conflicts(ctx)
-    if ctx.may_have_debts:
-        await asking.hold_for_undos(ctx)
+async def check_repairs(ctx: ActivityContext) -> Stop | None:
+    """None if no conflict is open, and nothing that the run rests on is undone or to be undone."""
+    if await ctx.tail.about(ctx.ledger, "conflict") and (wait := await asking.wait_for_conflicts(ctx)):
+        return wait
+    return await asking.wait_for_undos(ctx) if ctx.may_have_debts else None

@@ -8,8 +8,10 @@ from perdure.activities.approvals.given import Given
 from perdure.activities.approvals.observations import Recheck
 from perdure.activities.core import faults
 from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.stops import StartOver, Stop
 from perdure.definitions import Approval
-from perdure.store.database import WriteConflict
+from perdure.logs import logger
+from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import Entry, Stream
 
 _LAPSED = "This was approved before, but something that the approval covered has changed since."
@@ -21,60 +23,65 @@ async def question_of(ctx: ActivityContext) -> gate.Question:
     code = ctx.code(Approval)
     arguments = ctx.approved_arguments(await ctx.reads())
     return gate.Question(
-        "approval", None, arguments, code.roles, code.expires, shown={"description": code.description}
+        "approval", "", arguments, code.roles, code.expires, shown={"description": code.description}
     )
 
 
-async def hold(ctx: ActivityContext, checked_after: int = 0) -> None:
-    """Returns if every `Approval` step before this one holds. Otherwise the run waits for a person, or ends.
+async def hold(ctx: ActivityContext, checked_after: int = 0) -> Stop | None:
+    """None if every `Approval` step before this one still holds.
 
     Each is checked if the run has waited since its last check, or if that was before entry `checked_after`.
     """
     if not (approvals := await given.covering(ctx)):
-        return
+        return None
     known = await given.waits_since(ctx, approvals)
     for each in approvals:
         # While another step waits, what this effect changes will be taken for the run's own doing.
         # So nothing else may have changed before it.
-        if each.lapse or known.waiting or each.waited(known) or each.checked_upto < checked_after:
-            await _uphold(ctx, each, known.head)
+        due = each.lapse or known.waiting or each.waited(known) or each.checked_upto < checked_after
+        if due and (stop := await _uphold(ctx, each, known.head)):
+            return stop
+    return None
 
 
-async def hold_for_retry(ctx: ActivityContext, call: Stream) -> None:
-    """Before a further attempt at an effect: the approvals before it hold, and so does its own."""
-    await hold(ctx, checked_after=call.token)
+async def hold_for_retry(ctx: ActivityContext, call: Stream) -> Stop | None:
+    """As `hold`, before a further attempt at an effect. The call's own approval must hold too."""
+    if stop := await hold(ctx, checked_after=call.token):
+        return stop
     if (own := await given.of_call(ctx, call)) and (own.lapse or own.checked_upto < call.token):
-        await _uphold(ctx, own, call.token)
+        return await _uphold(ctx, own, call.token)
+    return None
 
 
-async def _uphold(ctx: ActivityContext, approval: Given, upto: int) -> None:
+async def _uphold(ctx: ActivityContext, approval: Given, upto: int) -> Stop | None:
+    """Check one approval again, or if it has lapsed, ask for it again."""
     request = await approval.request()
     question = await _question(approval, request)
     asker, stream = approval.ctx, approval.stream
     if lapse := approval.lapse:
-        approval_result = await gate.require(
-            asker, stream, replace(question, changes=lapse.payload), after=lapse.seq
-        )
-        if not approval_result.approved:
-            raise approval_result.asked.ends_run(asker.path)
-        await gate.use(asker, stream, approval_result, [])
-        return
+        question = replace(question, changes=lapse.payload)
+        renewed = await gate.require(asker, stream, question, asker.path, after=lapse.seq)
+        if isinstance(renewed, Stop):
+            return renewed
+        await gate.use(asker, stream, renewed)
+        return None
     # A workspace is left out: since the approval, only the run's own commands can have changed it.
     changes = await scopes.differences(asker, request.payload | {"workspaces": {}})
     changes += gate.changed_arguments(request, question)
     changed = [] if changes else await _changed_reads(ctx, approval, request)
-    faults.reach("after_recheck", ctx.ref, asker.name)
+    faults.reach("after_recheck", ctx.input, asker.name)
     if not changes and not changed:
-        facts = {"upto": upto, "shown": request.seq} | approval.carried()
-        await asker.commit([asker.new_entry("confirmed", facts, position=stream.position)], stream)
-        return
+        facts = kinds.Confirmed(upto=upto, shown=request.seq, seen=approval.baseline)
+        await asker.commit([asker.new_entry(facts, position=stream.position)], stream)
+        return None
+    logger.info("The approval of %s has lapsed, because what it covered has changed.", asker.path)
     new_entries = [each.new_entry(asker, stream.position) for each in changed]
     changes += [each.change() for each in changed]
     await asker.commit(
-        [*new_entries, asker.new_entry("lapsed", payload=changes, position=stream.position)], stream
+        [*new_entries, asker.new_entry(kinds.Lapsed(), payload=changes, position=stream.position)], stream
     )
     # From the start again: a check may no longer pass, and then it is put to a person first.
-    raise WriteConflict
+    return StartOver()
 
 
 async def _changed_reads(ctx: ActivityContext, approval: Given, request: Entry) -> list[Recheck]:
@@ -86,21 +93,19 @@ async def _changed_reads(ctx: ActivityContext, approval: Given, request: Entry) 
 
     changed = await look()
     for _ in range(own_effects.MOST_LOOKS):
-        if not changed or not await own_effects.settled(ctx):
+        if not changed or not await own_effects.wait_for_other_effects(ctx):
             break
         changed = await look()
     return changed
 
 
-async def _question(approval: Given, request: Entry) -> gate.Question:
+async def _question(approval: Given, request: Entry[kinds.Request]) -> gate.Question:
     """By today's code for an `Approval` step that it still has. Otherwise as it was first asked."""
     ctx, facts = approval.ctx, request.facts
-    shown: dict[str, Any] = {"why": _LAPSED + _MAY_HAVE_LANDED * ("tool" in facts)}
-    if "tool" not in facts and isinstance(ctx.pipeline.code.get(ctx.name), Approval):
+    shown: dict[str, Any] = {"why": _LAPSED + _MAY_HAVE_LANDED * bool(facts.tool)}
+    if not facts.tool and isinstance(ctx.pipeline.code.get(ctx.name), Approval):
         question = await question_of(ctx)
         return replace(question, shown=question.shown | shown)
     shown["description"] = request.payload.get("description", "")
     arguments = request.value_in("arguments")
-    return gate.Question(
-        "approval", facts.get("tool"), arguments, facts.get("roles", ()), facts.get("expires"), shown=shown
-    )
+    return gate.Question("approval", facts.tool, arguments, facts.roles, facts.expires, shown=shown)

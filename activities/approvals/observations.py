@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.large_values import off_loop
@@ -11,8 +11,11 @@ from perdure.activities.tenants import limits
 from perdure.activities.usercode import calling, hooks
 from perdure.activities.usercode.calling import Result
 from perdure.definitions import Action
+from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import Entry, NewEntry
 from perdure.values import Misfit, Stored
+
+R = TypeVar("R", bound=kinds.ReadAgain)
 
 _AT_ONCE = 8
 
@@ -21,12 +24,12 @@ _AT_ONCE = 8
 class ReadResult:
     """A read's result, and the intent that holds its arguments."""
 
-    entry: Entry
-    intent: Entry
+    entry: Entry[kinds.Report]
+    intent: Entry[kinds.Intent]
 
     @property
     def tool(self) -> str:
-        return str(self.intent.facts["tool"])
+        return self.intent.facts.tool
 
     def describe(self) -> dict[str, Any]:
         shown = {"seq": self.entry.seq, "at": self.entry.at.isoformat(), "hash": self.entry.hash}
@@ -35,6 +38,8 @@ class ReadResult:
 
 @dataclass(frozen=True)
 class Recheck:
+    """A read that was made again: what it gave before, what it gives now, and whether that is a change."""
+
     seen: ReadResult
     result: Result
     changed: bool
@@ -43,19 +48,22 @@ class Recheck:
         what = {"kind": "observation", "name": self.seen.tool, "arguments": self.seen.intent.value.shown()}
         return what | {"was": self.seen.entry.payload, "now": self.result.value}
 
-    def facts(self) -> dict[str, Any]:
-        facts = {"tool": self.seen.tool, "intent": self.seen.intent.seq, "outcome": self.result.outcome}
-        return facts | ({"changed": True} if self.changed else {})
+    def facts(self, kind: type[R]) -> R:
+        seen = self.seen
+        return kind(tool=seen.tool, intent=seen.intent.seq, outcome=self.result.outcome, changed=self.changed)
 
-    def new_entry(self, ctx: ActivityContext, position: str) -> NewEntry:
-        return ctx.new_entry("observation", self.facts(), self.result.stored, topic="read", position=position)
+    def new_entry(self, ctx: ActivityContext, position: str, was: int = 0) -> NewEntry:
+        facts = replace(self.facts(kinds.Observation), was=was)
+        return ctx.new_entry(facts, self.result.stored, topic="read", position=position)
 
 
 async def with_intents(ctx: ActivityContext, entries: Collection[Entry]) -> list[ReadResult]:
+    """`entries` are the results of reads."""
     if not entries:
         return []
-    intents = {each.seq: each for each in await ctx.ledger.numbered({e.facts["intent"] for e in entries})}
-    return [ReadResult(entry, intents[entry.facts["intent"]]) for entry in entries]
+    results = [entry.expect(kinds.Report) for entry in entries]
+    intents = {each.seq: each for each in await ctx.ledger.numbered({each.facts.intent for each in results})}
+    return [ReadResult(each, intents[each.facts.intent].expect(kinds.Intent)) for each in results]
 
 
 def latest(seen: list[ReadResult]) -> list[ReadResult]:
@@ -96,7 +104,7 @@ async def differs(ctx: ActivityContext, seen: ReadResult, result: Result) -> boo
 
 
 async def _differs(ctx: ActivityContext, action: Action, seen: ReadResult, result: Result) -> bool:
-    if result.outcome != "ok" or seen.entry.facts["outcome"] != "ok":
+    if result.outcome != "ok" or seen.entry.facts.outcome != "ok":
         return result.outcome != "refused" or result.value != seen.entry.payload
     if await off_loop(lambda: seen.entry.value.same(result.stored), result.value):
         return False

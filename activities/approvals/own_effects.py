@@ -12,10 +12,12 @@ from dataclasses import replace
 from perdure.activities.approvals import given, observations
 from perdure.activities.approvals.given import Given
 from perdure.activities.approvals.observations import Recheck
-from perdure.activities.core.context import ActivityContext, Answer
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.stops import StepError
+from perdure.logs import logger
 from perdure.store.database import WriteConflict
-from perdure.store.ledger import waits
-from perdure.store.ledger.entries import Entry
+from perdure.store.ledger import kinds, waits
+from perdure.store.ledger.entries import Entry, of_kind
 
 TOPIC = "own_change"
 # A look that starts later than this, as on a frozen worker, could take any change for the effect's.
@@ -63,47 +65,44 @@ async def _look(approval: Given) -> None:
         return
     try:
         rechecks = await observations.recheck(ctx, expected)
-    except Answer:
+    except StepError:
         # This worker's code can't make the read. The check after the wait will say so.
+        logger.info("The reads behind the approval of %s can't be made again on this worker.", ctx.path)
         return
     changed = [each for each in rechecks if each.changed and each.result.outcome == "ok"]
     new_entries = [
-        replace(
-            each.new_entry(ctx, stream.position),
-            facts=each.facts() | {"was": each.seen.entry.seq},
-            topic=TOPIC,
-        )
+        replace(each.new_entry(ctx, stream.position, was=each.seen.entry.seq), topic=TOPIC)
         for each in changed
     ]
     async with ctx.ledger.locked() as ledger:
         entries = await ctx.commit(new_entries, stream, ledger) if new_entries else []
-        replaced = {entry.facts["was"]: entry.seq for entry in entries}
+        replaced = {entry.facts.was: entry.seq for entry in of_kind(entries, kinds.Observation)}
         seen = [replaced.get(each.entry.seq, each.entry.seq) for each in expected]
-        await ctx.commit([ctx.new_entry("baseline", {"seen": seen})], stream, ledger)
+        await ctx.commit([ctx.new_entry(kinds.Baseline(seen=seen))], stream, ledger)
 
 
 async def unexplained(ctx: ActivityContext, changed: list[Recheck]) -> list[Recheck]:
     """Without the changes that the run's effects under other approvals were seen to make."""
     if not changed:
         return []
-    entries = await ctx.ledger.about(TOPIC, after=min(each.seen.entry.seq for each in changed))
+    first = min(each.seen.entry.seq for each in changed)
+    entries = of_kind(await ctx.ledger.about(TOPIC, after=first), kinds.Observation)
     own = await observations.with_intents(ctx, entries)
-    before = {
-        entry.seq: entry for entry in await ctx.ledger.numbered([each.facts["was"] for each in entries])
-    }
+    earlier = {entry.seq: entry for entry in await ctx.ledger.numbered([each.facts.was for each in entries])}
+    before = {entry.seq: earlier[entry.facts.was] for entry in entries}
     left = []
     for recheck in changed:
         expected = recheck.seen
         for change in own:
             same_read = (change.tool, change.intent.hash) == (expected.tool, expected.intent.hash)
-            if same_read and before[change.entry.facts["was"]].value.same(expected.entry.value):
+            if same_read and before[change.entry.seq].value.same(expected.entry.value):
                 expected = replace(expected, entry=change.entry)
         if expected is recheck.seen or await observations.differs(ctx, expected, recheck.result):
             left.append(replace(recheck, seen=expected))
     return left
 
 
-async def settled(ctx: ActivityContext) -> bool:
+async def wait_for_other_effects(ctx: ActivityContext) -> bool:
     """Wait until no other effect is under way or still to be looked at. False if there was none."""
     deadline, waited = time.monotonic() + _EFFECT_SECONDS, False
     while time.monotonic() < deadline and await _busy(ctx):

@@ -1,4 +1,7 @@
-"""What a decision or a verdict rests on: partition versions, workspaces, observations, memory and policy."""
+"""An approval's scope: the partition versions, workspaces, reads, memory and policy that it rests on.
+
+A check's verdict has a scope too.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -8,16 +11,15 @@ from perdure.activities.approvals import observations
 from perdure.activities.approvals.observations import ReadResult
 from perdure.activities.core import groups
 from perdure.activities.core.context import ActivityContext
-from perdure.activities.memory import recollection
 from perdure.store import payloads
-from perdure.store.ledger import Ledger, partitions
+from perdure.store.ledger import Ledger, kinds, partitions
 from perdure.store.ledger.entries import Entry
-from perdure.store.memory import memories
+from perdure.store.memory import memories, shown_records
 
 
 @dataclass(frozen=True)
-class Scope:
-    reads: dict[str, Entry]
+class ApprovalScope:
+    reads: dict[str, Entry[kinds.Write]]
     # The steps whose work the step stands on, itself included.
     steps: set[str]
     workspaces: dict[str, str]
@@ -26,8 +28,8 @@ class Scope:
 
     def show(self, seen: Collection[ReadResult] = ()) -> dict[str, Any]:
         versions = {
-            write.facts["partition"]: {
-                "version": write.facts["version"],
+            write.facts.partition: {
+                "version": write.facts.version,
                 "seq": write.seq,
                 "value": write.value.shown(),
             }
@@ -39,23 +41,27 @@ class Scope:
             "workspaces": self.workspaces,
             "observations": [each.describe() for each in seen],
             "policy": self.policy,
-            "compressed": any(write.facts.get("compressed") for write in self.reads.values()),
+            "compressed": any(write.facts.compressed for write in self.reads.values()),
         }
 
 
-async def gather(ctx: ActivityContext, writes: Mapping[int, Entry] | None = None) -> Scope:
+async def gather(
+    ctx: ActivityContext, writes: Mapping[int, Entry[kinds.Write]] | None = None
+) -> ApprovalScope:
     """`writes` are any that the caller has read already, by number."""
     reads = await ctx.reads()
     ancestry = await partitions.ancestry(ctx.ledger, [*reads.values(), *await groups.results(ctx)], writes)
-    steps = {ctx.path} | {write.facts.get("by") or write.step or "" for write in ancestry}
-    names = {name for write in ancestry for name in write.facts.get("workspaces", ())}
+    steps = {ctx.path} | {write.facts.by or write.step or "" for write in ancestry}
+    names = {name for write in ancestry for name in write.facts.workspaces}
     names |= {ctx.sandbox} if ctx.sandbox else set()
-    recalled = await recollection.with_successors(ctx.ledger, await recollection.seen(ctx.ledger, steps))
-    return Scope(reads, steps, await workspaces(ctx.ledger, names), ctx.pipeline.policy, recalled)
+    recalled = await shown_records.with_successors(
+        ctx.ledger, await shown_records.of_steps(ctx.ledger, steps)
+    )
+    return ApprovalScope(reads, steps, await workspaces(ctx.ledger, names), ctx.pipeline.policy, recalled)
 
 
-async def observed(ctx: ActivityContext, basis: Scope) -> list[ReadResult]:
-    entries = await ctx.ledger.of_steps("read", basis.steps)
+async def observed(ctx: ActivityContext, scope: ApprovalScope) -> list[ReadResult]:
+    entries = await ctx.ledger.of_steps("read", scope.steps)
     return observations.latest(await observations.with_intents(ctx, entries))
 
 
@@ -65,7 +71,7 @@ async def workspaces(ledger: Ledger, names: Collection[str]) -> dict[str, str]:
     for name in sorted(names):
         for last in await ledger.latest(f"vm:{name}", bodies=False):
             # A command with no checkpoint yet may have changed anything.
-            found[name] = last.facts.get("workspace") or f"changing since entry {last.seq}"
+            found[name] = last.expect(kinds.VmState).facts.workspace or f"changing since entry {last.seq}"
     return found
 
 
@@ -79,7 +85,7 @@ async def differences(
         changes.append(
             {"kind": "policy", "name": "policy", "was": shown["policy"], "now": ctx.pipeline.policy}
         )
-    if shown.get("rehearsal") and not ctx.run.dry:
+    if shown.get("rehearsal") and not ctx.run.rehearsal:
         changes.append({"kind": "rehearsal", "name": "rehearsal", "was": True, "now": False})
     writes = await partitions.current(ledger, shown["partitions"])
     for name, then in shown["partitions"].items():
@@ -90,10 +96,10 @@ async def differences(
     for name, then in shown["workspaces"].items():
         if hashes.get(name) != then:
             changes.append({"kind": "workspace", "name": name, "was": then, "now": hashes.get(name)})
-    return changes + await _fallen(ledger, shown.get("memories", {}))
+    return changes + await _withdrawn_memories(ledger, shown.get("memories", {}))
 
 
-async def _fallen(ledger: Ledger, shown: dict[str, Any]) -> list[dict[str, Any]]:
+async def _withdrawn_memories(ledger: Ledger, shown: dict[str, Any]) -> list[dict[str, Any]]:
     if not shown:
         return []
     async with ledger.session() as connection:

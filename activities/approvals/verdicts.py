@@ -1,33 +1,27 @@
-"""Checks. A verdict is bound: if what it saw has changed, it is reached again before any effect."""
+"""Runs checks. If what a check saw has changed since, it is run again before any effect."""
 
 from typing import Any
 
 from perdure.activities.approvals import evidence, gate, scopes
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.large_values import off_loop
+from perdure.activities.core.stops import Stop
 from perdure.activities.usercode import hooks
 from perdure.definitions import Check, Evidence
-from perdure.messages.calls import Outcome
 from perdure.messages.positions import frames
+from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import Entry, Stream
 from perdure.values import Stored
 
 
-async def check(ctx: ActivityContext) -> Outcome:
-    stream = await ctx.ledger.stream(ctx.position)
-    if not stream.last("done"):
-        await _uphold(ctx, stream)
-        await ctx.commit([ctx.new_entry("done", topic="done")], stream)
-    return Outcome()
-
-
-async def uphold_earlier(ctx: ActivityContext) -> None:
-    """Returns if every check before this step still holds."""
+async def uphold_earlier(ctx: ActivityContext) -> Stop | None:
+    """None if every check before this step still holds."""
     paths = [path for name in ctx.node.guards if (path := await _last_run_of(ctx, name))]
     for stream in await ctx.ledger.streams(*paths) if paths else ():
         # A check in a case that was not chosen has no verdict.
-        if stream.last("done"):
-            await _uphold(ctx.at(stream.position), stream)
+        if stream.last(kinds.Done) and (stop := await uphold(ctx.at(stream.position), stream)):
+            return stop
+    return None
 
 
 async def _last_run_of(ctx: ActivityContext, check: str) -> str | None:
@@ -43,31 +37,30 @@ async def _last_run_of(ctx: ActivityContext, check: str) -> str | None:
     return passes[-1].position if passes else None
 
 
-async def _uphold(ctx: ActivityContext, stream: Stream) -> None:
-    """Returns if the check holds or is waived. Otherwise the run waits for a person, or ends."""
+async def uphold(ctx: ActivityContext, stream: Stream) -> Stop | None:
+    """None if the check passes or has been waived. If it fails, a person is asked to waive it."""
     code = ctx.code(Check)
-    verdict = stream.last("verdict")
-    # While a request is pending, the gate watches the basis.
-    pending = (
-        verdict and not verdict.facts["passed"] and stream.entries[-1].kind not in ("used", "done", "void")
-    )
+    verdict = stream.last(kinds.Verdict)
+    # While a request is pending, `gate` is what notices changes.
+    pending = verdict and not verdict.facts.passed and stream.entries[-1].kind not in ("used", "done", "void")
     if verdict is None or (not pending and await _outdated(ctx, code, stream, verdict)):
         verdict = await _judge(ctx, code, stream)
-    if verdict.facts["passed"] or stream.last("used", after=verdict.seq):
-        return
+    if verdict.facts.passed or stream.last(kinds.Used, after=verdict.seq):
+        return None
     shown = {"description": code.description, "why": verdict.payload["error"] or "The check returned false."}
     question = gate.Question(
         "check_failed", code.name, verdict.value_in("arguments"), code.roles, shown=shown
     )
-    approval_result = await gate.require(ctx, stream, question, after=verdict.seq)
-    if not approval_result.approved:
-        raise approval_result.asked.ends_run(f"a waiver of the check {ctx.path}")
-    await gate.use(ctx, stream, approval_result, [])
+    waiver = await gate.require(ctx, stream, question, f"a waiver of the check {ctx.path}", after=verdict.seq)
+    if isinstance(waiver, Stop):
+        return waiver
+    await gate.use(ctx, stream, waiver)
+    return None
 
 
 async def _outdated(ctx: ActivityContext, code: Check, stream: Stream, verdict: Entry) -> bool:
-    waiver = stream.last("used", after=verdict.seq)
-    request = stream.last("request", after=verdict.seq)
+    waiver = stream.last(kinds.Used, after=verdict.seq)
+    request = stream.last(kinds.Request, after=verdict.seq)
     if await scopes.differences(ctx, request.payload if waiver and request else verdict.payload):
         return True
     if not waiver and not code.function.wants(Evidence):
@@ -75,7 +68,7 @@ async def _outdated(ctx: ActivityContext, code: Check, stream: Stream, verdict: 
     return await ctx.ledger.has_read_since((waiver or verdict).seq, only_changes=bool(waiver))
 
 
-async def _judge(ctx: ActivityContext, code: Check, stream: Stream) -> Entry:
+async def _judge(ctx: ActivityContext, code: Check, stream: Stream) -> Entry[kinds.Verdict]:
     writes = await evidence.writes(ctx)
     scope = await scopes.gather(ctx, writes)
     arguments = ctx.arguments(code.function, scope.reads)
@@ -86,11 +79,11 @@ async def _judge(ctx: ActivityContext, code: Check, stream: Stream) -> Entry:
         shown["workspaces"] = dict(given.workspaces)
     result = await hooks.run(ctx, code.function, values, code.timeout, evidence=given, convert=_verdict)
     error = None if isinstance(result.value, bool) else result.value
-    facts = {"passed": result.value is True, "policy": scope.policy}
+    facts = kinds.Verdict(passed=result.value is True, policy=scope.policy)
     shown |= {"arguments": await off_loop(arguments.shown, data), "error": error}
     payload = Stored(shown, arguments.exact)
-    new_entry = ctx.new_entry("verdict", facts, payload, topic="verdict")
-    return (await ctx.commit([new_entry], stream))[0]
+    new_entry = ctx.new_entry(facts, payload, topic="verdict")
+    return (await ctx.commit([new_entry], stream))[0].expect(kinds.Verdict)
 
 
 def _verdict(answer: Any) -> bool | str:

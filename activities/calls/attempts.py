@@ -16,18 +16,20 @@ from temporalio import activity
 from perdure.activities.approvals import own_effects
 from perdure.activities.calls import late
 from perdure.activities.core import faults
-from perdure.activities.core.context import ActivityContext, try_again
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.stops import StartOver, taken_over, try_again
 from perdure.activities.tenants import limits
 from perdure.activities.usercode import calling
 from perdure.activities.usercode.calling import Result
 from perdure.definitions import Call
 from perdure.definitions.functions import Function
 from perdure.errors import Conflict, Unavailable
+from perdure.logs import logger
 from perdure.messages.plan import Effect
 from perdure.protocol.calls import Contradiction, Refusal, State
 from perdure.store import outages
 from perdure.store.database import ConflictIsOpen, StaleEpoch, WriteConflict
-from perdure.store.ledger import Ledger, footing, outside
+from perdure.store.ledger import Ledger, footing, kinds, outside
 from perdure.store.ledger.entries import Entry, NewEntry, Stream
 from perdure.store.ledger.history import CallHistory, event_topic
 from perdure.values import Contract, Misfit, Stored
@@ -46,17 +48,30 @@ Prepare = Callable[[Ledger], Awaitable[list[NewEntry]]]
 
 
 def scheduled_at() -> float:
-    """Orders attempts, across resets too. Temporal's attempt numbers restart there."""
+    """The time by which attempts are ordered. Temporal's attempt numbers won't do: a reset restarts them."""
     return round(activity.info().current_attempt_scheduled_time.timestamp(), 3)
 
 
-def yield_to_newer(attempt: Entry) -> None:
-    if attempt.facts["scheduled"] > scheduled_at():
-        raise try_again("A newer attempt has taken this call over.", 1)
+def yield_to_newer(attempt: Entry[kinds.Attempt]) -> None:
+    """Raises if that attempt was scheduled after this activity's, as happens to a worker that was frozen."""
+    if attempt.facts.scheduled > scheduled_at():
+        raise taken_over()
+
+
+@dataclass(frozen=True)
+class Permission:
+    """What an attempt's entry records of why it may go ahead. `kinds.Retry` describes the fields."""
+
+    gated: bool = False
+    repeats: int = 0
+    relatives: list[str] | None = None
+    by: str = ""
 
 
 @dataclass
 class Invocation:
+    """One call of a user's function, with its settings and the entries at its position."""
+
     ctx: ActivityContext
     stream: Stream
     tool: str
@@ -72,27 +87,27 @@ class Invocation:
     returns: Contract | None = None
     # Whether it needs approval, whatever its arguments. The intent says so, for the audit.
     gated: bool = False
-    # For a step. Its failure fails the run but does not settle the call, so `retry` can run it again.
-    resumable: bool = False
+    # A step's failure fails the run but does not settle the call, so `retry` can run it again.
+    is_step: bool = False
     # Entries to commit together with a successful completion.
     finish: Callable[[Stored], Awaitable[list[NewEntry]]] | None = None
     # Entries to commit just before the completion, whatever its outcome.
-    witness: Callable[[Result], list[NewEntry]] | None = None
+    on_completion: Callable[[Result], list[NewEntry]] | None = None
     _writing: asyncio.Lock = field(default_factory=asyncio.Lock)
     # The function has returned, and its result exists only in this process.
     _returned: bool = False
 
     @property
-    def intent(self) -> Entry:
-        intent = self.stream.last("intent")
+    def intent(self) -> Entry[kinds.Intent]:
+        intent = self.stream.last(kinds.Intent)
         assert intent
         return intent
 
     @property
     def changes_world(self) -> bool:
         # The class at the time of the intent governs, whatever the code says now.
-        intent = self.stream.last("intent")
-        return (intent.facts["effect"] if intent else self.effect) in ("idempotent", "once")
+        intent = self.stream.last(kinds.Intent)
+        return (intent.facts.effect if intent else self.effect) in ("idempotent", "once")
 
     @property
     def is_guarded(self) -> bool:
@@ -100,65 +115,86 @@ class Invocation:
         return self.changes_world and not self.stream.position.startswith("!")
 
     async def history(self, ledger: Ledger | None = None) -> CallHistory:
-        """A callback is no entry at the position, since it must not supersede the attempt that it answers."""
-        key = self.intent.facts.get("key")
+        """Callbacks are read too. They are at other positions, so that they supersede no attempt."""
+        key = self.intent.facts.key
         callbacks = await (ledger or self.ctx.ledger).about(event_topic(key)) if key else []
         return CallHistory.of(self.intent, [*self.stream, *callbacks])
 
-    def new_entry(
-        self, kind: str, facts: dict[str, Any], payload: Any = ..., topic: str | None = None
-    ) -> NewEntry:
-        return self.ctx.new_entry(kind, facts, payload, topic=topic, position=self.stream.position)
+    def new_entry(self, facts: kinds.Facts, payload: Any = ..., topic: str | None = None) -> NewEntry:
+        return self.ctx.new_entry(facts, payload, topic=topic, position=self.stream.position)
 
-    def opening(self, **facts: Any) -> NewEntry:
+    @property
+    def key(self) -> str:
+        """The idempotency key. A call that changes nothing has one only if its function can see it."""
+        if intent := self.stream.last(kinds.Intent):
+            return intent.facts.key
+        return self.ctx.key(self.stream.position) if self.changes_world or self.function.injected else ""
+
+    def _opening(self, permission: Permission) -> NewEntry:
         """The entry that starts the next attempt."""
-        facts["scheduled"] = scheduled_at()
-        if intent := self.stream.last("intent"):
-            facts |= {"changes_world": True} if self.changes_world else {}
-            return self.new_entry("retry", facts | {"intent": intent.seq})
-        facts |= {"tool": self.tool, "effect": self.effect} | ({"gated": True} if self.gated else {})
-        if self.effect in ("idempotent", "once"):
-            facts["key"] = self.ctx.key(self.stream.position)
-            return self.new_entry("intent", facts, self.arguments, topic="effect")
-        if self.function.injected:
-            facts["key"] = self.ctx.key(self.stream.position)
-        return self.new_entry(
-            "intent", facts, ... if self.resumable and self.effect == "pure" else self.arguments
+        if intent := self.stream.last(kinds.Intent):
+            retry = kinds.Retry(
+                intent=intent.seq,
+                changes_world=self.changes_world,
+                scheduled=scheduled_at(),
+                **vars(permission),
+            )
+            return self.new_entry(retry)
+        facts = kinds.Intent(
+            tool=self.tool,
+            effect=self.effect,
+            key=self.key,
+            scheduled=scheduled_at(),
+            gated=permission.gated or self.gated,
+            repeats=permission.repeats,
+            relatives=permission.relatives,
         )
+        # A pure step's arguments are partitions, which the ledger has already.
+        arguments = ... if self.is_step and self.effect == "pure" else self.arguments
+        return self.new_entry(facts, arguments, topic="effect" if self.changes_world else None)
 
-    async def attempt(self, prepare: Prepare | None = None, checked: bool = True, **facts: Any) -> Entry:
-        """Open an attempt and see it through. `checked` says that the approvals which cover it hold."""
-        intent = self.stream.last("intent")
+    async def attempt(
+        self, permission: Permission, prepare: Prepare | None = None, checked: bool = True
+    ) -> Entry[kinds.Report] | StartOver:
+        """Commit an intent or a retry, call the function, and record its result.
+
+        `checked` says that the approvals which cover the call have just been seen to hold.
+        """
+        intent = self.stream.last(kinds.Intent)
         if intent and (refusal := await limits.retry_refusal(self.ctx, self.tool, self.changes_world)):
             return await self.settle(Result("refused", refusal))
         if intent and intent.hash and not intent.value.same(self.arguments):
             message = f"The arguments of {self.tool} differ from those of its intent, entry {intent.seq}."
             await self.ctx.fail(message, "Deploy code that gives the recorded arguments, then retry the run.")
-        async with self._kept_apart():
-            entry = await self._open_and_call(prepare, facts)
-        if checked and self.is_guarded and entry.facts["outcome"] == "ok":
+        async with self._quarantine():
+            entry = await self._open_and_call(permission, prepare)
+        if checked and self.is_guarded and isinstance(entry, Entry) and entry.facts.outcome == "ok":
             await own_effects.after_effect(self.ctx, entry)
         return entry
 
-    def _kept_apart(self) -> contextlib.AbstractAsyncContextManager[None]:
+    def _quarantine(self) -> contextlib.AbstractAsyncContextManager[None]:
         quarantine = self.ctx.runtime.quarantine
         if self.effect == "once":
             return quarantine.once_call()
         return quarantine.suspect() if self._crashes() >= _SUSPECT_CRASHES else contextlib.nullcontext()
 
-    async def _open_and_call(self, prepare: Prepare | None, facts: dict[str, Any]) -> Entry:
-        opening = self.opening(**facts)
+    async def _open_and_call(
+        self, permission: Permission, prepare: Prepare | None
+    ) -> Entry[kinds.Report] | StartOver:
+        opening = self._opening(permission)
         # Before the intent, since this reads the database, and a failure after it would be a doubt.
-        call = await self._make_call(opening)
+        call = await self._make_call()
         loop = asyncio.get_running_loop()
-        faults.reach("before_intent", self.ctx.ref, self.tool)
+        faults.reach("before_intent", self.ctx.input, self.tool)
         began = loop.time()
         attempt = await self._open(opening, prepare)
-        faults.reach("after_intent", self.ctx.ref, self.tool)
+        if opening.kind == "retry":
+            logger.info("The call of %s is attempted again, at entry %d.", self.tool, attempt.seq)
+        faults.reach("after_intent", self.ctx.input, self.tool)
         if not self.changes_world:
             return await self._call(attempt, call)
         if loop.time() - began > _STALL_SECONDS:
-            await self._append_own(self.new_entry("stalled", {}), patient=True)
+            await self._append_own(self.new_entry(kinds.Stalled()), outlast_outage=True)
         # An effect that has begun is seen through and recorded, even if Temporal gives up on the activity.
         work = self.ctx.runtime.detach(self._call(attempt, call))
         try:
@@ -171,12 +207,14 @@ class Invocation:
                     work.cancel()
             raise
 
-    async def _make_call(self, opening: NewEntry) -> Call | None:
-        key = (self.stream.last("intent") or opening).facts.get("key", "")
-        progress = self.stream.last("progress")
+    async def _make_call(self) -> Call | None:
+        """The `Call` to pass to the function, if it takes one."""
+        progress = self.stream.last(kinds.Progress)
         resumed = progress and calling.UNTYPED.restore(progress.value)
-        number = len(self.stream.all("intent", "retry")) + 1
-        return await calling.make_call(self.ctx, self.function, key, number, resumed, self._save_progress)
+        number = len(self.stream.all(kinds.Attempt)) + 1
+        return await calling.make_call(
+            self.ctx, self.function, self.key, number, resumed, self._save_progress
+        )
 
     async def _open(self, opening: NewEntry, prepare: Prepare | None) -> Entry:
         """A first attempt with nothing to prepare is one round trip. The database refuses a second intent."""
@@ -196,7 +234,8 @@ class Invocation:
     async def _judge(self, new_entry: NewEntry, ledger: Ledger) -> list[NewEntry]:
         """Put an entry to the state machine, under the run's lock. Returns the conflict that it raises."""
         history = await self.history(ledger)
-        if history.state is State.HAPPENED and new_entry.facts.get("outcome") != "ok":
+        succeeded = isinstance(new_entry.facts, kinds.Report) and new_entry.facts.outcome == "ok"
+        if history.state is State.HAPPENED and not succeeded:
             # A callback has come in since the caller looked.
             raise WriteConflict
         following = history.judge(new_entry)
@@ -206,34 +245,36 @@ class Invocation:
             [outside.conflict(history, new_entry, following)] if isinstance(following, Contradiction) else []
         )
 
-    async def _call(self, attempt: Entry, call: Call | None) -> Entry:
-        key = self.intent.facts.get("key", "")
+    async def _call(self, attempt: Entry, call: Call | None) -> Entry[kinds.Report] | StartOver:
+        key = self.key
 
-        def straggle(work: "asyncio.Task[Result]") -> None:
+        def record_late(work: "asyncio.Task[Result]") -> None:
             self.ctx.runtime.detach(late.record_when_done(self.ctx, attempt, work))
 
-        straggler = straggle if self.changes_world else None
+        on_late_result = record_late if self.changes_world else None
         self.ctx.runtime.keys_in_use.add(key)
         try:
             result = await calling.perform(
-                self.function, self.values(), call, self.timeout, straggler, self.returns
+                self.function, self.values(), call, self.timeout, on_late_result, self.returns
             )
         finally:
             self.ctx.runtime.keys_in_use.discard(key)
         self._returned = True
-        faults.reach("after_call", self.ctx.ref, self.tool)
-        if result.stored.problem and not self.changes_world and (self.resumable or not result.too_large):
+        faults.reach("after_call", self.ctx.input, self.tool)
+        if result.stored.problem and not self.changes_world and (self.is_step or not result.too_large):
             # Nothing is recorded of it, so a retry of the run makes the call again.
             await self.ctx.fail(f"{self.tool} returned a value that can't be stored:", result.stored.problem)
         async with self._writing:
             entry = await outages.outlast(lambda: self._record(attempt, result), self._named("The result"))
-        if entry.kind == "completion" or entry.facts.get("final"):
-            faults.reach("after_completion", self.ctx.ref, self.tool)
+        failed = entry.facts if isinstance(entry.facts, kinds.Error) else None
+        if isinstance(entry.facts, kinds.Completion) or (failed and failed.final):
+            faults.reach("after_completion", self.ctx.input, self.tool)
             return entry
-        if entry.kind == "error" and await self.may_repeat() and self.tries_left():
-            failures = len(self.stream.all("error", after=self._round()))
+        if failed and await self.may_repeat() and self.tries_left():
+            failures = len(self.stream.all(kinds.Error, after=self._round()))
             raise try_again(f"{self.tool} failed; see ledger entry {entry.seq}.", calling.backoff(failures))
-        raise WriteConflict
+        # The call is deferred, in doubt or out of tries. `recovery` takes it from here.
+        return StartOver()
 
     def _named(self, what: str) -> str:
         return f"{what} of {self.tool} in the run {self.ctx.run.id!r}"
@@ -241,13 +282,13 @@ class Invocation:
     async def _save_progress(self, value: Stored) -> None:
         async with self._writing:
             try:
-                await self._append_own(self.new_entry("progress", {}, value))
+                await self._append_own(self.new_entry(kinds.Progress(), value))
             except (WriteConflict, StaleEpoch):
                 raise Conflict("This attempt was superseded, so its progress is no longer saved.") from None
 
-    async def _append_own(self, new_entry: NewEntry, patient: bool = False) -> None:
+    async def _append_own(self, new_entry: NewEntry, outlast_outage: bool = False) -> None:
         """Append a `progress` or `stalled` entry, if this attempt still holds the position."""
-        if patient:
+        if outlast_outage:
             return await outages.outlast(lambda: self._append_own(new_entry), self._named("An attempt"))
         try:
             await self.ctx.commit([new_entry], self.stream)
@@ -259,7 +300,7 @@ class Invocation:
             self.stream.entries += unseen
             await self.ctx.commit([new_entry], self.stream)
 
-    async def _record(self, attempt: Entry, result: Result) -> Entry:
+    async def _record(self, attempt: Entry, result: Result) -> Entry[kinds.Report]:
         token = self.stream.token
         try:
             return await self.settle(result, attempt=attempt.seq)
@@ -268,57 +309,69 @@ class Invocation:
             if isinstance(lost, StaleEpoch):
                 raise
             # It must not go on to settle the call: Temporal may no longer be listening to it.
-            raise try_again("A newer attempt has taken this call over.", 0.25) from None
+            raise taken_over(0.25) from None
         except Unavailable:
             # The transaction may have failed after its entries were added to the stream.
             self.stream.entries[:] = [entry for entry in self.stream if entry.seq <= token]
             raise
 
     async def settle(
-        self, result: Result, before: Sequence[NewEntry] = (), *, final: bool = False, **facts: Any
-    ) -> Entry:
-        """Record a result: the attempt's own, or with `by`, one that the ledger or a hook has given."""
-        facts |= {"intent": self.intent.seq, "tool": self.tool, "outcome": result.outcome}
+        self,
+        result: Result,
+        before: Sequence[NewEntry] = (),
+        *,
+        attempt: int = 0,
+        by: str = "",
+        final: bool = False,
+        gave_up: bool = False,
+    ) -> Entry[kinds.Report]:
+        """Record a result: that of the `attempt` which began at that entry, or one given `by` someone else.
+
+        An error settles the call only if it is `final`.
+        """
+        report = kinds.Report(
+            intent=self.intent.seq, tool=self.tool, outcome=result.outcome, attempt=attempt, by=by
+        )
         after: list[NewEntry] = []
         if result.outcome == "later":
-            new_entry = self.new_entry("deferred", facts | {"seconds": result.value})
+            new_entry = self.new_entry(report.extend(kinds.Deferred, seconds=result.value))
         elif result.outcome == "error" and not final:
-            new_entry = self.new_entry(
-                "error", facts | ({"timed_out": True} if result.timed_out else {}), result.value
-            )
-        elif result.outcome != "ok" and self.resumable:
-            new_entry = self.new_entry("error", facts | {"final": True, "not_done": True}, result.value)
+            error = report.extend(kinds.Error, timed_out=result.timed_out, gave_up=gave_up)
+            new_entry = self.new_entry(error, result.value)
+        elif result.outcome != "ok" and self.is_step:
+            new_entry = self.new_entry(report.extend(kinds.Error, final=True, not_done=True), result.value)
         else:
-            before = [*before, *(self.witness(result) if self.witness else ())]
-            observed = self.intent.facts["effect"] == "read" and result.outcome != "error"
-            new_entry = self.new_entry("completion", facts, result.stored, topic="read" if observed else None)
+            before = [*before, *(self.on_completion(result) if self.on_completion else ())]
+            topic = "read" if self.intent.facts.effect == "read" and result.outcome != "error" else None
+            new_entry = self.new_entry(report.extend(kinds.Completion), result.stored, topic)
             after = await self.finish(result.stored) if self.finish and result.outcome == "ok" else []
-        # Whatever else has come in, the machine takes a first attempt's own success.
-        plain = result.outcome == "ok" and facts.get("attempt") == self.intent.seq
-        if plain or not self.changes_world:
-            return (await self.ctx.commit([*before, new_entry, *after], self.stream))[len(before)]
-        async with self.ctx.ledger.locked() as ledger:
-            after += await self._judge(new_entry, ledger)
-            return (await self.ctx.commit([*before, new_entry, *after], self.stream, ledger))[len(before)]
+        # The state machine accepts a first attempt's own success in any state, so that needs no lock.
+        if (result.outcome == "ok" and attempt == self.intent.seq) or not self.changes_world:
+            entries = await self.ctx.commit([*before, new_entry, *after], self.stream)
+        else:
+            async with self.ctx.ledger.locked() as ledger:
+                after += await self._judge(new_entry, ledger)
+                entries = await self.ctx.commit([*before, new_entry, *after], self.stream, ledger)
+        return entries[len(before)].expect(kinds.Report)
 
     def _round(self) -> int:
-        """Tries are counted afresh once a person, or `perdure retry`, has asked for more."""
-        decision = self.stream.last("decision")
-        return max(self.ctx.ref.since, decision.seq if decision else 0)
+        """The entry after which tries are counted: the last at which a person asked for more."""
+        decision = self.stream.last(kinds.Decision)
+        return max(self.ctx.retried_at, decision.seq if decision else 0)
 
     def _crashes(self) -> int:
         start = self._round()
-        return len(self.stream.all("intent", "retry", after=start)) - len(
-            self.stream.all("error", after=start)
+        return len(self.stream.all(kinds.Attempt, after=start)) - len(
+            self.stream.all(kinds.Error, after=start)
         )
 
     def tries_left(self) -> bool:
-        failures = len(self.stream.all("error", after=self._round()))
+        failures = len(self.stream.all(kinds.Error, after=self._round()))
         return failures <= self.retries and self._crashes() <= MAX_CRASHES
 
     async def may_repeat(self) -> bool:
-        """Whether another attempt needs nobody's word."""
-        if "once" in (self.intent.facts["effect"], self.effect):
+        """Whether another attempt is safe without asking a person or the reconcile hook."""
+        if "once" in (self.intent.facts.effect, self.effect):
             return False
         if self.key_ttl is None or not self.changes_world:
             return True
@@ -327,7 +380,7 @@ class Invocation:
     def misfit(self, result: Stored) -> str | None:
         """Why a step could not write this result, if it could not."""
         try:
-            if self.resumable and self.returns:
+            if self.is_step and self.returns:
                 self.returns.admit(result)
         except Misfit as error:
             return str(error)

@@ -1,4 +1,4 @@
-"""The shape of a tool that Perdure itself carries out. Its work and its completion are one commit."""
+"""Tools that Perdure itself carries out. Each does its work and records its completion in one commit."""
 
 import functools
 import inspect
@@ -7,9 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from perdure.activities.calls.requested import RequestedCall
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.stops import Handled
+from perdure.activities.tenants import limits
+from perdure.definitions import Agent
 from perdure.definitions.actions import Tool
 from perdure.definitions.arguments import by_name
-from perdure.messages.calls import Outcome
+from perdure.errors import ToolError
+from perdure.messages import outcomes
 from perdure.values import Contract
 
 
@@ -19,21 +24,39 @@ class BuiltinTool:
     description: str
     arguments: Contract
     # Takes the call and its typed arguments. It ends with `call.complete(...)`, or raises ToolError.
-    run: Callable[[RequestedCall, Any], Awaitable[Outcome]]
+    run: Callable[[RequestedCall, Any], Awaitable[Handled]]
     # Runs after the reply's other calls, and not beside any.
     alone: bool = False
+    # Is offered only once something has been left out of the agent's context.
+    needs_compression: bool = False
 
     @property
     def schema(self) -> dict[str, Any]:
         function = {"name": self.name, "description": self.description, "parameters": self.arguments.schema}
         return {"type": "function", "function": function}
 
+    async def call(self, requested: RequestedCall) -> Handled:
+        if not requested.stream.entries and (refusal := await limits.tool_refusal(requested.ctx, self.name)):
+            return await requested.complete(refusal, outcome="blocked")
+        try:
+            parsed = await requested.arguments(self.arguments)
+            return parsed if isinstance(parsed, outcomes.Done) else await self.run(requested, parsed.value)
+        except ToolError as error:
+            return await requested.complete(f"Error: {error}", outcome="refused")
 
-def builtin(handler: Callable[..., Awaitable[Outcome]]) -> BuiltinTool:
-    """From `async def name(call: AskedCall, ...)`. The model sees its docstring and other parameters."""
+
+def of(ctx: ActivityContext, agent: Agent, compressed: bool = True) -> dict[str, BuiltinTool]:
+    """An agent's built-in tools by name, without any whose name one of the app's tools has taken."""
+    tools = [tool for extension in ctx.runtime.extensions_of(agent) for tool in extension.tools(ctx)]
+    offered = [tool for tool in tools if compressed or not tool.needs_compression]
+    return {tool.name: tool for tool in offered if tool.name not in agent.tools}
+
+
+def builtin(handler: Callable[..., Awaitable[Handled]]) -> BuiltinTool:
+    """Makes a tool of `async def name(call: AskedCall, ...)`. The model sees its docstring."""
     described = Tool(_without_call(handler), "pure", {"name": handler.__name__})
 
-    async def run(call: RequestedCall, arguments: Any) -> Outcome:
+    async def run(call: RequestedCall, arguments: Any) -> Handled:
         return await handler(call, **by_name(arguments))
 
     return BuiltinTool(described.name, described.description, described.arguments, run)

@@ -9,7 +9,8 @@ from perdure.context.conversation import frame_of
 from perdure.definitions import Action, Tool
 from perdure.definitions.arguments import by_name
 from perdure.messages.positions import position_of
-from perdure.store.ledger.entries import NewEntry, Stream
+from perdure.store.ledger import kinds
+from perdure.store.ledger.entries import NewEntry, Stream, of_kind
 from perdure.values import Misfit
 
 
@@ -20,7 +21,7 @@ class Violation:
 
 
 async def violated(ctx: ActivityContext, action: Action, values: calling.Values) -> Violation | None:
-    if action.changes_world and ctx.ref.index is not None and await _behind(ctx):
+    if action.changes_world and ctx.call_index is not None and await _made_before_constraint(ctx):
         text = "Not run: a person has just added a constraint. If the call keeps to it, make it again."
         return Violation(text, [])
     return await _by_predicates(ctx, action, values)
@@ -30,16 +31,18 @@ async def missed(ctx: ActivityContext, turn: Stream) -> bool:
     """Whether a person has given the agent a constraint since the prompt of this turn was made."""
     frame = frame_of(turn)
     assert frame
-    for entry in await ctx.tail.about(ctx.ledger, registry.TOPIC, frame.facts["upto"]):
-        if entry.facts.get("source") == "person" and registry.rule_from(entry).applies(ctx.name, ctx.path):
+    for entry in of_kind(
+        await ctx.tail.about(ctx.ledger, registry.TOPIC, frame.facts.upto), kinds.Constraint
+    ):
+        if entry.facts.source == "person" and registry.rule_from(entry).applies(ctx.name, ctx.path):
             return True
     return False
 
 
-async def _behind(ctx: ActivityContext) -> bool:
-    """A call that has been put to a person is that person's to decide."""
-    turn, own = await ctx.tail.streams(ctx.ledger, position_of(ctx.path, ctx.ref.turn), ctx.position)
-    return not own.last("request") and await missed(ctx, turn)
+async def _made_before_constraint(ctx: ActivityContext) -> bool:
+    """Whether the model asked for this call without knowing of a constraint. Not if a person is asked."""
+    turn, own = await ctx.tail.streams(ctx.ledger, position_of(ctx.path, ctx.turn), ctx.position)
+    return not own.last(kinds.Request) and await missed(ctx, turn)
 
 
 async def _by_predicates(ctx: ActivityContext, action: Action, values: calling.Values) -> Violation | None:
@@ -54,7 +57,7 @@ async def _by_predicates(ctx: ActivityContext, action: Action, values: calling.V
         result = await hooks.run(ctx, rule.allows, values(), action.timeout)
         if result.outcome != "ok" or not result.value:
             failed = f" Its predicate failed: {result.value}" if result.outcome != "ok" else ""
-            entries = [ctx.new_entry("violation", {"constraint": rule.id, "tool": action.name})]
+            entries = [ctx.new_entry(kinds.Violation(constraint=rule.id, tool=action.name))]
             if rule.id not in known:
                 # Deployed after the run began. Once registered, agents see it and a person can waive it.
                 entries.append(registry.deployed(rule.id, rule.text, rule.agent))
@@ -68,16 +71,15 @@ async def screen_command(ctx: ActivityContext, index: int, tool: Tool) -> None:
     """Settle a VM call that a predicate forbids. It is done here because the VM worker has no app code."""
     if not any(rule.covers(tool, ctx.name) for rule in ctx.pipeline.constraints.values()):
         return
-    command = ActivityContext(ctx.runtime, ctx.run, ctx.ref.replace(index=index), ctx.tail)
-    command.committed = ctx.committed
+    command = ctx.at_call(index)
     turn, own = await ctx.ledger.streams(ctx.position, command.position)
     if own.entries:
         return
-    recorded = turn.all("completion")[-1].payload["calls"][index]
+    recorded = turn.all(kinds.ModelReply)[-1].payload["calls"][index]
     try:
         values = by_name(tool.arguments.parse(recorded["arguments"]))
     except (Misfit, ValueError, RecursionError):
         return  # The VM worker refuses it, and says why.
     if violation := await _by_predicates(command, tool, values.copy):
-        blocked = command.new_entry("completion", {"tool": tool.name, "outcome": "blocked"}, violation.text)
+        blocked = command.new_entry(kinds.Completion(tool=tool.name, outcome="blocked"), violation.text)
         await command.commit([*violation.entries, blocked], own)

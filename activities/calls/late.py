@@ -1,4 +1,4 @@
-"""The result of an attempt that was superseded, or given up on, while its call was under way."""
+"""Records the result of an attempt that was superseded, or given up on, while its call was under way."""
 
 import asyncio
 from dataclasses import replace
@@ -7,9 +7,10 @@ from functools import partial
 from perdure.activities.core import waking
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.usercode.calling import Result
+from perdure.logs import logger
 from perdure.store import outages
-from perdure.store.ledger import effects, outside
-from perdure.store.ledger.entries import Entry
+from perdure.store.ledger import effects, kinds, outside
+from perdure.store.ledger.entries import Entry, of_kind
 
 
 async def record_when_done(ctx: ActivityContext, attempt: Entry, work: "asyncio.Task[Result]") -> None:
@@ -22,24 +23,28 @@ async def record(ctx: ActivityContext, attempt: Entry, result: Result) -> None:
     if result.outcome not in ("ok", "refused"):
         return
     async with ctx.ledger.locked() as ledger:
-        [intent] = await ledger.numbered([attempt.facts.get("intent", attempt.seq)])
+        first = attempt.facts.intent if isinstance(attempt.facts, kinds.Retry) else attempt.seq
+        intent = (await ledger.numbered([first]))[0].expect(kinds.Intent)
         effect, call = await effects.of_call(ledger, intent)
         if any(
-            e.facts.get("attempt") == attempt.seq and e.facts["outcome"] == result.outcome
-            for e in call.entries
+            e.facts.attempt == attempt.seq and e.facts.outcome == result.outcome
+            for e in of_kind(call.entries, kinds.Report)
         ):
             # An earlier commit went through, though its answer was lost.
             return
         # A call that changes nothing is of use only to a step that still waits for it. Without this result,
         # a step that outlasts its takeover each time would pass from worker to worker for ever.
-        awaited = result.outcome == "ok" and call.state.status == "in_doubt" and not call.last("completion")
+        awaited = (
+            result.outcome == "ok" and call.state.status == "in_doubt" and not call.last(kinds.Completion)
+        )
         if intent.topic != "effect" and (intent.undone or not awaited):
             return
-        facts = {"intent": intent.seq, "attempt": attempt.seq, "outcome": result.outcome}
-        new_entry = replace(intent.follow("late", facts, result.stored), position=effects.aftermath(intent))
+        facts = kinds.Late(intent=intent.seq, attempt=attempt.seq, outcome=result.outcome)
+        new_entry = replace(intent.follow(facts, result.stored), position=effects.later_position(intent))
         recorded = await outside.record(ledger, effect, call, new_entry)
+    logger.warning("A late result of %s (entry %d) is recorded.", intent.facts.tool, intent.seq)
     # If this worker dies first, a sweep finds both.
     if recorded.wakes_run:
-        ctx.runtime.keep_running("wake a run", partial(waking.run, ctx.runtime, ctx.ref.tenant, ctx.run.id))
+        ctx.runtime.keep_running("wake a run", partial(waking.run, ctx.runtime, ctx.tenant, ctx.run.id))
     if recorded.moves_debts:
         ctx.runtime.keep_running("wake a run's debts", partial(waking.debts, ctx.runtime, ctx.ledger))

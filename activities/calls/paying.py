@@ -6,20 +6,25 @@ from typing import Any
 from uuid import UUID
 
 from perdure.activities.calls import recovery
-from perdure.activities.calls.attempts import Invocation
+from perdure.activities.calls.attempts import Invocation, Permission
 from perdure.activities.core import waking
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.runtime import Runtime
-from perdure.activities.core.serving import ActivityFunction, plain_activity, run_or_replay
+from perdure.activities.core.serving import ActivityFunction, as_activity
+from perdure.activities.core.stops import Handled, Stop
+from perdure.activities.run_or_replay import run_or_replay
 from perdure.activities.usercode import calling
 from perdure.definitions import Action
-from perdure.messages.calls import Activity, ActivityInput, Outcome
+from perdure.messages import outcomes
+from perdure.messages.calls import Activity
 from perdure.messages.debts import DebtActivity, Paid, Pay
+from perdure.messages.inputs import ActivityInput
+from perdure.messages.outcomes import Outcome
 from perdure.protocol.debts import Debt, Duty
 from perdure.store.database import Erased, WriteConflict
-from perdure.store.ledger import Ledger, debts, effects, relatives, runs
+from perdure.store.ledger import Ledger, debts, effects, kinds, relatives, runs
 from perdure.store.ledger.effects import Effect
-from perdure.store.ledger.entries import NewEntry
+from perdure.store.ledger.entries import Entry, NewEntry
 from perdure.values import Misfit
 
 # How soon to look again at an undo that this worker's code, or a tenant's limit, holds back.
@@ -33,7 +38,7 @@ def pay_activity(runtime: Runtime) -> ActivityFunction:
         except Erased:
             return Paid()
 
-    return plain_activity(DebtActivity.PAY, work)  # type: ignore[arg-type]
+    return as_activity(DebtActivity.PAY, work)
 
 
 async def _pay(runtime: Runtime, request: Pay) -> Paid:
@@ -43,19 +48,28 @@ async def _pay(runtime: Runtime, request: Pay) -> Paid:
     if not newest:
         await _tell_family(runtime, run, ledger, request)
         return Paid()
-    ref = ActivityInput(tenant=run.tenant, run=request.run, epoch=run.epoch, index=newest[0])
-    outcome = await run_or_replay(runtime, Activity.UNDO, _advance, ref)
-    stuck = outcome.state not in ("done", "wait")
-    await _note_block(
-        ledger, newest[0], (outcome.message or "The undo could not be made.") if stuck else None
-    )
-    if outcome.state == "done":
+    at = ActivityInput(tenant=run.tenant, run=request.run, epoch=run.epoch)
+    outcome = await run_or_replay(runtime, Activity.UNDO, partial(_advance, newest[0]), at)
+    await _note_block(ledger, newest[0], _why_stuck(outcome))
+    if isinstance(outcome, outcomes.Done):
         return Paid(before=newest[0], head=request.head or run.head)
     # Older effects wait for this one, since they are undone newest first.
     await debts.mark_looked(ledger, request.head or run.head)
     if (await runs.current(ledger)).head > run.head:
         await waking.run(runtime, run.tenant, run.id)
-    return Paid(seconds=outcome.seconds or (_BLOCKED_SECONDS if stuck else None))
+    if isinstance(outcome, outcomes.Wait):
+        return Paid(seconds=outcome.seconds)
+    return Paid(seconds=(isinstance(outcome, outcomes.Blocked) and outcome.seconds) or _BLOCKED_SECONDS)
+
+
+def _why_stuck(outcome: Outcome) -> str | None:
+    match outcome:
+        case outcomes.Done() | outcomes.Wait():
+            return None
+        case outcomes.Blocked() | outcomes.Failed() | outcomes.Rejected():
+            return outcome.message
+        case _:
+            return "The undo could not be made."
 
 
 async def _tell_family(runtime: Runtime, run: runs.Run, ledger: Ledger, request: Pay) -> None:
@@ -73,29 +87,31 @@ async def _note_block(ledger: Ledger, seq: int, reason: str | None) -> None:
     noted = next((entry.payload for entry in await runs.waits(ledger) if entry.position == position), None)
     if noted != reason:
         [intent] = await ledger.numbered([seq], bodies=False)
-        new_entry = intent.follow("blocked", payload=reason) if reason else intent.follow("continued")
+        new_entry = (
+            intent.follow(kinds.Blocked(), payload=reason) if reason else intent.follow(kinds.Continued())
+        )
         await ledger.append([replace(new_entry, position=position)])
 
 
-async def _advance(ctx: ActivityContext) -> Outcome:
-    """Take the debt of the effect at `ref.index` as far as it can go."""
+async def _advance(seq: int, ctx: ActivityContext) -> Handled:
+    """Take the debt of the effect whose intent is entry `seq` as far as it can go."""
     ctx.undoing = True
-    assert ctx.ref.index
-    effect = await _reviewed(ctx, ctx.ref.index)
+    effect = await _reviewed(ctx, seq)
     if effect.duty not in (Duty.UNDO, Duty.AWAIT_EFFECT):
-        return Outcome()
+        return outcomes.Done()
     ctx = ctx.at(effect.intent.step or "")
-    if effect.intent.facts.get("egress"):
+    if isinstance(effect.intent.facts, kinds.HttpIntent):
         return await _cannot_undo(ctx, effect, "It was an HTTP request from a VM.")
     action, values = await calling.recorded(ctx, effect.intent)
     if action.undo is None and effect.undo_call is None:
         return await _cannot_undo(ctx, effect, "It has no undo hook.")
     if action.undo is None:
-        return Outcome(state="blocked", message=f"The undo hook of {action.name} was begun, and is gone.")
+        return outcomes.Blocked(message=f"The undo hook of {action.name} was begun, and is gone.")
     if effect.duty is Duty.UNDO:
-        await _undo(ctx, effect, action, values)
+        if isinstance(undone := await _undo(ctx, effect, action, values), Stop):
+            return undone
         await _reviewed(ctx, effect.intent.seq)
-    return Outcome()
+    return outcomes.Done()
 
 
 async def _reviewed(ctx: ActivityContext, seq: int) -> Effect:
@@ -106,13 +122,16 @@ async def _reviewed(ctx: ActivityContext, seq: int) -> Effect:
 async def _cannot_undo(ctx: ActivityContext, effect: Effect, why: str) -> Outcome:
     async with ctx.ledger.locked() as ledger:
         await _require_unchanged(effect, ledger)
-        note = ctx.new_entry("not_undone", payload=why, position=effects.undo_position(effect.intent.seq))
+        note = ctx.new_entry(
+            kinds.NotUndone(), payload=why, position=effects.undo_position(effect.intent.seq)
+        )
         await ctx.commit([note, debts.settled(effect, Debt.IMPOSSIBLE)], ledger=ledger)
-    return Outcome()
+    return outcomes.Done()
 
 
-async def _undo(ctx: ActivityContext, effect: Effect, action: Action, values: calling.Values) -> None:
+async def _undo(ctx: ActivityContext, effect: Effect, action: Action, values: calling.Values) -> Entry | Stop:
     assert action.undo
+    assert effect.intent.facts.effect != "vm"
     try:
         result = calling.typed_result(action, effect.value)
     except Misfit:
@@ -124,7 +143,7 @@ async def _undo(ctx: ActivityContext, effect: Effect, action: Action, values: ca
         ctx,
         stream,
         f"undo {action.name}",
-        effect.intent.facts["effect"],
+        effect.intent.facts.effect,
         action.undo,
         effect.intent.value,
         lambda: values() | {"result": result},
@@ -132,7 +151,9 @@ async def _undo(ctx: ActivityContext, effect: Effect, action: Action, values: ca
         action.retries,
         action.key_ttl,
     )
-    await (recovery.recover(call) if effect.undo_call else call.attempt(partial(_require_unchanged, effect)))
+    if effect.undo_call:
+        return await recovery.recover(call)
+    return await call.attempt(Permission(), partial(_require_unchanged, effect))
 
 
 async def _require_unchanged(effect: Effect, ledger: Ledger) -> list[NewEntry]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.activities.calls.attempts import Invocation
+from perdure.activities.calls.attempts import Invocation, Permission
 from perdure.store.database import WriteConflict
 from perdure.store.ledger import Ledger, effects, relatives
 from perdure.store.ledger.effects import Effect
@@ -12,6 +12,8 @@ from perdure.store.ledger.relatives import RelativesCall
 
 @dataclass(frozen=True)
 class Repeats:
+    """The effects that a call would repeat."""
+
     own: Effect | None = None
     # None if relatives were not looked at. The database then refuses the intent of a run that has any.
     theirs: list[RelativesCall] | None = None
@@ -31,10 +33,10 @@ class Repeats:
         own = self.own
         return self.keys | ({own.key: own.inherited_from} if own and own.key and own.inherited_from else {})
 
-    def facts(self) -> dict[str, Any]:
-        """For the intent, so that no later call is taken for a repeat of the same effects."""
-        facts: dict[str, Any] = {"repeats": self.own.intent.seq} if self.own else {}
-        return facts | ({} if self.theirs is None else {"relatives": list(self.keys)})
+    def permission(self, gated: bool = False) -> Permission:
+        """The intent names these effects, so that no later call is taken for a repeat of the same ones."""
+        relatives = None if self.theirs is None else list(self.keys)
+        return Permission(gated, self.own.intent.seq if self.own else 0, relatives)
 
     def shown(self) -> dict[str, Any]:
         """For the request that asks for consent."""
@@ -49,7 +51,7 @@ class Repeats:
 
 
 async def find(call: Invocation, with_relatives: bool) -> Repeats:
-    own = await _own(call, call.ctx.ledger) if call.ctx.ref.epoch else None
+    own = await _own(call, call.ctx.ledger) if call.ctx.epoch else None
     return Repeats(own, await _theirs(call, call.ctx.ledger) if with_relatives else None)
 
 
@@ -74,8 +76,8 @@ async def _own(call: Invocation, ledger: Ledger) -> Effect | None:
     candidates = await rolled_back(call, ledger)
     if not candidates:
         return None
-    live = await ledger.about("effect", bodies=False)
-    repeated = {entry.facts.get("repeats") for entry in live if entry.position != call.stream.position}
+    live = await effects.intents(ledger, bodies=False)
+    repeated = {entry.facts.repeats for entry in live if entry.position != call.stream.position}
     unclaimed = [effect for effect in candidates if effect.intent.seq not in repeated]
     alike = [effect for effect in unclaimed if effect.intent.value.same(call.arguments)]
     return next(iter(alike or [effect for effect in unclaimed if effect.intent.step == call.ctx.path]), None)

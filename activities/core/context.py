@@ -1,76 +1,86 @@
-"""A site is one position of one run, with all that an activity needs to settle it."""
+"""The position of a run that an activity is working on, with all that it needs to do so."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
+from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeVar
 from uuid import uuid5
 
-from temporalio.exceptions import ApplicationError
-
 from perdure.activities.core.runtime import PinnedRun, Runtime
+from perdure.activities.core.stops import StepFailed, code_does_not_fit
 from perdure.definitions import Agent, Pipeline
-from perdure.messages.calls import ActivityInput, Outcome
+from perdure.messages.inputs import ActivityInput, CallInput
 from perdure.messages.plan import Node
 from perdure.messages.positions import partition_in, sandbox_in, split_path
-from perdure.store.ledger import Ledger, partitions
+from perdure.store.ledger import Ledger, kinds, partitions
 from perdure.store.ledger.entries import Entry, NewEntry, Stream
+from perdure.store.ledger.partitions import NextVersion
 from perdure.store.ledger.tail import Tail
 from perdure.values import Contract, Misfit, Stored
 
 T = TypeVar("T")
 
 
-class Answer(Exception):
-    """Ends the activity, from however deep, with this outcome for the workflow."""
+@dataclass(frozen=True)
+class Author:
+    """What a write records of the agent that produced its value."""
 
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome = outcome
-
-
-def blocked(reason: str) -> Answer:
-    return Answer(
-        Outcome(state="blocked", message=f"{reason} The run waits for a worker whose code fits it.")
-    )
-
-
-def try_again(message: str, seconds: float) -> ApplicationError:
-    """Asks Temporal for another attempt. The cause stays in the ledger, since it may hold anyone's text."""
-    return ApplicationError(message, type="retry", next_retry_delay=timedelta(seconds=seconds))
+    # The size of the agent's context in tokens, and whether anything had been left out of it.
+    footprint: int = 0
+    compressed: bool = False
+    # The content hash of its VM's /workspace, by the VM's name.
+    workspaces: dict[str, str] = field(default_factory=dict)
+    # Its path, if it writes a partition of its team or swarm.
+    path: str = ""
 
 
 class ActivityContext:
-    def __init__(
-        self, runtime: Runtime, run: PinnedRun, ref: ActivityInput, tail: Tail | None = None
-    ) -> None:
-        self.runtime, self.run, self.ref = runtime, run, ref
+    """One position of one run: its place in the plan, today's code for it, and the run's ledger."""
+
+    def __init__(self, runtime: Runtime, run: PinnedRun, at: ActivityInput, tail: Tail | None = None) -> None:
+        self.runtime, self.run, self.input = runtime, run, at
         self.ledger, self.plan = run.ledger, run.plan
-        self.path, self.position = ref.path, ref.position
-        self.name, self.scope = split_path(ref.path)
+        self.tenant, self.run_uid, self.epoch, self.retried_at = at.tenant, at.run, at.epoch, at.retried_at
+        self.path, self.position, self.turn = at.path, at.position, at.turn
+        # For a tool call, its place in the model's reply.
+        self.call_index = at.call if isinstance(at, CallInput) else None
+        # For the path `draft[3]#2`, these are `draft` and `[3]#2`.
+        self.name, self.scope = split_path(at.path)
+        # The last entry that this activity wrote or relied on. The workflow hands it to the next activity.
         self.clock = 0
-        self.tail = tail or runtime.tail(ref)
+        self.tail = tail or runtime.tail(at)
         # What this activity has appended, at this position or another.
         self.committed: list[Entry] = []
         # An undo is fenced by its position alone, so that no rollback or ending can stop it.
         self.undoing = False
 
     def at(self, path: str) -> "ActivityContext":
-        """Another step of the same run."""
-        other = ActivityContext(
-            self.runtime, self.run, self.ref.replace(path=path, turn=None, index=None), self.tail
-        )
+        """The context of another step of the same run."""
+        return self._moved_to(self.input.at_step(path))
+
+    def at_call(self, index: int) -> "ActivityContext":
+        """The context of one of this turn's tool calls."""
+        return self._moved_to(self.input.at_call(index))
+
+    def _moved_to(self, at: ActivityInput) -> "ActivityContext":
+        other = ActivityContext(self.runtime, self.run, at, self.tail)
         other.committed, other.undoing = self.committed, self.undoing
         return other
 
+    def input_as(self, kind: type[T]) -> T:
+        """The activity's input, as the type that its handler was registered with."""
+        assert isinstance(self.input, kind)
+        return self.input
+
     @property
     def cache_key(self) -> tuple[str, int, str]:
-        """Names this step's entry in the worker's caches."""
-        return self.ref.run, self.ref.epoch, self.path
+        """This step's key in the worker's caches."""
+        return self.run_uid, self.epoch, self.path
 
     @property
     def may_have_debts(self) -> bool:
         """Only a run that was rolled back, retried or forked can be under way after an undo was asked for."""
-        return bool(self.ref.epoch or self.ref.since or self.runtime.forked.get(self.ref.run))
+        return bool(self.epoch or self.retried_at or self.run_uid in self.runtime.forked)
 
     @property
     def node(self) -> Node:
@@ -89,39 +99,33 @@ class ActivityContext:
     def pipeline(self) -> Pipeline:
         """Today's code for the run's pipeline."""
         if self.plan.pipeline not in self.runtime.app.pipelines:
-            raise blocked(f"This worker's app has no pipeline {self.plan.pipeline!r}.")
+            raise code_does_not_fit(f"This worker's app has no pipeline {self.plan.pipeline!r}.")
         return self.runtime.app.pipelines[self.plan.pipeline]
 
     def code(self, kind: type[T]) -> T:
+        """Today's definition of this step."""
         step = self.pipeline.code.get(self.name)
         if not isinstance(step, kind):
-            raise blocked(
+            raise code_does_not_fit(
                 f"The pipeline {self.plan.pipeline!r} no longer has the {self.node.kind} {self.name!r}."
             )
         return step
 
     def key(self, position: str | None = None) -> str:
-        return str(uuid5(self.ledger.run, f"{self.ref.epoch}:{position or self.position}"))
+        """The idempotency key of the call at this position, or at another."""
+        return str(uuid5(self.ledger.run, f"{self.epoch}:{position or self.position}"))
 
     def new_entry(
-        self,
-        kind: str,
-        facts: dict[str, Any] | None = None,
-        payload: Any = ...,
-        *,
-        topic: str | None = None,
-        position: str | None = None,
+        self, facts: kinds.Facts, payload: Any = ..., *, topic: str | None = None, position: str | None = None
     ) -> NewEntry:
-        return NewEntry(
-            kind, position or self.position, facts or {}, payload, self.path or None, self.agent_name, topic
-        )
+        return NewEntry(facts, position or self.position, payload, self.path or None, self.agent_name, topic)
 
     async def commit(
         self, new_entries: Sequence[NewEntry], onto: Stream | None = None, ledger: Ledger | None = None
     ) -> list[Entry]:
         """Append, if the run is still in this epoch and nobody has written to `onto` meanwhile."""
         entries = await (ledger or self.ledger).append(
-            new_entries, epoch=None if self.undoing else self.ref.epoch, onto=onto, clock=self.ref.clock
+            new_entries, epoch=None if self.undoing else self.epoch, onto=onto, clock=self.input.clock
         )
         self.clock = entries[-1].seq
         self.committed += entries
@@ -130,38 +134,43 @@ class ActivityContext:
             self.tail.forget()
         else:
             self.tail.follow(entries)
-            self.runtime.heads.put(self.ref.run, self.clock)
+            self.runtime.heads[self.run_uid] = self.clock
         return entries
 
     async def fail(self, message: str, detail: Any = None) -> NoReturn:
-        """Stop the run. `message` goes to Temporal, so others' text belongs in `detail`."""
-        [entry] = await self.commit([self.new_entry("failure", payload=detail, position="!failure")])
-        raise Answer(Outcome(state="failed", message=message, entry=entry.seq))
+        """Fail the step. `message` goes to Temporal, so text from a tool or a model belongs in `detail`."""
+        [entry] = await self.commit([self.new_entry(kinds.Failure(), detail, position="!failure")])
+        raise StepFailed(message, entry.seq)
 
     def partition(self, name: str) -> str:
+        """The name of the copy of a partition that this step's item sees."""
         return partition_in(self.plan, name, self.scope)
 
-    async def reads(self, ledger: Ledger | None = None, *, bodies: bool = True) -> dict[str, Entry]:
+    async def reads(
+        self, ledger: Ledger | None = None, *, bodies: bool = True
+    ) -> dict[str, Entry[kinds.Write]]:
         """The live version of each partition that the step reads, by the name that its code uses."""
         wanted = {alias: self.partition(name) for alias, name in self.node.reads.items()}
         found = await partitions.current(ledger or self.ledger, set(wanted.values()), bodies=bodies)
         return {alias: found[name] for alias, name in wanted.items() if name in found}
 
-    def value(self, write: Entry) -> Stored:
+    def value(self, write: Entry[kinds.Write]) -> Stored:
         """A stored version, lifted to the schema version of today's code."""
-        name, version = split_path(write.facts["partition"])[0], write.facts.get("schema", 1)
+        name, version = split_path(write.facts.partition)[0], write.facts.schema_version
         if version > self.pipeline.schema_version(name):
-            raise blocked(
+            raise code_does_not_fit(
                 f"{name!r} was written in schema version {version}, which this worker's code predates."
             )
         try:
             return self.pipeline.migrated(name, write.value, version)
         except Misfit as error:
-            raise blocked(str(error)) from error
+            raise code_does_not_fit(str(error)) from error
 
     def contract(self, name: str) -> Contract:
         if name not in self.pipeline.contracts:
-            raise blocked(f"The pipeline {self.plan.pipeline!r} no longer has the partition {name!r}.")
+            raise code_does_not_fit(
+                f"The pipeline {self.plan.pipeline!r} no longer has the partition {name!r}."
+            )
         return self.pipeline.contracts[name]
 
     def typed(self, name: str, value: Stored) -> Any:
@@ -169,13 +178,15 @@ class ActivityContext:
         with _fitting(name):
             return self.contract(name).restore(value)
 
-    def typed_write(self, write: Entry) -> Any:
-        return self.typed(split_path(write.facts["partition"])[0], self.value(write))
+    def typed_write(self, write: Entry[kinds.Write]) -> Any:
+        return self.typed(split_path(write.facts.partition)[0], self.value(write))
 
-    def arguments(self, function: Any, reads: dict[str, Entry]) -> Stored:
+    def arguments(self, function: Any, reads: dict[str, Entry[kinds.Write]]) -> Stored:
         """The partitions that a function's parameters name."""
         for name in function.types.keys() - reads.keys() - function.defaults.keys():
-            raise blocked(f"{function.owner} now reads {name!r}, which this run's plan does not give it.")
+            raise code_does_not_fit(
+                f"{function.owner} now reads {name!r}, which this run's plan does not give it."
+            )
         return Stored.joined(
             {name: self.value(write) for name, write in reads.items() if name in function.types}
         )
@@ -185,7 +196,7 @@ class ActivityContext:
             alias: self.typed(self.node.reads[alias], value) for alias, value in arguments.parts().items()
         }
 
-    def approved_arguments(self, reads: dict[str, Entry]) -> Stored:
+    def approved_arguments(self, reads: dict[str, Entry[kinds.Write]]) -> Stored:
         """Partitions as today's code will get them, which is what an approver must see."""
         parts = {}
         for alias, write in reads.items():
@@ -194,34 +205,45 @@ class ActivityContext:
         return Stored.joined(parts)
 
     async def write(
-        self, value: Any, reads: Iterable[Entry], name: str | None = None, **facts: Any
-    ) -> NewEntry:
-        """The entry that writes the step's own partition and finishes it, or another that it owns."""
-        partition = self.partition(name or self.name)
-        slot = (await partitions.next_versions(self.ledger, [partition]))[partition]
-        return self.write_to(slot, value, reads, finishes=name is None, **facts)
-
-    def write_to(
         self,
-        slot: dict[str, Any],
         value: Any,
-        reads: Iterable[Entry],
+        reads: Iterable[Entry[kinds.Write]],
+        name: str | None = None,
+        author: Author | None = None,
+    ) -> NewEntry:
+        """The entry that writes the step's own partition and so finishes it, or writes `name` instead."""
+        partition = self.partition(name or self.name)
+        version = (await partitions.next_versions(self.ledger, [partition]))[partition]
+        return self.write_version(version, value, reads, finishes=name is None, author=author)
+
+    def write_version(
+        self,
+        version: NextVersion,
+        value: Any,
+        reads: Iterable[Entry[kinds.Write]],
         finishes: bool,
         position: str | None = None,
-        **facts: Any,
+        author: Author | None = None,
     ) -> NewEntry:
-        pipeline = self.pipeline
+        """As `write`, for a caller that has looked the next version up already."""
+        pipeline, sources, author = self.pipeline, list(reads), author or Author()
         code = pipeline.code.get(self.name)
-        sources = list(reads)
-        schema = pipeline.schema_version(split_path(slot["partition"])[0])
-        facts |= {"schema": schema if schema > 1 else None, "policy": pipeline.policy}
-        facts["agent_version"] = (isinstance(code, Agent) and code.version) or pipeline.version
-        lineage = partitions.lineage(self.ledger, sources) | {
-            name: fact for name, fact in facts.items() if fact
-        }
-        return self.new_entry(
-            "write", slot | lineage, value, topic="done" if finishes else None, position=position
+        schema = pipeline.schema_version(split_path(version.partition)[0])
+        facts = kinds.Write(
+            partition=version.partition,
+            version=version.version,
+            prior=version.prior,
+            reads={source.facts.partition: source.seq for source in sources},
+            input_hash=self.ledger.digest(sorted(source.hash or "" for source in sources)),
+            schema=schema if schema > 1 else None,
+            policy=pipeline.policy,
+            agent_version=(isinstance(code, Agent) and code.version) or pipeline.version,
+            by=author.path,
+            compressed=author.compressed or any(source.facts.compressed for source in sources),
+            footprint=author.footprint,
+            workspaces=author.workspaces,
         )
+        return self.new_entry(facts, value, topic="done" if finishes else None, position=position)
 
 
 @contextmanager
@@ -229,7 +251,7 @@ def _fitting(name: str) -> Iterator[None]:
     try:
         yield
     except Misfit as error:
-        raise blocked(
+        raise code_does_not_fit(
             f"The stored {name!r} does not fit its new type ({error}). "
             f"Add Pipeline(migrations={{{name!r}: [...]}})."
         ) from None

@@ -1,32 +1,51 @@
-"""Finds the code behind each `Builtin` that an agent lists among its tools, such as a board or a memory.
+"""The seam through which boards, memory, MCP servers and the like add to an agent.
 
-A `Builtin` names a module of this package, which may define any of:
-
-    def tools(site, builtin) -> list[BuiltinTool]              tools that Perdure carries out
-    async def discover(site, builtin) -> list[Tool]            ordinary tools, known only at run time
-    async def watch(site, builtin, asked, invocation)           sees a tool call; may raise Answer
-    async def brief(site, builtin, material, room) -> list[Draft]    additions to a rebuilt context
+`activities.registry` says which extensions an agent has.
 """
 
 import copy
-from collections.abc import Callable
-from functools import partial
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from perdure.activities.core.context import ActivityContext
-from perdure.definitions import Agent
+from perdure.context.rebuild import Material
+from perdure.definitions import Agent, Tool
+from perdure.messages import outcomes
+from perdure.store.ledger.entries import NewEntry
+
+if TYPE_CHECKING:
+    from perdure.activities.calls.attempts import Invocation
+    from perdure.activities.calls.builtin_tool import BuiltinTool
+    from perdure.activities.calls.requested import RequestedCall
 
 
-def hooks(ctx: ActivityContext, agent: Agent, name: str) -> list[Callable[..., Any]]:
-    modules = [(each, import_module(f"perdure.activities.{each.module}")) for each in agent.builtins]
-    return [partial(getattr(module, name), ctx, each) for each, module in modules if hasattr(module, name)]
+class Extension(Protocol):
+    """Subclass this, and override the methods that you need."""
+
+    # Whether `brief` adds text that other agents wrote. What the agent remembers is then trusted less.
+    briefs_with_others_text: ClassVar[bool] = False
+
+    def tools(self, ctx: ActivityContext) -> "list[BuiltinTool]":
+        """Tools that Perdure itself carries out."""
+        return []
+
+    async def discover(self, ctx: ActivityContext) -> list[Tool]:
+        """Ordinary tools that are known only at run time."""
+        return []
+
+    async def watch(self, requested: "RequestedCall", call: "Invocation") -> outcomes.Done | None:
+        """Look at a call of an ordinary tool before it goes on. To answer it instead, complete it."""
+        return None
+
+    async def brief(self, ctx: ActivityContext, material: Material, room: int) -> list[NewEntry]:
+        """Add to a context that is being rebuilt, and return any entries to commit with it."""
+        return []
 
 
 async def agent_at(ctx: ActivityContext) -> Agent:
     """The step's agent, with every tool that it has at the moment."""
     agent = ctx.code(Agent)
-    for discover in hooks(ctx, agent, "discover"):
-        agent = copy.copy(agent)
-        agent.tools = {tool.name: tool for tool in await discover()} | agent.tools
+    for extension in ctx.runtime.extensions_of(agent):
+        if discovered := await extension.discover(ctx):
+            agent = copy.copy(agent)
+            agent.tools = {tool.name: tool for tool in discovered} | agent.tools
     return agent

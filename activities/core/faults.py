@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from perdure.messages.calls import ActivityInput
+from perdure.messages.inputs import ActivityInput
 
 Point = Literal[
     "before_intent", "after_intent", "after_call", "after_completion",
@@ -15,6 +15,6 @@ Point = Literal[
 hooks: list[Callable[[Point, ActivityInput, str], None]] = []
 
 
-def reach(point: Point, ref: ActivityInput, name: str = "") -> None:
+def reach(point: Point, at: ActivityInput, name: str = "") -> None:
     for hook in hooks:
-        hook(point, ref, name)
+        hook(point, at, name)

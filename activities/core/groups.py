@@ -1,10 +1,11 @@
 """Reads what a team or a swarm has recorded: its plan or its handoffs, and its workers' results."""
 
+from dataclasses import replace
 from typing import Any
 
 from perdure.activities.core.context import ActivityContext
 from perdure.messages.positions import frames, partition_in
-from perdure.store.ledger import partitions
+from perdure.store.ledger import kinds, partitions
 from perdure.store.ledger.entries import Entry
 
 
@@ -16,16 +17,27 @@ def group_of(ctx: ActivityContext, kind: str) -> ActivityContext | None:
     return ctx.at(name + "".join(frames(ctx.scope)[: len(ctx.plan.steps[name].within)]))
 
 
-async def listed(group: ActivityContext, suffix: str) -> tuple[list[dict[str, Any]], list[Entry]]:
+async def listed(
+    group: ActivityContext, suffix: str
+) -> tuple[list[dict[str, Any]], list[Entry[kinds.Write]]]:
     """A team's plan or a swarm's handoffs so far, and the write that holds them."""
     name = group.partition(f"{group.name}.{suffix}")
     writes = list((await partitions.current(group.ledger, [name])).values())
     return (writes[0].payload if writes else []), writes
 
 
+async def clear_for_new_pass(group: ActivityContext, suffix: str) -> None:
+    """In a Repeat, each pass starts with an empty plan, or with no handoffs."""
+    so_far, writes = await listed(group, suffix)
+    if so_far and writes[0].step != group.path:
+        stream = await group.ledger.stream(f"{group.path}:start")
+        empty = await group.write([], [], f"{group.name}.{suffix}")
+        await group.commit([replace(empty, position=stream.position)], stream)
+
+
 async def task_results(
     team: ActivityContext, tasks: list[tuple[int, str]], bodies: bool = True
-) -> dict[int, Entry]:
+) -> dict[int, Entry[kinds.Write]]:
     names = {number: partition_in(team.plan, worker, f"{team.scope}[{number}]") for number, worker in tasks}
     found = await partitions.current(team.ledger, list(names.values()), bodies=bodies)
     # A task that failed in this pass of a Repeat may have a result from the pass before.
@@ -35,7 +47,7 @@ async def task_results(
     }
 
 
-async def results(ctx: ActivityContext) -> list[Entry]:
+async def results(ctx: ActivityContext) -> list[Entry[kinds.Write]]:
     """For a lead, its workers' writes: they are part of the lineage of what it does next."""
     if not (team := group_of(ctx, "team")):
         return []

@@ -2,59 +2,38 @@
 
 import asyncio
 import logging
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import UUID
 
+from cachetools import LRUCache
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
 
 from perdure.activities.core import background
 from perdure.activities.core.local_slots import LocalSlots
 from perdure.activities.core.quarantine import Quarantine
-from perdure.definitions import App
+from perdure.context.board import Contents
+from perdure.context.conversation import Conversation
+from perdure.definitions import Agent, App
 from perdure.errors import Conflict, NotFound
-from perdure.messages.calls import ActivityInput
+from perdure.logs import logger
+from perdure.messages.inputs import ActivityInput
 from perdure.messages.plan import Plan
 from perdure.settings import Settings
 from perdure.store import Database
-from perdure.store.ledger import Ledger, runs
+from perdure.store.ledger import Ledger, kinds, runs
 from perdure.store.ledger.effects import ArgumentHashes
 from perdure.store.ledger.entries import RUN
 from perdure.store.ledger.tail import Tail
 from perdure.store.ledger.waits import Waits
 
-logger = logging.getLogger("perdure")
+if TYPE_CHECKING:
+    from perdure.activities.core.extensions import Extension
+
 T = TypeVar("T")
-
-
-class Recent(Generic[T]):
-    """A cache that keeps the most recently used values."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._values: OrderedDict[Hashable, T] = OrderedDict()
-
-    def get(self, key: Hashable) -> T | None:
-        if key in self._values:
-            self._values.move_to_end(key)
-        return self._values.get(key)
-
-    def put(self, key: Hashable, value: T) -> T:
-        self._values[key] = value
-        self._values.move_to_end(key)
-        if len(self._values) > self._size:
-            self._values.popitem(last=False)
-        return value
-
-    def drop(self, key: Hashable) -> None:
-        self._values.pop(key, None)
-
-    def clear(self) -> None:
-        self._values.clear()
 
 
 @dataclass(frozen=True)
@@ -68,43 +47,46 @@ class PinnedRun:
     constraints: list[dict[str, Any]]
     # In a fork, the last entry copied from the parent, and whether effects are only simulated.
     inherited: int
-    dry: bool
+    rehearsal: bool
 
 
 @dataclass
 class Runtime:
+    """One for each worker. A miss in any of its caches costs a read, and never changes a result."""
+
     app: App
     settings: Settings
     database: Database
     temporal: Client
+    extensions_of: Callable[[Agent], list["Extension"]]
     resources: Any = None
     searchable: bool = False
-    # Each agent's conversation as last sent. A miss costs a read, never correctness.
-    conversations: Recent[Any] = field(default_factory=lambda: Recent(256))
+    # Each agent's conversation as last sent.
+    conversations: LRUCache[Hashable, Conversation] = field(default_factory=lambda: LRUCache(256))
     # Clients of model servers, by address and key.
     model_clients: dict[Hashable, Any] = field(default_factory=dict)
-    # The keys of the calls that this process is inside.
+    # The keys of the calls that this process is making at the moment.
     keys_in_use: set[str] = field(default_factory=set)
-    # Each board as last folded.
-    boards: Recent[Any] = field(default_factory=lambda: Recent(64))
+    # Each board's contents as last read.
+    boards: LRUCache[Hashable, Contents] = field(default_factory=lambda: LRUCache(64))
     # For each agent, the arguments of the effects that may have left its context.
-    argument_hashes: Recent[ArgumentHashes] = field(default_factory=lambda: Recent(256))
+    argument_hashes: LRUCache[Hashable, ArgumentHashes] = field(default_factory=lambda: LRUCache(256))
     # For each run and epoch, the observations and writes that its checks have been shown.
-    evidence: Recent[Any] = field(default_factory=lambda: Recent(64))
+    evidence: LRUCache[Hashable, Any] = field(default_factory=lambda: LRUCache(64))
     # For each run, the last entry that this process has appended.
-    heads: Recent[int] = field(default_factory=lambda: Recent(1024))
+    heads: LRUCache[Hashable, int] = field(default_factory=lambda: LRUCache(1024))
     # For each step, the paths of the `Approval` steps that cover it.
-    covering_approvals: Recent[list[str]] = field(default_factory=lambda: Recent(1024))
+    covering_approvals: LRUCache[Hashable, list[str]] = field(default_factory=lambda: LRUCache(1024))
     # For each run, what is known of its waits.
-    waits: Recent[Waits] = field(default_factory=lambda: Recent(1024))
+    waits: LRUCache[Hashable, Waits] = field(default_factory=lambda: LRUCache(1024))
     # The runs that the database has said have forks.
-    forked: Recent[bool] = field(default_factory=lambda: Recent(1024))
+    forked: LRUCache[Hashable, bool] = field(default_factory=lambda: LRUCache(1024))
     quarantine: Quarantine = field(default_factory=Quarantine)
     local_slots: LocalSlots = field(init=False)
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     # A Telemetry, or None while OpenTelemetry is off.
     telemetry: Any = None
-    _runs: Recent[PinnedRun] = field(default_factory=lambda: Recent(1024))
+    _runs: LRUCache[Hashable, PinnedRun] = field(default_factory=lambda: LRUCache(1024))
     _background: set["asyncio.Task[Any]"] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -116,20 +98,23 @@ class Runtime:
         run = await runs.by_uid(self.database, tenant, UUID(uid))
         ledger = run.ledger(self.database)
         run_entries = await ledger.stream(RUN)
-        started, fork = run_entries.last("started"), run_entries.last("fork")
+        started, fork = run_entries.last(kinds.Started), run_entries.last(kinds.Fork)
         assert started, "Only a run that has started has positions."
         plan = Plan.model_validate(started.payload["plan"])
-        dry = bool(fork and not fork.facts["effects"])
-        return self.pin(PinnedRun(run.id, ledger, plan, started.payload["constraints"], run.inherited, dry))
+        rehearsal = bool(fork and not fork.facts.effects)
+        return self.pin(
+            PinnedRun(run.id, ledger, plan, started.payload["constraints"], run.inherited, rehearsal)
+        )
 
-    def tail(self, ref: ActivityInput) -> Tail:
-        return Tail(max(ref.clock, self.heads.get(ref.run) or 0))
+    def tail(self, at: ActivityInput) -> Tail:
+        return Tail(max(at.clock, self.heads.get(at.run, 0)))
 
     def pin(self, pinned: PinnedRun) -> PinnedRun:
-        return self._runs.put((pinned.ledger.tenant, str(pinned.ledger.run)), pinned)
+        self._runs[pinned.ledger.tenant, str(pinned.ledger.run)] = pinned
+        return pinned
 
     def forget_runs(self) -> None:
-        """After an erasure, so that no key or content stays in memory."""
+        """Empty the caches after an erasure, so that no key or content stays in memory."""
         for cache in (self._runs, self.conversations, self.boards, self.argument_hashes, self.evidence):
             cache.clear()
 

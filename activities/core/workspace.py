@@ -1,7 +1,8 @@
 """What agent workers and VM workers both need to know of a VM's entries in the ledger."""
 
 from perdure.activities.core.context import ActivityContext
-from perdure.store.ledger.entries import Entry
+from perdure.store.ledger import kinds
+from perdure.store.ledger.entries import Entry, of_kind
 
 STALE_CALL = (
     "Not run: your VM was rewound after you asked for this. Read the notice below, then decide again."
@@ -17,9 +18,9 @@ def files_position(path: str, turn: int | None) -> str:
     return f"{path}:files" if turn is None else f"{path}:files.{turn}"
 
 
-async def rewound_since(ctx: ActivityContext, frame: Entry) -> bool:
+async def rewound_since(ctx: ActivityContext, frame: Entry[kinds.Frame]) -> bool:
     """Whether commands were undone that the model, when it was sent this frame, took to be done."""
     if not ctx.sandbox:
         return False
-    notices = await ctx.ledger.about("notice", after=frame.facts["upto"], bodies=False)
-    return any(entry.kind == "rewound" and entry.facts["sandbox"] == ctx.sandbox for entry in notices)
+    notices = await ctx.ledger.about("notice", after=frame.facts.upto, bodies=False)
+    return any(entry.facts.sandbox == ctx.sandbox for entry in of_kind(notices, kinds.Rewound))

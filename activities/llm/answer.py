@@ -5,18 +5,20 @@ from typing import Any
 
 from perdure.activities.approvals import scopes
 from perdure.activities.core import groups, workspace
-from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.context import ActivityContext, Author
 from perdure.context.conversation import frame_of
 from perdure.definitions import Agent, File
 from perdure.definitions.files import files_in, holds_files
-from perdure.messages.calls import Outcome
+from perdure.messages import outcomes
+from perdure.messages.outcomes import Outcome
 from perdure.messages.positions import position_of
+from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import Entry, Stream
 from perdure.values import Misfit
 
 _MOST_CORRECTIONS = 3
 _FENCED = re.compile(r"```[a-zA-Z]*\n(.*)```", re.DOTALL)
-_ANOTHER_TURN = Outcome(state="calls")
+_ANOTHER_TURN = outcomes.Calls()
 
 
 class _Invalid(Exception):
@@ -24,12 +26,12 @@ class _Invalid(Exception):
 
 
 async def conclude(ctx: ActivityContext, agent: Agent, stream: Stream, reply: Entry) -> Outcome:
-    if stream.last("write"):
-        return Outcome()
-    if stream.last("invalid"):
+    if stream.last(kinds.Write):
+        return outcomes.Done()
+    if stream.last(kinds.Invalid):
         return _ANOTHER_TURN
-    if ctx.ref.hold:
-        return Outcome(state="held")
+    if ctx.input.checkpoint_pending:
+        return outcomes.NeedsCheckpoint()
     frame = frame_of(stream)
     assert frame
     if await workspace.rewound_since(ctx, frame):
@@ -38,23 +40,22 @@ async def conclude(ctx: ActivityContext, agent: Agent, stream: Stream, reply: En
     try:
         value = _parse(agent, reply.payload)
         if not await _attach_files(ctx, stream, list(files_in(value)), reads):
-            return Outcome(state="files")
+            return outcomes.MoveFiles()
         stored = agent.writes.store(value)
     except _Invalid as problem:
         return await _send_back(ctx, stream, str(problem))
     except Misfit as error:
         await ctx.fail(f"The answer of {ctx.path} can't be stored:", str(error))
+    workspaces = await scopes.workspaces(ctx.ledger, [ctx.sandbox] if ctx.sandbox else [])
     write = await ctx.write(
         stored,
         reads + await groups.results(ctx),
-        compressed=frame.facts.get("compressed"),
-        footprint=frame.facts["footprint"],
-        workspaces=await scopes.workspaces(ctx.ledger, [ctx.sandbox] if ctx.sandbox else []),
+        author=Author(frame.facts.footprint, frame.facts.compressed, workspaces),
     )
     await ctx.commit([write], stream)
     for cache in (ctx.runtime.conversations, ctx.runtime.argument_hashes):
-        cache.drop(ctx.cache_key)
-    return Outcome()
+        cache.pop(ctx.cache_key, None)
+    return outcomes.Done()
 
 
 def _parse(agent: Agent, reply: dict[str, Any]) -> Any:
@@ -81,21 +82,21 @@ def _parse(agent: Agent, reply: dict[str, Any]) -> Any:
 
 
 async def _send_back(ctx: ActivityContext, stream: Stream, problem: str) -> Outcome:
-    before = await ctx.ledger.stream(position_of(ctx.path, (ctx.ref.turn or 0) - 1))
-    earlier = before.last("invalid", after=ctx.ref.since)
-    count = earlier.facts["count"] + 1 if earlier else 1
+    before = await ctx.ledger.stream(position_of(ctx.path, (ctx.turn or 0) - 1))
+    earlier = before.last(kinds.Invalid, after=ctx.retried_at)
+    count = earlier.facts.count + 1 if earlier else 1
     if count > _MOST_CORRECTIONS:
         await ctx.fail(f"{ctx.path} gave {count} answers in a row that could not be accepted:", problem)
     text = f"Your answer was not accepted: {problem}. Reply again, with the whole answer."
-    await ctx.commit([ctx.new_entry("invalid", {"count": count}, text)], stream)
+    await ctx.commit([ctx.new_entry(kinds.Invalid(count=count), text)], stream)
     return _ANOTHER_TURN
 
 
-def _given_files(ctx: ActivityContext, reads: list[Entry]) -> list[File]:
+def _given_files(ctx: ActivityContext, reads: list[Entry[kinds.Write]]) -> list[File]:
     """Typed values are needed to tell a File from other JSON, so only contracts that hold one are loaded."""
     found = []
     for write in reads:
-        name = write.facts["partition"].partition("[")[0]
+        name = write.facts.partition.partition("[")[0]
         contract = ctx.pipeline.contracts.get(name)
         if contract and holds_files(contract):
             found += [file for file in files_in(ctx.typed_write(write)) if file.sha256]
@@ -108,27 +109,29 @@ async def needs_input_files(ctx: ActivityContext) -> bool:
         return False
     wanted = _given_files(ctx, list((await ctx.reads()).values()))
     stream = await ctx.ledger.stream(workspace.files_position(ctx.path, None))
-    if not wanted or stream.last("completion"):
+    if not wanted or stream.last(kinds.FilesMoved):
         return False
-    if not stream.last("transfer"):
+    if not stream.last(kinds.Transfer):
         listed = [file.model_dump() for file in wanted]
-        await ctx.commit([ctx.new_entry("transfer", payload=listed, position=stream.position)], stream)
+        await ctx.commit([ctx.new_entry(kinds.Transfer(), payload=listed, position=stream.position)], stream)
     return True
 
 
-async def _attach_files(ctx: ActivityContext, stream: Stream, files: list[File], reads: list[Entry]) -> bool:
+async def _attach_files(
+    ctx: ActivityContext, stream: Stream, files: list[File], reads: list[Entry[kinds.Write]]
+) -> bool:
     """Fill in each file's hash and size. False if they must first be fetched from the VM."""
     if not files:
         return True
     known: dict[str, Any] = {file.path: file.model_dump() for file in _given_files(ctx, reads)}
     if ctx.sandbox:
-        transfer = await ctx.ledger.stream(workspace.files_position(ctx.path, ctx.ref.turn))
-        if not transfer.last("transfer"):
+        transfer = await ctx.ledger.stream(workspace.files_position(ctx.path, ctx.turn))
+        if not transfer.last(kinds.Transfer):
             listed = [{"path": file.path} for file in files]
             await ctx.commit(
-                [ctx.new_entry("transfer", payload=listed, position=transfer.position)], transfer
+                [ctx.new_entry(kinds.Transfer(), payload=listed, position=transfer.position)], transfer
             )
-        if not (fetched := transfer.last("completion")):
+        if not (fetched := transfer.last(kinds.FilesMoved)):
             return False
         known = fetched.payload
     for file in files:

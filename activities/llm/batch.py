@@ -11,39 +11,47 @@ from temporalio import activity
 
 from perdure.activities.calls import tool
 from perdure.activities.core.runtime import Runtime
-from perdure.activities.core.serving import ActivityFunction, in_local_slot, plain_activity, run_or_replay
+from perdure.activities.core.serving import ActivityFunction, as_activity, in_local_slot
 from perdure.activities.llm import model
-from perdure.messages.calls import Activity, ActivityInput, Outcome
+from perdure.activities.run_or_replay import run_or_replay
+from perdure.messages import outcomes
+from perdure.messages.calls import Activity
+from perdure.messages.inputs import ActivityInput
+from perdure.messages.outcomes import Outcome
 
 # No call is begun later than this, so that the workflow can soon roll over, and the worker drain.
 SECONDS = 2.0
-_ENDS = ("failed", "rejected", "restart")
 
 
 def model_activity(runtime: Runtime) -> ActivityFunction:
-    return plain_activity(Activity.MODEL, in_local_slot(runtime, partial(_stride, runtime)))
+    return as_activity(Activity.MODEL, in_local_slot(runtime, partial(_run_batch, runtime)))
 
 
-async def _stride(runtime: Runtime, message: object) -> Outcome:
+async def _run_batch(runtime: Runtime, message: object) -> Outcome:
     """The outcome of the last model call that it reached, with the calls that are left to the workflow."""
-    ref = ActivityInput.model_validate(message)
+    at = ActivityInput.model_validate(message)
     deadline = time.monotonic() + SECONDS
-    tail = runtime.tail(ref)
-    reply = await run_or_replay(runtime, Activity.MODEL, model.model, ref, tail)
-    while ref.onward and _straight(reply) and time.monotonic() < deadline:
-        call = ref.replace(index=0, clock=max(ref.clock, reply.clock))
+    tail = runtime.tail(at)
+    reply = await run_or_replay(runtime, Activity.MODEL, model.model, at, tail)
+    while at.may_batch and _is_one_plain_call(reply) and time.monotonic() < deadline:
+        call = at.replace(clock=max(at.clock, reply.clock)).at_call(0)
         called = await run_or_replay(runtime, Activity.TOOL, tool.tool, call, tail)
-        if called.state != "done":
-            return called if called.state in _ENDS else reply
+        if isinstance(called, outcomes.Failed | outcomes.Rejected | outcomes.Restart):
+            return called
+        if not isinstance(called, outcomes.Done):
+            # The workflow asks about the call itself, and so hears what it waits for.
+            return reply
         clock = max(call.clock, called.clock)
         if time.monotonic() >= deadline or activity.is_cancelled():
             return reply.replace(calls=[], clock=clock)
-        ref = ref.replace(turn=(ref.turn or 0) + 1, clock=clock)
-        reply = await run_or_replay(runtime, Activity.MODEL, model.model, ref, tail)
-        reply = reply.replace(turn=ref.turn, clock=max(clock, reply.clock))
+        at = at.replace(turn=(at.turn or 0) + 1, clock=clock)
+        reply = await run_or_replay(runtime, Activity.MODEL, model.model, at, tail)
+        reply = reply.replace(clock=max(clock, reply.clock))
+        if isinstance(reply, outcomes.Calls):
+            reply = reply.replace(turn=at.turn)
     return reply
 
 
-def _straight(reply: Outcome) -> bool:
+def _is_one_plain_call(reply: Outcome) -> bool:
     """Calls that run side by side, in a VM or as ordinary activities are the workflow's to start."""
-    return reply.state == "calls" and [call.via for call in reply.calls] == ["any"]
+    return isinstance(reply, outcomes.Calls) and [call.via for call in reply.calls] == ["any"]

@@ -4,25 +4,25 @@ A rebuild reads only the turns since the last one. What must outlive those turns
 numbers in the facts of its `rebuild` entry, so that turn 5,000 costs what turn 100 did.
 """
 
-import contextlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from perdure.activities.approvals import observations
 from perdure.activities.approvals.observations import Recheck
-from perdure.activities.core import extensions
-from perdure.activities.core.context import ActivityContext, Answer
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.stops import StepError
 from perdure.activities.usercode import calling
 from perdure.context import parts, registry
 from perdure.context.conversation import Conversation
 from perdure.context.parts import Part
 from perdure.context.rebuild import Material, Source
 from perdure.definitions import Agent
+from perdure.logs import logger
 from perdure.store import payloads
-from perdure.store.ledger import briefs, effects, footing, partitions, requests
+from perdure.store.ledger import briefs, effects, footing, kinds, partitions, requests
 from perdure.store.ledger.effects import Effect
-from perdure.store.ledger.entries import Entry, NewEntry
+from perdure.store.ledger.entries import Entry, NewEntry, of_kind
 
 _MOST_EFFECTS = 200
 _MOST_CALLS = 100
@@ -37,7 +37,7 @@ class Brief:
     # Entries that record the reads made for it.
     entries: list[NewEntry] = field(default_factory=list)
     # Facts for the next rebuild to start from.
-    carried: dict[str, Any] = field(default_factory=dict)
+    carried: kinds.Carried = field(default_factory=kinds.Carried)
 
 
 def system_text(agent: Agent, description: str) -> str:
@@ -48,10 +48,10 @@ def system_text(agent: Agent, description: str) -> str:
     return "\n\n".join(filter(None, paragraphs)) or "Carry out the mission."
 
 
-async def steps_behind(ctx: ActivityContext, reads: Iterable[Entry]) -> set[str]:
+async def steps_behind(ctx: ActivityContext, reads: Iterable[Entry[kinds.Write]]) -> set[str]:
     """The agent itself, and the steps whose work it stands on."""
     ancestry = await partitions.ancestry(ctx.ledger, reads)
-    return {ctx.path} | {write.facts.get("by") or write.step or "" for write in ancestry}
+    return {ctx.path} | {write.facts.by or write.step or "" for write in ancestry}
 
 
 async def gather(
@@ -66,34 +66,33 @@ async def gather(
         sources=[_source(ctx, alias, write) for alias, write in reads.items()],
         constraints=[rule.line() for rule in rules],
         turns=turns,
-        first=not ctx.ref.turn,
+        first=not ctx.turn,
     )
-    brief, before = Brief(material), previous.rebuild.facts if previous else {}
+    brief, before = Brief(material), previous.rebuild.facts if previous else kinds.Carried()
     steps = await steps_behind(ctx, reads.values())
     await _add_effects(ctx, brief, before, steps, min(_MOST_EFFECTS, max(room // 600, 8)))
-    for hook in extensions.hooks(ctx, agent, "brief"):
-        brief.entries += await hook(material, room)
+    for extension in ctx.runtime.extensions_of(agent):
+        brief.entries += await extension.brief(ctx, material, room)
     if previous and not material.first:
         most = min(_MOST_CALLS, max(room // 1500, 8))
-        turn = ctx.ref.turn or 0
-        since = max(min(previous.frame.facts["base"] - 1, turn - most), 0)
+        turn = ctx.turn or 0
+        since = max(min(previous.frame.facts.base - 1, turn - most), 0)
         calls = await briefs.of_calls(ctx.ledger, ctx.path, range(since, turn))
         await _add_calls(ctx, material, calls, most + len(turns))
         await _add_pending(ctx, brief, before, calls)
         await _add_freshness(ctx, agent, brief, before, calls)
         await _add_subtask(ctx, brief, before)
-    brief.carried = {name: value for name, value in brief.carried.items() if value}
     return brief
 
 
-def _source(ctx: ActivityContext, alias: str, write: Entry) -> Source:
+def _source(ctx: ActivityContext, alias: str, write: Entry[kinds.Write]) -> Source:
     facts = write.facts
     heading = alias
     if write.step != "input":
-        heading += f" (version {facts['version']}, written by {write.step} at {_when(write)}"
-        heading += f", policy {facts['policy']}"
-        heading += "; corrected by a person" * bool(facts.get("corrected"))
-        heading += "; made from compressed input, so it may lack details" * bool(facts.get("compressed"))
+        heading += f" (version {facts.version}, written by {write.step} at {_when(write)}"
+        heading += f", policy {facts.policy}"
+        heading += "; corrected by a person" * facts.corrected
+        heading += "; made from compressed input, so it may lack details" * facts.compressed
         heading += ")"
     return Source(heading, parts.text_of(ctx.value(write).data), write.seq, mission=alias in _MISSION)
 
@@ -119,26 +118,25 @@ def _effect_line(ctx: ActivityContext, effect: Effect) -> str:
 
 
 async def _add_effects(
-    ctx: ActivityContext, brief: Brief, before: dict[str, Any], steps: set[str], most: int
+    ctx: ActivityContext, brief: Brief, before: kinds.Carried, steps: set[str], most: int
 ) -> None:
     material = brief.material
     found, total = await effects.recent(ctx.ledger, steps, most)
     material.older_effects = total > len(found)
-    if ctx.ref.epoch:
+    if ctx.epoch:
         # An item's agent has no use for what its thousands of siblings did.
         standing = await effects.rolled_back(ctx.ledger)
         found += [each for each in standing if not ctx.scope or each.intent.step in steps]
         # An agent that is told of its own earlier call may go on from it, and never make it again.
         own = [each for each in standing if each.intent.step == ctx.path]
-        brief.entries += footing.keeping(ctx.new_entry("kept"), own)
-    older = set(before.get("doubts", ())) - {effect.intent.seq for effect in found}
+        brief.entries += [ctx.new_entry(kept, topic=footing.KEPT) for kept in footing.keeping(own)]
+    older = set(before.doubts) - {effect.intent.seq for effect in found}
     found = [await effects.of_intent(ctx.ledger, seq) for seq in sorted(older)] + found
-    doubts = brief.carried["doubts"] = []
     for effect in found:
         if effect.status == "in_doubt" and effect.stands:
             call = _call_text(effect.tool, effect.intent.payload)
             material.pending.append(f"{_UNVERIFIED} {call} was begun, and may or may not have happened.")
-            doubts.append(effect.intent.seq)
+            brief.carried.doubts.append(effect.intent.seq)
         elif effect.stands:
             material.effects.append(_effect_line(ctx, effect))
 
@@ -147,46 +145,45 @@ async def _add_calls(ctx: ActivityContext, material: Material, calls: list[Entry
     """Reads, computations, commands, and calls that were not run. Effects have lines of their own."""
     intents = {entry.position: entry for entry in calls if entry.kind == "intent"}
     listed = {position for position, intent in intents.items() if intent.topic == "effect"}
-    results = [e for e in calls if e.kind == "completion" and "tool" in e.facts]
-    results = [e for e in results if e.position not in listed or e.facts["outcome"] != "ok"][-most:]
+    results = [each for each in of_kind(calls, kinds.Completion) if each.facts.tool]
+    results = [e for e in results if e.position not in listed or e.facts.outcome != "ok"][-most:]
     asked = [intents[entry.position] for entry in results if entry.position in intents]
-    texts = await briefs.openings(ctx.ledger, results + asked, _ARGUMENTS + 10)
+    texts = await briefs.openings(ctx.ledger, [*results, *asked], _ARGUMENTS + 10)
     for result in results:
         intent = intents.get(result.position)
         arguments = parts.clip(texts.get(intent.seq, ""), _ARGUMENTS) if intent else "..."
-        line = f"{result.facts['tool']}({arguments}) -> {parts.clip(texts.get(result.seq, ''), _RESULT)}"
+        line = f"{result.facts.tool}({arguments}) -> {parts.clip(texts.get(result.seq, ''), _RESULT)}"
         when = f", read at {_when(result)}" if result.topic == "read" else ""
         material.calls.append((result.seq, f"{line} (entry {result.seq}{when})"))
 
 
-async def _add_pending(
-    ctx: ActivityContext, brief: Brief, before: dict[str, Any], calls: list[Entry]
-) -> None:
+async def _add_pending(ctx: ActivityContext, brief: Brief, before: kinds.Carried, calls: list[Entry]) -> None:
     pending = brief.material.pending
     for request in await requests.of_run(ctx.ledger, "open"):
         if request.kind == "conflict":
             why = _quoted(request.entry.payload["why"], 300)
             pending.append(f"{_UNVERIFIED} a person has yet to settle a conflict: {why}")
-    numbers = {*before.get("voided", ()), *(entry.seq for entry in calls if entry.kind == "dropped")}
-    last_asked = {e.facts.get("tool"): e.seq for e in calls if e.kind in ("request", "intent")}
-    voided = brief.carried["voided"] = []
-    for void in await ctx.ledger.numbered(numbers) if numbers else ():
-        if last_asked.get(void.facts["tool"], 0) < void.seq:
-            call = _call_text(void.facts["tool"], void.payload)
+    numbers = {*before.voided, *(entry.seq for entry in calls if entry.kind == "dropped")}
+    last_asked = {
+        e.facts.tool: e.seq for e in of_kind(calls, kinds.NamesTool) if e.kind in ("request", "intent")
+    }
+    for dropped in of_kind(await ctx.ledger.numbered(numbers), kinds.Dropped) if numbers else ():
+        if last_asked.get(dropped.facts.tool, 0) < dropped.seq:
+            call = _call_text(dropped.facts.tool, dropped.payload)
             pending.append(f"{_UNVERIFIED} {call} was NOT made, because its approval was void.")
-            voided.append(void.seq)
+            brief.carried.voided.append(dropped.seq)
 
 
 async def _add_freshness(
-    ctx: ActivityContext, agent: Agent, brief: Brief, before: dict[str, Any], calls: list[Entry]
+    ctx: ActivityContext, agent: Agent, brief: Brief, before: kinds.Carried, calls: list[Entry]
 ) -> None:
     warnings = brief.material.warnings
-    reads = await _distinct_reads(ctx, before.get("reads", []), calls)
+    reads = await _distinct_reads(ctx, before.reads, calls)
     split = max(len(reads) - agent.context.recheck, 0)
-    brief.carried["reads"] = reads[split:]
+    brief.carried = replace(brief.carried, reads=reads[split:])
     rechecks = await _read_again(ctx, reads[split:])
-    if before.get("unchecked") or len(rechecks) < len(reads):
-        brief.carried["unchecked"] = True
+    if before.unchecked or len(rechecks) < len(reads):
+        brief.carried = replace(brief.carried, unchecked=True)
         warnings.append("Older reads were not made again, and may be out of date.")
     rewinds = [entry.seq for entry in calls if entry.kind == "rewound" and entry.topic == "notice"]
     for notice in await ctx.ledger.numbered(rewinds[-3:]) if rewinds else ():
@@ -200,19 +197,19 @@ async def _add_freshness(
             warnings.append(f"STALE: {call} has changed since you read it. It now gives: {now}")
         # Not under the topic `read`: the agent sees these only in part, so no approval may rest on them.
         brief.entries.append(
-            ctx.new_entry("recheck", each.facts(), each.result.value if each.changed else ...)
+            ctx.new_entry(each.facts(kinds.Recheck), each.result.value if each.changed else ...)
         )
 
 
 async def _distinct_reads(ctx: ActivityContext, carried: list[int], calls: list[Entry]) -> list[int]:
     """The entry of the last result for each tool and arguments, oldest first."""
-    results = await ctx.ledger.numbered(carried, bodies=False) if carried else []
-    asked = [entry.facts["intent"] for entry in results]
+    results = of_kind(await ctx.ledger.numbered(carried, bodies=False) if carried else [], kinds.Completion)
+    asked = [entry.facts.intent for entry in results]
     intents = {e.seq: e for e in (await ctx.ledger.numbered(asked, bodies=False) if asked else []) + calls}
-    results += [entry for entry in calls if entry.kind == "completion" and entry.topic == "read"]
+    results += [entry for entry in of_kind(calls, kinds.Completion) if entry.topic == "read"]
     newest = {}
     for result in sorted(results, key=lambda entry: entry.seq):
-        newest[result.facts["tool"], intents[result.facts["intent"]].hash] = result.seq
+        newest[result.facts.tool, intents[result.facts.intent].hash] = result.seq
     return sorted(newest.values())
 
 
@@ -223,21 +220,25 @@ async def _read_again(ctx: ActivityContext, numbers: list[int]) -> list[Recheck]
     repeatable = []
     for each in seen:
         # A deploy that drops or changes a tool must not hold a run up over an old read.
-        with contextlib.suppress(Answer):
+        try:
             action, _ = await calling.recorded(ctx, each.intent)
-            if not action.changes_world:
-                repeatable.append(each)
+        except StepError:
+            logger.info("Today's code can't make the read of %s again, so it is left unchecked.", each.tool)
+            continue
+        if not action.changes_world:
+            repeatable.append(each)
     return await observations.recheck(ctx, repeatable)
 
 
-async def _add_subtask(ctx: ActivityContext, brief: Brief, before: dict[str, Any]) -> None:
+async def _add_subtask(ctx: ActivityContext, brief: Brief, before: kinds.Carried) -> None:
     material = brief.material
     own = next((s.heading.split()[0] for s in reversed(material.sources) if s.mission), "input")
-    material.subtask = f"You are {ctx.path}, at turn {ctx.ref.turn} of your work on the {own} above."
+    material.subtask = f"You are {ctx.path}, at turn {ctx.turn} of your work on the {own} above."
     spoken = [(turn[0].ref, turn[0].message["content"]) for turn in material.turns]
     spoken = [(seq, text) for seq, text in spoken if text]
-    if not spoken and "said" in before:
-        spoken = [(e.seq, e.payload["content"]) for e in await ctx.ledger.numbered([before["said"]])]
+    if not spoken and before.said:
+        spoken = [(e.seq, e.payload["content"]) for e in await ctx.ledger.numbered([before.said])]
     if spoken:
-        brief.carried["said"], text = spoken[-1]
+        said, text = spoken[-1]
+        brief.carried = replace(brief.carried, said=said)
         material.subtask += f" You last said: {text}"

@@ -1,63 +1,67 @@
 """A model call: one turn of an agent."""
 
 from perdure.activities.approvals import guarding, holding
-from perdure.activities.calls import attempts, constraints
+from perdure.activities.calls import attempts, builtin_tool, constraints
 from perdure.activities.core import extensions, faults
-from perdure.activities.core.context import ActivityContext, try_again
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.stops import Handled, StartOver, try_again
 from perdure.activities.llm import answer, prompting
 from perdure.activities.llm.prompting import News
 from perdure.activities.llm.providers import chat
 from perdure.activities.llm.providers.chat import ProviderError
 from perdure.activities.tenants import limits
-from perdure.activities.toolsets import builtins
 from perdure.activities.usercode import calling
 from perdure.context import conversation
 from perdure.context.conversation import Conversation, frame_of
 from perdure.definitions import Agent
 from perdure.definitions.sandboxes import SANDBOX_TOOLS
 from perdure.errors import NotFound
-from perdure.messages.calls import Outcome, Pending
+from perdure.logs import logger
+from perdure.messages import outcomes
+from perdure.messages.outcomes import PendingCall
 from perdure.messages.positions import position_of
 from perdure.store.database import LedgerBehind, WriteConflict
-from perdure.store.ledger import runs
+from perdure.store.ledger import kinds, runs
 from perdure.store.ledger.entries import RUN, Entry, Stream
 
 
-async def model(ctx: ActivityContext) -> Outcome:
+async def model(ctx: ActivityContext) -> Handled:
     agent = await extensions.agent_at(ctx)
     stream, news = await _read(ctx)
-    reply = stream.last("completion")
+    reply = stream.last(kinds.ModelReply)
     recorded = reply is not None
     if reply is None:
-        if ctx.ref.turn == 0 and await answer.needs_input_files(ctx):
-            return Outcome(state="files")
+        if ctx.turn == 0 and await answer.needs_input_files(ctx):
+            return outcomes.MoveFiles()
         reply = await _ask(ctx, agent, stream, news)
-    elif (await ctx.ledger.stream(RUN)).last("attached", after=ctx.ref.driver):
+        if reply is None:
+            return StartOver()
+    elif (await ctx.ledger.stream(RUN)).last(kinds.Attached, after=ctx.input.driver):
         raise LedgerBehind(
             f"another workflow took the run over, and {ctx.path} has moved on without this one"
         )
     ctx.clock = ctx.clock or reply.seq
     calls = [_pending(ctx, agent, call["name"]) for call in reply.payload["calls"]]
     # What a guest sends through the proxy is an effect, and the VM worker has no code to check approvals.
-    if any(call.via == "vm" for call in calls) and ctx.plan.sandboxes[ctx.node.sandbox or ""].spec.get(
-        "allow"
-    ):
-        await guarding.hold_for_repairs(ctx)
-        await holding.hold(ctx)
+    may_send = any(call.via == "vm" for call in calls) and ctx.plan.sandboxes[
+        ctx.node.sandbox or ""
+    ].spec.get("allow")
+    if may_send and (stop := await guarding.check_repairs(ctx) or await holding.hold(ctx)):
+        return stop
     for index, call in enumerate(calls):
         if call.via == "vm":
             await constraints.screen_command(ctx, index, SANDBOX_TOOLS[call.name])
     if recorded and len(calls) > 1 and all(call.via != "vm" for call in calls):
         calls = await _marking_settled(ctx, calls)
     # An answer does not stand while the agent is behind on what a person has told it.
-    if calls or (not stream.last("write") and await constraints.missed(ctx, stream)):
-        return Outcome(state="calls", calls=calls)
+    if calls or (not stream.last(kinds.Write) and await constraints.missed(ctx, stream)):
+        return outcomes.Calls(calls=calls)
     return await answer.conclude(ctx, agent, stream, reply)
 
 
-async def _marking_settled(ctx: ActivityContext, calls: list[Pending]) -> list[Pending]:
+async def _marking_settled(ctx: ActivityContext, calls: list[PendingCall]) -> list[PendingCall]:
     """A reply may have more calls than one history can hold, so a new execution must skip the finished."""
-    positions = [position_of(ctx.path, ctx.ref.turn, index) for index in range(len(calls))]
+    positions = [position_of(ctx.path, ctx.turn, index) for index in range(len(calls))]
     done = {e.position for e in await ctx.ledger.at(positions, bodies=False) if e.kind == "completion"}
     return [
         call.replace(settled=True) if position in done else call
@@ -66,25 +70,25 @@ async def _marking_settled(ctx: ActivityContext, calls: list[Pending]) -> list[P
 
 
 async def _read(ctx: ActivityContext) -> tuple[Stream, News]:
-    turn = ctx.ref.turn or 0
+    turn = ctx.turn or 0
     previous: Conversation | None = ctx.runtime.conversations.get(ctx.cache_key)
     if turn == 0 or previous is None or previous.turn != turn - 1:
         previous = None
-        if turn and (stream := await ctx.ledger.stream(ctx.position)).last("intent"):
+        if turn and (stream := await ctx.ledger.stream(ctx.position)).last(kinds.ModelIntent):
             return stream, News(None, [], [])
         if turn:
             previous = await _load(ctx, turn - 1)
     before = position_of(ctx.path, turn - 1)
     entries = await ctx.tail.news(
-        ctx.ledger, ctx.position, before, prompting.NOTICES, previous.frame.facts["upto"] if previous else 0
+        ctx.ledger, ctx.position, before, prompting.NOTICES, previous.frame.facts.upto if previous else 0
     )
     last_turn = [e for e in entries if e.position == before or e.position.startswith(f"{before}.")]
     frame = frame_of(Stream(before, [entry for entry in last_turn if entry.position == before]))
     if previous and (frame is None or frame.seq != previous.frame.seq):
         # Another worker's attempt at that turn came after this one's.
-        ctx.runtime.conversations.drop(ctx.cache_key)
+        ctx.runtime.conversations.pop(ctx.cache_key, None)
         raise WriteConflict
-    upto = previous.frame.facts["upto"] if previous else 0
+    upto = previous.frame.facts.upto if previous else 0
     notices = [entry for entry in entries if entry.topic in prompting.NOTICES and entry.seq > upto]
     own = [entry for entry in entries if entry.position == ctx.position]
     return Stream(ctx.position, own), News(previous, last_turn, notices)
@@ -97,51 +101,62 @@ async def _load(ctx: ActivityContext, turn: int) -> Conversation:
         raise LedgerBehind(f"the ledger has no turn {turn}") from None
 
 
-async def _ask(ctx: ActivityContext, agent: Agent, stream: Stream, news: News) -> Entry:
+async def _ask(
+    ctx: ActivityContext, agent: Agent, stream: Stream, news: News
+) -> Entry[kinds.ModelReply] | None:
+    """Call the model, and record its reply. None if the prompt was too long, and must be rebuilt."""
     await limits.before_model_call(ctx)
     sent = await _commit_intent(ctx, agent, stream, news)
     try:
         reply = await chat.complete(ctx, agent.model, sent)
     except ProviderError as error:
         await _record_error(ctx, agent, stream, error)
-        raise WriteConflict from None
-    faults.reach("after_model_reply", ctx.ref, ctx.name)
-    tokens = reply.prompt_tokens + reply.completion_tokens or sent.frame.facts["footprint"]
-    facts = {"tokens": tokens, "prompt_tokens": reply.prompt_tokens}
-    [entry] = await ctx.commit([ctx.new_entry("completion", facts, reply.recorded)], stream)
-    turn = ctx.ref.turn or 0
+        return None
+    faults.reach("after_model_reply", ctx.input, ctx.name)
+    tokens = reply.prompt_tokens + reply.completion_tokens or sent.frame.facts.footprint
+    facts = kinds.ModelReply(tokens=tokens, prompt_tokens=reply.prompt_tokens)
+    [entry] = await ctx.commit([ctx.new_entry(facts, reply.recorded)], stream)
+    turn = ctx.turn or 0
     calls = [position_of(ctx.path, turn, index) for index in range(len(reply.recorded["calls"]))]
     ctx.tail.replied(stream, calls, position_of(ctx.path, turn + 1))
-    return entry
+    return entry.expect(kinds.ModelReply)
 
 
 async def _commit_intent(ctx: ActivityContext, agent: Agent, stream: Stream, news: News) -> Conversation:
-    attempt = stream.last("intent", "retry")
+    attempt = stream.last(kinds.Attempt)
     if attempt is None:
         await _check_budgets(ctx, agent)
         previous = news.previous
         prompt: prompting.Prompt | None = await prompting.next_prompt(ctx, agent, news)
     else:
-        error = stream.last("error", after=attempt.seq)
+        error = stream.last(kinds.ModelError, after=attempt.seq)
         if error is None:
             attempts.yield_to_newer(attempt)
-        if len(stream.all("retry", after=ctx.ref.since)) > agent.model.retries + 2 * attempts.MAX_CRASHES:
+            logger.warning("This worker takes over the model call, whose last attempt left no reply.")
+        if (
+            len(stream.all(kinds.ModelRetry, kinds.RebuiltRetry, after=ctx.retried_at))
+            > agent.model.retries + 2 * attempts.MAX_CRASHES
+        ):
             await ctx.fail(f"The model call of {ctx.path} was begun too many times.")
-        previous = await _load(ctx, ctx.ref.turn or 0)
-        overflowed = bool(error and error.facts.get("overflow") and error.seq > ctx.ref.since)
+        previous = await _load(ctx, ctx.turn or 0)
+        overflowed = bool(error and error.facts.overflow and error.seq > ctx.retried_at)
         prompt = await prompting.again(ctx, agent, previous, overflowed)
-    facts = {"scheduled": attempts.scheduled_at()} | (prompt.facts if prompt else {})
-    opening = ctx.new_entry("retry" if attempt else "intent", facts, prompt.payload if prompt else ...)
+    scheduled = attempts.scheduled_at()
+    if prompt:
+        kind = kinds.RebuiltRetry if attempt else kinds.ModelIntent
+        opening = ctx.new_entry(prompt.frame.extend(kind, scheduled=scheduled), prompt.payload)
+    else:
+        opening = ctx.new_entry(kinds.ModelRetry(scheduled=scheduled))
     entries = await ctx.commit([*(prompt.entries if prompt else ()), opening], stream)
     sent = prompting.committed(prompt, entries, previous) if prompt else previous
     assert sent
-    ctx.runtime.conversations.put(ctx.cache_key, sent)
+    ctx.runtime.conversations[ctx.cache_key] = sent
     return sent
 
 
 async def _check_budgets(ctx: ActivityContext, agent: Agent) -> None:
     mend = "Raise it, deploy, and retry the run."
-    if (ctx.ref.turn or 0) >= agent.max_turns:
+    if (ctx.turn or 0) >= agent.max_turns:
         await ctx.fail(f"{ctx.path} gave no answer within its max_turns of {agent.max_turns}. {mend}")
     pipeline = ctx.pipeline
     if pipeline.max_turns or pipeline.max_tokens:
@@ -156,13 +171,12 @@ async def _check_budgets(ctx: ActivityContext, agent: Agent) -> None:
 
 async def _record_error(ctx: ActivityContext, agent: Agent, stream: Stream, error: ProviderError) -> None:
     """Returns only for an overflow, which is tried again at once with a smaller prompt."""
-    facts = {"overflow": True} if error.overflow else {}
-    [entry] = await ctx.commit(
-        [ctx.new_entry("error", facts, f"{error.summary} {error.detail}".strip())], stream
-    )
+    facts = kinds.ModelError(overflow=error.overflow)
+    [entry] = await ctx.commit([ctx.new_entry(facts, f"{error.summary} {error.detail}".strip())], stream)
     if error.overflow:
+        logger.info("The prompt was too long for the model, and is rebuilt smaller.")
         return
-    failures = sum(not each.facts for each in stream.all("error", after=ctx.ref.since))
+    failures = sum(not each.facts.overflow for each in stream.all(kinds.ModelError, after=ctx.retried_at))
     if error.passing and failures <= agent.model.retries:
         raise try_again(
             f"{error.summary} See ledger entry {entry.seq}.", error.retry_after or calling.backoff(failures)
@@ -170,12 +184,12 @@ async def _record_error(ctx: ActivityContext, agent: Agent, stream: Stream, erro
     await ctx.fail(f"{ctx.path}: {error.summary}", error.detail or None)
 
 
-def _pending(ctx: ActivityContext, agent: Agent, name: str) -> Pending:
+def _pending(ctx: ActivityContext, agent: Agent, name: str) -> PendingCall:
     """A name that the model made up is its own text, and stays out of Temporal."""
     if ctx.sandbox and name in SANDBOX_TOOLS:
-        return Pending(name=name, via="vm")
+        return PendingCall(name=name, via="vm")
     if name in agent.tools:
-        return Pending(name=name, via="ordinary" if agent.tools[name].effect == "once" else "any")
-    if builtin := builtins.of(ctx, agent).get(name):
-        return Pending(name=name, via="alone" if builtin.alone else "any")
-    return Pending(name="unknown tool")
+        return PendingCall(name=name, via="ordinary" if agent.tools[name].effect == "once" else "any")
+    if builtin := builtin_tool.of(ctx, agent).get(name):
+        return PendingCall(name=name, via="alone" if builtin.alone else "any")
+    return PendingCall(name="unknown tool")

@@ -4,16 +4,17 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+from perdure.activities.calls import builtin_tool
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.llm import briefing
-from perdure.activities.toolsets import builtins
 from perdure.context import conversation, parts, rebuild, registry
 from perdure.context.conversation import Conversation
 from perdure.context.parts import Part
 from perdure.definitions import Agent
 from perdure.definitions.sandboxes import SANDBOX_TOOLS
 from perdure.store.database import LedgerBehind
-from perdure.store.ledger.entries import Entry, NewEntry
+from perdure.store.ledger import kinds
+from perdure.store.ledger.entries import Entry, NewEntry, of_kind
 
 NOTICES = ("notice", registry.TOPIC)
 # No tokenizer is at hand. English runs at about 4 bytes a token, and denser text shows in `usage`.
@@ -30,7 +31,7 @@ class Prompt:
 
     setup: dict[str, Any]
     parts: list[Part]
-    facts: dict[str, Any]
+    frame: kinds.Frame
     payload: Any
     entries: list[NewEntry]
 
@@ -48,7 +49,7 @@ def setup_for(ctx: ActivityContext, agent: Agent, compressed: bool) -> dict[str,
     """The request apart from its messages."""
     offered = [*agent.tools.values(), *(SANDBOX_TOOLS.values() if ctx.sandbox else ())]
     tools = [tool.schema for tool in offered] + [
-        each.schema for each in builtins.of(ctx, agent, compressed).values()
+        each.schema for each in builtin_tool.of(ctx, agent, compressed).values()
     ]
     setup: dict[str, Any] = {"model": agent.model.name or ctx.runtime.settings.model}
     if tools:
@@ -64,44 +65,48 @@ def setup_for(ctx: ActivityContext, agent: Agent, compressed: bool) -> dict[str,
 
 async def next_prompt(ctx: ActivityContext, agent: Agent, news: News) -> Prompt:
     previous = news.previous
-    upto = max([previous.frame.facts["upto"] if previous else 0, *(entry.seq for entry in news.notices)])
+    upto = max([previous.frame.facts.upto if previous else 0, *(entry.seq for entry in news.notices)])
     if previous is None:
         return await _rebuilt(ctx, agent, "start", None, [], upto, _BYTES_A_TOKEN)
     limits = previous.rebuild.facts
-    reply = next((entry for entry in news.turn if "tokens" in entry.facts), None)
+    reply = next(iter(of_kind(news.turn, kinds.ModelReply)), None)
     if reply is None:
         raise LedgerBehind(f"the ledger has no reply for turn {previous.turn}")
     added = _turn_parts(reply, news.turn) + _notice_parts(ctx, news.notices)
     sent, rate = _measured(previous, reply)
-    fitted = parts.admitted(added, limits["room"])
+    fitted = parts.admitted(added, limits.room)
     footprint = sent + int(parts.total(fitted) / rate)
-    compressed = previous.frame.facts.get("compressed") or any(part.is_cut for part in fitted)
-    compressed = compressed or any(entry.facts.get("compressed") for entry in news.turn)
-    setup = setup_for(ctx, agent, bool(compressed))
+    compressed = previous.frame.facts.compressed or any(part.is_cut for part in fitted)
+    made = [entry.facts for entry in news.turn if isinstance(entry.facts, kinds.Completion | kinds.Write)]
+    compressed = compressed or any(facts.compressed for facts in made)
+    setup = setup_for(ctx, agent, compressed)
 
     reason = _asked_for(ctx, news) or ("redeploy" if _outdated(ctx, agent, previous) else None)
-    reason = reason or ("full" if footprint > limits["ceiling"] else None)
+    reason = reason or ("full" if footprint > limits.ceiling else None)
     # Providers put the tools before the messages, so a change of tools is a change to the prompt's start.
     reason = reason or (None if _same(setup, previous.setup) else "tools")
     if reason:
         turns = [*previous.turns(), added]
-        return await _rebuilt(ctx, agent, reason, previous, turns, upto, rate, bool(compressed))
+        return await _rebuilt(ctx, agent, reason, previous, turns, upto, rate, compressed)
     entries = _compressions(ctx, {part.seq: part.ref[1] for part in fitted if part.is_cut})
-    refs, payload = conversation.pack(fitted)
-    facts = refs | _frame_facts(ctx, previous.frame.facts["base"], upto, footprint, bool(compressed))
-    return Prompt(setup, previous.parts + fitted, facts, payload, entries)
+    add, payload = conversation.pack(fitted)
+    base = previous.frame.facts.base
+    frame = kinds.Frame(
+        turn=ctx.turn or 0, base=base, upto=upto, footprint=footprint, compressed=compressed, add=add
+    )
+    return Prompt(setup, previous.parts + fitted, frame, payload, entries)
 
 
 async def again(ctx: ActivityContext, agent: Agent, sent: Conversation, overflowed: bool) -> Prompt | None:
     """For another attempt at a turn: a rebuilt prompt, or None to send the very same one."""
     facts = sent.frame.facts
-    compressed = bool(facts.get("compressed"))
+    compressed = facts.compressed
     current = not _outdated(ctx, agent, sent) and _same(setup_for(ctx, agent, compressed), sent.setup)
     if current and not overflowed:
         return None
     reason = "overflow" if overflowed else "redeploy"
-    rate = sent.rebuild.facts["rate"]
-    return await _rebuilt(ctx, agent, reason, sent, sent.turns(), facts["upto"], rate, compressed)
+    rate = sent.rebuild.facts.rate
+    return await _rebuilt(ctx, agent, reason, sent, sent.turns(), facts.upto, rate, compressed)
 
 
 def _same(setup: dict[str, Any], other: dict[str, Any]) -> bool:
@@ -111,22 +116,22 @@ def _same(setup: dict[str, Any], other: dict[str, Any]) -> bool:
 
 def _outdated(ctx: ActivityContext, agent: Agent, sent: Conversation) -> bool:
     same_text = sent.parts[0].message["content"] == briefing.system_text(agent, ctx.pipeline.description)
-    return not same_text or sent.rebuild.facts["declared"] != agent.model.window
+    return not same_text or sent.rebuild.facts.declared != agent.model.window
 
 
-def _measured(previous: Conversation, reply: Entry) -> tuple[int, float]:
+def _measured(previous: Conversation, reply: Entry[kinds.ModelReply]) -> tuple[int, float]:
     """The last prompt's tokens, and the bytes that a token of this conversation can be counted on to hold."""
     sent = parts.total(previous.parts) + len(parts.wire(previous.setup))
-    counted = reply.facts.get("prompt_tokens", 0)
+    counted = reply.facts.prompt_tokens
     # Some servers report no usage, or that of a prompt which they cut short without a word.
     if counted * 6 < sent:
-        return previous.frame.facts["footprint"], previous.rebuild.facts["rate"]
+        return previous.frame.facts.footprint, previous.rebuild.facts.rate
     return counted, max(min(sent / counted, _BYTES_A_TOKEN), 1.0)
 
 
 def _turn_parts(reply: Entry, entries: list[Entry]) -> list[Part]:
     calls = reply.payload["calls"]
-    results = {conversation.call_index(e): e for e in entries if e.kind == "completion" and e is not reply}
+    results = {conversation.call_index(each): each for each in of_kind(entries, kinds.Completion)}
     if len(results) < len(calls):
         raise LedgerBehind(f"the ledger lacks results of the calls in entry {reply.seq}")
     found = [parts.reply(reply.seq, reply.payload)]
@@ -138,28 +143,22 @@ def _notice_parts(ctx: ActivityContext, notices: list[Entry]) -> list[Part]:
     """The entries that the agent has missed, in words."""
     lines = []
     for entry in notices:
-        if entry.kind == "constraint" and entry.step != ctx.path:
-            rule = registry.rule_from(entry)
+        if isinstance(entry.facts, kinds.Constraint) and entry.step != ctx.path:
+            rule = registry.rule_from(entry.expect(kinds.Constraint))
             lines += [f"A new constraint is active: {rule.line()}"] * rule.applies(ctx.name, ctx.path)
-        elif entry.kind == "constraint_status" and entry.step != ctx.path:
-            lines.append(f"The constraint {entry.facts['id']} is now {entry.facts['status']}.")
-        elif entry.kind == "rewound" and entry.facts["sandbox"] == ctx.sandbox:
+        elif isinstance(entry.facts, kinds.ConstraintStatus) and entry.step != ctx.path:
+            lines.append(f"The constraint {entry.facts.id} is now {entry.facts.status}.")
+        elif isinstance(entry.facts, kinds.Rewound) and entry.facts.sandbox == ctx.sandbox:
             lines.append(entry.payload)
     return [parts.literal("user", "\n".join(lines))] if lines else []
 
 
 def _asked_for(ctx: ActivityContext, news: News) -> str | None:
     for entry in news.notices:
-        if entry.kind in _REBUILD_FOR and entry.facts.get("target") in (None, ctx.name, ctx.path):
+        target = entry.facts.target if isinstance(entry.facts, kinds.RebuildRequest) else None
+        if entry.kind in _REBUILD_FOR and target in (None, ctx.name, ctx.path):
             return _REBUILD_FOR[entry.kind]
     return None
-
-
-def _frame_facts(
-    ctx: ActivityContext, base: int, upto: int, footprint: int, compressed: bool
-) -> dict[str, Any]:
-    facts = {"turn": ctx.ref.turn, "base": base, "upto": upto, "footprint": footprint}
-    return facts | ({"compressed": True} if compressed else {})
 
 
 async def _rebuilt(
@@ -174,8 +173,8 @@ async def _rebuilt(
 ) -> Prompt:
     window = agent.model.window
     # What an overflow has taught holds until the model's settings change or the run is retried.
-    if previous and previous.rebuild.seq > ctx.ref.since and not _outdated(ctx, agent, previous):
-        window = previous.rebuild.facts["window"]
+    if previous and previous.rebuild.seq > ctx.retried_at and not _outdated(ctx, agent, previous):
+        window = previous.rebuild.facts.window
     fixed = len(parts.wire(setup_for(ctx, agent, compressed=True))) + len('{"messages":[],')
     room = int(_limits(agent, window)[0] * rate)
     brief = await briefing.gather(ctx, agent, previous, turns, room)
@@ -196,21 +195,30 @@ async def _rebuilt(
     compressed = compressed or built.compressed
     setup = setup_for(ctx, agent, compressed)
     shown = [part.ref for part in built.parts if isinstance(part.ref, int)]
-    facts = {"ceiling": int((built.ceiling + fixed) / rate), "room": built.room, "rate": round(rate, 3)}
-    facts |= {"window": window, "declared": agent.model.window, "left_out": built.turns_left_out}
-    about = brief.carried | {"reason": reason, "visible_from": min(shown, default=None)}
+    facts = kinds.Rebuild(
+        reason=reason,
+        ceiling=int((built.ceiling + fixed) / rate),
+        room=built.room,
+        rate=round(rate, 3),
+        window=window,
+        declared=agent.model.window,
+        left_out=built.turns_left_out,
+        visible_from=min(shown, default=None),
+        **vars(brief.carried),
+    )
     # The topic lets a new execution find the agents that have begun.
     topic = "agent" if reason == "start" else None
     entries = [*brief.entries, *_compressions(ctx, built.cuts)]
-    entries += [ctx.new_entry("rebuild", facts | about, topic=topic), ctx.new_entry("setup", payload=setup)]
+    entries += [ctx.new_entry(facts, topic=topic), ctx.new_entry(kinds.Setup(), payload=setup)]
     footprint = int((parts.total(built.parts) + len(parts.wire(setup))) / rate)
-    refs, payload = conversation.pack(built.parts)
-    frame = refs | _frame_facts(ctx, ctx.ref.turn or 0, upto, footprint, compressed)
+    add, payload = conversation.pack(built.parts)
+    turn = ctx.turn or 0
+    frame = kinds.Frame(turn=turn, base=turn, upto=upto, footprint=footprint, compressed=compressed, add=add)
     return Prompt(setup, built.parts, frame, payload, entries)
 
 
 def _compressions(ctx: ActivityContext, cuts: dict[int, int]) -> list[NewEntry]:
-    return [ctx.new_entry("compression", {"entry": seq, "kept": kept}) for seq, kept in cuts.items()]
+    return [ctx.new_entry(kinds.Compression(entry=seq, kept=kept)) for seq, kept in cuts.items()]
 
 
 def _reply_tokens(agent: Agent, window: int) -> int:
@@ -234,6 +242,8 @@ def _after_overflow(agent: Agent, refused: int, needed: int, window: int) -> int
 
 def committed(prompt: Prompt, entries: list[Entry], previous: Conversation | None) -> Conversation:
     """The conversation that a prompt became, given the entries that it was committed as."""
-    limits = next((entry for entry in entries if entry.kind == "rebuild"), previous and previous.rebuild)
+    limits = next(iter(of_kind(entries, kinds.Rebuild)), previous.rebuild if previous else None)
     assert limits
-    return Conversation(replace(entries[-1], payload=None), limits, prompt.setup, prompt.parts)
+    return Conversation(
+        replace(entries[-1], payload=None).expect(kinds.Frame), limits, prompt.setup, prompt.parts
+    )

@@ -6,16 +6,16 @@ from functools import cache
 
 from perdure.activities.calls.builtin_tool import BuiltinTool, builtin
 from perdure.activities.calls.requested import RequestedCall
-from perdure.activities.core.context import ActivityContext, blocked
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.extensions import Extension
+from perdure.activities.core.stops import Handled, code_does_not_fit
 from perdure.activities.memory import provenance, recollection, toolset
 from perdure.activities.memory.provenance import Witness
 from perdure.activities.memory.toolset import Text
 from perdure.context.rebuild import Material
-from perdure.definitions.memory import Commitments
 from perdure.errors import ToolError
-from perdure.messages.calls import Outcome
 from perdure.messages.residents import EventName, declared_name
-from perdure.store.ledger import runs
+from perdure.store.ledger import kinds, runs
 from perdure.store.ledger.entries import NewEntry
 from perdure.store.memory import memories
 from perdure.store.memory.memories import Editor
@@ -26,8 +26,21 @@ _LISTED = 20
 _LAST_YEAR = 9000
 
 
-def tools(ctx: ActivityContext, commitments: Commitments) -> list[BuiltinTool]:
-    return _tools()
+class CommitmentTools(Extension):
+    def tools(self, ctx: ActivityContext) -> list[BuiltinTool]:
+        return _tools()
+
+    async def brief(self, ctx: ActivityContext, material: Material, room: int) -> list[NewEntry]:
+        name = (await provenance.setting(ctx)).resident
+        async with ctx.ledger.session() as connection:
+            home = await Home.find(connection, name) if name else None
+            ids = [each.id for each in await home.triggers() if not each.schedule] if home else []
+            records = await memories.by_ids(connection, ids[:_LISTED])
+        guide = (
+            f"You have {len(ids)} open commitments. You will be woken for each, so do nothing about them now."
+        )
+        soonest = sorted(records, key=lambda record: ids.index(record.id))
+        return recollection.showing(ctx, toolset.fit(material, soonest, room // 16, guide))
 
 
 @cache
@@ -35,22 +48,9 @@ def _tools() -> list[BuiltinTool]:
     return [builtin(remind), builtin(cancel_reminder)]
 
 
-async def brief(
-    ctx: ActivityContext, commitments: Commitments, material: Material, room: int
-) -> list[NewEntry]:
-    name = (await provenance.setting(ctx)).resident
-    async with ctx.ledger.session() as connection:
-        home = await Home.find(connection, name) if name else None
-        ids = [each.id for each in await home.triggers() if not each.schedule] if home else []
-        records = await memories.by_ids(connection, ids[:_LISTED])
-    guide = f"You have {len(ids)} open commitments. You will be woken for each, so do nothing about them now."
-    soonest = sorted(records, key=lambda record: ids.index(record.id))
-    return recollection.showing(ctx, toolset.fit(material, soonest, room // 16, guide))
-
-
 async def remind(
     call: RequestedCall, text: Text, at: datetime | None = None, event: EventName | None = None
-) -> Outcome:
+) -> Handled:
     """Commit to something: you will be woken with `text` as your task, at a time or on the next such event.
 
     Give either `at` or `event`. A time with no offset is the user's local time.
@@ -63,7 +63,7 @@ async def remind(
     if (at is None) == (event is None) or (at and not 1 < at.year < _LAST_YEAR):
         raise ToolError("Give either `at`, with a real date, or `event`.")
     if (resident := ctx.runtime.app.residents.get(declared_name(name))) is None:
-        raise blocked(f"This worker's app has no resident {declared_name(name)!r}.")
+        raise code_does_not_fit(f"This worker's app has no resident {declared_name(name)!r}.")
     at = at and at.replace(tzinfo=at.tzinfo or resident.zone)
     when = (
         f"at {at.astimezone(resident.zone).isoformat(timespec='seconds')}" if at else f"on the event {event}"
@@ -75,7 +75,7 @@ async def remind(
         raise ToolError(
             f"That time is past. This task began at {began.astimezone(resident.zone).isoformat()}."
         )
-    if ctx.run.dry:
+    if ctx.run.rehearsal:
         return await call.complete(toolset.REHEARSAL, outcome="simulated")
     async with ctx.ledger.locked() as ledger, ledger.session() as connection:
         home = await Home.lock(connection, name)
@@ -89,14 +89,14 @@ async def remind(
                 raise ToolError(f"You have {MAX_COMMITMENTS} open commitments. Cancel one first.")
             record = await editor.insert(replace(new, subject=when))
             await home.set_trigger(Trigger(record.id, None, at, event))
-        entries = [ctx.new_entry("remembered", {"memory": record.id, "verdict": "written"})]
+        entries = [ctx.new_entry(kinds.Remembered(memory=record.id, verdict="written"))]
         outcome = await call.complete(f"You will be woken {when} ({record.id}).", entries, ledger=ledger)
-    if ctx.ref.since or ctx.run.inherited:
+    if ctx.retried_at or ctx.run.inherited:
         # A task that is retried or forked runs without the resident, which may be asleep.
         await recollection.rouse(ctx.runtime, home.tenant, name)
     return outcome
 
 
-async def cancel_reminder(call: RequestedCall, id: str) -> Outcome:
+async def cancel_reminder(call: RequestedCall, id: str) -> Handled:
     """Drop one of your open commitments."""
     return await toolset.withdraw(call, await Witness.of(call), id, "Cancelled.")

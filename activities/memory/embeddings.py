@@ -4,10 +4,10 @@ import openai
 from temporalio.exceptions import ApplicationError
 
 from perdure.activities.core.context import ActivityContext
-from perdure.activities.core.runtime import logger
 from perdure.activities.llm.providers import chat
 from perdure.definitions import Model
 from perdure.definitions.options import seconds
+from perdure.logs import logger
 from perdure.store.memory import memories, memory_search
 from perdure.store.memory.memories import Record
 

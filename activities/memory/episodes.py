@@ -1,11 +1,11 @@
 """Promotion between tiers: a task becomes an episode, and old episodes a summary and lessons."""
 
-from perdure.activities.memory import provenance, recollection
+from perdure.activities.memory import provenance
 from perdure.context import parts
 from perdure.definitions.residents import Digest
-from perdure.store.ledger import Ledger, effects
+from perdure.store.ledger import Ledger, effects, kinds
 from perdure.store.ledger.entries import RUN
-from perdure.store.memory import forgetting, memories, memory_revision
+from perdure.store.memory import forgetting, memories, memory_revision, shown_records
 from perdure.store.memory.memories import Authority, Editor, Proposal, Record
 
 # The newest episodes stay as they are. Older ones are summarised a batch at a time.
@@ -17,19 +17,19 @@ _ASKED, _DID, _ANSWERED = 600, 400, 800
 async def record(editor: Editor, ledger: Ledger, scope: str) -> None:
     """Write a finished task's episode. It is drawn from the ledger, and costs no model call."""
     run_entries = await ledger.stream(RUN)
-    task, ended = run_entries.all("created")[-1].payload, run_entries.all("ended")[-1]
+    task, ended = run_entries.all(kinds.Created)[-1].payload, run_entries.all(kinds.Ended)[-1]
     asked = memories.prose([task.get("name"), task.get("text"), task.get("value")]).strip()
     done = [
         f"{each.tool}({parts.clip(memories.prose(each.intent.payload), 80)})"
         for each in await effects.of_run(ledger)
         if each.status == "happened"
     ]
-    answer = memories.prose(ended.payload.get("result")) or f"({ended.facts['status']})"
+    answer = memories.prose(ended.payload.get("result")) or f"({ended.facts.status})"
     text = f"{task['kind'].capitalize()}: {parts.clip(asked, _ASKED)}"
     text += f" | Did: {parts.clip(', '.join(done), _DID)}" if done else ""
     text += f" | Answer: {parts.clip(answer, _ANSWERED)}"
 
-    connection, seen = editor.connection, await recollection.seen(ledger)
+    connection, seen = editor.connection, await shown_records.of_steps(ledger)
     results = await memories.results_in(ledger)
     # Episodes are linked to the facts that they repeat, not to each other: through small talk, each
     # would otherwise come to rest on all before it.
@@ -57,9 +57,9 @@ async def due_a_summary(editor: Editor, scope: str) -> list[Record]:
 
 async def promote(editor: Editor, ledger: Ledger, scope: str) -> bool:
     """Take in what an upkeep run made of its episodes. False if it made nothing that still holds."""
-    ended = (await ledger.stream(RUN)).all("ended")[-1]
-    episodes = await recollection.seen(ledger)
-    if ended.facts["status"] != "completed" or any(each.status != "active" for each in episodes):
+    ended = (await ledger.stream(RUN)).all(kinds.Ended)[-1]
+    episodes = await shown_records.of_steps(ledger)
+    if ended.facts.status != "completed" or any(each.status != "active" for each in episodes):
         return False
     if len(episodes) < BATCH:
         return False

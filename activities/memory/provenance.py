@@ -9,17 +9,16 @@ from blake3 import blake3
 
 from perdure.activities.approvals import scopes
 from perdure.activities.calls.requested import RequestedCall
-from perdure.activities.core import extensions
 from perdure.activities.core.context import ActivityContext
-from perdure.activities.memory import recollection
 from perdure.definitions import Agent, Pipeline
 from perdure.definitions.memory import Memory
 from perdure.errors import ToolError
 from perdure.messages.residents import scope_of
 from perdure.store import payloads
 from perdure.store.database import Connection
+from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import RUN
-from perdure.store.memory import memories, memory_revision
+from perdure.store.memory import memories, memory_revision, shown_records
 from perdure.store.memory.memories import Authority, Proposal, Record, Tier, rank
 from perdure.store.residents import Home
 
@@ -43,7 +42,7 @@ class Setting:
 async def setting(ctx: ActivityContext, memory: Memory | None = None) -> Setting:
     run_entries = await ctx.ledger.stream(RUN)
     # A fork stands where the run that it comes from stood.
-    origin = next((UUID(entry.facts["parent"]) for entry in run_entries.all("fork")), ctx.ledger.run)
+    origin = next((UUID(entry.facts.parent) for entry in run_entries.all(kinds.Fork)), ctx.ledger.run)
     async with ctx.ledger.session() as connection:
         home = await Home.of_run(connection, origin)
     shown = (await ctx.reads()).get("input")
@@ -111,11 +110,10 @@ class Witness:
         ctx = call.ctx
         where, scope = await setting(ctx, memory), await scopes.gather(ctx)
         results = await memories.results_in(ctx.ledger, ctx.path, call.frame.seq)
-        tools = {entry.facts["tool"] for entry in results}
-        briefs = extensions.hooks(ctx, ctx.code(Agent), "brief")
-        shared = any(hook.args[1].module not in ("memory", "commitments") for hook in briefs)  # type: ignore[attr-defined]
+        tools = {entry.subject for entry in results}
+        shared = any(each.briefs_with_others_text for each in ctx.runtime.extensions_of(ctx.code(Agent)))
         exposed = bool(tools or where.foreign or shared or scope.reads.keys() - {"input"})
-        return cls(ctx, where, await recollection.seen(ctx.ledger, scope.steps), tools, exposed)
+        return cls(ctx, where, await shown_records.of_steps(ctx.ledger, scope.steps), tools, exposed)
 
     @property
     def authority(self) -> Authority:

@@ -1,4 +1,4 @@
-"""Which memory records a run's models were shown, and waking whatever a change to memory concerns."""
+"""Records which memories a model was shown, and wakes the runs and residents that a change concerns."""
 
 import contextlib
 from collections.abc import Collection, Iterable
@@ -13,37 +13,17 @@ from perdure.messages.calls import WORKFLOW_TASK_TIMEOUT
 from perdure.messages.positions import workflow_id
 from perdure.messages.residents import RESIDENT_WORKFLOW, resident_workflow_id
 from perdure.messages.signals import WAKE
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import NewEntry
 from perdure.store.memory import memories, memory_revision
 from perdure.store.memory.memories import Record
 
 
-def showing(ctx: ActivityContext, records: Iterable[Record], **facts: str) -> list[NewEntry]:
+def showing(ctx: ActivityContext, records: Iterable[Record], words_only: str = "") -> list[NewEntry]:
     """The entry that must be committed with any payload that holds these records' lines."""
     ids = list(dict.fromkeys(record.id for record in records))
-    return (
-        [ctx.new_entry("recalled", {"memories": ids, **facts}, topic=memories.TOPIC)] if ids or facts else []
-    )
-
-
-async def seen(ledger: Ledger, steps: Collection[str] | None = None) -> list[Record]:
-    """What these steps, or all, were shown, as it stands now."""
-    entries = await ledger.about(memories.TOPIC, bodies=False)
-    ids = {id for entry in entries if steps is None or entry.step in steps for id in entry.facts["memories"]}
-    if not ids:
-        return []
-    async with ledger.session() as connection:
-        return [each for each in await memories.by_ids(connection, ids) if each.status != "erased"]
-
-
-async def with_successors(ledger: Ledger, records: list[Record]) -> list[Record]:
-    """A record that has been revised already can't fall again, so what replaced it is bound as well."""
-    found = {each.id: each for each in records}
-    while wanted := {each.successor for each in found.values() if each.successor} - found.keys():
-        async with ledger.session() as connection:
-            found |= {each.id: each for each in await memories.by_ids(connection, wanted)}
-    return list(found.values())
+    facts = kinds.Recalled(memories=ids, words_only=words_only)
+    return [ctx.new_entry(facts, topic=memories.TOPIC)] if ids or words_only else []
 
 
 async def alert(runtime: Runtime, tenant: str, fallen: Collection[str]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
 from typing import Annotated, Literal
@@ -12,6 +12,8 @@ from pydantic import Field
 from perdure.activities.calls.builtin_tool import BuiltinTool, builtin
 from perdure.activities.calls.requested import RequestedCall
 from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.extensions import Extension
+from perdure.activities.core.stops import Handled
 from perdure.activities.memory import embeddings, provenance, recollection
 from perdure.activities.memory.provenance import Witness
 from perdure.context import parts
@@ -19,8 +21,8 @@ from perdure.context.rebuild import Material
 from perdure.definitions import Agent
 from perdure.definitions.memory import Memory
 from perdure.errors import ToolError
-from perdure.messages.calls import Outcome
-from perdure.store.ledger import Ledger
+from perdure.logs import logger
+from perdure.store.ledger import Ledger, kinds
 from perdure.store.ledger.entries import NewEntry
 from perdure.store.memory import memories, memory_revision, memory_search
 from perdure.store.memory.memories import Editor, Record, rank
@@ -39,8 +41,32 @@ _GUIDE = (
 )
 
 
-def tools(ctx: ActivityContext, memory: Memory) -> list[BuiltinTool]:
-    return _tools()
+@dataclass(frozen=True)
+class MemoryTools(Extension):
+    memory: Memory
+
+    def tools(self, ctx: ActivityContext) -> list[BuiltinTool]:
+        return _tools()
+
+    async def brief(self, ctx: ActivityContext, material: Material, room: int) -> list[NewEntry]:
+        memory = self.memory
+        if not memory.recall:
+            return []
+        where = await provenance.setting(ctx, memory)
+        query = " ".join(
+            [where.given, *(source.text for source in material.sources if source.heading != "input")]
+        )
+        relevant, words_only = await _recall(ctx, memory, where.scope, query, memory.recall)
+        async with ctx.ledger.session() as connection:
+            learned = await memory_search.newest(
+                connection, where.scope, "procedural", _STANDING_INSTRUCTIONS, least="agent"
+            )
+            recent = await memory_search.newest(
+                connection, where.scope, "episodic", _RECENT_EPISODES, stale=True
+            )
+        # The last task comes first when room is short, since "yes, do that" means nothing without it.
+        shown = fit(material, [*recent[:1], *learned, *relevant, *recent], room // 8, _GUIDE)
+        return recollection.showing(ctx, shown, words_only)
 
 
 @cache
@@ -50,24 +76,6 @@ def _tools() -> list[BuiltinTool]:
 
 def _settings(ctx: ActivityContext) -> Memory:
     return next(each for each in ctx.code(Agent).builtins if isinstance(each, Memory))
-
-
-async def brief(ctx: ActivityContext, memory: Memory, material: Material, room: int) -> list[NewEntry]:
-    if not memory.recall:
-        return []
-    where = await provenance.setting(ctx, memory)
-    query = " ".join(
-        [where.given, *(source.text for source in material.sources if source.heading != "input")]
-    )
-    relevant, facts = await _recall(ctx, memory, where.scope, query, memory.recall)
-    async with ctx.ledger.session() as connection:
-        learned = await memory_search.newest(
-            connection, where.scope, "procedural", _STANDING_INSTRUCTIONS, least="agent"
-        )
-        recent = await memory_search.newest(connection, where.scope, "episodic", _RECENT_EPISODES, stale=True)
-    # The last task comes first when room is short, since "yes, do that" means nothing without it.
-    shown = fit(material, [*recent[:1], *learned, *relevant, *recent], room // 8, _GUIDE)
-    return recollection.showing(ctx, shown, **facts)
 
 
 def fit(material: Material, records: list[Record], room: int, guide: str) -> list[Record]:
@@ -85,17 +93,18 @@ def fit(material: Material, records: list[Record], room: int, guide: str) -> lis
 
 async def _recall(
     ctx: ActivityContext, memory: Memory, scope: str, query: str, most: int
-) -> tuple[list[Record], dict[str, str]]:
-    """The best records, and facts that say if embeddings were wanted but took no part."""
+) -> tuple[list[Record], str]:
+    """The best records, and why embeddings took no part, if they were wanted."""
     async with ctx.ledger.session() as connection:
         found = await memory_search.by_words(connection, scope, query, most)
     if memory.embeddings is None or not query.strip():
-        return found, {}
+        return found, ""
     try:
         near = await embeddings.nearest(ctx, memory.embeddings, scope, query, most)
     except embeddings.NoEmbeddings as error:
-        return found, {"words_only": str(error)}
-    return memory_search.fused([found, near], most), {}
+        logger.warning("Memory is searched by words only, because embeddings could not be had.")
+        return found, str(error)
+    return memory_search.fused([found, near], most), ""
 
 
 @asynccontextmanager
@@ -104,15 +113,17 @@ async def editing(ctx: ActivityContext) -> AsyncIterator[tuple[Ledger, Editor]]:
     async with ctx.ledger.locked() as ledger, ledger.session() as connection:
         editor = await Editor.open(connection, ctx.name)
         yield ledger, editor
-    await recollection.alert(ctx.runtime, ctx.ref.tenant, editor.fallen)
+    await recollection.alert(ctx.runtime, ctx.tenant, editor.fallen)
 
 
-async def search_memory(call: RequestedCall, query: Text) -> Outcome:
+async def search_memory(call: RequestedCall, query: Text) -> Handled:
     """Search your lasting memory: facts, preferences, instructions and past tasks."""
     ctx, memory = call.ctx, _settings(call.ctx)
-    found, facts = await _recall(ctx, memory, (await provenance.setting(ctx, memory)).scope, query, _HITS)
+    found, words_only = await _recall(
+        ctx, memory, (await provenance.setting(ctx, memory)).scope, query, _HITS
+    )
     text = "\n".join(record.line() for record in found) or "Nothing was found."
-    return await call.complete(text, recollection.showing(ctx, found, **facts))
+    return await call.complete(text, recollection.showing(ctx, found, words_only))
 
 
 async def remember(
@@ -123,7 +134,7 @@ async def remember(
     based_on: _Ids = [],  # noqa: B006
     until: datetime | None = None,
     replace_held: bool = False,
-) -> Outcome:
+) -> Handled:
     """Keep a fact or preference (semantic), or a way of working (procedural), for later tasks.
 
     `subject` says what it is about, such as "home city": one record is held on each. For something that
@@ -136,7 +147,7 @@ async def remember(
     new = replace(new, valid_until=until and until.replace(tzinfo=until.tzinfo or UTC))
     if new.valid_until and new.valid_until <= await ctx.ledger.now():
         raise ToolError("`until` is in the past.")
-    if ctx.run.dry:
+    if ctx.run.rehearsal:
         return await call.complete(REHEARSAL, outcome="simulated")
     async with editing(ctx) as (ledger, editor):
         rivals = await memories.held(editor.connection, new.scope, new.subject or "")
@@ -156,17 +167,17 @@ async def remember(
         }
         shown = [held] if held and verdict.outcome != "written" else []
         answer = "\n".join([answers[verdict.outcome], *(each.line() for each in shown)])
-        facts = {"memory": record.id, "verdict": verdict.outcome, "authority": record.authority}
-        entries = [*recollection.showing(ctx, shown), ctx.new_entry("remembered", facts)]
+        facts = kinds.Remembered(memory=record.id, verdict=verdict.outcome, authority=record.authority)
+        entries = [*recollection.showing(ctx, shown), ctx.new_entry(facts)]
         return await call.complete(answer, entries, ledger=ledger)
 
 
-async def forget(call: RequestedCall, id: str) -> Outcome:
+async def forget(call: RequestedCall, id: str) -> Handled:
     """Take a record out of use, because it is wrong or the user asks you to."""
     return await withdraw(call, await Witness.of(call, _settings(call.ctx)), id, "Forgotten.")
 
 
-async def withdraw(call: RequestedCall, witness: Witness, id: str, answer: str) -> Outcome:
+async def withdraw(call: RequestedCall, witness: Witness, id: str, answer: str) -> Handled:
     ctx = call.ctx
     async with editing(ctx) as (ledger, editor):
         record = next(iter(await memories.by_ids(editor.connection, [id])), None)
@@ -177,7 +188,7 @@ async def withdraw(call: RequestedCall, witness: Witness, id: str, answer: str) 
         outranked = rank(record.authority) > rank(witness.authority)
         if outranked and not await witness.speaks_for_user(editor.connection, [record]):
             raise ToolError(f"{id} outranks what you have read. Only the user can withdraw it.")
-        if ctx.run.dry:
+        if ctx.run.rehearsal:
             return await call.complete(REHEARSAL, outcome="simulated", ledger=ledger)
         await editor.fell([id], "retracted", "withdrawn")
-        return await call.complete(answer, [ctx.new_entry("forgotten", {"memory": id})], ledger=ledger)
+        return await call.complete(answer, [ctx.new_entry(kinds.Forgotten(memory=id))], ledger=ledger)

@@ -11,14 +11,15 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.service import RPCError, RPCStatusCode
 
-from perdure.activities.core.runtime import Runtime, logger
-from perdure.activities.core.serving import ActivityFunction, plain_activity
+from perdure.activities.core.runtime import Runtime
+from perdure.activities.core.serving import ActivityFunction, as_activity
 from perdure.activities.memory import provenance, recollection
 from perdure.activities.residents.residence import Residence
 from perdure.definitions import Agent
 from perdure.definitions.memory import Memory
 from perdure.definitions.residents import Resident
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
+from perdure.logs import logger
 from perdure.messages.calls import Receipt, Signal
 from perdure.messages.positions import workflow_id
 from perdure.messages.residents import (
@@ -42,9 +43,9 @@ from perdure.values import problems
 _HELD_SECONDS = 10.0
 
 
-def activities(runtime: Runtime) -> list[ActivityFunction]:
+def resident_activities(runtime: Runtime) -> list[ActivityFunction]:
     work = {ResidentActivity.POST: post, ResidentActivity.ADVANCE: advance}
-    return [plain_activity(name, partial(each, runtime)) for name, each in work.items()]  # type: ignore[arg-type]
+    return [as_activity(name, partial(each, runtime)) for name, each in work.items()]
 
 
 async def _home(runtime: Runtime, connection: Connection, tenant: str, name: str) -> Home:

@@ -10,7 +10,7 @@ from perdure.definitions.residents import Resident, Wakeup
 from perdure.errors import Forbidden
 from perdure.messages.residents import scope_of
 from perdure.store import Database, residents
-from perdure.store.ledger import Ledger, runs
+from perdure.store.ledger import Ledger, kinds, runs
 from perdure.store.ledger.entries import NewEntry
 from perdure.store.memory import memories, memory_revision
 from perdure.store.memory.memories import Editor, Record
@@ -128,9 +128,15 @@ class Residence:
         """The entries that hand the resident's VMs to a task, as the last task left them."""
         new_entries = []
         for name in self.resident.pipeline.plan.sandboxes:
-            facts = {"snapshot": None, "workspace": None, "host": None} | self.home.machines.get(name, {})
-            facts |= {"vm": f"{self.home.uid}/{name}", "sandbox": name}
-            new_entries.append(NewEntry("parked", f"!lent:{name}", facts, topic=workspace.topic(name)))
+            left = self.home.machines.get(name, {})
+            facts = kinds.Parked(
+                sandbox=name,
+                vm=f"{self.home.uid}/{name}",
+                snapshot=left.get("snapshot"),
+                workspace=left.get("workspace"),
+                host=left.get("host"),
+            )
+            new_entries.append(NewEntry(facts, f"!lent:{name}", topic=workspace.topic(name)))
         return new_entries
 
     async def _finish(self, task: Queued, run: runs.Run) -> None:
@@ -146,15 +152,19 @@ class Residence:
             return
         for lent in await ledger.at([f"!lent:{name}" for name in self.resident.pipeline.plan.sandboxes]):
             [last] = await ledger.latest(lent.topic or "", bodies=False)
-            stands = {key: last.facts.get(key) for key in ("snapshot", "workspace", "host")}
+            state = last.expect(kinds.VmState).facts
             # A command that never got its checkpoint is not in the snapshot.
-            stands["workspace"] = stands["workspace"] or last.facts.get("before")
-            home.machines[lent.facts["sandbox"]] = stands
+            content = state.before if isinstance(state, kinds.CommandCompletion) else state.workspace
+            home.machines[state.sandbox] = {
+                "snapshot": state.snapshot,
+                "workspace": content,
+                "host": state.host,
+            }
         if self.resident.upkeep:
             await episodes.record(self.editor, ledger, self.scope)
 
 
 def _handed(records: list[Record]) -> list[NewEntry]:
     """The entry that says which records a run's input was made from."""
-    facts = {"memories": [each.id for each in records]}
-    return [NewEntry("recalled", "!recalled", facts, step="input", topic=memories.TOPIC)] if records else []
+    facts = kinds.Recalled(memories=[each.id for each in records])
+    return [NewEntry(facts, "!recalled", step="input", topic=memories.TOPIC)] if records else []

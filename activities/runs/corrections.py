@@ -1,32 +1,36 @@
 """Validates the corrected values of a fork or a rollback, which a client checks only against a schema."""
 
-from perdure.activities.core.context import ActivityContext, Answer
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.stops import StepError
 from perdure.messages.calls import Close
 from perdure.messages.positions import split_path
-from perdure.store.ledger import corrections, partitions
+from perdure.store.ledger import corrections, kinds, partitions
+from perdure.store.ledger.entries import of_kind
 from perdure.values import Misfit
 
 
 async def validate(ctx: ActivityContext) -> Close | None:
     """Store each as its type holds it, so that every step reads the same. Or say why the run must fail."""
     notices = await ctx.ledger.about("notice", bodies=False)
-    names = {entry.facts["partition"] for entry in notices if entry.facts.get("given")}
+    names = {entry.facts.partition for entry in of_kind(notices, kinds.Write) if entry.facts.given}
     for name, write in (await partitions.current(ctx.ledger, names) if names else {}).items():
         try:
             contract, given = ctx.contract(split_path(name)[0]), ctx.value(write)
             # Any other type reads the same each time, and a value that does not fit it blocks the run.
-            if not write.facts.get("given") or (
+            if not write.facts.given or (
                 contract.declared.is_plain and not contract.declared.has_factories and not given.exact
             ):
                 continue
             value = contract.correct(given)
-        except Answer:
+        except StepError:
             continue
         except Misfit as error:
-            [failure] = await ctx.commit([ctx.new_entry("failure", payload=str(error), position="!failure")])
+            [failure] = await ctx.commit(
+                [ctx.new_entry(kinds.Failure(), payload=str(error), position="!failure")]
+            )
             message = f"The corrected value of {name!r} does not fit its type."
-            return Close(ref=ctx.ref, status="failed", message=message, entry=failure.seq)
-        slot = (await partitions.next_versions(ctx.ledger, [name]))[name]
+            return Close(at=ctx.input, status="failed", message=message, entry=failure.seq)
+        version = (await partitions.next_versions(ctx.ledger, [name]))[name]
         schema = ctx.pipeline.schema_version(split_path(name)[0])
-        await ctx.commit([corrections.replacing(write, slot | {"schema": schema}, value)])
+        await ctx.commit([corrections.replacing(write, version, schema, value)])
     return None

@@ -3,7 +3,8 @@
 from perdure.messages.calls import MachineState, Progress
 from perdure.messages.plan import Plan
 from perdure.messages.positions import frames, split_path
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import Ledger, kinds
+from perdure.store.ledger.entries import of_kind
 
 
 async def load(ledger: Ledger, plan: Plan) -> Progress:
@@ -29,17 +30,15 @@ async def load(ledger: Ledger, plan: Plan) -> Progress:
         assert last.topic
         name = last.topic.removeprefix("vm:")
         # A shared one is released when the run ends, and needed again if it is retried.
-        needed = (
-            plan.sandboxes[split_path(name)[0]].shared or last.undone or under_way(last.facts.get("user"))
-        )
-        if last.kind == "released" and not needed:
+        needed = plan.sandboxes[split_path(name)[0]].shared or last.undone or under_way(last.facts.user)
+        if isinstance(last.facts, kinds.Released) and not needed:
             continue
-        history = await ledger.latest(last.topic, bodies=False)
-        user = next((entry.facts.get("user") for entry in history), None)
+        history = of_kind(await ledger.latest(last.topic, bodies=False), kinds.VmState)
+        user = next((entry.facts.user for entry in history), None)
         progress.machines[name] = MachineState(
             holder=user if under_way(user) else None,
-            host=last.facts.get("host"),
-            hot=last.kind not in ("parked", "released"),
-            unsaved=any(entry.kind == "completion" for entry in history),
+            host=last.facts.host,
+            hot=not isinstance(last.facts, kinds.Parked | kinds.Released),
+            unsaved=any(isinstance(entry.facts, kinds.CommandCompletion) for entry in history),
         )
     return progress

@@ -7,7 +7,7 @@ from perdure.activities.core.runtime import Runtime
 from perdure.errors import NotFound
 from perdure.messages.positions import split_workflow_id
 from perdure.messages.results import MAX_RESULT_BYTES, PAGE_BYTES, Page, PageWanted
-from perdure.store.ledger import runs
+from perdure.store.ledger import kinds, runs
 from perdure.store.ledger.entries import RUN
 
 
@@ -20,7 +20,9 @@ async def page(runtime: Runtime, message: Any) -> Page:
         return Page(problem=str(error))
     # Later pages name their entry, since the run may be rolled back and end anew between two of them.
     ends = [
-        e for e in run_entries.all("ended") if e.facts["status"] == "completed" and wanted.entry in (0, e.seq)
+        e
+        for e in run_entries.all(kinds.Ended)
+        if e.facts.status == "completed" and wanted.entry in (0, e.seq)
     ]
     if not ends:
         return Page(problem=f"The run {run.id!r} has no result.")

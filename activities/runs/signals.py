@@ -5,17 +5,20 @@ from uuid import UUID
 
 from pydantic import ValidationError
 
+from perdure import logs
 from perdure.activities.core import faults, waking
 from perdure.activities.core.large_values import off_loop
 from perdure.activities.core.runtime import PinnedRun, Runtime
 from perdure.definitions import Pipeline, Step, Wait
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
-from perdure.messages.calls import STORED, ActivityInput, Delivery, Receipt
+from perdure.logs import logger
+from perdure.messages.calls import STORED, Delivery, Receipt
+from perdure.messages.inputs import ActivityInput
 from perdure.messages.positions import frames, split_path
 from perdure.messages.signals import RELOAD, WAKE, Decision, Event
 from perdure.store import payloads
 from perdure.store.database import Erased, WriteConflict
-from perdure.store.ledger import decisions, effects, outside, requests, runs
+from perdure.store.ledger import decisions, effects, kinds, outside, requests, runs
 from perdure.store.ledger.entries import Entry, NewEntry
 from perdure.store.ledger.history import event_topic
 from perdure.store.ledger.requests import Request
@@ -32,7 +35,7 @@ _WITHHELD = "(Not kept, since it may hold a secret.)"
 
 async def deliver(runtime: Runtime, message: Any) -> Receipt:
     delivery = Delivery.model_validate(message)
-    ref, signal = delivery.ref, delivery.signal
+    ref, signal = delivery.at, delivery.signal
     try:
         run = await runs.by_uid(runtime.database, ref.tenant, UUID(ref.run))
         ledger = run.ledger(runtime.database)
@@ -43,7 +46,7 @@ async def deliver(runtime: Runtime, message: Any) -> Receipt:
         for entry in await ledger.numbered([body[STORED]]):
             body, exact = (entry.payload, entry.exact) if entry.kind == "signal" else (body, None)
     given = body if isinstance(body, dict) else {}
-    # The client's nonce, where there is one, lets it find the fate of what it sent.
+    # The client's nonce, where there is one, lets it find out what came of what it sent.
     nonce = given.get("nonce")
     mark = (
         nonce
@@ -68,6 +71,8 @@ async def deliver(runtime: Runtime, message: Any) -> Receipt:
     except (InvalidInput, NotFound, Conflict, Forbidden) as error:
         if isinstance(error, WriteConflict):
             raise
+        with logs.about(tenant=run.tenant, run=run.id):
+            logger.info("A signal is refused: %s.", error.code)
         position = f"!refused:{mark}"
         if not await ledger.at([position], bodies=False):
             said = {
@@ -77,7 +82,7 @@ async def deliver(runtime: Runtime, message: Any) -> Receipt:
                 else payloads.as_text(body)[:10_000],
                 "reason": str(error),
             }
-            await ledger.append([NewEntry("refused", position, {"code": error.code}, said, topic="refused")])
+            await ledger.append([NewEntry(kinds.Refused(code=error.code), position, said, topic="refused")])
         named = given["id"][:100] if isinstance(given.get("id"), str) else None
         # After a reset the decision is old, but the workflow has yet to hear of it.
         wake = named if isinstance(error, Conflict) else None
@@ -110,7 +115,7 @@ async def _decide(
             runtime, await requests.find(runtime.database, ref.tenant, decision.id), ref, happened
         )
     decided = await decisions.record(pinned.ledger, decision, mark, happened)
-    faults.reach("after_decision", ref, decided.request.entry.facts.get("tool", ""))
+    faults.reach("after_decision", ref, decided.request.entry.facts.tool)
     if decided.moves_debts:
         await waking.debts(runtime, pinned.ledger)
     return Receipt(wake=RELOAD if decided.ends_run else decided.request.id, request=True)
@@ -122,8 +127,8 @@ def _resolution(runtime: Runtime, request: Request, ref: ActivityInput, happened
     # `requests.decide` says what is wrong with any other.
     if not pipeline or (str(request.run), request.status) != (ref.run, "open") or request.kind == "question":
         return happened
-    contract = pipeline.result_of(split_path(entry.step or "")[0], entry.facts.get("tool", ""))
-    return _admitted(contract, happened, f"The result does not fit {entry.facts.get('tool')}")
+    contract = pipeline.result_of(split_path(entry.step or "")[0], entry.facts.tool)
+    return _admitted(contract, happened, f"The result does not fit {entry.facts.tool}")
 
 
 def _admitted(contract: Contract | None, value: Stored, what: str) -> Stored:
@@ -144,12 +149,13 @@ async def _event(runtime: Runtime, pinned: PinnedRun, event: Event, exact: Any, 
     answers = intent if intent and intent.topic == "effect" and intent.seq > pinned.inherited else None
     async with pinned.ledger.locked() as ledger:
         stream = await ledger.stream(f"!event:{identity}")
-        kind = "event_repeated" if stream.entries else "event"
-        new_entry = NewEntry(kind, stream.position, {"signal": mark}, value, topic=event_topic(event.name))
+        repeated = bool(stream.entries)
+        facts = kinds.EventRepeated(signal=mark) if repeated else kinds.Event(signal=mark)
+        new_entry = NewEntry(facts, stream.position, value, topic=event_topic(event.name))
         effect, call = await effects.of_call(ledger, answers) if answers else (None, None)
-        if any(entry.facts["signal"] == mark for entry in stream):
+        if any(entry.facts.signal == mark for entry in stream.all(kinds.Delivered)):
             pass
-        elif effect and call and kind == "event":
+        elif effect and call and not repeated:
             await outside.record(ledger, effect, call, new_entry)
         else:
             await ledger.append([new_entry])
@@ -161,7 +167,7 @@ async def _event(runtime: Runtime, pinned: PinnedRun, event: Event, exact: Any, 
 
 
 def _type_of_event(
-    runtime: Runtime, pinned: PinnedRun, event: Event, intent: Entry | None
+    runtime: Runtime, pinned: PinnedRun, event: Event, intent: Entry[kinds.Intent] | None
 ) -> tuple[Contract | None, str]:
     """The type that its value must have, if this worker knows one, and the start of a refusal."""
     pipeline = runtime.app.pipelines.get(pinned.plan.pipeline)
@@ -171,7 +177,7 @@ def _type_of_event(
     if name not in waits:
         if intent:
             step = code.get(split_path(intent.step or "")[0])
-            typed = isinstance(step, Step) and step.name == intent.facts["tool"]
+            typed = isinstance(step, Step) and step.name == intent.facts.tool
             return (step.result if step and typed else None), f"The value does not fit the step {intent.step}"
         raise NotFound(
             f"No step waits for an event {event.name!a}, and no call has that key. "

@@ -3,20 +3,23 @@
 from perdure.activities.approvals import asking
 from perdure.activities.core import waking
 from perdure.activities.core.context import ActivityContext
-from perdure.messages.calls import Outcome
+from perdure.messages import outcomes
+from perdure.messages.inputs import UndoWaitInput
+from perdure.messages.outcomes import Outcome
 from perdure.protocol.debts import Duty
 from perdure.store.ledger import debts, requests
 from perdure.store.ledger.effects import Effect
 from perdure.store.ledger.entries import RUN
 
 
-async def undoable(ctx: ActivityContext) -> Outcome:
-    """`ref.text` is `rollback` if the run is to go on, or else the status that it is ending with."""
-    ref = ctx.ref
+async def wait_for_undos(ctx: ActivityContext) -> Outcome:
+    """Done once the run may go on after a rollback, or may end."""
+    asked = ctx.input_as(UndoWaitInput)
     async with ctx.ledger.locked() as ledger:
         await debts.adopt(ledger)
-        if ref.text not in ("rollback", "cancelled") and not debts.winding_down(await ledger.stream(RUN)):
-            await debts.wind_down(ledger, ref.text or "failed", ref.index, ref.why, ref.epoch)
+        # A rollback or a cancellation has opened its debts already.
+        if asked.before not in ("rollback", "cancelled") and not debts.winding_down(await ledger.stream(RUN)):
+            await debts.wind_down(ledger, asked.before, asked.failure_entry, asked.failure, ctx.epoch)
     owed = await debts.open_effects(ctx.ledger, bodies=False)
     # A failed undo, or an effect in doubt, holds nothing up: its debt and its request outlast the run.
     due = [effect for effect in owed if effect.duty not in (Duty.AWAIT_EFFECT, Duty.ASK)]
@@ -26,17 +29,15 @@ async def undoable(ctx: ActivityContext) -> Outcome:
     if due:
         return await _waiting_for(ctx, due[-1])
     await _ask_about_failures(ctx, owed)
-    if ref.text == "rollback":
-        await asking.hold_for_undos(ctx)
-    return Outcome()
+    if asked.before == "rollback" and (blocked := await asking.wait_for_undos(ctx)):
+        return blocked
+    return outcomes.Done()
 
 
 async def _waiting_for(ctx: ActivityContext, effect: Effect) -> Outcome:
     for request in await requests.open_about(ctx.ledger, effect.undo_call.intent) if effect.undo_call else ():
-        return Outcome(state="wait", on=request.id, request=request.kind)
-    return Outcome(
-        state="wait", message=f"It waits for the undo of {effect.tool} (entry {effect.intent.seq})."
-    )
+        return outcomes.Wait(on=request.id, request=request.kind)
+    return outcomes.Wait(message=f"It waits for the undo of {effect.tool} (entry {effect.intent.seq}).")
 
 
 async def _ask_about_failures(ctx: ActivityContext, owed: list[Effect]) -> None:
@@ -47,6 +48,6 @@ async def _ask_about_failures(ctx: ActivityContext, owed: list[Effect]) -> None:
                 await debts.review(ledger, effect.intent.seq)
 
 
-async def undo(ctx: ActivityContext) -> Outcome:
-    """For a workflow that release 0.1.0 had told to make this undo itself. It then asks `undoable` again."""
-    return Outcome()
+async def old_undo(ctx: ActivityContext) -> Outcome:
+    """For a workflow that release 0.1.0 had told to make this undo itself. It then waits for it instead."""
+    return outcomes.Done()

@@ -14,11 +14,12 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from perdure.activities.core.runtime import Runtime, logger
+from perdure.activities.core.runtime import Runtime
 from perdure.activities.telemetry import exporters
 from perdure.activities.telemetry.measures import Measures
 from perdure.activities.telemetry.observing import Telemetry
 from perdure.activities.telemetry.spans import Spans
+from perdure.logs import logger
 
 _PROTOCOLS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
 

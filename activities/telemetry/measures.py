@@ -1,7 +1,6 @@
 """Metrics. Their attributes hold names from the app's code, never a run's id or anyone's text."""
 
 import asyncio
-import contextlib
 import os
 from collections.abc import Iterable
 
@@ -12,10 +11,11 @@ from perdure.activities.core.runtime import Runtime
 from perdure.activities.telemetry.spans import chat_attributes
 from perdure.context.conversation import frame_of
 from perdure.errors import NotFound, Unavailable
+from perdure.logs import logger
 from perdure.messages.calls import Activity
 from perdure.messages.positions import position_of
-from perdure.store.ledger import pending, requests, runs
-from perdure.store.ledger.entries import Entry
+from perdure.store.ledger import kinds, pending, requests, runs
+from perdure.store.ledger.entries import Entry, of_kind
 
 # A violation within this many turns of a rebuild is put down to it.
 _JUST_AFTER = 3
@@ -68,52 +68,57 @@ class Measures:
         seconds = max(int(interval) / 1000, 0.1) if interval.isdecimal() else 60
         idle = dict.fromkeys(runtime.app.pipelines, pending.Backlog(0, 0.0))
         while True:
-            with contextlib.suppress(Unavailable):
+            try:
                 self._pending = idle | await pending.backlogs(runtime.database, runtime.settings.task_queue)
+            except Unavailable as error:
+                logger.warning("The metrics of pending intents are out of date. %s", error)
             await asyncio.sleep(seconds)
 
     async def record(self, ctx: ActivityContext, activity: Activity) -> None:
         labels = {"perdure.pipeline": ctx.plan.pipeline}
         labels |= {"gen_ai.agent.name": ctx.name} if ctx.agent_name else {}
         for entry in ctx.committed:
-            facts = entry.facts
-            if entry.kind == "rebuild" and facts["reason"] != "start":
-                self._resets.add(1, labels | {"perdure.reason": facts["reason"]})
-            elif entry.kind == "violation":
-                age = await _turns_since_rebuild(ctx)
-                just_after = age is not None and age < _JUST_AFTER
-                which = {"perdure.constraint": facts["constraint"], "perdure.after_rebuild": just_after}
-                self._violations.add(1, labels | which)
-            elif entry.kind == "woken" and "seconds" in facts:
-                self._wakes.record(facts["seconds"], labels | {"perdure.vm.tier": facts["tier"]})
-            elif entry.kind == "expired":
-                await self.decided(ctx.runtime, ctx.ref.tenant, facts["request"])
-            elif entry.kind == "completion" and "intent" in facts:
-                await self._resolved(ctx, entry, labels)
-            elif entry.kind in ("completion", "error") and activity == Activity.MODEL:
-                self._model_call(ctx, entry, labels)
+            match entry.facts:
+                case kinds.Rebuild(reason=reason) if reason != "start":
+                    self._resets.add(1, labels | {"perdure.reason": reason})
+                case kinds.Violation(constraint=constraint):
+                    age = await _turns_since_rebuild(ctx)
+                    just_after = age is not None and age < _JUST_AFTER
+                    which: dict[str, str | bool] = {
+                        "perdure.constraint": constraint,
+                        "perdure.after_rebuild": just_after,
+                    }
+                    self._violations.add(1, labels | which)
+                case kinds.Woken(seconds=seconds, tier=tier):
+                    self._wakes.record(seconds, labels | {"perdure.vm.tier": tier})
+                case kinds.Expired(request=request):
+                    await self.decided(ctx.runtime, ctx.tenant, request)
+                case kinds.Completion(intent=intent) if intent:
+                    await self._resolved(ctx, entry.expect(kinds.Completion), labels)
+                case kinds.ModelReply() | kinds.ModelError():
+                    self._model_call(ctx, entry, labels)
         if (divergence := await _divergence(ctx, activity)) is not None:
             self._first_actions.add(1, labels | {"perdure.divergence": divergence})
 
     def _model_call(self, ctx: ActivityContext, end: Entry, labels: Labels) -> None:
-        if end.position != ctx.position:
-            return
         begun = [entry for entry in ctx.committed if entry.kind in ("intent", "retry")][-1]
         labels = labels | chat_attributes(ctx)
-        if end.kind == "error":
-            labels["error.type"] = "context_overflow" if end.facts else "model_error"
+        if isinstance(end.facts, kinds.ModelError):
+            labels["error.type"] = "context_overflow" if end.facts.overflow else "model_error"
         self._calls.record((end.at - begun.at).total_seconds(), labels)
-        if used := end.facts.get("prompt_tokens"):
+        if isinstance(end.facts, kinds.ModelReply) and (used := end.facts.prompt_tokens):
             self._tokens.record(used, labels | {"gen_ai.token.type": "input"})
-            self._tokens.record(end.facts["tokens"] - used, labels | {"gen_ai.token.type": "output"})
+            self._tokens.record(end.facts.tokens - used, labels | {"gen_ai.token.type": "output"})
 
-    async def _resolved(self, ctx: ActivityContext, completion: Entry, labels: Labels) -> None:
-        number = completion.facts["intent"]
+    async def _resolved(
+        self, ctx: ActivityContext, completion: Entry[kinds.Completion], labels: Labels
+    ) -> None:
+        number = completion.facts.intent
         known = [entry for entry in ctx.committed if entry.seq == number]
         [intent] = known or await ctx.ledger.numbered([number], bodies=False)
         if intent.topic == "effect":
-            how = {"gen_ai.tool.name": intent.facts["tool"]}
-            how["perdure.resolved_by"] = completion.facts.get("by", "call")
+            how = {"gen_ai.tool.name": intent.subject}
+            how["perdure.resolved_by"] = completion.facts.by or "call"
             self._resolutions.record((completion.at - intent.at).total_seconds(), labels | how)
 
     async def decided(self, runtime: Runtime, tenant: str, request_id: str) -> None:
@@ -122,24 +127,25 @@ class Measures:
         except NotFound:
             return  # The signal was an event.
         ledger = (await runs.by_uid(runtime.database, tenant, request.run)).ledger(runtime.database)
-        for entry in await ledger.at([request.entry.position], bodies=False):
-            if entry.kind in ("decision", "expired") and entry.facts["request"] == request_id:
+        for entry in of_kind(await ledger.at([request.entry.position], bodies=False), kinds.AboutRequest):
+            if entry.kind in ("decision", "expired") and entry.facts.request == request_id:
                 labels = {"perdure.pipeline": request.pipeline, "perdure.request.kind": request.kind}
-                labels["perdure.request.status"] = entry.facts.get("status", "expired")
+                labels["perdure.request.status"] = entry.facts.status_after
                 self._waits.record((entry.at - request.entry.at).total_seconds(), labels)
 
 
 async def _turns_since_rebuild(ctx: ActivityContext) -> int | None:
     """None outside an agent, and before its first rebuild."""
-    turn = ctx.ref.turn
+    turn = ctx.turn
     if not turn:
         return None
     sent = ctx.runtime.conversations.get(ctx.cache_key)
-    if sent and sent.turn == turn:
-        frame = sent.frame
-    else:
-        frame = frame_of(await ctx.ledger.stream(position_of(ctx.path, turn)))
-    return turn - frame.facts["base"] if frame and frame.facts["base"] else None
+    frame = (
+        sent.frame
+        if sent and sent.turn == turn
+        else frame_of(await ctx.ledger.stream(position_of(ctx.path, turn)))
+    )
+    return turn - frame.facts.base if frame and frame.facts.base else None
 
 
 async def _divergence(ctx: ActivityContext, activity: Activity) -> str | None:
@@ -147,9 +153,9 @@ async def _divergence(ctx: ActivityContext, activity: Activity) -> str | None:
 
     The ledger predicts a valid action that repeats no finished effect and breaks no constraint.
     """
-    position = position_of(ctx.path, ctx.ref.turn, 0)
+    position = position_of(ctx.path, ctx.turn, 0)
     acts = [e for e in ctx.committed if e.position == position and e.kind in ("intent", "completion")]
-    acts = [entry for entry in acts if "intent" not in entry.facts]
+    acts = [entry for entry in acts if not (isinstance(entry.facts, kinds.Completion) and entry.facts.intent)]
     if activity == Activity.MODEL:
         acts += [entry for entry in ctx.committed if entry.kind in ("write", "invalid")]
     if not acts or await _turns_since_rebuild(ctx) != 0:
@@ -157,6 +163,6 @@ async def _divergence(ctx: ActivityContext, activity: Activity) -> str | None:
     act = acts[0]
     if act.kind == "invalid":
         return "invalid"
-    if act.topic == "effect" and await pending.repeats(ctx.ledger, act):
+    if act.topic == "effect" and await pending.repeats(ctx.ledger, act.expect(kinds.Intent)):
         return "repeat"
-    return _DIVERGENCES.get(act.facts.get("outcome", ""), "none")
+    return _DIVERGENCES.get(act.facts.outcome, "none") if isinstance(act.facts, kinds.Completion) else "none"

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from perdure.activities.core.context import ActivityContext
-from perdure.activities.core.runtime import Runtime, logger
+from perdure.activities.core.runtime import Runtime
 from perdure.activities.telemetry.measures import Measures
 from perdure.activities.telemetry.spans import Spans
+from perdure.logs import logger
 from perdure.messages.calls import Activity, Close, Delivery
 
 
@@ -43,9 +44,9 @@ class Telemetry:
     async def after(self, activity: Activity, message: Any, answer: Any) -> None:
         with _harmless():
             if activity == Activity.CLOSE and self.spans and not answer.reopened:
-                ref = Close.model_validate(message).ref
+                ref = Close.model_validate(message).at
                 ctx = ActivityContext(self.runtime, await self.runtime.pinned(ref.tenant, ref.run), ref)
                 await self.spans.run_ended(ctx, answer.status)
             elif activity == Activity.SIGNAL and self.measures and not answer.code and answer.wake:
-                ref = Delivery.model_validate(message).ref
+                ref = Delivery.model_validate(message).at
                 await self.measures.decided(self.runtime, ref.tenant, answer.wake)

@@ -25,6 +25,7 @@ from perdure.context import conversation, parts
 from perdure.definitions import Agent
 from perdure.messages.calls import Activity
 from perdure.messages.positions import position_of
+from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import RUN, Entry
 
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -56,10 +57,10 @@ class Spans:
 
     def _ids(self, ctx: ActivityContext, path: str = "") -> SpanContext:
         """The span of an agent, or of the run. A retry or a rollback starts new ones in the same trace."""
-        trace_id = _number(ctx.ref.run, 16)
+        trace_id = _number(ctx.run_uid, 16)
         verdict = self._sampler.should_sample(Context(), trace_id, "invoke_workflow")
         sampled = verdict.decision is Decision.RECORD_AND_SAMPLE
-        span_id = _number(f"{ctx.ref.run}:{ctx.ref.since}:{path}", 8)
+        span_id = _number(f"{ctx.run_uid}:{ctx.retried_at}:{path}", 8)
         return SpanContext(trace_id, span_id, False, TraceFlags(int(sampled)))
 
     @contextmanager
@@ -81,7 +82,7 @@ class Spans:
         own = [entry for entry in ctx.committed if entry.position == ctx.position]
         if activity == Activity.MODEL and any(entry.kind in ("intent", "retry") for entry in own):
             await self._chat(span, ctx, own)
-        elif calls := [e for e in own if "tool" in e.facts and e.kind in ("intent", "completion", "error")]:
+        elif calls := [e for e in own if e.subject and e.kind in ("intent", "completion", "error")]:
             self._tool(span, ctx, calls)
         for entry in ctx.committed:
             span.add_event(entry.kind, _numbers(entry), _nanoseconds(entry.at))
@@ -95,53 +96,56 @@ class Spans:
         span.update_name(f"chat {attributes['gen_ai.request.model']}")
         span.set_attributes(attributes)
         for entry in own:
-            if entry.kind == "rebuild":
-                span.set_attribute("perdure.context.rebuilt", entry.facts["reason"])
-            elif "footprint" in entry.facts and entry.kind != "write":
-                span.set_attribute("perdure.context.footprint", entry.facts["footprint"])
-                span.set_attribute("perdure.context.compressed", "compressed" in entry.facts)
-            elif entry.kind == "error":
-                _failed(span, "context_overflow" if entry.facts else "model_error")
-            elif entry.kind == "completion":
-                await self._reply(span, ctx, entry)
+            if isinstance(entry.facts, kinds.Rebuild):
+                span.set_attribute("perdure.context.rebuilt", entry.facts.reason)
+            elif isinstance(entry.facts, kinds.Frame):
+                span.set_attribute("perdure.context.footprint", entry.facts.footprint)
+                span.set_attribute("perdure.context.compressed", entry.facts.compressed)
+            elif isinstance(entry.facts, kinds.ModelError):
+                _failed(span, "context_overflow" if entry.facts.overflow else "model_error")
+            elif isinstance(entry.facts, kinds.ModelReply):
+                await self._reply(span, ctx, entry.expect(kinds.ModelReply))
 
-    async def _reply(self, span: Span, ctx: ActivityContext, reply: Entry) -> None:
+    async def _reply(self, span: Span, ctx: ActivityContext, reply: Entry[kinds.ModelReply]) -> None:
         finish = reply.payload.get("finish") or ("tool_calls" if reply.payload["calls"] else "stop")
         span.set_attribute("gen_ai.response.finish_reasons", [finish])
-        if prompt_tokens := reply.facts["prompt_tokens"]:
+        if prompt_tokens := reply.facts.prompt_tokens:
             span.set_attribute("gen_ai.usage.input_tokens", prompt_tokens)
-            span.set_attribute("gen_ai.usage.output_tokens", reply.facts["tokens"] - prompt_tokens)
+            span.set_attribute("gen_ai.usage.output_tokens", reply.facts.tokens - prompt_tokens)
         if self._capture:
-            sent = await conversation.load(ctx.ledger, ctx.path, ctx.ref.turn or 0)
+            sent = await conversation.load(ctx.ledger, ctx.path, ctx.turn or 0)
             said = _message(parts.reply(reply.seq, reply.payload).message) | {"finish_reason": finish}
             span.set_attribute("gen_ai.input.messages", _json([_message(p.message) for p in sent.parts]))
             span.set_attribute("gen_ai.output.messages", _json([said]))
 
     def _tool(self, span: Span, ctx: ActivityContext, calls: list[Entry]) -> None:
-        name = calls[0].facts["tool"]
+        name = calls[0].subject
         if ctx.agent_name:
             span.update_name(f"execute_tool {name}")
             span.set_attributes({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name})
             span.set_attributes({"gen_ai.tool.type": "function", "gen_ai.tool.call.id": ctx.position})
         for entry in calls:
-            if entry.kind == "intent":
-                span.set_attribute("perdure.effect", entry.facts["effect"])
-            elif entry.facts["outcome"] not in _FINE:
-                _failed(span, entry.facts["outcome"])
+            if isinstance(entry.facts, kinds.Intent):
+                span.set_attribute("perdure.effect", entry.facts.effect)
+            elif isinstance(entry.facts, kinds.Report) and entry.facts.outcome not in _FINE:
+                _failed(span, entry.facts.outcome)
             if self._capture and entry.kind != "error":
                 what = "arguments" if entry.kind == "intent" else "result"
                 span.set_attribute(f"gen_ai.tool.call.{what}", _json(entry.payload))
-            if "exit_code" in entry.facts:
-                self._in_vm(span, ctx, entry)
+            if isinstance(entry.facts, kinds.Completion) and entry.facts.exit_code is not None:
+                self._in_vm(span, ctx, entry.expect(kinds.Completion))
 
-    def _in_vm(self, parent: Span, ctx: ActivityContext, done: Entry) -> None:
+    def _in_vm(self, parent: Span, ctx: ActivityContext, done: Entry[kinds.Completion]) -> None:
         """The guest is not trusted with the collector, so its host reports how long the command took."""
-        attributes = {"perdure.sandbox": ctx.ref.sandbox or "", "process.exit.code": done.facts["exit_code"]}
+        attributes: dict[str, Any] = {
+            "perdure.sandbox": ctx.input.sandbox or "",
+            "process.exit.code": done.facts.exit_code,
+        }
         span = self._tracer.start_span(
-            f"vm {done.facts['tool']}",
+            f"vm {done.facts.tool}",
             trace.set_span_in_context(parent),
             attributes=_identity(ctx) | attributes,
-            start_time=_nanoseconds(done.at - timedelta(seconds=done.facts["seconds"])),
+            start_time=_nanoseconds(done.at - timedelta(seconds=done.facts.seconds or 0)),
         )
         span.end(_nanoseconds(done.at))
 
@@ -154,8 +158,8 @@ class Spans:
     async def run_ended(self, ctx: ActivityContext, status: str) -> None:
         run_entries = await ctx.ledger.stream(RUN)
         start, end = (
-            run_entries.all("created", "resumed", "rollback", "fork")[-1].at,
-            run_entries.all("ended")[-1].at,
+            run_entries.all(kinds.Created, kinds.Resumed, kinds.Rollback, kinds.Fork)[-1].at,
+            run_entries.all(kinds.Ended)[-1].at,
         )
         marks = await ctx.ledger.about("agent", "done", bodies=False)
         finished = {entry.step for entry in marks if entry.topic == "done"}
@@ -192,19 +196,22 @@ def _identity(ctx: ActivityContext) -> dict[str, Any]:
     found = {
         "perdure.run.id": ctx.run.id,
         "gen_ai.conversation.id": ctx.run.id,
-        "perdure.tenant": ctx.ref.tenant,
+        "perdure.tenant": ctx.tenant,
         "perdure.pipeline": ctx.plan.pipeline,
         "perdure.step": ctx.path or None,
-        "perdure.turn": ctx.ref.turn,
+        "perdure.turn": ctx.turn,
         "gen_ai.agent.name": ctx.agent_name,
     }
     return {name: value for name, value in found.items() if value is not None}
 
 
 def _numbers(entry: Entry) -> dict[str, Any]:
-    return {"perdure.ledger.entry": entry.seq} | {
-        f"perdure.{name}": entry.facts[name] for name in ("request", "constraint") if name in entry.facts
-    }
+    found: dict[str, Any] = {"perdure.ledger.entry": entry.seq}
+    if isinstance(entry.facts, kinds.AboutRequest):
+        found["perdure.request"] = entry.facts.request
+    if isinstance(entry.facts, kinds.Violation):
+        found["perdure.constraint"] = entry.facts.constraint
+    return found
 
 
 def _message(message: dict[str, Any]) -> dict[str, Any]:

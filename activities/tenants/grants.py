@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 from weakref import WeakKeyDictionary
 
+from cachetools import LRUCache
 from temporalio.service import RPCError, RPCStatusCode
 
-from perdure.activities.core.context import Answer
-from perdure.activities.core.runtime import Recent, Runtime
+from perdure.activities.core.runtime import Runtime
 from perdure.errors import Unavailable
-from perdure.messages.calls import Outcome
+from perdure.logs import logger
 from perdure.messages.revisions import REVISION_MEMO, revision_id
 from perdure.store import Database
 from perdure.store.keys import Vault
@@ -39,12 +39,7 @@ class Granted:
         return self.copy > self.stored.revision
 
 
-_known: WeakKeyDictionary[Database, Recent[Granted]] = WeakKeyDictionary()
-
-
-def held(reason: str, seconds: float | None = None) -> Answer:
-    """The run waits, and says why. A change to its tenant wakes it, and so do `seconds`."""
-    return Answer(Outcome(state="blocked", message=reason, seconds=seconds))
+_known: WeakKeyDictionary[Database, LRUCache[str, Granted]] = WeakKeyDictionary()
 
 
 def restore_notice(tenant: str) -> str:
@@ -55,7 +50,7 @@ def restore_notice(tenant: str) -> str:
 
 
 async def of(runtime: Runtime, tenant: str) -> Granted:
-    known = _known.get(runtime.database) or _known.setdefault(runtime.database, Recent(4096))
+    known = _known.setdefault(runtime.database, LRUCache(4096))
     last, now = known.get(tenant), time.monotonic()
     if last and now - last.read_at < tenants.LEASE_SECONDS:
         return last
@@ -66,7 +61,8 @@ async def of(runtime: Runtime, tenant: str) -> Granted:
         copy, copy_read_at = await _copy(runtime, tenant, last), now
     stored = await tenants.grants(runtime.database, tenant)
     secrets = last.secrets if last and last.stored.sealed == stored.sealed else None
-    return known.put(tenant, Granted(stored, now, copy, copy_read_at, secrets))
+    granted = known[tenant] = Granted(stored, now, copy, copy_read_at, secrets)
+    return granted
 
 
 async def secrets(runtime: Runtime, tenant: str) -> dict[str, str]:
@@ -81,7 +77,7 @@ async def secrets(runtime: Runtime, tenant: str) -> dict[str, str]:
 
 def forget(runtime: Runtime, tenant: str) -> None:
     if known := _known.get(runtime.database):
-        known.drop(tenant)
+        known.pop(tenant, None)
 
 
 async def _copy(runtime: Runtime, tenant: str, last: Granted | None) -> int:
@@ -93,6 +89,7 @@ async def _copy(runtime: Runtime, tenant: str, last: Granted | None) -> int:
             return 0
         # An outage of Temporal must not fail a call between its intent and its start.
         if last:
+            logger.warning("Temporal did not say what has been revoked, so the last answer is used.")
             return last.copy
         raise Unavailable(f"Can't ask Temporal what has been revoked: {error.status.name}.") from None
     return int(await described.memo_value(REVISION_MEMO, 0))

@@ -2,13 +2,14 @@
 
 import asyncio
 from fnmatch import fnmatchcase
+from typing import NoReturn
 
 from temporalio import activity
 
-from perdure.activities.core.context import ActivityContext, Answer, try_again
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.stops import StepBlocked, try_again
 from perdure.activities.tenants import grants, secrets, vm_waits
 from perdure.definitions import Agent, Step
-from perdure.messages.calls import Outcome
 from perdure.store.database import Erased
 from perdure.store.tenants import quotas
 from perdure.store.tenants.tenants import Limits
@@ -20,12 +21,12 @@ _LONGEST_VM_PAUSE = 15
 
 async def before_model_call(ctx: ActivityContext) -> None:
     """Called before each attempt at a model call."""
-    tenant, limits = ctx.ref.tenant, await _limits(ctx)
+    tenant, limits = ctx.tenant, await _limits(ctx)
     if limits.own_model_key:
         # Asked ahead of the intent, so that waiting for a key uses up no attempts.
         await secrets.model_key(ctx.runtime, tenant, ctx.code(Agent).model.api_key_env)
     if limits.tokens_per_day is not None and (wait := await quotas.token_wait(ctx.runtime.database, tenant)):
-        raise grants.held(
+        raise StepBlocked(
             f"The tenant {tenant!r} has spent its {limits.tokens_per_day} tokens for today. "
             "The run goes on at 00:00 UTC, or when the limit is raised.",
             wait,
@@ -33,7 +34,7 @@ async def before_model_call(ctx: ActivityContext) -> None:
     if limits.requests_per_minute is not None:
         wait = await quotas.request_wait(ctx.ledger, ctx.position, _SHORT_WAIT)
         if wait > _SHORT_WAIT:
-            raise grants.held(
+            raise StepBlocked(
                 f"The tenant {tenant!r} is at its limit of {limits.requests_per_minute} model requests "
                 "a minute. This one waits for its turn.",
                 wait,
@@ -41,17 +42,17 @@ async def before_model_call(ctx: ActivityContext) -> None:
         await asyncio.sleep(wait)
 
 
-async def before_vm(ctx: ActivityContext, vm: str) -> None:
-    """Called before a command or a wake that may start a VM."""
-    tenant, most = ctx.ref.tenant, (await grants.of(ctx.runtime, ctx.ref.tenant)).limits.vms
+async def before_vm(ctx: ActivityContext, vm: str) -> bool:
+    """Called before a command or a wake that may start a VM. False if a wake is to be left out."""
+    tenant, most = ctx.tenant, (await grants.of(ctx.runtime, ctx.tenant)).limits.vms
     if most is None or await quotas.claim_vm(ctx.runtime.database, tenant, vm, most):
         if most is not None or activity.info().attempt > 1:
             await vm_waits.say(ctx, None)
-        return
-    if ctx.ref.turn is None:
+        return True
+    if ctx.turn is None:
         # Waking ahead of a command only saves time. The command will ask again.
-        raise Answer(Outcome())
-    await _hold_vm(ctx, f"The tenant {tenant!r} is at its limit of {most} running VMs.")
+        return False
+    return await _hold_vm(ctx, f"The tenant {tenant!r} is at its limit of {most} running VMs.")
 
 
 async def tool_refusal(ctx: ActivityContext, tool: str) -> str | None:
@@ -66,7 +67,7 @@ async def tool_refusal(ctx: ActivityContext, tool: str) -> str | None:
     allowed = limits.allow_tools is None or _matches(tool, limits.allow_tools)
     if allowed and not _matches(tool, limits.deny_tools):
         return None
-    return f"Not run: the tool policy of the tenant {ctx.ref.tenant!r} forbids {tool}."
+    return f"Not run: the tool policy of the tenant {ctx.tenant!r} forbids {tool}."
 
 
 async def retry_refusal(ctx: ActivityContext, tool: str, changes_world: bool) -> str | None:
@@ -76,8 +77,8 @@ async def retry_refusal(ctx: ActivityContext, tool: str, changes_world: bool) ->
         return None
     refusal = await tool_refusal(ctx, tool)
     if refusal and changes_world:
-        raise grants.held(
-            f"The tool policy of the tenant {ctx.ref.tenant!r} now forbids {tool}, which was begun and is "
+        raise StepBlocked(
+            f"The tool policy of the tenant {ctx.tenant!r} now forbids {tool}, which was begun and is "
             "not settled. Allow it, or cancel the run and resolve the call."
         )
     return refusal
@@ -88,19 +89,19 @@ def _matches(tool: str, patterns: list[str]) -> bool:
 
 
 async def _limits(ctx: ActivityContext) -> Limits:
-    granted = await grants.of(ctx.runtime, ctx.ref.tenant)
+    granted = await grants.of(ctx.runtime, ctx.tenant)
     if granted.stored.erased:
         raise Erased("The tenant was erased.")
-    if granted.restored and ctx.ref.sandbox:
-        await _hold_vm(ctx, grants.restore_notice(ctx.ref.tenant))
+    if granted.restored and ctx.input.sandbox:
+        await _hold_vm(ctx, grants.restore_notice(ctx.tenant))
     if granted.restored:
-        raise grants.held(grants.restore_notice(ctx.ref.tenant))
+        raise StepBlocked(grants.restore_notice(ctx.tenant))
     # A wrong master key must show before an intent, or it would leave the call in doubt.
-    await grants.secrets(ctx.runtime, ctx.ref.tenant)
+    await grants.secrets(ctx.runtime, ctx.tenant)
     return granted.limits
 
 
-async def _hold_vm(ctx: ActivityContext, reason: str) -> None:
+async def _hold_vm(ctx: ActivityContext, reason: str) -> NoReturn:
     """No signal says when another run's VM stops, so Temporal asks again."""
     await vm_waits.say(ctx, reason)
     raise try_again(reason, min(activity.info().attempt, _LONGEST_VM_PAUSE))

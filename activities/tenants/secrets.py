@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from perdure.activities.core.runtime import Runtime
+from perdure.activities.core.stops import StepBlocked
 from perdure.activities.tenants import grants
 from perdure.messages.positions import DEFAULT_TENANT
 from perdure.values import peek
@@ -29,11 +30,11 @@ async def model_key(runtime: Runtime, tenant: str, name: str) -> str | None:
     """The tenant's secret of that name, or else the worker's variable, if the tenant may use that."""
     granted = await grants.of(runtime, tenant)
     if granted.restored:
-        raise grants.held(grants.restore_notice(tenant))
+        raise StepBlocked(grants.restore_notice(tenant))
     if name in granted.stored.sealed:
         return (await grants.secrets(runtime, tenant)).get(name)
     if granted.limits.own_model_key:
-        raise grants.held(
+        raise StepBlocked(
             f"The tenant {tenant!r} must use a model key of its own, and has none. "
             f"Give it one with `perdure tenant set-secret {tenant} {name}`."
         )

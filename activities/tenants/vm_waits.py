@@ -4,6 +4,7 @@ Temporal asks again, which adds nothing to a history.
 """
 
 from perdure.activities.core.context import ActivityContext
+from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import Stream
 
 
@@ -15,8 +16,8 @@ async def say(ctx: ActivityContext, why: str | None) -> None:
     """With None, the call waits no longer."""
     stream = await _stream(ctx)
     if _reason(stream) != why:
-        kind = "blocked" if why else "continued"
-        await ctx.commit([ctx.new_entry(kind, payload=why or ..., position=stream.position)], stream)
+        facts = kinds.Blocked() if why else kinds.Continued()
+        await ctx.commit([ctx.new_entry(facts, payload=why or ..., position=stream.position)], stream)
 
 
 async def _stream(ctx: ActivityContext) -> Stream:

@@ -1,21 +1,22 @@
 """Lets an agent read what was left out of its context, by page or by search."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
-from perdure.activities.calls.builtin_tool import builtin
+from perdure.activities.calls.builtin_tool import BuiltinTool, builtin
 from perdure.activities.calls.requested import RequestedCall
 from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.extensions import Extension
+from perdure.activities.core.stops import Handled
 from perdure.activities.llm.briefing import steps_behind
 from perdure.context import parts
 from perdure.errors import ToolError
-from perdure.messages.calls import Outcome
-from perdure.messages.positions import position_of
-from perdure.store.ledger import briefs
+from perdure.store.ledger import briefs, kinds
 from perdure.store.ledger.entries import Entry
 
 _MOST_HITS = 5
@@ -26,7 +27,7 @@ Search = Annotated[str, Field(max_length=200)]
 
 
 @builtin
-async def recall(call: RequestedCall, entry: int = 0, offset: Offset = 0, search: Search = "") -> Outcome:
+async def recall(call: RequestedCall, entry: int = 0, offset: Offset = 0, search: Search = "") -> Handled:
     """Read a ledger entry from a character offset, or search your inputs, calls and results for a text."""
     ctx = call.ctx
     if not entry and not search:
@@ -36,7 +37,11 @@ async def recall(call: RequestedCall, entry: int = 0, offset: Offset = 0, search
     if not entry:
         return await _search(call, search, offset, inputs, steps)
     for found in await ctx.ledger.numbered([entry]) if 0 < entry < _LAST_ENTRY else ():
-        own = found.step == ctx.path and found.kind in ("intent", "completion") and "turn" not in found.facts
+        own = (
+            found.step == ctx.path
+            and found.kind in ("intent", "completion")
+            and not isinstance(found.facts, kinds.Frame)
+        )
         if (
             own
             or entry in [write.seq for write in inputs]
@@ -46,13 +51,15 @@ async def recall(call: RequestedCall, entry: int = 0, offset: Offset = 0, search
     raise ToolError(f"Entry {entry} is not one of your inputs, calls or results.")
 
 
-async def call_limits(call: RequestedCall) -> dict[str, Any]:
-    """The limits of the context from which a call was made."""
-    base = await call.ctx.ledger.stream(position_of(call.ctx.path, call.frame.facts["base"]))
-    return base.all("rebuild")[-1].facts
+_RECALL = replace(recall, needs_compression=True)
 
 
-async def read(call: RequestedCall, entries: list[Entry], offset: int, search: str) -> Outcome:
+class RecallTool(Extension):
+    def tools(self, ctx: ActivityContext) -> list[BuiltinTool]:
+        return [_RECALL]
+
+
+async def read(call: RequestedCall, entries: Sequence[Entry], offset: int, search: str) -> Handled:
     """Complete the call with a page of one entry, or with the places in it that hold a text."""
     [entry] = entries
     text, room = await _text(call.ctx, entry), await _page_size(call)
@@ -68,7 +75,7 @@ async def read(call: RequestedCall, entries: list[Entry], offset: int, search: s
 
 async def _page_size(call: RequestedCall) -> int:
     """Small enough that a page is not itself cut."""
-    return int(min(max((await call_limits(call))["room"] // 3 - 150, _SMALLEST_PAGE), _LARGEST_PAGE))
+    return int(min(max((await call.context_limits()).room // 3 - 150, _SMALLEST_PAGE), _LARGEST_PAGE))
 
 
 def _pattern(search: str) -> re.Pattern[str]:
@@ -77,21 +84,21 @@ def _pattern(search: str) -> re.Pattern[str]:
 
 async def _text(ctx: ActivityContext, entry: Entry) -> str:
     """An entry as the agent reads it. An input or a result reads as it did in the context."""
-    if entry.kind == "write":
-        return parts.text_of(ctx.value(entry).data)
-    if "tokens" in entry.facts:
+    if isinstance(entry.facts, kinds.Write):
+        return parts.text_of(ctx.value(entry.expect(kinds.Write)).data)
+    if isinstance(entry.facts, kinds.ModelReply):
         return str(entry.payload["content"] or "")
     text = parts.text_of(entry.payload)
     if entry.kind == "intent":
         for later in await ctx.ledger.at([entry.position], undone=True):
-            if later.kind == "completion" and later.facts.get("intent") == entry.seq:
+            if isinstance(later.facts, kinds.Completion) and later.facts.intent == entry.seq:
                 return f"{text} -> {parts.text_of(later.payload)}"
     return text
 
 
 async def _search(
-    call: RequestedCall, search: str, skip: int, inputs: list[Entry], steps: set[str]
-) -> Outcome:
+    call: RequestedCall, search: str, skip: int, inputs: Sequence[Entry], steps: set[str]
+) -> Handled:
     """The first place in each entry: the inputs, and then the rest from the newest."""
     ctx, pattern = call.ctx, _pattern(search)
     hits, batch, before = [], inputs, _LAST_ENTRY
@@ -113,13 +120,13 @@ async def _list(
     hits: list[tuple[Entry, re.Match[str]]],
     room: int,
     next_offset: Callable[[int, re.Match[str]], int],
-) -> Outcome:
+) -> Handled:
     shown = hits[: min(_MOST_HITS, max(room // _SMALLEST_PAGE, 1))]
     lines = []
     for entry, match in shown:
         width = min(room // len(shown) - 60, 600)
         start = max(match.start() - width // 5, 0)
-        what = entry.facts.get("tool") or entry.facts.get("partition") or "your reply"
+        what = entry.subject or "your reply"
         excerpt = parts.clip(match.string[start : start + width + 1], width)
         lines.append(f"Entry {entry.seq} ({what}), from offset {start}: {excerpt}")
     if len(hits) > len(shown):

@@ -10,15 +10,17 @@ from perdure.activities.approvals import scopes
 from perdure.activities.calls.builtin_tool import BuiltinTool, builtin
 from perdure.activities.calls.requested import RequestedCall
 from perdure.activities.core import groups
-from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.context import ActivityContext, Author
+from perdure.activities.core.extensions import Extension
+from perdure.activities.core.stops import Handled
 from perdure.activities.toolsets import recall
 from perdure.context import parts
 from perdure.definitions import Agent, Swarm, Team
 from perdure.definitions.teams import handoff_tool
 from perdure.errors import ToolError
-from perdure.messages.calls import Outcome
-from perdure.messages.positions import partition_in, position_of
-from perdure.store.ledger import partitions
+from perdure.messages import outcomes
+from perdure.messages.positions import partition_in
+from perdure.store.ledger import kinds, partitions
 from perdure.store.ledger.entries import Entry, Stream
 from perdure.values import Contract
 
@@ -31,25 +33,26 @@ def _introduction(worker: Agent) -> str:
     return f"{worker.name} ({parts.clip(first_line, 160)})" if first_line else worker.name
 
 
-def tools(ctx: ActivityContext) -> list[BuiltinTool]:
-    if team := groups.group_of(ctx, "team"):
-        listed = "; ".join(_introduction(worker) for worker in team.code(Team).workers.values())
-        return [
-            replace(delegate, description=f"{delegate.description} Workers: {listed}", alone=True),
-            open_result,
-        ]
-    if swarm := groups.group_of(ctx, "swarm"):
-        return [
-            BuiltinTool(
-                handoff_tool(target),
-                f"Hand the work over to {target}. This ends your part.",
-                contract,
-                partial(_hand_over, swarm, target, contract),
-                alone=True,
-            )
-            for target, contract in swarm.code(Swarm).edges.get(ctx.name, {}).items()
-        ]
-    return []
+class TeamTools(Extension):
+    def tools(self, ctx: ActivityContext) -> list[BuiltinTool]:
+        if team := groups.group_of(ctx, "team"):
+            listed = "; ".join(_introduction(worker) for worker in team.code(Team).workers.values())
+            return [
+                replace(delegate, description=f"{delegate.description} Workers: {listed}", alone=True),
+                open_result,
+            ]
+        if swarm := groups.group_of(ctx, "swarm"):
+            return [
+                BuiltinTool(
+                    handoff_tool(target),
+                    f"Hand the work over to {target}. This ends your part.",
+                    contract,
+                    partial(_hand_over, swarm, target, contract),
+                    alone=True,
+                )
+                for target, contract in swarm.code(Swarm).edges.get(ctx.name, {}).items()
+            ]
+        return []
 
 
 class Task(BaseModel):
@@ -57,32 +60,20 @@ class Task(BaseModel):
     task: Annotated[str, Field(min_length=1)]
 
 
-async def begin(group: ActivityContext) -> None:
-    """In a Repeat, each pass starts with an empty plan, or with no handoffs."""
-    suffix = "plan" if group.node.kind == "team" else "handoffs"
-    listed, writes = await groups.listed(group, suffix)
-    if listed and writes[0].step != group.path:
-        stream = await group.ledger.stream(f"{group.path}:start")
-        empty = await group.write([], [], f"{group.name}.{suffix}")
-        await group.commit([replace(empty, position=stream.position)], stream)
-
-
 @builtin
-async def delegate(call: RequestedCall, tasks: Annotated[list[Task], Field(min_length=1)]) -> Outcome:
+async def delegate(call: RequestedCall, tasks: Annotated[list[Task], Field(min_length=1)]) -> Handled:
     """Hand tasks to workers, who run at once, and get a summary of each. Call again to revise the plan."""
     ctx, team = call.ctx, groups.group_of(call.ctx, "team")
     assert team
     stream = await ctx.ledger.stream(f"{ctx.position}:start")
-    start = stream.last("start") or await _plan(call, team, stream, tasks)
-    numbered = [(number, worker) for number, worker in start.facts["tasks"]]
+    start = stream.last(kinds.Start) or await _plan(call, team, stream, tasks)
+    numbered = [(number, worker) for number, worker in start.facts.tasks or ()]
     marks = {mark.position: mark for mark in await ctx.ledger.at([f"{team.path}[{n}]" for n, _ in numbered])}
     if len(marks) < len(numbered):
-        return Outcome(state="spawn", tasks=numbered)
+        return outcomes.Spawn(tasks=numbered)
     written = await groups.task_results(team, numbered)
-    base = await ctx.ledger.stream(position_of(ctx.path, call.frame.facts["base"]))
-    room = min(
-        max(base.all("rebuild")[-1].facts["room"] * 2 // 5 // len(numbered) - 50, 40), _LONGEST_SUMMARY
-    )
+    limits = await call.context_limits()
+    room = min(max(limits.room * 2 // 5 // len(numbered) - 50, 40), _LONGEST_SUMMARY)
     lines, compressed = [], False
     for number, worker in numbered:
         if number not in written:
@@ -98,7 +89,9 @@ async def delegate(call: RequestedCall, tasks: Annotated[list[Task], Field(min_l
     return await call.complete("\n".join(lines), compressed=compressed)
 
 
-async def _plan(call: RequestedCall, team: ActivityContext, stream: Stream, tasks: list[Task]) -> Entry:
+async def _plan(
+    call: RequestedCall, team: ActivityContext, stream: Stream, tasks: list[Task]
+) -> Entry[kinds.Start]:
     ctx = call.ctx
     workers = [child.name for child in team.node.children[1:]]
     plan, _ = await groups.listed(team, "plan")
@@ -110,27 +103,23 @@ async def _plan(call: RequestedCall, team: ActivityContext, stream: Stream, task
     values: dict[str, Any] = {team.partition(f"{team.name}.plan"): plan + added}
     for each in added:
         values[partition_in(ctx.plan, f"{team.name}.task", f"{team.scope}[{each['number']}]")] = each["task"]
-    slots = await partitions.next_versions(ctx.ledger, values)
+    versions = await partitions.next_versions(ctx.ledger, values)
     reads = (await ctx.reads(bodies=False)).values()
-    lineage = {
-        "by": ctx.path,
-        "compressed": call.frame.facts.get("compressed"),
-        "footprint": call.frame.facts["footprint"],
-    }
+    author = Author(call.frame.facts.footprint, call.frame.facts.compressed, path=ctx.path)
     writes = [
-        team.write_to(slots[name], value, reads, False, stream.position, **lineage)
+        team.write_version(versions[name], value, reads, False, stream.position, author)
         for name, value in values.items()
     ]
     start = ctx.new_entry(
-        "start", {"tasks": [[each["number"], each["worker"]] for each in added]}, position=stream.position
+        kinds.Start(tasks=[[each["number"], each["worker"]] for each in added]), position=stream.position
     )
-    return (await ctx.commit([start, *writes], stream))[0]
+    return (await ctx.commit([start, *writes], stream))[0].expect(kinds.Start)
 
 
 @builtin
 async def open_result(
     call: RequestedCall, task: int = 0, offset: recall.Offset = 0, search: recall.Search = ""
-) -> Outcome:
+) -> Handled:
     """Read a task's whole result from a character offset, or search it. With no task, search them all."""
     team = groups.group_of(call.ctx, "team")
     assert team
@@ -150,13 +139,14 @@ async def open_result(
 
 async def _hand_over(
     swarm: ActivityContext, target: str, contract: Contract, call: RequestedCall, message: Any
-) -> Outcome:
+) -> Handled:
     ctx = call.ctx
     handoffs, _ = await groups.listed(swarm, "handoffs")
     if len(handoffs) >= swarm.node.limit:
         raise ToolError(
             f"The limit of {swarm.node.limit} handoffs is reached. Give the final answer yourself."
         )
+    workspaces = await scopes.workspaces(ctx.ledger, [ctx.sandbox] if ctx.sandbox else [])
     write = await swarm.write(
         [
             *handoffs,
@@ -164,26 +154,8 @@ async def _hand_over(
         ],
         (await ctx.reads(bodies=False)).values(),
         f"{swarm.name}.handoffs",
-        by=ctx.path,
-        compressed=call.frame.facts.get("compressed"),
-        footprint=call.frame.facts["footprint"],
-        workspaces=await scopes.workspaces(ctx.ledger, [ctx.sandbox] if ctx.sandbox else []),
+        Author(call.frame.facts.footprint, call.frame.facts.compressed, workspaces, ctx.path),
     )
-    after = [replace(write, position=ctx.position), ctx.new_entry("done", topic="done")]
+    after = [replace(write, position=ctx.position), ctx.new_entry(kinds.Done(), topic="done")]
     await call.complete(f"Handed over to {target}.", after=after, handoff=True)
-    return Outcome(state="handoff")
-
-
-async def hops(swarm: ActivityContext) -> list[str]:
-    """The agents that have had control, in order."""
-    handoffs, _ = await groups.listed(swarm, "handoffs")
-    return [swarm.node.children[0].name, *(each["to"] for each in handoffs)]
-
-
-async def next_hop(swarm: ActivityContext) -> Outcome:
-    """Who has control now, or nobody once that agent has answered."""
-    agents = await hops(swarm)
-    number, name = len(agents) - 1, agents[-1]
-    writes = await partitions.current(swarm.ledger, [swarm.partition(name)], bodies=False)
-    answered = any(write.step == f"{name}{swarm.scope}#{number}" for write in writes.values())
-    return Outcome(count=number, choice=None if answered else name)
+    return outcomes.Handoff()

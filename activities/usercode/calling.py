@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypeVar
 
 from perdure.activities.core import extensions
-from perdure.activities.core.context import ActivityContext, blocked
+from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.large_values import off_loop
+from perdure.activities.core.stops import code_does_not_fit
 from perdure.activities.tenants import secrets
 from perdure.definitions import Action, Call, Evidence, File, Later, Step
 from perdure.definitions.arguments import by_name
@@ -17,7 +18,7 @@ from perdure.definitions.functions import Function
 from perdure.definitions.options import seconds
 from perdure.errors import InvalidInput, ToolError
 from perdure.store import outages, payloads
-from perdure.store.ledger import files
+from perdure.store.ledger import files, kinds
 from perdure.store.ledger.entries import Entry
 from perdure.values import Contract, Misfit, Stored, capture, peek
 from perdure.values.capturing import unstorable
@@ -27,13 +28,14 @@ T = TypeVar("T")
 _TICK_SECONDS = 0.5
 # The type of a checkpoint, which nothing declares.
 UNTYPED = Contract(Any, "A checkpoint")
-# The id of the run, and the position in it, that the current activity is settling.
-settling: ContextVar[tuple[str, str]] = ContextVar("settling")
+# The id of the run, and the position in it, that the current activity is working on.
+current_position: ContextVar[tuple[str, str]] = ContextVar("current_position")
 
 
 @dataclass(frozen=True)
 class Result:
-    """
+    """What came of running a function. `outcome` is one of these:
+
     ok        it returned `value`
     refused   it raised ToolError, so it did not happen
     error     it raised something else, or ran out of time
@@ -57,6 +59,8 @@ class Result:
 
 @dataclass
 class _Services:
+    """What the methods of a user's `Call` do."""
+
     ctx: ActivityContext
     secrets: Mapping[str, str]
     progress: Callable[[Stored], Awaitable[None]] | None
@@ -117,8 +121,8 @@ async def make_call(
 ) -> Call | None:
     if not function.wants(Call):
         return None
-    services = _Services(ctx, await secrets.load(ctx.runtime, ctx.ref.tenant), progress)
-    return Call(key, ctx.run.id, ctx.ref.tenant, attempt, ctx.runtime.resources, resumed, services)
+    services = _Services(ctx, await secrets.load(ctx.runtime, ctx.tenant), progress)
+    return Call(key, ctx.run.id, ctx.tenant, attempt, ctx.runtime.resources, resumed, services)
 
 
 async def perform(
@@ -126,17 +130,17 @@ async def perform(
     values: Mapping[str, Any],
     call: Call | Evidence | None,
     timeout: float,
-    straggler: Callable[["asyncio.Task[Result]"], None] | None = None,
+    on_late_result: Callable[["asyncio.Task[Result]"], None] | None = None,
     returns: Contract | None = None,
     convert: Callable[[Any], Any] | None = None,
 ) -> Result:
-    """A function that is given up on may still return: `straggler` gets its task.
+    """A function that is given up on may still return: `on_late_result` gets its task.
 
     An async one is cancelled first. A sync one's thread can't be stopped.
     `convert` is applied to what the function returns, before that is stored.
     """
     # The watchdog logs this name if the function blocks the event loop.
-    place = settling.get(None)
+    place = current_position.get(None)
     name = f"{function.owner}, at {place[1]} of the run {place[0]!r}," if place else function.owner
     work = asyncio.create_task(_run(function, values, call, returns, convert), name=name)
     try:
@@ -149,13 +153,13 @@ async def perform(
             "error", f"It did not finish within its timeout of {timeout:g} seconds.", timed_out=True
         )
     except asyncio.CancelledError:
-        if work.done() and straggler:
-            straggler(work)
+        if work.done() and on_late_result:
+            on_late_result(work)
         raise
     finally:
-        if not work.done() and straggler:
-            straggler(work)
-        if function.is_async or not straggler:
+        if not work.done() and on_late_result:
+            on_late_result(work)
+        if function.is_async or not on_late_result:
             work.cancel()
 
 
@@ -223,7 +227,9 @@ def values_of(ctx: ActivityContext, action: Action, arguments: Stored) -> Values
         try:
             return action.function.bound | by_name(action.arguments.restore(without_bound(action, arguments)))
         except Misfit as error:
-            raise blocked(f"The recorded arguments of {action.name!r} no longer fit it ({error}).") from None
+            raise code_does_not_fit(
+                f"The recorded arguments of {action.name!r} no longer fit it ({error})."
+            ) from None
 
     # Once now, so that arguments which don't fit block the run before anything is asked or begun.
     unused = [values()]
@@ -244,15 +250,15 @@ def typed_result(action: Action, result: Stored) -> Any:
     return action.result.restore(action.result.admit(result))
 
 
-async def recorded(ctx: ActivityContext, intent: Entry) -> tuple[Action, Values]:
+async def recorded(ctx: ActivityContext, intent: Entry[kinds.Intent]) -> tuple[Action, Values]:
     """Today's code for an earlier call, and that call's arguments."""
     origin = ctx.at(intent.step or "")
-    name = intent.facts["tool"]
+    name = intent.facts.tool
     action = (
         origin.code(Step)
         if origin.node.kind == "step"
         else (await extensions.agent_at(origin)).tools.get(name)
     )
     if action is None:
-        raise blocked(f"The agent {origin.name!r} no longer has the tool {name!r}.")
+        raise code_does_not_fit(f"The agent {origin.name!r} no longer has the tool {name!r}.")
     return action, values_of(origin, action, intent.value)

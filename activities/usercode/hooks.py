@@ -10,13 +10,14 @@ from typing import Any
 
 from temporalio import activity
 
-from perdure.activities.core.context import ActivityContext, try_again
-from perdure.activities.core.runtime import logger
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.stops import taken_over
 from perdure.activities.usercode import calling
 from perdure.activities.usercode.calling import Result
 from perdure.definitions import Evidence
 from perdure.definitions.functions import Function
 from perdure.errors import Unavailable
+from perdure.logs import logger
 from perdure.store import outages
 from perdure.store.ledger import tries
 from perdure.values import Contract
@@ -43,14 +44,14 @@ async def run(
     """What came of the function, or `GAVE_UP`. `key` and `attempt` are those of its `Call`."""
     key = key or ctx.key()
     injected = evidence or await calling.make_call(ctx, function, key, attempt)
-    # Not always the site's own position: several calls may each have one earlier check judged again.
-    _, position = calling.settling.get((ctx.run.id, ctx.position))
-    use = tries.Use(ctx.ref.epoch, ctx.ref.since, position, function.owner, key)
+    # Not always the context's own position: several calls may each have one earlier check judged again.
+    _, position = calling.current_position.get((ctx.run.id, ctx.position))
+    use = tries.Use(ctx.epoch, ctx.retried_at, position, function.owner, key)
     what = f"{function.owner}, at {position} of the run {ctx.run.id!r},"
     lost = await tries.lost(ctx.ledger, use, timeout)
     # A worker that thaws may hold attempts that Temporal has since given to others. They use up no try.
     if lost and await tries.begun_since(ctx.ledger, use, activity.info().started_time):
-        raise try_again("A newer attempt has taken this call over.", 1)
+        raise taken_over()
     if lost >= tries.MAX_TRIES:
         logger.error("%s was under way each of the %d times that a worker stopped.", what, lost)
         result = GAVE_UP

@@ -3,8 +3,8 @@
 import asyncio
 import random
 
-from perdure.activities.core.runtime import logger
 from perdure.errors import PerdureError
+from perdure.logs import logger
 from perdure.store import Database, vms
 from perdure.vmhost import SnapshotStore
 

@@ -1,6 +1,7 @@
 """An agent's `shell`, `read_file` and `write_file`, and files moving in and out of its VM."""
 
 import asyncio
+from dataclasses import replace
 from typing import Any
 
 from temporalio import activity
@@ -8,6 +9,7 @@ from temporalio import activity
 from perdure.activities.calls import attempts
 from perdure.activities.calls.requested import RequestedCall
 from perdure.activities.core import faults, workspace
+from perdure.activities.core.stops import Handled, StartOver
 from perdure.activities.tenants import limits
 from perdure.activities.vm import losses
 from perdure.activities.vm.machine import Machine, describe
@@ -16,9 +18,9 @@ from perdure.definitions.arguments import by_name
 from perdure.definitions.files import MAX_FILE_BYTES
 from perdure.definitions.sandboxes import SANDBOX_TOOLS
 from perdure.errors import InvalidInput
-from perdure.messages.calls import Outcome
-from perdure.store.database import WriteConflict
-from perdure.store.ledger import files
+from perdure.messages import outcomes
+from perdure.messages.outcomes import Outcome
+from perdure.store.ledger import files, kinds
 from perdure.store.ledger.entries import Entry, Stream
 from perdure.vmhost import (
     Operation,
@@ -35,88 +37,98 @@ from perdure.vmhost import (
 _MOST_LOSSES = 3
 
 
-async def command(machine: Machine) -> Outcome:
+async def command(machine: Machine) -> Handled:
     ctx = machine.ctx
-    asked = await RequestedCall.read(ctx)
-    stream = asked.stream
-    if completion := stream.last("completion"):
+    requested = await RequestedCall.read(ctx)
+    stream = requested.stream
+    if completion := stream.last(kinds.Completion):
         if completion.topic and (machine.last is None or machine.last.seq < completion.seq):
-            raise WriteConflict
-        return machine.outcome("held" if machine.unsaved else "done")
+            return StartOver()
+        return outcomes.NeedsCheckpoint() if machine.unsaved else outcomes.Done()
     await machine.save()
-    arguments = by_name(await asked.arguments(SANDBOX_TOOLS[asked.name].arguments))
-    facts: dict[str, Any] = {"scheduled": attempts.scheduled_at(), "host": machine.host.config.name}
-    intent = stream.last("intent")
+    parsed = await requested.arguments(SANDBOX_TOOLS[requested.name].arguments)
+    if isinstance(parsed, outcomes.Done):
+        return parsed
+    arguments = by_name(parsed.value)
+    attempt = kinds.CallAttempt(scheduled=attempts.scheduled_at(), host=machine.host.config.name)
+    intent = stream.last(kinds.Intent)
     if intent is None:
-        if refusal := await limits.tool_refusal(ctx, asked.name):
-            return await asked.complete(refusal, outcome="blocked")
+        if refusal := await limits.tool_refusal(ctx, requested.name):
+            return await requested.complete(refusal, outcome="blocked")
         await machine.claim()
         await machine.follow_rollback()
-        facts |= {"tool": asked.name, "effect": "vm", "key": ctx.key()}
+        facts = attempt.extend(kinds.Intent, tool=requested.name, effect="vm", key=ctx.key())
         # So that an execution which takes over mid-command knows that there is a process to end.
         asleep = machine.last is None or machine.last.kind in ("parked", "released")
-        waking = [machine.new_entry("in_use", user=ctx.path)] if asleep else []
-        await machine.commit([*waking, ctx.new_entry("intent", facts, arguments)], stream, fenced=False)
-        intent = stream.entries[-1]
-    elif verdict := await _resume(machine, asked, intent, facts):
-        return await asked.complete(verdict, outcome="error", intent=intent.seq)
+        waking = [machine.in_use()] if asleep else []
+        await machine.commit([*waking, ctx.new_entry(facts, arguments)], stream, fenced=False)
+        intent = stream.entries[-1].expect(kinds.Intent)
+    elif verdict := await _resume(machine, requested, intent, attempt):
+        return await requested.complete(verdict, outcome="error", intent=intent.seq)
 
-    operation, reattach = _operation(machine, asked.name, arguments), "reattach" in stream.entries[-1].facts
+    operation, opening = _operation(machine, requested.name, arguments), stream.entries[-1].facts
+    reattach = isinstance(opening, kinds.Retry) and opening.reattach
     try:
         result = await machine.host.run(
-            machine.vm, machine.base, intent.facts["key"], operation, reattach=reattach
+            machine.vm, machine.base, intent.facts.key, operation, reattach=reattach
         )
     except InvalidInput as error:
-        return await asked.complete(f"Error: {error}", outcome="refused", intent=intent.seq)
+        return await requested.complete(f"Error: {error}", outcome="refused", intent=intent.seq)
     except VmLost as error:
-        await ctx.commit([ctx.new_entry("error", {"intent": intent.seq}, str(error))], stream)
-        raise WriteConflict from None
+        await ctx.commit([ctx.new_entry(kinds.Error(intent=intent.seq), str(error))], stream)
+        return StartOver()
     except (StorageFailed, SnapshotIncompatible) as error:
-        await ctx.commit(
-            [ctx.new_entry("error", {"intent": intent.seq, "not_done": True}, str(error))], stream
-        )
+        await ctx.commit([ctx.new_entry(kinds.Error(intent=intent.seq, not_done=True), str(error))], stream)
         raise
     except asyncio.CancelledError:
         if (details := activity.cancellation_details()) and details.cancel_requested:
             await machine.host.interrupt(machine.vm)
         raise
-    faults.reach("after_command", ctx.ref, asked.name)
-    text = _report(machine, asked.name, result)
-    if stream.last("rewound"):
+    faults.reach("after_command", ctx.input, requested.name)
+    text = _report(machine, requested.name, result)
+    if stream.last(kinds.Rewound):
         text = f"[The VM was lost while this ran, so it ran again from the last checkpoint.]\n{text}"
-    done = {"tool": asked.name, "intent": intent.seq, "outcome": "ok", "exit_code": result.exit_code}
-    done |= {"seconds": round(result.seconds, 3)} | ({"truncated": True} if result.truncated else {})
-    if asked.name == "read_file":
-        await ctx.commit([ctx.new_entry("completion", done, text)], stream)
-        return machine.outcome()
-    before = machine.facts().get("workspace")
-    done = machine.facts(command=intent.facts["key"], user=ctx.path, before=before, workspace=None) | done
-    await machine.commit(
-        [ctx.new_entry("completion", done, text, topic=workspace.topic(machine.name))], stream
+    done = kinds.Completion(
+        tool=requested.name,
+        intent=intent.seq,
+        outcome="ok",
+        exit_code=result.exit_code,
+        seconds=round(result.seconds, 3),
+        truncated=result.truncated,
     )
-    return machine.outcome("held")
+    if requested.name == "read_file":
+        await ctx.commit([ctx.new_entry(done, text)], stream)
+        return outcomes.Done()
+    before = machine.state()
+    changed = replace(before, user=ctx.path, workspace=None).extend(
+        kinds.CommandCompletion, command=intent.facts.key, before=before.workspace, **vars(done)
+    )
+    await machine.commit([machine.new_entry(changed, ctx.position, text)], stream)
+    return outcomes.NeedsCheckpoint()
 
 
-async def _resume(machine: Machine, asked: RequestedCall, intent: Entry, facts: dict[str, Any]) -> str | None:
+async def _resume(
+    machine: Machine, requested: RequestedCall, intent: Entry[kinds.Intent], attempt: kinds.CallAttempt
+) -> str | None:
     """Open another attempt, which reattaches if the VM has the command. Or say why there must be none."""
-    ctx, stream = asked.ctx, asked.stream
-    last_attempt = stream.all("intent", "retry")[-1]
+    ctx, stream = requested.ctx, requested.stream
+    last_attempt = stream.all(kinds.Attempt)[-1]
     attempts.yield_to_newer(last_attempt)
-    facts = facts | {"intent": intent.seq}
+    facts = attempt.extend(kinds.Retry, intent=intent.seq)
     await machine.claim()
-    if machine.host.holds(machine.vm, machine.base, intent.facts["key"]):
-        await ctx.commit([ctx.new_entry("retry", facts | {"reattach": True})], stream)
+    if machine.host.holds(machine.vm, machine.base, intent.facts.key):
+        await ctx.commit([ctx.new_entry(replace(facts, reattach=True))], stream)
         return None
-    retry = ctx.new_entry("retry", facts)
+    retry = ctx.new_entry(facts)
     if not _may_have_begun(stream):
         await ctx.commit([retry], stream)
         return None
     text = f"The VM was lost during {describe(intent)}, and went back to its last checkpoint."
-    if cause := stream.last("error", after=last_attempt.seq):
+    if cause := stream.last(kinds.Error, after=last_attempt.seq):
         text += f" {parts.clip(cause.payload, 300)}"
-    rewound = ctx.new_entry("rewound", {"sandbox": machine.name, "commands": [intent.seq]}, text)
-    hopeless = len(stream.all("rewound", after=ctx.ref.since)) >= _MOST_LOSSES
-    hopeless = hopeless or bool(await limits.tool_refusal(ctx, asked.name))
+    rewound = ctx.new_entry(kinds.Rewound(sandbox=machine.name, commands=[intent.seq]), text)
+    hopeless = len(stream.all(kinds.Rewound, after=ctx.retried_at)) >= _MOST_LOSSES
+    hopeless = hopeless or bool(await limits.tool_refusal(ctx, requested.name))
     # Under the lock, so that the old VM can't send a request between the look and the new attempt.
     async with ctx.ledger.locked() as ledger:
         lost = await losses.beyond(ledger, machine.name, machine.base)
@@ -129,10 +141,10 @@ async def _resume(machine: Machine, asked: RequestedCall, intent: Entry, facts: 
 
 def _may_have_begun(stream: Stream) -> bool:
     """False if each attempt since the last loss failed to start the VM."""
-    loss = stream.last("rewound")
+    loss = stream.last(kinds.Rewound)
     since = loss.seq if loss else 0
-    unstarted = [entry for entry in stream.all("error", after=since) if entry.facts.get("not_done")]
-    return len(stream.all("intent", "retry", after=since)) > len(unstarted)
+    unstarted = [entry for entry in stream.all(kinds.Error, after=since) if entry.facts.not_done]
+    return len(stream.all(kinds.Attempt, after=since)) > len(unstarted)
 
 
 def _operation(machine: Machine, tool: str, arguments: dict[str, str]) -> Operation:
@@ -163,13 +175,13 @@ async def transfer(machine: Machine) -> Outcome:
     """Move the files that the agent worker has listed: in before the first turn, or out after an answer."""
     ctx = machine.ctx
     await machine.save()
-    for turn in (ctx.ref.turn, None):
+    for turn in (ctx.turn, None):
         stream = await ctx.ledger.stream(workspace.files_position(ctx.path, turn))
-        if (wanted := stream.last("transfer")) and not stream.last("completion"):
+        if (wanted := stream.last(kinds.Transfer)) and not stream.last(kinds.FilesMoved):
             await machine.claim()
             await machine.follow_rollback()
             await (_copy_in if turn is None else _copy_out)(machine, stream, wanted)
-    return machine.outcome()
+    return outcomes.Done()
 
 
 async def _copy_in(machine: Machine, stream: Stream, wanted: Entry) -> None:
@@ -185,10 +197,9 @@ async def _copy_in(machine: Machine, stream: Stream, wanted: Entry) -> None:
             )
         checkpoint = await machine.host.checkpoint(machine.vm, base, key)
         base = checkpoint.snapshot
-    done = ctx.new_entry("completion", {"files": len(wanted.payload)}, position=stream.position)
-    await machine.commit(
-        [done, machine.saved("checkpoint", checkpoint, stream.position, user=ctx.path)], stream
-    )
+    done = ctx.new_entry(kinds.FilesMoved(files=len(wanted.payload)), position=stream.position)
+    saved = machine.state(checkpoint).extend(kinds.Checkpoint, user=ctx.path)
+    await machine.commit([done, machine.new_entry(saved, stream.position)], stream)
 
 
 async def _copy_out(machine: Machine, stream: Stream, wanted: Entry) -> None:
@@ -211,5 +222,5 @@ async def _copy_out(machine: Machine, stream: Stream, wanted: Entry) -> None:
                 "sha256": await files.save(ctx.ledger, result.output),
                 "size": len(result.output),
             }
-    done = ctx.new_entry("completion", {"files": len(found)}, found, position=stream.position)
-    await machine.commit([machine.new_entry("in_use", user=ctx.path), done], stream)
+    done = ctx.new_entry(kinds.FilesMoved(files=len(found)), found, position=stream.position)
+    await machine.commit([machine.in_use(), done], stream)

@@ -7,25 +7,26 @@ from collections.abc import Callable, Coroutine
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ParamSpec, TypeVar
 
+from cachetools import LRUCache
+
 from perdure.activities.core.context import ActivityContext
-from perdure.activities.core.runtime import Recent
 from perdure.activities.tenants import secrets
 from perdure.activities.vm import losses, repeats
 from perdure.errors import Forbidden, NotFound, Unavailable
 from perdure.store import outages, vms
 from perdure.store.database import ConflictIsOpen
-from perdure.store.ledger import Ledger, effects, footing, outside
+from perdure.store.ledger import Ledger, effects, footing, kinds, outside
 from perdure.store.ledger.entries import NewEntry
 from perdure.vmhost.egress import EgressRequest, Outcome
 
-_PATIENCE_SECONDS = 30
+_OUTAGE_SECONDS = 30
 _PAUSE_SECONDS = 0.25
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
-def _patient(work: Callable[_P, Coroutine[Any, Any, _T]]) -> Callable[_P, Coroutine[Any, Any, _T]]:
+def _outlasting_restart(work: Callable[_P, Coroutine[Any, Any, _T]]) -> Callable[_P, Coroutine[Any, Any, _T]]:
     """Wait out a restart of PostgreSQL, since Temporal retries nothing that a guest does.
 
     A commit may land though its connection broke, so `work` must look for its entry before it writes one.
@@ -33,7 +34,7 @@ def _patient(work: Callable[_P, Coroutine[Any, Any, _T]]) -> Callable[_P, Corout
 
     @functools.wraps(work)
     async def tried(*arguments: _P.args, **options: _P.kwargs) -> _T:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _OUTAGE_SECONDS
         while True:
             try:
                 return await work(*arguments, **options)
@@ -47,63 +48,63 @@ def _patient(work: Callable[_P, Coroutine[Any, Any, _T]]) -> Callable[_P, Corout
 
 @dataclass(frozen=True)
 class LedgerEgress:
-    users: Recent[ActivityContext]
+    users: LRUCache[str, ActivityContext]
     host: str
 
-    def _site(self, vm: str) -> ActivityContext:
+    def _context(self, vm: str) -> ActivityContext:
         ctx = self.users.get(vm)
         if ctx is None:
             raise Forbidden("This VM belongs to no step at the moment.")
         return ctx
 
-    def _new_entry(self, request: EgressRequest, kind: str, facts: dict[str, Any], payload: Any) -> NewEntry:
-        facts = {"egress": _sandbox(request.vm), "command": request.command} | facts
-        return self._site(request.vm).new_entry(kind, facts, payload, position=_position(request))
+    def _new_entry(self, request: EgressRequest, facts: kinds.FromGuest, payload: Any) -> NewEntry:
+        return self._context(request.vm).new_entry(facts, payload, position=_position(request))
 
-    @_patient
+    @_outlasting_restart
     async def secret(self, vm: str, name: str) -> str:
-        ctx = self._site(vm)
-        known = await secrets.load(ctx.runtime, ctx.ref.tenant)
+        ctx = self._context(vm)
+        known = await secrets.load(ctx.runtime, ctx.tenant)
         if name not in known:
-            raise NotFound(f"The tenant {ctx.ref.tenant!r} has no secret named {name!r}.")
+            raise NotFound(f"The tenant {ctx.tenant!r} has no secret named {name!r}.")
         return known[name]
 
-    @_patient
+    @_outlasting_restart
     async def record(self, request: EgressRequest, outcome: Outcome) -> None:
-        new_entry = self._new_entry(
-            request, "egress", {"status": outcome.status}, _shown(request) | asdict(outcome)
-        )
-        async with self._site(request.vm).ledger.locked() as ledger:
-            if not (await ledger.stream(new_entry.position)).last("egress"):
+        facts = _origin(request).extend(kinds.Egress, status=outcome.status)
+        new_entry = self._new_entry(request, facts, _shown(request) | asdict(outcome))
+        async with self._context(request.vm).ledger.locked() as ledger:
+            if not (await ledger.stream(new_entry.position)).last(kinds.Egress):
                 await ledger.append([new_entry])
 
     async def restored(self, vm: str, snapshot: str | None) -> None:
-        ctx, sandbox = self._site(vm), _sandbox(vm)
+        ctx, sandbox = self._context(vm), _sandbox(vm)
         if lost := await losses.beyond(ctx.ledger, sandbox, snapshot):
             known = await losses.recorded(ctx.ledger, sandbox)
             if news := [effect for effect in lost if effect.intent.seq not in known]:
                 notice = replace(losses.record(sandbox, news), topic="notice")
                 await ctx.ledger.append([replace(notice, step=ctx.path, agent=ctx.agent_name)])
 
-    @_patient
+    @_outlasting_restart
     async def intend(self, request: EgressRequest) -> None:
-        ctx = self._site(request.vm)
-        if ctx.run.dry:
+        ctx = self._context(request.vm)
+        if ctx.run.rehearsal:
             raise Forbidden("This run is a rehearsal, and sends nothing that could change the world.")
-        facts = {"tool": f"HTTP {request.method}", "effect": "once", "follows": request.snapshot}
+        facts = _origin(request).extend(
+            kinds.HttpIntent, tool=f"HTTP {request.method}", effect="once", follows=request.snapshot
+        )
         async with ctx.ledger.locked() as ledger:
             if not await self._owns(ledger, ctx, request):
                 raise Forbidden("This VM was superseded.")
-            if (await ledger.stream(_position(request))).last("intent"):
+            if (await ledger.stream(_position(request))).last(kinds.Intent):
                 return
             if ctx.may_have_debts and (obstacle := await footing.obstacle(ledger, lock=True)):
                 raise Forbidden(obstacle.text)
             verdict = await repeats.judge(ledger, ctx, _sandbox(request.vm), _shown(request))
             if not verdict.refusal:
-                intent = self._new_entry(request, "intent", facts | verdict.facts, _shown(request))
+                intent = self._new_entry(request, replace(facts, repeats=verdict.repeats), _shown(request))
                 new_entries = [*verdict.entries, replace(intent, topic="effect")]
                 try:
-                    await ledger.append(new_entries, epoch=ctx.ref.epoch)
+                    await ledger.append(new_entries, epoch=ctx.epoch)
                 except ConflictIsOpen:
                     raise Forbidden(
                         "The run starts no effect until a person has settled a conflict."
@@ -116,8 +117,10 @@ class LedgerEgress:
         """A guest runs on while its worker is frozen, and another host may be running its command anew."""
         if not await vms.holds(ledger, request.vm, request.token):
             return False
-        attempt = (await ledger.stream(ctx.position)).last("intent", "retry", "rewound")
-        return not request.command or attempt is None or attempt.facts.get("host") == self.host
+        attempt = (await ledger.stream(ctx.position)).last(kinds.Intent, kinds.Retry, kinds.Rewound)
+        if not request.command or attempt is None:
+            return True
+        return isinstance(attempt.facts, kinds.CallAttempt) and attempt.facts.host == self.host
 
     async def complete(self, request: EgressRequest, outcome: Outcome) -> None:
         """The answer exists only in this process, so it waits for the database however long that takes."""
@@ -125,26 +128,30 @@ class LedgerEgress:
         await outages.outlast(lambda: self._complete(request, outcome), what)
 
     async def _complete(self, request: EgressRequest, outcome: Outcome) -> None:
-        ctx = self._site(request.vm)
-        new_entry = self._new_entry(request, "completion", {}, asdict(outcome))
+        ctx = self._context(request.vm)
         async with ctx.ledger.locked() as ledger:
-            intent = (await ledger.at([new_entry.position], undone=True))[0]
-            facts = {
-                "intent": intent.seq,
-                "outcome": "ok" if outcome.sent else "refused",
-                "status": outcome.status,
-            }
+            intent = (await ledger.at([_position(request)], undone=True))[0].expect(kinds.Intent)
             if outcome.sent and outcome.status is None:
                 news = effects.doubt(intent, f"It was sent, but no answer came: {outcome.error}")
             else:
-                news = replace(new_entry, facts=new_entry.facts | facts, position=effects.aftermath(intent))
-            known = await ledger.at([new_entry.position, news.position], undone=True, bodies=False)
+                facts = _origin(request).extend(
+                    kinds.HttpCompletion,
+                    intent=intent.seq,
+                    outcome="ok" if outcome.sent else "refused",
+                    status=outcome.status,
+                )
+                news = ctx.new_entry(facts, asdict(outcome), position=effects.later_position(intent))
+            known = await ledger.at([intent.position, news.position], undone=True, bodies=False)
             if any(entry.kind == news.kind for entry in known):
                 return
             if news.kind == "request":
                 await ledger.append([news])
             else:
                 await outside.record(ledger, *await effects.of_call(ledger, intent), news)
+
+
+def _origin(request: EgressRequest) -> kinds.FromGuest:
+    return kinds.FromGuest(egress=_sandbox(request.vm), command=request.command)
 
 
 def _position(request: EgressRequest) -> str:

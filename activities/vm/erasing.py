@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 
-from perdure.activities.core.runtime import logger
 from perdure.errors import Forbidden, Unavailable
+from perdure.logs import logger
 from perdure.store import Database
 from perdure.store.database import Erased
 from perdure.store.tenants import erasures

@@ -7,9 +7,9 @@ from collections.abc import Collection
 
 from perdure.activities.core import workspace
 from perdure.store import vms
-from perdure.store.ledger import Ledger, effects
+from perdure.store.ledger import Ledger, effects, kinds
 from perdure.store.ledger.effects import Effect
-from perdure.store.ledger.entries import NewEntry
+from perdure.store.ledger.entries import NewEntry, of_kind
 
 
 def _position(sandbox: str) -> str:
@@ -20,28 +20,28 @@ def _position(sandbox: str) -> str:
 async def beyond(ledger: Ledger, sandbox: str, snapshot: str | None) -> list[Effect]:
     """The effects that a VM made after `snapshot` was taken."""
     previous = await vms.before_snapshot(ledger, workspace.topic(sandbox), snapshot)
-    intents = await ledger.about("effect", after=previous.seq if previous else 0)
+    intents = of_kind(await effects.intents(ledger, after=previous.seq if previous else 0), kinds.HttpIntent)
     # The order of entries won't do: a guest runs on while its snapshot is being recorded.
     later = [
         intent
         for intent in intents
-        if intent.facts.get("egress") == sandbox
-        and not (previous and intent.facts.get("follows", snapshot) == previous.facts["snapshot"])
+        if intent.facts.egress == sandbox
+        and not (previous and intent.facts.follows == previous.expect(kinds.VmState).facts.snapshot)
     ]
-    return [effect for effect in await effects.with_fates(ledger, later) if effect.stands]
+    return [effect for effect in await effects.with_status(ledger, later) if effect.stands]
 
 
 async def recorded(ledger: Ledger, sandbox: str) -> set[int]:
     """The intents that losses of this VM have left standing."""
     entries = await ledger.at([_position(sandbox)], bodies=False)
-    return {seq for entry in entries for seq in entry.facts["requests"]}
+    return {seq for entry in of_kind(entries, kinds.Rewound) for seq in entry.facts.requests or ()}
 
 
 def record(sandbox: str, lost: Collection[Effect]) -> NewEntry:
     """The entry after which none of these is repeated without consent."""
-    facts = {"sandbox": sandbox, "commands": [], "requests": [effect.intent.seq for effect in lost]}
+    facts = kinds.Rewound(sandbox=sandbox, commands=[], requests=[effect.intent.seq for effect in lost])
     text = f"The VM was lost and went back to its last checkpoint. {in_words(lost)}"
-    return NewEntry("rewound", _position(sandbox), facts, text)
+    return NewEntry(facts, _position(sandbox), text)
 
 
 def in_words(lost: Collection[Effect]) -> str:

@@ -8,17 +8,20 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
+from cachetools import LRUCache
+
 from perdure.activities.core import faults, workspace
-from perdure.activities.core.context import ActivityContext, try_again
-from perdure.activities.core.runtime import Recent, logger
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.stops import try_again
 from perdure.activities.tenants import limits
 from perdure.activities.vm import losses
 from perdure.context import parts
-from perdure.messages.calls import Outcome
+from perdure.logs import logger
 from perdure.messages.positions import split_path
 from perdure.store import payloads, vms
 from perdure.store.database import WriteConflict
-from perdure.store.ledger.entries import Entry, NewEntry, Stream
+from perdure.store.ledger import kinds
+from perdure.store.ledger.entries import Entry, NewEntry, Stream, of_kind
 from perdure.vmhost import Checkpoint, Spec, Vm, VmHost, VmLost
 
 # Settings of a sandbox that bear on each command, not on the machine.
@@ -30,9 +33,9 @@ _CONSOLE_MARK = 4096
 class Hosting:
     host: VmHost
     # For each VM, the position that last used it. The proxy's requests are recorded there.
-    users: Recent[ActivityContext]
+    users: LRUCache[str, ActivityContext]
     # For each VM, the end of its console as last recorded.
-    consoles: Recent[str] = field(default_factory=lambda: Recent(1024))
+    consoles: LRUCache[str, str] = field(default_factory=lambda: LRUCache(1024))
 
 
 @dataclass
@@ -42,58 +45,57 @@ class Machine:
     name: str
     vm: Vm
     settings: dict[str, Any]
-    last: Entry | None
-    consoles: Recent[str]
+    # The last entry under the VM's topic.
+    last: Entry[kinds.VmState] | None
+    consoles: LRUCache[str, str]
 
     @classmethod
     async def open(cls, hosting: Hosting, ctx: ActivityContext) -> "Machine":
-        name = ctx.ref.sandbox
+        name = ctx.input.sandbox
         assert name
         settings = ctx.plan.sandboxes[split_path(name)[0]].spec
         spec = Spec(**{key: value for key, value in settings.items() if key not in _PER_COMMAND})
-        last = await ctx.ledger.latest(workspace.topic(name), bodies=False)
+        last = of_kind(await ctx.ledger.latest(workspace.topic(name), bodies=False), kinds.VmState)
         # A run may be lent a VM that outlasts it. Forked, retried or rolled back, it gets a copy.
-        lent = last[0].facts.get("vm") if last and not ctx.ref.since else None
-        vm = Vm(ctx.ref.tenant, lent or f"{ctx.ref.run}/{name}", spec)
+        lent = last[0].facts.vm if last and not ctx.retried_at else None
+        vm = Vm(ctx.tenant, lent or f"{ctx.run_uid}/{name}", spec)
         if ctx.path:
-            hosting.users.put(vm.id, ctx)
+            hosting.users[vm.id] = ctx
         return cls(hosting.host, ctx, name, vm, settings, last[0] if last else None, hosting.consoles)
 
     @property
     def base(self) -> str | None:
-        return self.last.facts["snapshot"] if self.last else None
+        return self.last.facts.snapshot if self.last else None
 
     @property
     def lasting(self) -> bool:
-        return not self.vm.id.startswith(self.ctx.ref.run)
+        return not self.vm.id.startswith(self.ctx.run_uid)
 
     @property
-    def unsaved(self) -> Entry | None:
-        return self.last if self.last and self.last.kind == "completion" else None
+    def unsaved(self) -> Entry[kinds.CommandCompletion] | None:
+        """The last command, if it has no checkpoint yet."""
+        return next(iter(of_kind([self.last] if self.last else [], kinds.CommandCompletion)), None)
 
-    def outcome(self, state: Any = "done") -> Outcome:
-        return Outcome(state=state, host=self.host.config.name)
-
-    def facts(self, **more: Any) -> dict[str, Any]:
-        """Where the VM stands. Every entry under its topic repeats this, so that the last one is enough."""
-        known = (
-            {name: self.last.facts.get(name) for name in ("snapshot", "workspace", "user")}
-            if self.last
-            else {}
-        )
-        known |= {"vm": self.vm.id} if self.lasting else {}
-        return {"snapshot": None} | known | {"sandbox": self.name, "host": self.host.config.name} | more
-
-    def new_entry(self, kind: str, position: str | None = None, **facts: Any) -> NewEntry:
-        topic = workspace.topic(self.name)
-        return self.ctx.new_entry(
-            kind, self.facts(**facts), topic=topic, position=position or f"{self.name}@vm"
+    def state(self, checkpoint: Checkpoint | None = None) -> kinds.VmState:
+        """Where the VM stands, or will stand once `checkpoint` is recorded."""
+        last = self.last.facts if self.last else None
+        saved = checkpoint or last
+        return kinds.VmState(
+            sandbox=self.name,
+            snapshot=saved.snapshot if saved else None,
+            workspace=saved.workspace if saved else None,
+            host=self.host.config.name,
+            user=last.user if last else None,
+            vm=self.vm.id if self.lasting else None,
         )
 
-    def saved(self, kind: str, checkpoint: Checkpoint, position: str | None = None, **facts: Any) -> NewEntry:
-        return self.new_entry(
-            kind, position, snapshot=checkpoint.snapshot, workspace=checkpoint.workspace, **facts
-        )
+    def new_entry(self, facts: kinds.VmState, position: str | None = None, payload: Any = ...) -> NewEntry:
+        position = position or f"{self.name}@vm"
+        return self.ctx.new_entry(facts, payload, topic=workspace.topic(self.name), position=position)
+
+    def in_use(self) -> NewEntry:
+        """The entry that says that this agent is using the VM."""
+        return self.new_entry(self.state().extend(kinds.InUse, user=self.ctx.path))
 
     async def commit(
         self, new_entries: list[NewEntry], onto: Stream | None = None, fenced: bool = True
@@ -107,17 +109,22 @@ class Machine:
                 raise try_again("Another host has taken this VM over.", 0.25)
             entries = await self.ctx.commit(new_entries, onto, ledger)
         self.last = next(
-            (entry for entry in reversed(entries) if entry.topic == workspace.topic(self.name)), self.last
+            (
+                entry
+                for entry in reversed(of_kind(entries, kinds.VmState))
+                if entry.topic == workspace.topic(self.name)
+            ),
+            self.last,
         )
 
-    async def claim(self) -> None:
-        """Before anything that may start the VM: this host must be able to, and the tenant allowed to."""
+    async def claim(self) -> bool:
+        """Make sure that this host can start the VM, and that the tenant may. False if a wake is left out."""
         await self.host.check(self.vm, self.base)
-        await limits.before_vm(self.ctx, self.vm.id)
+        return await limits.before_vm(self.ctx, self.vm.id)
 
     async def follow_rollback(self) -> None:
         """A live VM may have run on from the very snapshot that the run went back to, so it is dropped."""
-        if self.last and self.last.epoch != self.ctx.ref.epoch:
+        if self.last and self.last.epoch != self.ctx.epoch:
             await self.host.release(self.vm)
 
     async def record_console(self) -> None:
@@ -127,10 +134,10 @@ class Machine:
         news = text.partition(known)[2] if known and known in text else text
         if news.strip():
             new_entry = self.ctx.new_entry(
-                "console", {"sandbox": self.name}, news, topic="console", position="!console"
+                kinds.Console(sandbox=self.name), news, topic="console", position="!console"
             )
             await self.ctx.ledger.append([new_entry])
-            self.consoles.put(self.vm.id, text[-_CONSOLE_MARK:])
+            self.consoles[self.vm.id] = text[-_CONSOLE_MARK:]
 
     async def save(self) -> None:
         """Checkpoint the last command. If the VM is gone, record that the command is undone."""
@@ -139,25 +146,28 @@ class Machine:
             return
         began = time.monotonic()
         try:
-            checkpoint = await self.host.checkpoint(self.vm, self.base, command.facts["command"])
+            checkpoint = await self.host.checkpoint(self.vm, self.base, command.facts.command)
         except VmLost as error:
             logger.warning("The VM %s of the run %r is rewound: %s", self.name, self.ctx.run.id, error)
             await self._rewind(command)
             return
-        faults.reach("after_snapshot", self.ctx.ref, self.name)
+        faults.reach("after_snapshot", self.ctx.input, self.name)
         seconds = round(time.monotonic() - began, 3)
-        await self.commit([self.saved("checkpoint", checkpoint, command.position, seconds=seconds)])
+        saved = self.state(checkpoint).extend(kinds.Checkpoint, seconds=seconds)
+        await self.commit([self.new_entry(saved, command.position)])
 
-    async def _rewind(self, command: Entry) -> None:
-        [intent] = await self.ctx.ledger.numbered([command.facts["intent"]])
+    async def _rewind(self, command: Entry[kinds.CommandCompletion]) -> None:
+        [intent] = await self.ctx.ledger.numbered([command.facts.intent])
         text = f"Your VM was lost and went back to its last checkpoint. This was undone: {describe(intent)}."
         lost = await losses.beyond(self.ctx.ledger, self.name, self.base)
         text += f" {losses.in_words(lost)}" if lost else ""
-        facts = {"sandbox": self.name, "commands": [intent.seq]}
-        notice = NewEntry("rewound", command.position, facts, text, command.step, command.agent, "notice")
-        back = self.new_entry("checkpoint", command.position, workspace=command.facts["before"], lost=True)
+        facts = kinds.Rewound(sandbox=self.name, commands=[intent.seq])
+        notice = NewEntry(facts, command.position, text, command.step, command.agent, "notice")
+        back = self.new_entry(
+            self.state().extend(kinds.Checkpoint, workspace=command.facts.before, lost=True), command.position
+        )
         await self.commit([notice, *([losses.record(self.name, lost)] if lost else []), back], fenced=False)
 
 
 def describe(intent: Entry) -> str:
-    return f"{intent.facts['tool']}({parts.clip(payloads.as_text(intent.payload), 300)})"
+    return f"{intent.subject}({parts.clip(payloads.as_text(intent.payload), 300)})"

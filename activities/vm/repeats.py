@@ -9,17 +9,18 @@ from typing import Any
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.vm import losses
 from perdure.store import payloads
-from perdure.store.ledger import Ledger, effects, requests
+from perdure.store.ledger import Ledger, effects, kinds
 from perdure.store.ledger.effects import Effect
 from perdure.store.ledger.entries import NewEntry
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """With no refusal the request may go, if its intent has these facts and comes with these entries."""
+    """With no refusal the request may go, and its intent is committed with `entries`."""
 
     refusal: str = ""
-    facts: dict[str, Any] = field(default_factory=dict)
+    # The intent of the request that this one repeats with consent, or 0.
+    repeats: int = 0
     entries: list[NewEntry] = field(default_factory=list)
 
 
@@ -28,21 +29,21 @@ async def judge(ledger: Ledger, ctx: ActivityContext, sandbox: str, request: dic
     earlier = await _forgotten(ledger, ctx, sandbox, request)
     if earlier is None:
         return Verdict()
-    stream = await ledger.stream(f"!consent:{earlier.intent.seq}:{ctx.ref.epoch}")
-    last = stream.entries[-1] if stream.entries else None
-    if last and last.facts.get("status") == "approved":
-        used = last.follow("used", {"request": last.facts["request"]})
-        return Verdict(facts={"repeats": earlier.intent.seq}, entries=[used])
+    stream = await ledger.stream(f"!consent:{earlier.intent.seq}:{ctx.epoch}")
+    last = stream.last(kinds.AboutRequest)
+    if last and last.facts.status_after == "approved":
+        used = last.follow(kinds.Used(request=last.facts.request))
+        return Verdict(repeats=earlier.intent.seq, entries=[used])
 
     mishap = "the run was rolled back" if earlier.intent.undone else "the VM was lost"
-    run_entries = f"was sent before {mishap}, and still stands"
+    history = f"was sent before {mishap}, and still stands"
     if last is None or last.kind == "void":
-        why = f"A VM tried to repeat a request that {run_entries}."
+        why = f"A VM tried to repeat a request that {history}."
         asked = {"arguments": request, "repeats": earlier.describe(), "why": why}
-        facts = requests.new_facts("approval", tool=earlier.tool)
-        await ledger.append([ctx.new_entry("request", facts, asked, position=stream.position)], onto=stream)
+        facts = kinds.Request(request=kinds.new_request_id(), kind="approval", tool=earlier.tool)
+        await ledger.append([ctx.new_entry(facts, asked, position=stream.position)], onto=stream)
     person = "has rejected a repeat" if last and last.kind == "decision" else "is being asked"
-    return Verdict(f"This request {run_entries}. A person {person}.")
+    return Verdict(f"This request {history}. A person {person}.")
 
 
 async def _forgotten(
@@ -50,10 +51,10 @@ async def _forgotten(
 ) -> Effect | None:
     """The original of this request, unless that has been repeated already."""
     lost = await losses.recorded(ledger, sandbox)
-    found = await effects.with_fates(ledger, await ledger.numbered(lost)) if lost else []
-    found += await effects.rolled_back(ledger) if ctx.ref.epoch else []
+    found = await effects.with_status(ledger, await ledger.numbered(lost)) if lost else []
+    found += await effects.rolled_back(ledger) if ctx.epoch else []
     alike = [effect for effect in found if effect.stands and payloads.same(effect.intent.payload, request)]
     if not alike:
         return None
-    repeated = {entry.facts.get("repeats") for entry in await ledger.about("effect", bodies=False)}
+    repeated = {entry.facts.repeats for entry in await effects.intents(ledger, bodies=False)}
     return next((effect for effect in alike if effect.intent.seq not in repeated), None)

@@ -5,17 +5,22 @@ The workflow offers a call to the host that has the VM. If that fails, it offers
 
 from collections.abc import Awaitable, Callable
 
+from cachetools import LRUCache
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from perdure.activities.core.context import ActivityContext, Answer, try_again
-from perdure.activities.core.runtime import Recent, Runtime
-from perdure.activities.core.serving import ActivityFunction, site_activity
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.runtime import Runtime
+from perdure.activities.core.serving import ActivityFunction
+from perdure.activities.core.stops import Handled, StartOver, try_again
+from perdure.activities.run_or_replay import position_activity
 from perdure.activities.tenants import vm_waits
 from perdure.activities.vm import commands, tiers
 from perdure.activities.vm.machine import Hosting, Machine
 from perdure.errors import SetupError
-from perdure.messages.calls import Activity, Outcome
+from perdure.logs import logger
+from perdure.messages import outcomes
+from perdure.messages.calls import Activity
 from perdure.vmhost import SnapshotDamaged, SnapshotIncompatible, StorageFailed, VmLost
 
 # Enough for a full disk to be noticed as such, and for another host to have its turn.
@@ -23,7 +28,7 @@ _TRIES = 8
 # Temporal picks the host for each try, so a rare kind of host takes many to find. They start fast.
 _SEARCH_STEP, _LONGEST_SEARCH_PAUSE = 0.05, 15
 
-_WORK: dict[Activity, Callable[[Machine], Awaitable[Outcome]]] = {
+_WORK: dict[Activity, Callable[[Machine], Awaitable[Handled]]] = {
     Activity.VM_COMMAND: commands.command,
     Activity.VM_FILES: commands.transfer,
     Activity.VM_CHECKPOINT: tiers.checkpoint,
@@ -35,23 +40,21 @@ _WORK: dict[Activity, Callable[[Machine], Awaitable[Outcome]]] = {
 
 def vm_activities(runtime: Runtime, hosting: Hosting) -> list[ActivityFunction]:
     # Temporal's count of attempts won't do: it includes waits for a quota or a host, and lost workers.
-    failures: Recent[int] = Recent(4096)
+    failures: LRUCache[tuple[str | None, str], int] = LRUCache(4096)
 
     def serve(
-        work: Callable[[Machine], Awaitable[Outcome]],
-    ) -> Callable[[ActivityContext], Awaitable[Outcome]]:
-        async def settle(ctx: ActivityContext) -> Outcome:
+        work: Callable[[Machine], Awaitable[Handled]],
+    ) -> Callable[[ActivityContext], Awaitable[Handled]]:
+        async def handle(ctx: ActivityContext) -> Handled:
             machine = await Machine.open(hosting, ctx)
             attempt = activity.info().attempt
             try:
                 outcome = await work(machine)
-            except Answer as answer:
-                return answer.outcome.replace(host=hosting.host.config.name)
             except SnapshotIncompatible as error:
                 _pass_on(machine, error)
                 if attempt >= _TRIES and work is tiers.wake:
                     # Waking ahead only saves time, and the run may never need the VM again.
-                    return Outcome()
+                    return outcomes.Done()
                 if attempt >= _TRIES and not await vm_waits.reason(ctx):
                     await vm_waits.say(
                         ctx, f"The VM {machine.name} waits for a host that can wake it. {error}"
@@ -59,7 +62,7 @@ def vm_activities(runtime: Runtime, hosting: Hosting) -> list[ActivityFunction]:
                 raise try_again(str(error), min(attempt * _SEARCH_STEP, _LONGEST_SEARCH_PAUSE)) from None
             except (StorageFailed, VmLost) as error:
                 call = (activity.info().workflow_run_id, activity.info().activity_id)
-                failed = failures.put(call, (failures.get(call) or 0) + 1)
+                failed = failures[call] = failures.get(call, 0) + 1
                 # A hot VM may hold a command that no other host has.
                 if failed > 1 and machine.host.tier(machine.vm) != "hot":
                     _pass_on(machine, error)
@@ -70,14 +73,17 @@ def vm_activities(runtime: Runtime, hosting: Hosting) -> list[ActivityFunction]:
                 await ctx.fail(f"The VM {machine.name} can't go on: {error}")
             if attempt > _TRIES:
                 await vm_waits.say(ctx, None)
-            return outcome
+            return (
+                outcome if isinstance(outcome, StartOver) else outcome.replace(host=machine.host.config.name)
+            )
 
-        return settle
+        return handle
 
-    return [site_activity(runtime, name, serve(work)) for name, work in _WORK.items()]
+    return [position_activity(runtime, name, serve(work)) for name, work in _WORK.items()]
 
 
 def _pass_on(machine: Machine, error: Exception) -> None:
     """Give up a call that only this host was offered."""
     if activity.info().task_queue.endswith(f"@{machine.host.config.name}"):
+        logger.info("This host can't serve the VM %s, and passes the call on.", machine.name)
         raise ApplicationError(str(error), type="passed_on", non_retryable=True) from None

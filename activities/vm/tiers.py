@@ -5,14 +5,16 @@ import time
 
 from perdure.activities.core import faults
 from perdure.activities.vm.machine import Machine
-from perdure.messages.calls import Outcome
+from perdure.messages import outcomes
+from perdure.messages.outcomes import Outcome
 from perdure.store.database import StaleEpoch
+from perdure.store.ledger import kinds
 
 
 async def checkpoint(machine: Machine) -> Outcome:
     await machine.record_console()
     await machine.save()
-    return machine.outcome()
+    return outcomes.Done()
 
 
 async def park(machine: Machine) -> Outcome:
@@ -21,26 +23,29 @@ async def park(machine: Machine) -> Outcome:
     if (
         last
         and last.kind == "parked"
-        and last.epoch == machine.ctx.ref.epoch
+        and last.epoch == machine.ctx.epoch
         and machine.host.tier(machine.vm) != "hot"
     ):
-        return machine.outcome()
+        return outcomes.Done()
     await machine.follow_rollback()
     await machine.record_console()
     began = time.monotonic()
     saved = await machine.host.park(machine.vm, machine.base)
-    faults.reach("after_snapshot", machine.ctx.ref, machine.name)
-    await machine.commit([machine.saved("parked", saved, seconds=round(time.monotonic() - began, 3))])
-    return machine.outcome()
+    faults.reach("after_snapshot", machine.ctx.input, machine.name)
+    seconds = round(time.monotonic() - began, 3)
+    await machine.commit([machine.new_entry(machine.state(saved).extend(kinds.Parked, seconds=seconds))])
+    return outcomes.Done()
 
 
 async def wake(machine: Machine) -> Outcome:
     await machine.save()
     await machine.follow_rollback()
-    await machine.claim()
+    if not await machine.claim():
+        return outcomes.Done()
     woken = await machine.host.wake(machine.vm, machine.base)
-    await machine.commit([machine.new_entry("woken", seconds=round(woken.seconds, 3), tier=woken.tier)])
-    return machine.outcome()
+    facts = machine.state().extend(kinds.Woken, seconds=round(woken.seconds, 3), tier=woken.tier)
+    await machine.commit([machine.new_entry(facts)])
+    return outcomes.Done()
 
 
 async def release(machine: Machine) -> Outcome:
@@ -51,9 +56,9 @@ async def release(machine: Machine) -> Outcome:
     if machine.lasting:
         saved = await machine.host.park(machine.vm, machine.base)
         if not machine.unsaved:
-            await machine.ctx.ledger.append([machine.saved("parked", saved)])
-        return machine.outcome()
+            await machine.ctx.ledger.append([machine.new_entry(machine.state(saved).extend(kinds.Parked))])
+        return outcomes.Done()
     await machine.host.release(machine.vm)
     if not machine.unsaved:
-        await machine.ctx.ledger.append([machine.new_entry("released")])
-    return machine.outcome()
+        await machine.ctx.ledger.append([machine.new_entry(machine.state().extend(kinds.Released))])
+    return outcomes.Done()

@@ -22,29 +22,29 @@ def narrate(entry: LedgerEntry) -> None:
 
 
 def _describe(entry: LedgerEntry) -> tuple[str, str] | None:
-    facts, payload = entry.facts, entry.payload
-    match entry.kind:
-        case "intent" if entry.step == "payment":
-            return f"calls the bank with the key {facts['key']}", "dim"
-        case "intent" if facts.get("tool") in ("shell", "write_file", "read_file"):
-            return f"in its VM: {facts['tool']} {payload.get('command') or payload.get('path')}", "dim"
-        case "intent" if facts.get("effect") == "read":
-            return f"calls {facts['tool']}({', '.join(map(str, payload.values()))})", "dim"
-        case "observation":
-            return f"rechecks {facts['tool']}: {'CHANGED' if facts.get('changed') else 'unchanged'}", "dim"
-        case "write" if entry.step in _SUMMARIES:
+    payload = entry.payload
+    match entry.kind, entry.facts:
+        case "intent", {"key": key} if entry.step == "payment":
+            return f"calls the bank with the key {key}", "dim"
+        case "intent", {"tool": "shell" | "write_file" | "read_file" as tool}:
+            return f"in its VM: {tool} {payload.get('command') or payload.get('path')}", "dim"
+        case "intent", {"effect": "read", "tool": tool}:
+            return f"calls {tool}({', '.join(map(str, payload.values()))})", "dim"
+        case "observation", {"tool": tool, "changed": True}:
+            return f"rechecks {tool}: CHANGED", "dim"
+        case "observation", {"tool": tool}:
+            return f"rechecks {tool}: unchanged", "dim"
+        case "write", _ if entry.step in _SUMMARIES:
             return _SUMMARIES[entry.step](payload), ""
-        case "verdict":
-            return ("check passed", "green") if facts["passed"] else ("check failed", "red")
-        case "parked":
-            return f"asleep: memory and disk saved in {facts['seconds']:.2f} s, process ended", "magenta"
-        case "woken" if "seconds" in facts:
-            return f"awake in {facts['seconds']:.2f} s, from its {facts['tier']} snapshot", "magenta"
-        case "decision":
-            return f"{facts['status']} by {payload['by']}", "green" if facts[
-                "status"
-            ] == "approved" else "red"
-        case "error" | "refused" | "void":
+        case "verdict", {"passed": passed}:
+            return ("check passed", "green") if passed else ("check failed", "red")
+        case "parked", {"seconds": seconds}:
+            return f"asleep: memory and disk saved in {seconds:.2f} s, process ended", "magenta"
+        case "woken", {"seconds": seconds, "tier": tier}:
+            return f"awake in {seconds:.2f} s, from its {tier} snapshot", "magenta"
+        case "decision", {"status": status}:
+            return f"{status} by {payload['by']}", "green" if status == "approved" else "red"
+        case "error" | "refused" | "void", _:
             return f"{entry.kind}: {one_line(payload, 300)}", "yellow"
     return None
 

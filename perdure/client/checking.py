@@ -53,7 +53,7 @@ def partition_schema(described: dict[str, Any] | None, partition: str) -> dict[s
 def result_schema(described: dict[str, Any] | None, call: Entry) -> dict[str, Any]:
     """Of the call that an intent or a request is about."""
     of_step = (described or {}).get("results", {}).get(split_path(call.step or "")[0], {})
-    return dict(of_step.get(call.facts.get("tool"), {}))
+    return dict(of_step.get(call.subject, {}))
 
 
 def by_code(pipeline: Pipeline, partition: str, value: Stored, what: str) -> None:

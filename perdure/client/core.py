@@ -29,7 +29,7 @@ from perdure.messages.positions import DEFAULT_TENANT, check_tenant, workflow_id
 from perdure.messages.signals import RELOAD, WAKE, Decision, Verdict
 from perdure.settings import Settings
 from perdure.store import Database, vms
-from perdure.store.ledger import Ledger, decisions, requests, runs
+from perdure.store.ledger import Ledger, decisions, kinds, requests, runs
 from perdure.store.ledger.entries import RUN
 from perdure.store.schema import check_schema
 from perdure.values import Stored, problems
@@ -310,7 +310,7 @@ class Client(Governance):
             )
         except ValidationError as error:
             raise InvalidInput(f"The decision is malformed: {problems(error)}.") from None
-        needed = request.entry.facts.get("roles", [])
+        needed = request.entry.facts.roles
         if roles is not None and needed and set(needed).isdisjoint(roles):
             raise Forbidden(f"The request {request.id} needs one of these roles: {', '.join(needed)}.")
         if not self._checks_tokens and await _takes_only_api_decisions(ledger):
@@ -320,7 +320,7 @@ class Client(Governance):
             decision.proof = requests.proof(ledger, decision)
         if run.ended:
             # What is left in doubt outlives the workflow, so nobody waits to be told.
-            checking.by_schema(schema, happened, f"The result does not fit {request.entry.facts.get('tool')}")
+            checking.by_schema(schema, happened, f"The result does not fit {request.entry.facts.tool}")
             decided = await decisions.record(ledger, decision, nonce, happened)
             if decided.moves_debts:
                 # The decision stands either way, and a worker's sweep finds the debt.
@@ -338,5 +338,6 @@ class Client(Governance):
 
 async def _takes_only_api_decisions(ledger: Ledger) -> bool:
     return any(
-        each.payload["plan"].get("api_decisions_only") for each in (await ledger.stream(RUN)).all("started")
+        each.payload["plan"].get("api_decisions_only")
+        for each in (await ledger.stream(RUN)).all(kinds.Started)
     )

@@ -5,19 +5,20 @@ from typing import Any
 
 from perdure.client.records import Explanation, Version
 from perdure.definitions import Check, Evidence, Pipeline
-from perdure.definitions.injected import Observation, Provenance
+from perdure.definitions.injected import Observation
 from perdure.errors import InvalidInput, NotFound
 from perdure.messages.positions import partition_in, split_path
-from perdure.store.ledger import Ledger, partitions
-from perdure.store.ledger.entries import Entry
+from perdure.store.ledger import Ledger, kinds, partitions
+from perdure.store.ledger.entries import Entry, of_kind
+from perdure.store.ledger.partitions import Write
 from perdure.values import Misfit
 
 
-async def _versions(ledger: Ledger, partition: str) -> list[Entry]:
+async def _versions(ledger: Ledger, partition: str) -> list[Write]:
     versions = await partitions.history(ledger, partition) if partition.isprintable() else []
     if not versions:
         written = dict.fromkeys(
-            write.facts["partition"] for write in await partitions.history(ledger, bodies=False)
+            write.facts.partition for write in await partitions.history(ledger, bodies=False)
         )
         raise NotFound(
             f"{partition[:100]!r} has not been written. These have: {', '.join(list(written)[:50])}."
@@ -28,19 +29,24 @@ async def _versions(ledger: Ledger, partition: str) -> list[Entry]:
 async def trace(ledger: Ledger, partition: str) -> Explanation:
     versions = await _versions(ledger, partition)
     latest = next((write for write in reversed(versions) if not write.undone), versions[-1])
-    ancestry = await ledger.numbered([write.seq for write in await partitions.ancestry(ledger, [latest])])
-    steps = {write.facts.get("by") or write.step for write in ancestry}
+    numbers = [write.seq for write in await partitions.ancestry(ledger, [latest])]
+    ancestry = of_kind(await ledger.numbered(numbers), kinds.Write)
+    steps = {write.facts.by or write.step for write in ancestry}
     entries = [e for e in await ledger.by_steps(steps, latest.seq) if latest.undone or not e.undone]
-    intents = {entry.seq: entry for entry in entries if entry.kind == "intent"}
-    calls = [_call(e, intents.get(e.facts.get("intent", 0))) for e in entries if e.kind == "completion"]
+    intents = {entry.seq: entry for entry in of_kind(entries, kinds.Intent)}
+    calls = [_call(e, intents.get(e.facts.intent)) for e in of_kind(entries, kinds.Completion)]
     decisions = await _decisions(ledger, ancestry, steps, latest.seq)
     # Reads that were made again, at a rebuild or for an approval, are recorded under the step that asked.
-    repeated = await ledger.of_kind("observation", latest.seq) + await ledger.of_kind("recheck", latest.seq)
+    repeated = [
+        entry
+        for kind in (kinds.Observation, kinds.Recheck)
+        for entry in await ledger.all_of_kind(kind, latest.seq)
+    ]
     observations = [call for call in calls if call["effect"] == "read"]
     observations += [
-        _call(entry, intents[entry.facts["intent"]])
+        _call(entry, intents[entry.facts.intent])
         for entry in repeated
-        if entry.facts["intent"] in intents and entry.hash and not entry.undone
+        if entry.facts.intent in intents and entry.hash and not entry.undone
     ]
     return Explanation(
         partition=partition,
@@ -48,33 +54,35 @@ async def trace(ledger: Ledger, partition: str) -> Explanation:
         sources=[Version.of(write) for write in ancestry if write.seq != latest.seq],
         calls=calls,
         observations=sorted(observations, key=lambda observation: observation["seq"]),
-        decisions=[{"seq": e.seq, "at": e.at, "step": e.step, **e.facts, **e.payload} for e in decisions],
-        policies=list(dict.fromkeys(write.facts["policy"] for write in ancestry)),
+        decisions=[
+            {"seq": e.seq, "at": e.at, "step": e.step, **e.stored_facts, **e.payload} for e in decisions
+        ],
+        policies=list(dict.fromkeys(write.facts.policy for write in ancestry)),
     )
 
 
-async def _decisions(ledger: Ledger, ancestry: list[Entry], steps: set[str | None], upto: int) -> list[Entry]:
+async def _decisions(ledger: Ledger, ancestry: list[Write], steps: set[str | None], upto: int) -> list[Entry]:
     """The decisions on these steps' own requests, and on others that covered what they wrote."""
     written = {write.seq for write in ancestry if write.step != "input"}
     bearing = set()
-    for request in await ledger.of_kind("request", upto):
+    for request in await ledger.all_of_kind(kinds.Request, upto):
         covered = {version["seq"] for version in request.payload.get("partitions", {}).values()}
         if request.step in steps or covered & written:
-            bearing.add(request.facts["request"])
-    decisions = await ledger.of_kind("decision", upto)
-    return [entry for entry in decisions if entry.facts["request"] in bearing and not entry.undone]
+            bearing.add(request.facts.request)
+    decisions = await ledger.all_of_kind(kinds.Decision, upto)
+    return [entry for entry in decisions if entry.facts.request in bearing and not entry.undone]
 
 
-def _call(completion: Entry, intent: Entry | None) -> dict[str, Any]:
+def _call(completion: Entry[kinds.Report], intent: Entry[kinds.Intent] | None) -> dict[str, Any]:
     call = {
         "seq": completion.seq,
         "at": completion.at,
         "step": completion.step,
-        "tool": completion.facts["tool"],
+        "tool": completion.facts.tool,
     }
-    call |= {"effect": intent and intent.facts["effect"], "arguments": intent and intent.payload}
+    call |= {"effect": intent and intent.facts.effect, "arguments": intent and intent.payload}
     return call | {
-        "outcome": completion.facts["outcome"],
+        "outcome": completion.facts.outcome,
         "result": completion.payload,
         "hash": completion.hash,
     }
@@ -101,7 +109,7 @@ async def bisect(ledger: Ledger, partition: str, name: str, pipeline: Pipeline |
         for alias, read in reads.items():
             wanted = partition_in(pipeline.plan, read, scope)
             # What was not written yet is taken as it was first written.
-            write = then.get(wanted) or next((w for w in writes if w.facts["partition"] == wanted), None)
+            write = then.get(wanted) or next((w for w in writes if w.facts.partition == wanted), None)
             if write:
                 values[alias] = _typed(pipeline, read, write)
         if missing := check.function.types.keys() - check.function.defaults.keys() - values.keys():
@@ -118,35 +126,35 @@ async def bisect(ledger: Ledger, partition: str, name: str, pipeline: Pipeline |
     return None
 
 
-def _typed(pipeline: Pipeline, name: str, write: Entry) -> Any:
+def _typed(pipeline: Pipeline, name: str, write: Write) -> Any:
     try:
-        lifted = pipeline.migrated(name, write.value, write.facts.get("schema", 1))
+        lifted = pipeline.migrated(name, write.value, write.facts.schema_version)
     except Misfit as error:
         raise InvalidInput(
-            f"Version {write.facts['version']} of {name!r} can't be migrated: {error.__cause__!r}"
+            f"Version {write.facts.version} of {name!r} can't be migrated: {error.__cause__!r}"
         ) from None
     try:
         return pipeline.contracts[name].restore(lifted)
     except Misfit:
         raise InvalidInput(
-            f"Version {write.facts['version']} of {name!r} does not fit the app's type."
+            f"Version {write.facts.version} of {name!r} does not fit the app's type."
         ) from None
 
 
-async def _evidence(ledger: Ledger, version: Entry, state: dict[str, Entry]) -> Evidence:
-    reads = [e for e in await ledger.about("read") if e.seq < version.seq and e.facts["outcome"] == "ok"]
-    intents = {
-        entry.seq: entry for entry in await ledger.numbered([entry.facts["intent"] for entry in reads])
-    }
+async def _evidence(ledger: Ledger, version: Write, state: dict[str, Write]) -> Evidence:
+    reads = [
+        e
+        for e in of_kind(await ledger.about("read"), kinds.Report)
+        if e.seq < version.seq and e.facts.outcome == "ok"
+    ]
+    intents = {entry.seq: entry for entry in await ledger.numbered([entry.facts.intent for entry in reads])}
     writes = sorted(state.values(), key=lambda write: write.seq)
     return Evidence(
         [
-            Observation(
-                e.facts["tool"], intents[e.facts["intent"]].payload, e.payload, e.step or "", e.at, e.seq
-            )
+            Observation(e.facts.tool, intents[e.facts.intent].payload, e.payload, e.step or "", e.at, e.seq)
             for e in reads
         ],
-        [Provenance.of(write.facts, write.step or "", write.at, write.seq) for write in writes],
-        version.facts["policy"],
-        {name: content for write in writes for name, content in write.facts.get("workspaces", {}).items()},
+        [partitions.provenance(write) for write in writes],
+        version.facts.policy,
+        {name: content for write in writes for name, content in write.facts.workspaces.items()},
     )

@@ -26,8 +26,8 @@ from perdure.definitions import BoardState, File, Pipeline
 from perdure.errors import InvalidInput, NotFound, PerdureError
 from perdure.messages.plan import Plan
 from perdure.messages.positions import frames, position_of, split_path, workflow_id
-from perdure.store.ledger import Ledger, files, partitions, requests, runs, tries
-from perdure.store.ledger.entries import RUN, Entry
+from perdure.store.ledger import Ledger, files, kinds, partitions, requests, runs, tries
+from perdure.store.ledger.entries import RUN, Entry, of_kind
 
 # A run that has been still for this long may have lost its workflow or its workers.
 _QUIET_SECONDS = 5
@@ -35,9 +35,7 @@ _MOST_LOSSES = 50
 
 
 def _losses(entries: list[Entry]) -> list[str]:
-    named = [
-        (entry.facts.get("partition") or entry.facts.get("tool") or entry.step, entry) for entry in entries
-    ]
+    named = [(entry.subject or entry.step, entry) for entry in entries]
     return list(
         dict.fromkeys(f"{name}: {note}" for name, entry in named if name for note in entry.value.lost)
     )
@@ -73,18 +71,18 @@ class RunReader:
             details = RunDetails.of(
                 run,
                 workflow_id=workflow_id(run.tenant, run.id),
-                input=run_entries.all("created")[-1].payload,
+                input=run_entries.all(kinds.Created)[-1].payload,
                 waiting_for=[f"{entry.step}: {entry.payload}" for entry in await runs.waits(ledger)],
                 refused=[{"seq": e.seq, "at": e.at, **e.payload} for e in await ledger.latest("refused", 20)],
                 forked_from=next(
-                    (entry.payload["parent"] for entry in reversed(run_entries.all("fork"))), None
+                    (entry.payload["parent"] for entry in reversed(run_entries.all(kinds.Fork))), None
                 ),
             )
             asked = [each for each in await requests.of_run(ledger, "open") if each.status == "open"]
             details.waiting_for += await tries.explained(ledger)
             details.lost = _losses(await ledger.with_losses(_MOST_LOSSES))
             if run.ended:
-                ended = run_entries.all("ended")[-1]
+                ended = run_entries.all(kinds.Ended)[-1]
                 details.result, details.error = ended.payload.get("result"), self._error_text(ended) or None
             await describing.add_effects(details, run, ledger)
             quiet = (await ledger.now() - run.updated_at).total_seconds() > _QUIET_SECONDS
@@ -161,7 +159,7 @@ class RunReader:
         return dict((await self._started(ledger))["plan"])
 
     async def _started(self, ledger: Ledger) -> dict[str, Any]:
-        started = (await ledger.stream(RUN)).last("started")
+        started = (await ledger.stream(RUN)).last(kinds.Started)
         if started is None:
             raise NotFound(f"No worker has started the run {self.id!r}.")
         return dict(started.payload)
@@ -181,9 +179,9 @@ class RunReader:
                 after = "the start"
             elif entry.topic == "done":
                 after = f"the step {entry.step}"
-            elif entry.kind == "completion" and "sandbox" in entry.facts:
+            elif isinstance(entry.facts, kinds.CommandCompletion):
                 # Not its snapshot's entry, which may come after the model's next reply. A cut keeps that.
-                after = f"a command in the VM {entry.facts['sandbox']}"
+                after = f"a command in the VM {entry.facts.sandbox}"
             if after and not entry.undone:
                 found.append(Checkpoint(seq=entry.seq, at=entry.at, step=entry.step, after=after))
         return found
@@ -214,7 +212,7 @@ class RunReader:
         if turn is not None and not 0 <= turn <= last:
             raise NotFound(f"{path} has no turn {turn}: its turns are 0 to {last}.")
         sent = await conversation.load(ledger, path, last if turn is None else turn)
-        reply = (await ledger.stream(position_of(path, sent.turn))).last("completion")
+        reply = (await ledger.stream(position_of(path, sent.turn))).last(kinds.ModelReply)
         return Prompt(
             step=path,
             turn=sent.turn,
@@ -222,11 +220,9 @@ class RunReader:
             seq=sent.frame.seq,
             request=json.loads(sent.body()),
             reply=reply and reply.payload,
-            tokens=(reply and reply.facts["prompt_tokens"]) or sent.frame.facts["footprint"],
-            rebuilt=sent.rebuild.facts["reason"]
-            if sent.turn and sent.frame.facts["base"] == sent.turn
-            else None,
-            compressed=sent.frame.facts.get("compressed", False),
+            tokens=(reply and reply.facts.prompt_tokens) or sent.frame.facts.footprint,
+            rebuilt=sent.rebuild.facts.reason if sent.turn and sent.frame.facts.base == sent.turn else None,
+            compressed=sent.frame.facts.compressed,
         )
 
     async def _check_agent(self, ledger: Ledger, path: str) -> None:
@@ -248,8 +244,8 @@ class RunReader:
         """For each VM, what its guest has written to the console. The text is the guest's: escape it."""
         _, ledger = await self._open()
         found: dict[str, str] = {}
-        for entry in await ledger.about("console"):
-            found[entry.facts["sandbox"]] = found.get(entry.facts["sandbox"], "") + entry.payload
+        for entry in of_kind(await ledger.about("console"), kinds.Console):
+            found[entry.facts.sandbox] = found.get(entry.facts.sandbox, "") + entry.payload
         return found
 
     async def board(self, name: str = "board") -> BoardState:

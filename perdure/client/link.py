@@ -20,7 +20,8 @@ from perdure.messages.positions import workflow_id
 from perdure.messages.signals import WAKE
 from perdure.settings import Settings
 from perdure.store import Database, catalog, payloads
-from perdure.store.ledger.entries import NewEntry
+from perdure.store.ledger import kinds
+from perdure.store.ledger.entries import NewEntry, of_kind
 from perdure.store.ledger.runs import Run
 from perdure.store.tenants import quotas
 from perdure.values import Stored
@@ -137,7 +138,7 @@ class Link:
         ledger, nonce = run.ledger(self.database), body["nonce"]
         if exact or len(payloads.encode(body)) > INLINE_BYTES:
             [stored] = await ledger.append(
-                [NewEntry("signal", f"!signal:{nonce}", {"name": name}, Stored(body, exact))]
+                [NewEntry(kinds.Signal(name=name), f"!signal:{nonce}", Stored(body, exact))]
             )
             body = {STORED: stored.seq}
         try:
@@ -151,8 +152,8 @@ class Link:
             with contextlib.suppress(Unavailable):
                 if await recorded():
                     return True
-                for refusal in await ledger.at([f"!refused:{nonce}"]):
-                    raise error_from_code(refusal.facts["code"], refusal.payload["reason"])
+                for refusal in of_kind(await ledger.at([f"!refused:{nonce}"]), kinds.Refused):
+                    raise error_from_code(refusal.facts.code, refusal.payload["reason"])
         return False
 
     async def signal_without_database(

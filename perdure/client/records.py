@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from perdure.store.ledger import entries, requests, runs
+from perdure.store.ledger import entries, kinds, requests, runs
 
 
 class Request(BaseModel):
@@ -51,7 +51,11 @@ class Request(BaseModel):
     @classmethod
     def of(cls, request: requests.Request) -> Self:
         entry = request.entry
-        known = {name: value for name, value in entry.facts.items() if name in ("kind", "tool", "roles")}
+        known: dict[str, Any] = {
+            "kind": entry.facts.kind,
+            "tool": entry.facts.tool or None,
+            "roles": entry.facts.roles,
+        }
         known |= {
             "id": request.id,
             "number": request.number,
@@ -162,7 +166,7 @@ class LedgerEntry(BaseModel):
 
     @classmethod
     def of(cls, entry: entries.Entry) -> Self:
-        return cls.model_validate(entry, from_attributes=True)
+        return cls.model_validate(vars(entry) | {"facts": entry.stored_facts})
 
 
 class Version(BaseModel):
@@ -188,11 +192,16 @@ class Version(BaseModel):
     undone: bool
 
     @classmethod
-    def of(cls, write: entries.Entry) -> Self:
-        facts = {"workspaces": {}, "compressed": False, "corrected": False} | write.facts
+    def of(cls, write: entries.Entry[kinds.Write]) -> Self:
+        facts = write.facts
         known = {name: getattr(write, name) for name in ("seq", "at", "step", "agent", "undone")}
-        versions = {"prior_version": facts["prior"], "schema_version": facts.get("schema", 1)}
-        return cls.model_validate(facts | known | versions | {"value": write.payload})
+        defaults = {
+            "workspaces": facts.workspaces,
+            "compressed": facts.compressed,
+            "corrected": facts.corrected,
+        }
+        versions = {"prior_version": facts.prior, "schema_version": facts.schema_version}
+        return cls.model_validate(facts.to_json() | defaults | known | versions | {"value": write.payload})
 
 
 class Checkpoint(BaseModel):

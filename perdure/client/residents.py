@@ -25,7 +25,7 @@ from perdure.messages.residents import (
 from perdure.messages.signals import WAKE
 from perdure.store import catalog, residents
 from perdure.store.database import Connection
-from perdure.store.ledger import Ledger, runs
+from perdure.store.ledger import Ledger, kinds, runs
 from perdure.store.ledger.entries import RUN
 from perdure.store.memory import memories
 from perdure.store.memory.memories import Editor
@@ -157,7 +157,7 @@ class ResidentHandle:
             shown.status = "waiting" if run.waiting else "running"
         else:
             shown.status = "waiting" if run.waiting else run.status
-            ended = (await ledger.stream(RUN)).last("ended")
+            ended = (await ledger.stream(RUN)).last(kinds.Ended)
             outcome = (ended.payload or {}) if ended and run.ended else {}
             shown.result = outcome.get("result")
             shown.error = " ".join(outcome[part] for part in ("message", "detail") if part in outcome) or None

@@ -19,8 +19,8 @@ from perdure.definitions.pipeline import ResultT
 from perdure.errors import Conflict, InvalidInput, NotFound, RunFailed, Unavailable
 from perdure.messages.positions import split_path, workflow_id
 from perdure.messages.signals import CANCELLED_IN, RELOAD, WAKE, Event
-from perdure.store.ledger import Ledger, effects, rollback, runs
-from perdure.store.ledger.entries import RUN, NewEntry
+from perdure.store.ledger import Ledger, effects, kinds, rollback, runs
+from perdure.store.ledger.entries import RUN, NewEntry, of_kind
 from perdure.values import Stored, problems
 from perdure.values.masking import has_secrets, masked_path
 
@@ -39,7 +39,7 @@ class RunHandle(RunReader, Generic[ResultT]):
         """Wait for the end. Raises `RunFailed` unless it completed, and `TimeoutError` past `timeout`."""
         async with asyncio.timeout(timeout):
             run = await self._wait()
-        ended = (await run.ledger(self._link.database).stream(RUN)).all("ended")[-1]
+        ended = (await run.ledger(self._link.database).stream(RUN)).all(kinds.Ended)[-1]
         if run.status != "completed":
             raise RunFailed(self._error_text(ended), run.status)
         output = self._pipeline and self._pipeline.plan.output
@@ -89,7 +89,8 @@ class RunHandle(RunReader, Generic[ResultT]):
         position = f"!event:{ledger.digest([name, id]) if id else nonce}"
 
         async def recorded() -> bool:
-            return any(entry.facts["signal"] == nonce for entry in await ledger.at([position], bodies=False))
+            arrived = of_kind(await ledger.at([position], bodies=False), kinds.Delivered)
+            return any(entry.facts.signal == nonce for entry in arrived)
 
         return Sent(
             run=run.id, recorded=await self._link.signal(run, "event", body, recorded, wait, given.exact)
@@ -205,11 +206,11 @@ class RunHandle(RunReader, Generic[ResultT]):
         if agent is not None:
             await self._check_agent(ledger, agent)
             scope = "task" if split_path(agent)[1] else "agent"
-        new_entry = registry.adding(
-            "!constraint", "person", by or getpass.getuser(), "constraint", text, "", scope, agent
+        rule = registry.Rule(
+            registry.new_id(), text, "person", scope=scope, target=agent, by=by or getpass.getuser()
         )
-        [entry] = await ledger.append([new_entry])
-        return ConstraintRecord(**vars(registry.rule_from(entry)))
+        [entry] = await ledger.append([registry.adding("!constraint", rule)])
+        return ConstraintRecord(**vars(registry.rule_from(entry.expect(kinds.Constraint))))
 
     async def waive(
         self,
@@ -241,4 +242,4 @@ class RunHandle(RunReader, Generic[ResultT]):
         require_open(run)
         if agent is not None:
             await self._check_agent(ledger, agent)
-        await ledger.append([NewEntry("rebuild_request", "!rebuild", {"target": agent}, topic="notice")])
+        await ledger.append([NewEntry(kinds.RebuildRequest(target=agent), "!rebuild", topic="notice")])

@@ -10,7 +10,7 @@ from typing import Any
 
 from perdure.definitions.board import Board, BoardState, Cell, Edge, Failure, Finding, Task
 from perdure.errors import NotFound, SetupError
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import Ledger, kinds
 from perdure.store.ledger.entries import Entry
 
 FORMAT = 1
@@ -62,11 +62,11 @@ class Contents:
         step = entry.step or ""
         if entry.topic == "done":
             self._ended(step, entry)
-        elif entry.facts["format"] > FORMAT:
+        elif (change := entry.expect(kinds.BoardChange).facts).format > FORMAT:
             raise SetupError(f"The board {self.name!r} was written by a later release of Perdure.")
         else:
             self.answers.setdefault(step, None)
-            getattr(self, f"_on_{entry.facts['op']}")(step, **entry.payload)
+            getattr(self, f"_on_{change.op}")(step, **entry.payload)
         self.last = entry
 
     def open(self, entities: list[str], attributes: list[str], certain: float) -> None:

@@ -11,21 +11,21 @@ from perdure.context import parts
 from perdure.context.parts import Part
 from perdure.errors import NotFound
 from perdure.messages.positions import position_of
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import Ledger, kinds
 from perdure.store.ledger.entries import Entry, Stream
 
 
 @dataclass(frozen=True)
 class Conversation:
-    frame: Entry
+    frame: Entry[kinds.Frame]
     # The `rebuild` entry of the frame's base. Its facts are the limits in force.
-    rebuild: Entry
+    rebuild: Entry[kinds.Rebuild]
     setup: dict[str, Any]
     parts: list[Part]
 
     @property
     def turn(self) -> int:
-        return int(self.frame.facts["turn"])
+        return self.frame.facts.turn
 
     def body(self) -> bytes:
         """The request. Messages are serialised once each, not once a turn."""
@@ -46,15 +46,15 @@ class Conversation:
         return {call["id"] for part in self.parts for call in part.message.get("tool_calls", ())}
 
 
-def frame_of(stream: Stream) -> Entry | None:
-    frames = [entry for entry in stream.all("intent", "retry") if "base" in entry.facts]
-    return frames[-1] if frames else None
+def frame_of(stream: Stream) -> Entry[kinds.Frame] | None:
+    """The entry that describes the prompt which was last sent in a turn."""
+    return stream.last(kinds.Frame)
 
 
-def pack(added: list[Part]) -> tuple[dict[str, Any], Any]:
-    """Parts as a frame's facts and payload. Plain references need no payload."""
+def pack(added: list[Part]) -> tuple[list[Any] | None, Any]:
+    """Parts as a frame's `add` and its payload. Plain references need no payload."""
     refs = [part.ref for part in added]
-    return ({}, refs) if any(isinstance(ref, dict) for ref in refs) else ({"add": refs}, ...)
+    return (None, refs) if any(isinstance(ref, dict) for ref in refs) else (refs, ...)
 
 
 def call_index(completion: Entry) -> int:
@@ -65,9 +65,9 @@ async def load(ledger: Ledger, path: str, turn: int) -> Conversation:
     frame = frame_of(await ledger.stream(position_of(path, turn)))
     if frame is None:
         raise NotFound(f"{path} has made no model call in turn {turn}.")
-    streams = await ledger.streams(*(position_of(path, t) for t in range(frame.facts["base"], turn + 1)))
+    streams = await ledger.streams(*(position_of(path, t) for t in range(frame.facts.base, turn + 1)))
     frames = [each for stream in streams if (each := frame_of(stream))]
-    refs = [ref for each in frames for ref in each.facts.get("add", each.payload)]
+    refs = [ref for each in frames for ref in (each.payload if each.facts.add is None else each.facts.add)]
     wanted = [ref[0] if isinstance(ref, list) else ref for ref in refs if not isinstance(ref, dict)]
     entries = {entry.seq: entry for entry in await ledger.numbered(wanted)}
 
@@ -79,10 +79,10 @@ async def load(ledger: Ledger, path: str, turn: int) -> Conversation:
             continue
         seq, kept = ref if isinstance(ref, list) else (ref, None)
         entry = entries[seq]
-        if "tokens" in entry.facts:
+        if isinstance(entry.facts, kinds.ModelReply):
             calls = entry.payload["calls"]
             found.append(parts.reply(seq, entry.payload))
         else:
             found.append(parts.result(seq, calls[call_index(entry)]["id"], entry.payload, kept))
-    setup = [entry for stream in streams for entry in stream.all("setup")][-1]
-    return Conversation(frame, streams[0].all("rebuild")[-1], setup.payload, found)
+    setup = [entry for stream in streams for entry in stream.all(kinds.Setup)][-1]
+    return Conversation(frame, streams[0].all(kinds.Rebuild)[-1], setup.payload, found)

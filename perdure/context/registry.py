@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import Ledger, kinds
 from perdure.store.ledger.entries import Entry, NewEntry
 
 TOPIC = "constraint"
@@ -13,6 +13,7 @@ MAX_TEXT = 2000
 Kind = Literal["constraint", "decision", "ruled_out"]
 Scope = Literal["run", "agent", "task"]
 Status = Literal["active", "satisfied", "waived"]
+Source = Literal["pipeline", "person", "agent"]
 _LABELS = {"constraint": "", "decision": "Decided: ", "ruled_out": "Ruled out: "}
 
 
@@ -20,7 +21,7 @@ _LABELS = {"constraint": "", "decision": "Decided: ", "ruled_out": "Ruled out: "
 class Rule:
     id: str
     text: str
-    source: Literal["pipeline", "person", "agent"]
+    source: Source
     kind: Kind = "constraint"
     scope: Scope = "run"
     # An agent's name for the scope `agent`, and one of its paths for `task`.
@@ -41,8 +42,8 @@ class Rule:
         return f"[{self.id}, noted by the agent {self.by}] " + "\n  > ".join(said.splitlines())
 
 
-def rule_from(entry: Entry) -> Rule:
-    return Rule(**entry.facts, **entry.payload, seq=entry.seq)
+def rule_from(entry: Entry[kinds.Constraint]) -> Rule:
+    return Rule(**vars(entry.facts), **entry.payload, seq=entry.seq)
 
 
 async def load(ledger: Ledger, pinned: list[dict[str, Any]]) -> dict[str, Rule]:
@@ -62,31 +63,23 @@ def fold(pinned: list[dict[str, Any]], entries: list[Entry]) -> dict[str, Rule]:
         for each in pinned
     }
     for entry in entries:
-        if entry.kind == "constraint":
-            rules.setdefault(entry.facts["id"], rule_from(entry))
-        elif entry.facts["id"] in rules:
-            rules[entry.facts["id"]] = replace(rules[entry.facts["id"]], status=entry.facts["status"])
+        if isinstance(entry.facts, kinds.Constraint):
+            rules.setdefault(entry.facts.id, rule_from(entry.expect(kinds.Constraint)))
+        elif isinstance(entry.facts, kinds.ConstraintStatus) and entry.facts.id in rules:
+            rules[entry.facts.id] = replace(rules[entry.facts.id], status=entry.facts.status)
     return rules
 
 
-def adding(
-    position: str,
-    source: str,
-    by: str | None,
-    kind: Kind,
-    text: str,
-    why: str,
-    scope: Scope,
-    target: str | None,
-) -> NewEntry:
-    facts = {
-        "id": f"c-{secrets.token_hex(5)}",
-        "source": source,
-        "kind": kind,
-        "scope": scope,
-        "target": target,
-    }
-    return NewEntry("constraint", position, facts, {"text": text, "why": why, "by": by}, topic=TOPIC)
+def adding(position: str, rule: Rule) -> NewEntry:
+    """The entry that adds a rule to the run."""
+    facts = kinds.Constraint(
+        id=rule.id, source=rule.source, kind=rule.kind, scope=rule.scope, target=rule.target
+    )
+    return NewEntry(facts, position, {"text": rule.text, "why": rule.why, "by": rule.by}, topic=TOPIC)
+
+
+def new_id() -> str:
+    return f"c-{secrets.token_hex(5)}"
 
 
 def active(rules: dict[str, Rule], agent: str, path: str) -> list[Rule]:
@@ -95,12 +88,11 @@ def active(rules: dict[str, Rule], agent: str, path: str) -> list[Rule]:
 
 def deployed(rule_id: str, text: str, agent: str | None) -> NewEntry:
     """Registers a rule that the pipeline gained after the run began."""
-    new_entry = adding(
-        "!constraint", "pipeline", None, "constraint", text, "", "agent" if agent else "run", agent
+    return adding(
+        "!constraint", Rule(rule_id, text, "pipeline", scope="agent" if agent else "run", target=agent)
     )
-    return replace(new_entry, facts=new_entry.facts | {"id": rule_id})
 
 
 def closing(position: str, rule: Rule, status: Status, by: str, reason: str) -> NewEntry:
-    facts = {"id": rule.id, "status": status}
-    return NewEntry("constraint_status", position, facts, {"by": by, "reason": reason}, topic=TOPIC)
+    facts = kinds.ConstraintStatus(id=rule.id, status=status)
+    return NewEntry(facts, position, {"by": by, "reason": reason}, topic=TOPIC)

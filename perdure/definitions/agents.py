@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 from perdure.definitions.actions import Tool, check_callback
 from perdure.definitions.decorated import unwrapped
@@ -89,9 +89,6 @@ class Context:
 
 class Builtin:
     """A set of tools that Perdure implements, such as `Board` or `Memory`. It goes in an agent's `tools`."""
-
-    # The module of `perdure.activities` that carries it out.
-    module: ClassVar[str]
 
     def check_use(self, agent: "Agent", planner: Planner) -> None:
         """Raise `planner.error(...)` if this agent can't have these tools. By default every agent can."""

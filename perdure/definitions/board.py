@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar, Literal
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -32,8 +32,6 @@ class Board(Builtin):
 
     Later steps read the board through the step `board.snapshot(NAME)`, and clients through `run.board()`.
     """
-
-    module: ClassVar[str] = "toolsets.board.extension"
 
     name: str = "board"
     _: KW_ONLY

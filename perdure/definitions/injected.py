@@ -107,14 +107,6 @@ class Provenance:
     # Whether it was made from a prompt in which something was cut short or left out.
     compressed: bool
 
-    @classmethod
-    def of(cls, facts: Mapping[str, Any], step: str, at: datetime, seq: int) -> "Provenance":
-        """Build one from the facts of a write's ledger entry."""
-        workspaces, compressed = dict(facts.get("workspaces", {})), facts.get("compressed", False)
-        return cls(
-            facts["partition"], facts["version"], step, at, seq, facts["policy"], workspaces, compressed
-        )
-
 
 @dataclass(frozen=True)
 class Evidence:

@@ -52,8 +52,6 @@ class Mcp(Builtin):
       "read"}}`.
     """
 
-    module = "toolsets.mcp.tools"
-
     def __init__(
         self,
         name: str,

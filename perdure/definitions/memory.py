@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from typing import ClassVar
 
 from perdure.definitions.agents import Builtin, Model
 from perdure.definitions.options import text
@@ -31,8 +30,6 @@ class Memory(Builtin):
     - `embeddings`: an embedding model, to search by meaning as well as by full text.
     """
 
-    module: ClassVar[str] = "memory.toolset"
-
     scope: str | None = None
     recall: int = 8
     user_field: str | None = None
@@ -54,5 +51,3 @@ class Commitments(Builtin):
 
     It adds the tools `remind` and `cancel_reminder`. A reminder that comes due gives the resident a task.
     """
-
-    module: ClassVar[str] = "memory.commitments"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 Effect = Literal["pure", "read", "idempotent", "once"]
 Kind = Literal[
@@ -16,11 +16,18 @@ Kind = Literal[
 class Message(BaseModel):
     """Crosses Temporal as a small JSON object, so any data converter carries it."""
 
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     def pack(self) -> dict[str, Any]:
         return self.model_dump(exclude_defaults=True)
 
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
+
+
+def sent_as(name: str, default: Any = ...) -> Any:
+    """A field that crosses Temporal under another name, which running workflows and older workers use."""
+    return Field(default, validation_alias=name, serialization_alias=name)
 
 
 class Node(Message):

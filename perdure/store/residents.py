@@ -14,7 +14,7 @@ from perdure.errors import Conflict
 from perdure.messages.residents import resident_workflow_id, task_run_id
 from perdure.store import payloads
 from perdure.store.database import Connection, Database, wrapped
-from perdure.store.ledger import Ledger, runs
+from perdure.store.ledger import Ledger, kinds, runs
 from perdure.store.ledger.entries import RUN, NewEntry
 from perdure.store.memory import memory_revision
 from perdure.store.memory.memories import Editor
@@ -174,8 +174,8 @@ class Home:
                 break
         assert run
         ledger = replace(run.ledger(database), connection=self.connection)
-        facts = {"pipeline": pipeline, "task_queue": self.task_queue}
-        await ledger.append([NewEntry("created", RUN, facts, given)])
+        facts = kinds.Created(pipeline=pipeline, task_queue=self.task_queue)
+        await ledger.append([NewEntry(facts, RUN, given)])
         await self.connection.execute(
             "UPDATE resident_tasks SET run = $3 WHERE resident = $1 AND number = $2",
             *(self.uid, task.number, run.uid),

@@ -5,9 +5,9 @@ import json
 import re
 
 import pytest
+from cachetools import LRUCache
 
 from perdure import Agent, Approval, Context, Model, Pipeline, RunFailed, tool
-from perdure.activities.core.runtime import Recent
 from perdure.context import conversation
 from perdure.testing import eventually, reply
 from perdure.testing.reply import ToolCall
@@ -136,7 +136,7 @@ async def test_the_prompt_grows_at_its_end_and_reads_back_byte_for_byte(
     harness, client, model, monkeypatch, cold
 ):
     if cold:
-        monkeypatch.setattr(Recent, "put", lambda self, key, value: value)
+        monkeypatch.setattr(LRUCache, "__setitem__", lambda self, key, value: None)
     received = []
     respond = model._respond
 

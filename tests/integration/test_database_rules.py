@@ -8,7 +8,7 @@ import pytest
 from perdure import Forbidden, SetupError
 from perdure.store import Database, migrate
 from perdure.store.database import Erased, WriteConflict
-from perdure.store.ledger import Ledger, runs
+from perdure.store.ledger import Ledger, kinds, runs
 from perdure.store.ledger.entries import RUN, NewEntry
 from perdure.store.schema import check_role, check_schema, migrations
 
@@ -24,13 +24,23 @@ async def database(harness):
 async def ledger(harness, database):
     run = await runs.create(database, harness.unique("acme"), "run", "p", "queue", {"secret": 1})
     ledger = run.ledger(database)
-    await ledger.append([NewEntry("started", RUN, {"owners": {"order": "order"}})])
+    await ledger.append(
+        [NewEntry(kinds.Started(version="1", policy="1", owners={"order": "order"}, chain=""), RUN)]
+    )
     return ledger
 
 
 def write(step, version, prior):
-    facts = {"partition": "order", "version": version, "prior": prior}
-    return [NewEntry("write", step, facts | {"agent_version": "1", "input_hash": "", "policy": "1"}, 1, step)]
+    facts = kinds.Write(
+        partition="order",
+        version=version,
+        prior=prior,
+        reads={},
+        input_hash="",
+        agent_version="1",
+        policy="1",
+    )
+    return [NewEntry(facts, step, 1, step)]
 
 
 async def test_a_stale_write_and_a_write_by_a_non_owner_are_refused(ledger):
@@ -85,7 +95,7 @@ async def test_another_tenant_can_neither_read_nor_append(database, ledger):
     stranger = Ledger(database, "stranger", ledger.run, ledger.key)
     assert (len(await ledger.page()), await stranger.page()) == (2, [])
     with pytest.raises(Erased):
-        await stranger.append([NewEntry("note", "x")])
+        await stranger.append([NewEntry(kinds.Waiting(), "x")])
 
 
 async def test_every_table_of_tenants_data_is_under_forced_row_level_security(database):

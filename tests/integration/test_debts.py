@@ -10,7 +10,7 @@ from perdure.activities.calls import attempts
 from perdure.activities.core import faults
 from perdure.client.temporal import connect_temporal
 from perdure.definitions import App
-from perdure.store.ledger import runs
+from perdure.store.ledger import kinds, runs
 from perdure.store.ledger.entries import RUN, NewEntry
 from perdure.testing import eventually
 from perdure.workers import janitor
@@ -338,7 +338,7 @@ async def test_an_undo_that_release_0_1_0_was_asked_for_becomes_a_debt(harness, 
         await request_of(run, "approval")
         stored = await runs.find(runtime.database, "default", run.id)
         # All that 0.1.0 recorded of it.
-        await stored.ledger(runtime.database).append([NewEntry("cancel", RUN, {"undo": True}, {"by": "ops"})])
+        await stored.ledger(runtime.database).append([NewEntry(kinds.Cancel(undo=True), RUN, {"by": "ops"})])
         await audited(client, run)
         await run.cancel()
         await undone_as(run, "done")

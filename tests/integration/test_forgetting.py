@@ -9,7 +9,7 @@ import re
 import pytest
 
 from perdure import Agent, Context, Model, Pipeline, Team, tool
-from perdure.activities.calls import tool as tool_activity
+from perdure.activities.calls import reminders
 from perdure.context import parts, rebuild
 from perdure.testing import reply
 from tests.waiting import entries, open_request
@@ -44,7 +44,7 @@ def reconstructs(request, monkeypatch):
 
     if request.param == "truncation":
         monkeypatch.setattr(rebuild, "build", truncate)
-        monkeypatch.setattr(tool_activity, "_forgotten", no_reminder)
+        monkeypatch.setattr(reminders, "due", no_reminder)
     return request.param == "reconstruction"
 
 

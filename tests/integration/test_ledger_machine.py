@@ -21,7 +21,7 @@ from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.messages.signals import Decision
 from perdure.store import Database
 from perdure.store.database import StaleEpoch, WriteConflict
-from perdure.store.ledger import debts, effects, partitions, requests, rollback, runs
+from perdure.store.ledger import debts, effects, kinds, partitions, requests, rollback, runs
 from perdure.store.ledger.entries import RUN, NewEntry
 from tests.integration import ledger_model
 
@@ -50,18 +50,19 @@ def refused_with(error):
 
 
 def write_of(name, position, number, prior, value, writer=None):
-    facts = {"partition": name, "version": number, "prior": prior, "reads": {}}
-    facts |= {"input_hash": "", "agent_version": "1", "policy": "1"}
-    return NewEntry("write", position, facts, value, writer or name)
+    facts = kinds.Write(
+        partition=name, version=number, prior=prior, reads={}, input_hash="", agent_version="1", policy="1"
+    )
+    return NewEntry(facts, position, value, writer or name)
 
 
-def entry_of(call, kind, facts=None, payload=..., topic=None):
-    return NewEntry(kind, call.news_at, facts or {}, payload, call.position[0], topic=topic)
+def entry_of(call, facts, payload=..., topic=None):
+    return NewEntry(facts, call.news_at, payload, call.position[0], topic=topic)
 
 
 def intent_of(call):
-    facts = {"tool": "pay", "effect": "idempotent", "key": uuid.uuid4().hex}
-    return entry_of(call, "intent", facts, {"cents": 1}, "effect")
+    facts = kinds.Intent(tool="pay", effect="idempotent", key=uuid.uuid4().hex)
+    return entry_of(call, facts, {"cents": 1}, "effect")
 
 
 class LedgerMachine(RuleBasedStateMachine):
@@ -73,7 +74,8 @@ class LedgerMachine(RuleBasedStateMachine):
         self.tenant = f"machine-{uuid.uuid4().hex[:12]}"
         self.names = (f"{number:x}" for number in itertools.count())
         self.ledger = wait(runs.create(database, self.tenant, "first", "p", "q", "given")).ledger(database)
-        started = NewEntry("started", RUN, {"owners": {name: name for name in ("input", *STEPS)}})
+        owners = {name: name for name in ("input", *STEPS)}
+        started = NewEntry(kinds.Started(version="1", policy="1", owners=owners, chain=""), RUN)
         wait(self.ledger.append([started, write_of("input", "!input", 1, None, "given")]))
         self.run = ledger_model.Run()
         self.family = [(self.run, self.ledger)]
@@ -145,14 +147,14 @@ class LedgerMachine(RuleBasedStateMachine):
     def try_again(self, choice):
         call = pick(self.unfinished(), choice)
         with refused_with(None if self.may_call() else StaleEpoch):
-            self.commit(entry_of(call, "retry", {"intent": call.attempts[0]}))
+            self.commit(entry_of(call, kinds.Retry(intent=call.attempts[0])))
             self.run.attempt(call)
 
     @precondition(lambda self: self.under_way())
     @rule(choice=CHOICE, outcome=OUTCOMES)
     def complete(self, choice, outcome):
         call = pick(self.under_way(), choice)
-        self.commit(entry_of(call, "completion", {"intent": call.attempts[0], "outcome": outcome}, "result"))
+        self.commit(entry_of(call, kinds.Completion(intent=call.attempts[0], outcome=outcome), "result"))
         self.run.hear(call, "completion", call.attempts[-1], outcome)
 
     @precondition(lambda self: self.run.own_effects)
@@ -160,8 +162,8 @@ class LedgerMachine(RuleBasedStateMachine):
     def hear_late(self, choice, which, outcome):
         call = pick(self.run.own_effects, choice)
         attempt = pick(call.attempts[::-1], which)
-        facts = {"intent": call.attempts[0], "attempt": attempt, "outcome": outcome}
-        self.wait(self.ledger.append([entry_of(call, "late", facts, "result")]))
+        facts = kinds.Late(intent=call.attempts[0], attempt=attempt, outcome=outcome)
+        self.wait(self.ledger.append([entry_of(call, facts, "result")]))
         self.run.hear(call, "late", attempt, outcome)
         self.review(call)
 
@@ -174,8 +176,8 @@ class LedgerMachine(RuleBasedStateMachine):
     def compensate(self, choice):
         call = pick(self.undoable(), choice)
         position = effects.undo_position(call.attempts[0])
-        self.commit(NewEntry("intent", position, {"tool": "undo pay", "effect": "once"}, topic="effect"))
-        self.commit(NewEntry("completion", position, {"intent": self.run.head + 1, "outcome": "ok"}))
+        self.commit(NewEntry(kinds.Intent(tool="undo pay", effect="once"), position, topic="effect"))
+        self.commit(NewEntry(kinds.Completion(intent=self.run.head + 1, outcome="ok"), position))
         self.run.add("intent", position)
         self.run.add("completion", position)
         call.outcome.compensated = True
@@ -197,7 +199,7 @@ class LedgerMachine(RuleBasedStateMachine):
         error = WriteConflict if stream.token != run.token(stream.position) else None
         error = StaleEpoch if epoch != run.epoch or run.status != "running" else error
         with refused_with(error):
-            self.wait(ledger.append([NewEntry("progress", stream.position)], epoch=epoch, onto=stream))
+            self.wait(ledger.append([NewEntry(kinds.Progress(), stream.position)], epoch=epoch, onto=stream))
             run.add("progress", stream.position, run.lines[run.token(stream.position) - 1].call)
 
     @precondition(running)
@@ -212,7 +214,7 @@ class LedgerMachine(RuleBasedStateMachine):
         live = self.run.current()[name].number if name in self.run.current() else None
         number, position = self.run.next_number(name), self.free_position(name)
         slot = self.wait(partitions.next_versions(self.ledger, [name]))[name]
-        assert (slot["version"], slot["prior"]) == (number, live)
+        assert (slot.version, slot.prior) == (number, live)
         prior = (prior or None) if writer else live
         error = WriteConflict if prior != live else Forbidden if writer not in (None, name) else None
         with refused_with(error):
@@ -228,7 +230,11 @@ class LedgerMachine(RuleBasedStateMachine):
     @rule(step=st.sampled_from(STEPS), expires=st.sampled_from([None, 3600, 0]), at_once=st.booleans())
     def ask_for_approval(self, step, expires, at_once):
         call = self.run.new_call(self.free_position(step))
-        self.commit(entry_of(call, "request", requests.new_facts("approval", expires=expires), {}))
+        self.commit(
+            entry_of(
+                call, kinds.Request(request=kinds.new_request_id(), kind="approval", expires=expires), {}
+            )
+        )
         self.run.ask("approval", call, lapsed=expires == 0)
         if at_once:
             self.decide(0, [0])
@@ -238,7 +244,7 @@ class LedgerMachine(RuleBasedStateMachine):
     def decide(self, choice, answers):
         """Several people answer at once. One decision stands if the request is open, and otherwise none."""
         request = pick(self.run.requests, choice)
-        named, possible = self.stored(request).facts["request"], ANSWERS[request.kind]
+        named, possible = self.stored(request).facts.request, ANSWERS[request.kind]
         sent = {next(self.names): pick(list(possible)[::-1], answer) for answer in answers}
 
         async def race():
@@ -261,7 +267,7 @@ class LedgerMachine(RuleBasedStateMachine):
     @rule(choice=CHOICE)
     def repeat_or_misdirect_a_decision(self, choice):
         request = pick(self.run.requests, choice)
-        decision = Decision(id=self.stored(request).facts["request"], decision="reject")
+        decision = Decision(id=self.stored(request).facts.request, decision="reject")
         if request.decided_by:
             self.wait(requests.decide(self.ledger, decision, request.decided_by))
         for run, ledger in self.family:
@@ -278,7 +284,7 @@ class LedgerMachine(RuleBasedStateMachine):
         """Whatever its state. If the database refuses the approval, the intent must go with it."""
         request = pick(self.approvals(), choice)
         stored = self.stored(request)
-        used = stored.follow("used", {"request": stored.facts["request"]})
+        used = stored.follow(kinds.Used(request=stored.facts.request))
         with refused_with(None if request.status == "approved" else WriteConflict):
             self.commit(used, intent_of(ledger_model.Call(request.call.position)))
             self.run.close(request, "used", "used")
@@ -294,9 +300,11 @@ class LedgerMachine(RuleBasedStateMachine):
             "decision": ("approved", request.shown_status == "open"),
         }[kind]
         stored = self.stored(request)
-        facts = {"request": stored.facts["request"], "status": status, "signal": next(self.names)}
+        facts = kinds.read(
+            kind, {"request": stored.facts.request, "status": status, "signal": next(self.names)}
+        )
         with refused_with(None if allowed else WriteConflict):
-            self.wait(self.ledger.append([stored.follow(kind, facts)]))
+            self.wait(self.ledger.append([stored.follow(facts)]))
             self.run.close(request, kind, status)
 
     # Ending, and going back
@@ -373,7 +381,7 @@ class LedgerMachine(RuleBasedStateMachine):
             (seq, line.kind, line.position, line.undone) for seq, line in enumerate(self.run.lines, 1)
         ]
         for entry in entries:
-            now = (entry.at, entry.epoch, entry.facts, entry.payload, entry.hash)
+            now = (entry.at, entry.epoch, entry.stored_facts, entry.payload, entry.hash)
             assert self.first_seen.setdefault((self.ledger.run, entry.seq), now) == now
 
     @invariant()
@@ -392,7 +400,7 @@ class LedgerMachine(RuleBasedStateMachine):
     @invariant()
     def the_partitions_agree(self):
         found = self.wait(partitions.current(self.ledger, ["input", *STEPS]))
-        assert {name: (w.facts["version"], w.payload) for name, w in found.items()} == self.run.values()
+        assert {name: (w.facts.version, w.payload) for name, w in found.items()} == self.run.values()
 
     @invariant()
     def no_effect_is_forgotten(self):
@@ -412,7 +420,7 @@ class LedgerMachine(RuleBasedStateMachine):
     def the_past_reads_as_it_was(self, choice):
         seq = pick(range(1, self.run.head + 1), choice)
         found = self.wait(partitions.as_of(self.ledger, seq))
-        assert {name: (w.facts["version"], w.payload) for name, w in found.items()} == self.run.past[seq - 1]
+        assert {name: (w.facts.version, w.payload) for name, w in found.items()} == self.run.past[seq - 1]
 
 
 def test_the_store_agrees_with_its_model(stack):

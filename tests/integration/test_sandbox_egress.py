@@ -10,7 +10,7 @@ import pytest
 
 from perdure import Agent, Allow, Approval, Pipeline, Sandbox, Unavailable, Wait, step, tool
 from perdure.activities.vm import egress
-from perdure.activities.vm.custody import StoredLeases
+from perdure.activities.vm.leases import StoredLeases
 from perdure.store import Database, outages, vms
 from perdure.store.ledger import Ledger
 from perdure.testing import eventually, reply

@@ -8,6 +8,7 @@ from typing import get_args
 from perdure.protocol import calls, debts
 from perdure.protocol.calls import Contradiction, Event, Refusal, State, Status
 from perdure.protocol.debts import Debt, DebtEvent, Duty, Footing
+from perdure.store.ledger import kinds
 from perdure.store.ledger.history import CallHistory
 
 # What a table gives for an event that it refuses. No enum has this many members.
@@ -50,7 +51,7 @@ def _table(name, function, *domains):
 
 def _success_event(keyed, state, replaced, doubled, successes, unrefuted):
     """Which event a report of success is, given what the call's history has counted."""
-    intent = SimpleNamespace(facts={"effect": "idempotent" if keyed else "once"})
+    intent = SimpleNamespace(facts=kinds.Intent(tool="pay", effect="idempotent" if keyed else "once"))
     history = CallHistory(intent, state, _unrefuted=unrefuted, _successes=successes, _doubled=doubled)
     return history._success(replaced)
 

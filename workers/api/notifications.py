@@ -6,6 +6,7 @@ import contextlib
 import hmac
 import random
 import time
+from typing import Any
 
 import httpx2
 
@@ -14,6 +15,7 @@ from perdure.logs import about, logger
 from perdure.store import Database, keys
 from perdure.store.api import webhooks
 from perdure.store.api.webhooks import Delivery
+from perdure.store.ledger import kinds
 from perdure.workers.api.paths import quoted
 from perdure.workers.api.responses import dumps
 from perdure.workers.api.service import Service
@@ -40,19 +42,20 @@ async def signing_key(database: Database, master: bytes, tenant: str, webhook: s
 
 def _message(delivery: Delivery, url: str) -> bytes:
     """Return a delivery's body. It holds only names and a link, so reading the details takes a token."""
-    facts = delivery.facts
-    data = {
+    facts = kinds.read(delivery.entry_kind, delivery.stored_facts)
+    data: dict[str, Any] = {
         "tenant": delivery.tenant,
         "run": delivery.run_id,
         "pipeline": delivery.pipeline,
         "seq": delivery.seq,
     }
-    if delivery.event == "request.opened":
-        data |= {"request": facts["request"], "kind": facts["kind"], "step": delivery.step}
-        data |= {"tool": facts.get("tool"), "roles": facts.get("roles", [])}
-        data["url"] = f"{url}/inbox/{facts['request']}"
+    if isinstance(facts, kinds.Request):
+        data |= {"request": facts.request, "kind": facts.kind, "step": delivery.step}
+        data |= {"tool": facts.tool or None, "roles": facts.roles}
+        data["url"] = f"{url}/inbox/{facts.request}"
     else:
-        data |= {"status": facts["status"], "url": f"{url}/runs/{quoted(delivery.run_id)}"}
+        assert isinstance(facts, kinds.Ended)
+        data |= {"status": facts.status, "url": f"{url}/runs/{quoted(delivery.run_id)}"}
     return dumps({"type": delivery.event, "timestamp": delivery.at, "data": data}).encode()
 
 

@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from rich.text import Text
 
+from perdure.messages.requests import RequestKindName, request_kind
 from perdure.workers.cli.arguments import DEFAULT_TENANT
 from perdure.workers.cli.terminal import one_line, print_fields, print_json, print_table, say, status
 
 if TYPE_CHECKING:
     from perdure.client import Effect, Explanation, LedgerEntry, Request, RunDetails, Sent, Version
+from perdure.messages.requests import RequestKind
 
 CELL = 100
 REHEARSAL = "This is a rehearsal: a fork that only simulates effects."
-
-_WAYS_TO_ANSWER = {
-    "in_doubt": ("resolve {} --happened JSON", "resolve {} --retry", "reject {}"),
-    "undo_failed": ("resolve {} --retry", "resolve {} --happened null", "reject {}"),
-    "question": ("resolve {} --happened JSON", "reject {}"),
-    "stand_in": ("resolve {} --happened JSON", "reject {}"),
-}
 
 
 def print_run(run: RunDetails) -> None:
@@ -59,7 +54,7 @@ def print_request(request: Request, tenant: str) -> None:
     """All that a decision covers, uncut."""
     partitions = {name: f"version {each['version']}" for name, each in request.partitions.items()}
     values = {name: each["value"] for name, each in request.partitions.items()}
-    ways = _WAYS_TO_ANSWER.get(request.kind, ("approve {}", "reject {}"))
+    ways = _ways_to_answer(request_kind(cast(RequestKindName, request.kind)))
     suffix = "" if tenant == DEFAULT_TENANT else f" --tenant {tenant}"
     commands = [f"perdure {way.format(request.id)}{suffix}" for way in ways]
     print_fields(
@@ -182,3 +177,13 @@ def _lines(items: Sequence[Any]) -> Text | None:
 
 def _pairs(pairs: dict[str, str]) -> Text | None:
     return _lines([f"{name}: {value}" for name, value in pairs.items()])
+
+
+def _ways_to_answer(kind: RequestKind) -> list[str]:
+    """The commands that decide a request of this kind, with `{}` for its id."""
+    if not kind.resolvable:
+        return ["approve {}", "reject {}"]
+    if kind.approvable:
+        # To approve such a request is to retry its call, and that call has no result to give.
+        return ["resolve {} --retry", "resolve {} --happened null", "reject {}"]
+    return ["resolve {} --happened JSON", *["resolve {} --retry"] * kind.about_call, "reject {}"]

@@ -9,8 +9,8 @@ from perdure.client import Request
 from perdure.errors import Conflict, InvalidInput
 from perdure.messages.signals import Verdict
 from perdure.store import Database
-from perdure.store.ledger import requests, runs
-from perdure.store.ledger.entries import Entry
+from perdure.store.ledger import kinds, requests, runs
+from perdure.store.ledger.entries import Entry, of_kind
 from perdure.workers.api.access import DECISION_WAIT, deciding_roles
 from perdure.workers.api.parameters import After
 from perdure.workers.api.paths import REQUEST, quoted
@@ -103,4 +103,6 @@ async def _history(database: Database, tenant: str, shown: Request) -> dict[str,
     stored = await requests.find(database, tenant, shown.id)
     ledger = (await runs.by_uid(database, tenant, stored.run)).ledger(database)
     entries = await ledger.at([stored.entry.position], undone=True)
-    return {entry.kind: entry for entry in entries if entry.facts.get("request") == shown.id}
+    return {
+        entry.kind: entry for entry in of_kind(entries, kinds.AboutRequest) if entry.facts.request == shown.id
+    }

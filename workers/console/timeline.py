@@ -1,48 +1,14 @@
-"""Ledger entries as a story: one sentence each, with the bookkeeping set apart."""
+"""Ledger entries as a timeline: one sentence each, with the bookkeeping left out."""
 
-from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, assert_never
 
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import Ledger, kinds
 from perdure.store.ledger.entries import Entry
 from perdure.workers.console.formats import gist, label
 
 WINDOW = 200
 
-# Kind -> its tone, and a sentence that is filled from the entry's facts.
-_SENTENCES = {
-    "created": ("", "Run created"),
-    "write": ("", "Wrote {partition}, version {version}"),
-    "request": ("warn", "Asked a person"),
-    "decision": ("good", "{status} by {by}"),
-    "void": ("warn", "Request withdrawn"),
-    "lapsed": ("warn", "Approval no longer holds"),
-    "expired": ("bad", "Request expired"),
-    "verdict": ("good", "Check passed"),
-    "violation": ("bad", "A constraint blocked {tool}"),
-    "error": ("bad", "Call failed"),
-    "failure": ("bad", "Step failed"),
-    "invalid": ("warn", "Invalid answer sent back to the model"),
-    "retry": ("warn", "Call tried again"),
-    "doubt": ("bad", "Call in doubt"),
-    "late": ("warn", "A call finished late"),
-    "owed": ("warn", "Undo of entry {effect} owed"),
-    "settled": ("", "Undo of entry {effect} settled: {how}"),
-    "compression": ("warn", "Entry {entry} compressed in the context"),
-    "parked": ("", "VM put to sleep"),
-    "rewound": ("warn", "Workspace rewound"),
-    "waiting": ("warn", "Waiting"),
-    "blocked": ("warn", "Blocked"),
-    "event": ("", "Event received"),
-    "constraint": ("", "Constraint added"),
-    "refused": ("bad", "Signal refused"),
-    "rollback": ("warn", "Rolled back by {by}"),
-    "fork": ("warn", "Forked by {by}"),
-    "resumed": ("warn", "Retried by {by}"),
-    "cancel": ("bad", "Cancelled by {by}"),
-    "ended": ("good", "Run {status}"),
-}
 _BAD_ENDS = ("rejected", "failed", "cancelled")
 
 
@@ -64,40 +30,114 @@ async def moments(ledger: Ledger, upto: int, everything: bool) -> list[Moment]:
 
 
 def _sentence(entry: Entry) -> tuple[str, str] | None:
-    facts = entry.facts
-    match entry.kind:
-        case "completion" if "tokens" in facts:
-            return "", "Model replied, {tokens:,} tokens"
-        case "completion" if "tool" in facts and facts.get("outcome", "ok") != "ok":
-            return "warn", "{tool}: {outcome}"
-        case "intent" if "tool" in facts and facts.get("effect") != "pure":
-            return "", "Called {tool}"
-        case "rebuild" if facts["reason"] != "start":
-            return "", "Context rebuilt ({reason})"
-        case "woken" if "seconds" in facts:
-            return "", "VM woke from {tier} in {seconds} s"
-        case "observation" | "recheck" if facts.get("changed"):
-            return "warn", "{tool} now gives something else"
-        case "verdict" if not facts.get("passed", True):
-            return "bad", "Check failed"
-    return _SENTENCES.get(entry.kind)
+    """The entry's tone and sentence, or None for bookkeeping. Every kind of entry has a case."""
+    facts = kinds.read(entry.kind, entry.stored_facts)
+    by = entry.payload.get("by") if isinstance(entry.payload, dict) else None
+    match facts:
+        case kinds.Created():
+            return "", "Run created"
+        case kinds.Ended():
+            return "bad" if facts.status in _BAD_ENDS else "good", f"Run {facts.status}"
+        case kinds.Rollback():
+            return "warn", f"Rolled back by {by}"
+        case kinds.Fork():
+            return "warn", f"Forked by {by}"
+        case kinds.Resumed():
+            return "warn", f"Retried by {by}"
+        case kinds.Cancel():
+            return "bad", f"Cancelled by {by}"
+        case kinds.Failure():
+            return "bad", "Step failed"
+        case kinds.Write():
+            return "", f"Wrote {facts.partition}, version {facts.version}"
+        case kinds.Verdict():
+            return ("good", "Check passed") if facts.passed else ("bad", "Check failed")
+        case kinds.Request():
+            return "warn", "Asked a person"
+        case kinds.Decision():
+            return "bad" if facts.status in _BAD_ENDS else "good", f"{facts.status.capitalize()} by {by}"
+        case kinds.Void():
+            return "warn", "Request withdrawn"
+        case kinds.Lapsed():
+            return "warn", "Approval no longer holds"
+        case kinds.Expired():
+            return "bad", "Request expired"
+        case kinds.Intent():
+            return ("", f"Called {facts.tool}") if facts.effect != "pure" else None
+        case kinds.Completion():
+            return (
+                ("warn", f"{facts.tool}: {facts.outcome}") if facts.tool and facts.outcome != "ok" else None
+            )
+        case kinds.Error() | kinds.ModelError():
+            return "bad", "Call failed"
+        case kinds.Retry() | kinds.ModelRetry() | kinds.RebuiltRetry():
+            return "warn", "Call tried again"
+        case kinds.Doubt():
+            return "bad", "Call in doubt"
+        case kinds.Late():
+            return "warn", "A call finished late"
+        case kinds.Observation() | kinds.Recheck():
+            return ("warn", f"{facts.tool} now gives something else") if facts.changed else None
+        case kinds.Owed():
+            return "warn", f"Undo of entry {facts.effect} owed"
+        case kinds.Settled():
+            return "", f"Undo of entry {facts.effect} settled: {facts.how}"
+        case kinds.ModelReply():
+            return "", f"Model replied, {facts.tokens:,} tokens"
+        case kinds.Invalid():
+            return "warn", "Invalid answer sent back to the model"
+        case kinds.Rebuild():
+            return ("", f"Context rebuilt ({facts.reason})") if facts.reason != "start" else None
+        case kinds.Compression():
+            return "warn", f"Entry {facts.entry} compressed in the context"
+        case kinds.Constraint():
+            return "", "Constraint added"
+        case kinds.Violation():
+            return "bad", f"A constraint blocked {facts.tool}"
+        case kinds.Parked():
+            return "", "VM put to sleep"
+        case kinds.Woken():
+            return "", f"VM woke from {facts.tier} in {facts.seconds} s"
+        case kinds.Rewound():
+            return "warn", "Workspace rewound"
+        case kinds.Waiting():
+            return "warn", "Waiting"
+        case kinds.Blocked():
+            return "warn", "Blocked"
+        case kinds.Event():
+            return "", "Event received"
+        case kinds.Refused():
+            return "bad", "Signal refused"
+        case (
+            kinds.Started() | kinds.Attached() | kinds.WindingDown() | kinds.Compensated()
+            | kinds.Progress() | kinds.Stalled() | kinds.Deferred() | kinds.Reconciled() | kinds.Kept()
+            | kinds.NotUndone() | kinds.Used() | kinds.Dropped() | kinds.Confirmed() | kinds.Baseline()
+            | kinds.Start() | kinds.Done() | kinds.File() | kinds.Timer() | kinds.Continued()
+            | kinds.EventRepeated() | kinds.Signal() | kinds.ModelIntent() | kinds.Setup() | kinds.Reminder()
+            | kinds.RebuildRequest() | kinds.ConstraintStatus() | kinds.BoardChange() | kinds.Recalled()
+            | kinds.Remembered() | kinds.Forgotten() | kinds.Checkpoint() | kinds.InUse() | kinds.Released()
+            | kinds.Transfer() | kinds.FilesMoved() | kinds.Console() | kinds.Egress() | kinds.Unknown()
+        ):  # fmt: skip
+            return None
+        case _:
+            assert_never(facts)
 
 
 def _moment(entry: Entry) -> Moment:
-    tone, sentence = _sentence(entry) or ("quiet", label(entry.kind))
+    failing = isinstance(entry.facts, kinds.WindingDown)
+    tone, text = _sentence(entry) or ("bad" if failing else "quiet", label(entry.kind))
     said: dict[str, Any] = entry.payload if isinstance(entry.payload, dict) else {}
-    text = sentence.format_map(defaultdict(str, {"by": said.get("by")} | entry.facts))
-    match entry.kind:
-        case "decision":
-            text, detail = text[0].upper() + text[1:], said.get("reason")
-        case "void" | "request":
+    match entry.facts:
+        case kinds.Decision():
+            detail = said.get("reason")
+        case kinds.Void() | kinds.Request():
             detail = said.get("why") or said.get("arguments")
-        case "ended" | "refused":
+        case kinds.Ended() | kinds.Refused():
             detail = said.get("message") or said.get("reason")
-        case "completion" if "tokens" in entry.facts:
+        case kinds.ModelReply():
             detail = said.get("content")
-        case "created" | "verdict" | "rollback" | "fork" | "resumed" | "cancel":
+        case kinds.Created() | kinds.Verdict() | kinds.Cut() | kinds.Resumed() | kinds.Cancel():
             detail = None
         case _:
             detail = entry.payload
-    return Moment(entry, "bad" if entry.facts.get("status") in _BAD_ENDS else tone, text, gist(detail, 160))
+    return Moment(entry, tone, text, gist(detail, 160))

@@ -57,7 +57,7 @@ async def _connection(ctx: ActivityContext, model: Model) -> tuple[openai.AsyncO
     """All tenants share a server's connections, so the key goes with each request."""
     # Read at each call, so that a key or address set after start-up is used.
     base_url = model.base_url or os.environ.get("OPENAI_BASE_URL")
-    key = await secrets.model_key(ctx.runtime, ctx.ref.tenant, model.api_key_env)
+    key = await secrets.model_key(ctx.runtime, ctx.tenant, model.api_key_env)
     if not key and not base_url:
         raise ProviderError(f"No model server is set. Set {model.api_key_env}, OPENAI_BASE_URL, or both.")
     if key and not (key.isascii() and key.isprintable()):

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from perdure.activities.calls.requested import RequestedCall
-from perdure.activities.core.context import ActivityContext, blocked
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.stops import Handled, code_does_not_fit
 from perdure.context import board_text, parts
 from perdure.context.board import FORMAT, Contents, load, settings, topic
 from perdure.definitions import Agent
 from perdure.definitions.board import Board
-from perdure.messages.calls import Outcome
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import Ledger, kinds
 from perdure.store.ledger.entries import NewEntry
 
 
@@ -19,21 +19,28 @@ def board_of(ctx: ActivityContext) -> Board:
     for each in ctx.code(Agent).builtins:
         if isinstance(each, Board):
             return each
-    raise blocked(f"The agent {ctx.name!r} no longer has a board.")
+    raise code_does_not_fit(f"The agent {ctx.name!r} no longer has a board.")
 
 
 async def current(ctx: ActivityContext, board: Board, ledger: Ledger | None = None) -> Contents:
     """Shared by the worker's activities, so it holds committed entries only, and may move on at any await."""
-    key = ctx.ref.run, ctx.ref.epoch, board.name
+    key = ctx.run_uid, ctx.epoch, board.name
     known = ctx.runtime.boards.get(key)
     contents = await load(ledger or ctx.ledger, board.name, known)
-    ctx.runtime.boards.put(key, contents)
+    ctx.runtime.boards[key] = contents
+    return contents
+
+
+def unused(board: Board) -> Contents:
+    """The contents of a board that no agent has touched yet."""
+    contents = Contents(board.name)
+    contents.open(**settings(board))
     return contents
 
 
 def change(ctx: ActivityContext, board: Board, op: str, /, **payload: Any) -> NewEntry:
-    facts = {"board": board.name, "op": op, "format": FORMAT}
-    return ctx.new_entry("board", facts, payload, topic=topic(board.name))
+    facts = kinds.BoardChange(board=board.name, op=op, format=FORMAT)
+    return ctx.new_entry(facts, payload, topic=topic(board.name))
 
 
 def opening(ctx: ActivityContext, board: Board, contents: Contents) -> list[NewEntry]:
@@ -52,14 +59,14 @@ class Changes:
 
     def warning(self, key: str) -> str | None:
         """A known failure in words, unless the agent heard of it in an earlier turn and so insists."""
-        failure, turn = self.contents.failures.get(key), self.ctx.ref.turn or 0
+        failure, turn = self.contents.failures.get(key), self.ctx.turn or 0
         if failure is None or self.contents.told.get((self.ctx.path, key), turn) < turn:
             return None
         self.add("told", key=key, turn=turn)
         return f"this is a known failure. {parts.clip(board_text.failure_line(failure), 900)}"
 
 
-async def commit(call: RequestedCall, decide: Callable[[Changes], str]) -> Outcome:
+async def commit(call: RequestedCall, decide: Callable[[Changes], str]) -> Handled:
     """`decide` sees the board as it stands, and returns what the agent is told."""
     ctx, board = call.ctx, board_of(call.ctx)
     async with ctx.ledger.locked() as ledger:

@@ -7,13 +7,13 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from perdure.activities.calls.builtin_tool import builtin
 from perdure.activities.calls.requested import RequestedCall
+from perdure.activities.core.stops import Handled
 from perdure.activities.toolsets.board.board_changes import Changes, board_of, commit, current
 from perdure.context import board_text, parts
 from perdure.context.board import Contents, plain
 from perdure.definitions.board import Edge, Relation, Task
 from perdure.errors import ToolError
-from perdure.messages.calls import Outcome
-from perdure.messages.positions import frames, position_of
+from perdure.messages.positions import frames
 
 MAX_CELLS = 50_000
 _SMALLEST_PAGE, _LARGEST_PAGE = 400, 12_000
@@ -36,7 +36,7 @@ class Link(BaseModel):
 
 
 @builtin
-async def add_tasks(call: RequestedCall, tasks: Annotated[list[NewTask], Field(max_length=200)]) -> Outcome:
+async def add_tasks(call: RequestedCall, tasks: Annotated[list[NewTask], Field(max_length=200)]) -> Handled:
     """Put tasks on the board. A higher priority is claimed sooner. A repeated title adds nothing."""
 
     def decide(changes: Changes) -> str:
@@ -73,7 +73,7 @@ def _earlier_task(named: int | str, numbers: dict[str, int]) -> int:
 
 
 @builtin
-async def claim_task(call: RequestedCall, task: int = 0) -> Outcome:
+async def claim_task(call: RequestedCall, task: int = 0) -> Handled:
     """Take a task for yourself alone: by default the most urgent that is ready."""
     ctx = call.ctx
 
@@ -112,7 +112,7 @@ def _claimable(board: Contents, number: int) -> Task:
 @builtin
 async def finish_task(
     call: RequestedCall, note: Text, outcome: Literal["done", "failed", "released"] = "done"
-) -> Outcome:
+) -> Handled:
     """End the task that you hold. `note` is its result, or why it failed or is left to others."""
 
     def decide(changes: Changes) -> str:
@@ -136,7 +136,7 @@ async def add_finding(
     attribute: Label = "",
     value: Label = "",
     links: Annotated[tuple[Link, ...], Field(max_length=50)] = (),
-) -> Outcome:
+) -> Handled:
     """Record what a source says, quoting it. With entity, attribute and value, it fills a table cell."""
     if any((entity, attribute, value)) and not all((entity, attribute, value)):
         raise ToolError("To fill a cell, give entity, attribute and value together.")
@@ -169,7 +169,7 @@ def _check_finding(board: Contents, number: int) -> None:
 
 
 @builtin
-async def link_findings(call: RequestedCall, finding: int, relation: Relation, other: int) -> Outcome:
+async def link_findings(call: RequestedCall, finding: int, relation: Relation, other: int) -> Handled:
     """Relate two findings. One that refines another replaces it in the table, which settles a conflict."""
 
     def decide(changes: Changes) -> str:
@@ -191,7 +191,7 @@ async def link_findings(call: RequestedCall, finding: int, relation: Relation, o
 @builtin
 async def extend_table(
     call: RequestedCall, entities: tuple[Title, ...] = (), attributes: tuple[Title, ...] = ()
-) -> Outcome:
+) -> Handled:
     """Add rows (entities) or columns (attributes) to the table, so that their cells show as missing."""
 
     def decide(changes: Changes) -> str:
@@ -211,7 +211,7 @@ def _check_size(board: Contents, entities: list[str], attributes: list[str]) -> 
 
 
 @builtin
-async def add_failure(call: RequestedCall, what: Title, why: Text) -> Outcome:
+async def add_failure(call: RequestedCall, what: Title, why: Text) -> Handled:
     """Record an approach that failed, so that others don't repeat it."""
 
     def decide(changes: Changes) -> str:
@@ -227,11 +227,10 @@ async def read_board(
     section: Literal["all", "tasks", "table", "findings", "failures"] = "all",
     search: Label = "",
     offset: Annotated[int, Field(ge=0)] = 0,
-) -> Outcome:
+) -> Handled:
     """See the board as it stands, or one section from a line offset. `search` keeps the lines with a text."""
     ctx = call.ctx
-    base = await ctx.ledger.stream(position_of(ctx.path, call.frame.facts["base"]))
-    room = min(max(base.all("rebuild")[-1].facts["room"] // 3, _SMALLEST_PAGE), _LARGEST_PAGE)
+    room = min(max((await call.context_limits()).room // 3, _SMALLEST_PAGE), _LARGEST_PAGE)
     board = await current(ctx, board_of(ctx))
     if section == "all":
         return await call.complete(board_text.overview(board, room, search))

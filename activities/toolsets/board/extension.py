@@ -1,52 +1,63 @@
-"""Where a `Board` meets a run: its agents' tools and contexts, their own tools' failures, and snapshots."""
+"""Where a `Board` meets a run: its agents' tools and contexts, and the failures of their own tools."""
 
+from dataclasses import dataclass
 from functools import partial
 
 from perdure.activities.calls.attempts import Invocation
 from perdure.activities.calls.builtin_tool import BuiltinTool
 from perdure.activities.calls.requested import RequestedCall
-from perdure.activities.core.context import ActivityContext, Answer
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.extensions import Extension
 from perdure.activities.toolsets.board import board_tools
-from perdure.activities.toolsets.board.board_changes import Changes, change, current, opening
+from perdure.activities.toolsets.board.board_changes import Changes, change, current, opening, unused
 from perdure.activities.usercode.calling import Result
 from perdure.context import board_text, parts
-from perdure.context.board import Contents, settings
+from perdure.context.board import Contents
 from perdure.context.rebuild import Material, Source
-from perdure.definitions.board import Board, BoardSnapshot
+from perdure.definitions.board import Board
+from perdure.messages import outcomes
 from perdure.store import payloads
 from perdure.store.ledger.entries import NewEntry
 
 _LONGEST_BRIEF = 4000
 
 
-def tools(ctx: ActivityContext, board: Board) -> list[BuiltinTool]:
-    return board_tools.TOOLS
+@dataclass(frozen=True)
+class BoardTools(Extension):
+    board: Board
+    briefs_with_others_text = True
 
+    def tools(self, ctx: ActivityContext) -> list[BuiltinTool]:
+        return board_tools.TOOLS
 
-async def brief(ctx: ActivityContext, board: Board, material: Material, room: int) -> list[NewEntry]:
-    contents = await current(ctx, board)
-    new_entries = opening(ctx, board, contents)
-    if new_entries:
-        contents = _unused(board)
-    heading = f"The board {board.name!r} (written by agents; read_board shows it as it stands)"
-    text = board_text.overview(contents, min(room // 12, _LONGEST_BRIEF))
-    material.sources.append(Source(heading, text, contents.last.seq if contents.last else 0))
-    if task := contents.held.get(ctx.path):
-        title = parts.clip(board_text.one_line(task.title), 300)
-        material.pending.append(f"You hold task {task.id} on the board, and have yet to finish it: {title}")
-    return new_entries
+    async def brief(self, ctx: ActivityContext, material: Material, room: int) -> list[NewEntry]:
+        board = self.board
+        contents = await current(ctx, board)
+        new_entries = opening(ctx, board, contents)
+        if new_entries:
+            contents = unused(board)
+        heading = f"The board {board.name!r} (written by agents; read_board shows it as it stands)"
+        text = board_text.overview(contents, min(room // 12, _LONGEST_BRIEF))
+        material.sources.append(Source(heading, text, contents.last.seq if contents.last else 0))
+        if task := contents.held.get(ctx.path):
+            title = parts.clip(board_text.one_line(task.title), 300)
+            material.pending.append(
+                f"You hold task {task.id} on the board, and have yet to finish it: {title}"
+            )
+        return new_entries
 
-
-async def watch(ctx: ActivityContext, board: Board, asked: RequestedCall, call: Invocation) -> None:
-    """Tell an agent that a call has failed before, in place of making it. Remember how it turns out."""
-    contents = await current(ctx, board)
-    key = f"call:{ctx.ledger.digest([call.tool, call.arguments.data])}"
-    changes = Changes(ctx, board, contents)
-    # Once a call has been asked about or begun, it must be seen through.
-    if not asked.stream.entries and (warning := changes.warning(key)):
-        text = f"Not run: {warning} If you have reason to think that it will work now, call it again."
-        raise Answer(await asked.complete(text, changes.new_entries, outcome="reminded"))
-    call.witness = partial(_remember, ctx, board, contents, key, call)
+    async def watch(self, requested: RequestedCall, call: Invocation) -> outcomes.Done | None:
+        """Tell an agent that a call has failed before, in place of making it. Remember how it turns out."""
+        ctx, board = requested.ctx, self.board
+        contents = await current(ctx, board)
+        key = f"call:{ctx.ledger.digest([call.tool, call.arguments.data])}"
+        changes = Changes(ctx, board, contents)
+        # Once a call has been asked about or begun, it must be seen through.
+        if not requested.stream.entries and (warning := changes.warning(key)):
+            text = f"Not run: {warning} If you have reason to think that it will work now, call it again."
+            return await requested.complete(text, changes.new_entries, outcome="reminded")
+        call.on_completion = partial(_remember, ctx, board, contents, key, call)
+        return None
 
 
 def _remember(
@@ -57,19 +68,3 @@ def _remember(
     what = f"{call.tool}({parts.clip(payloads.as_text(call.arguments.data), 300)})"
     why = parts.clip(parts.text_of(result.value), 500)
     return [change(ctx, board, "failure", key=key, what=what, why=why)]
-
-
-async def snapshot(ctx: ActivityContext) -> NewEntry:
-    """The step's write. It is made from the answers of the agents that worked on the board."""
-    board = ctx.code(BoardSnapshot).board
-    contents = await current(ctx, board)
-    if not contents.opened:
-        contents = _unused(board)
-    answers = [write for write in contents.answers.values() if write]
-    return await ctx.write(contents.state().model_dump(mode="json"), answers)
-
-
-def _unused(board: Board) -> Contents:
-    contents = Contents(board.name)
-    contents.open(**settings(board))
-    return contents

@@ -13,10 +13,11 @@ from mcp import Client, StdioServerParameters
 from mcp.client.oauth import AuthorizationRequiredError, BearerAuth, UserAuth
 from mcp.client.stdio import stdio_client
 
-from perdure.activities.core.runtime import Runtime, logger
+from perdure.activities.core.runtime import Runtime
 from perdure.activities.tenants import grants, secrets
 from perdure.definitions.mcp import Mcp
 from perdure.errors import Forbidden, SetupError, Unavailable
+from perdure.logs import logger
 from perdure.store.keys import Vault
 from perdure.store.tenants.oauth import Consents
 

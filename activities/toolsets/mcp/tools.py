@@ -6,6 +6,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import mcp_types
+from cachetools import LRUCache
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
@@ -15,13 +16,15 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from perdure.activities.core.context import ActivityContext, blocked
-from perdure.activities.core.runtime import Recent, logger
-from perdure.activities.tenants import grants, secrets
+from perdure.activities.core.context import ActivityContext
+from perdure.activities.core.extensions import Extension
+from perdure.activities.core.stops import StepBlocked, code_does_not_fit
+from perdure.activities.tenants import secrets
 from perdure.activities.toolsets.mcp.sessions import Server, Unreachable, cause_of
 from perdure.definitions import Call, Tool
 from perdure.definitions.mcp import Mcp
 from perdure.errors import Forbidden, ToolError, Unavailable
+from perdure.logs import logger
 from perdure.messages.plan import Effect
 from perdure.store import Database
 from perdure.values import Contract
@@ -37,24 +40,32 @@ class _Listing:
     good_until: float = 0
 
 
-_listings: WeakKeyDictionary[Database, Recent[_Listing]] = WeakKeyDictionary()
+_listings: WeakKeyDictionary[Database, LRUCache[tuple[str, Mcp], _Listing]] = WeakKeyDictionary()
 
 
-async def discover(ctx: ActivityContext, declared: Mcp) -> list[Tool]:
-    runtime, key = ctx.runtime, (ctx.ref.tenant, declared)
-    known = _listings.get(runtime.database) or _listings.setdefault(runtime.database, Recent(1024))
-    listing = known.get(key) or known.put(key, _Listing(Server(runtime, ctx.ref.tenant, declared)))
+@dataclass(frozen=True)
+class McpTools(Extension):
+    declared: Mcp
+
+    async def discover(self, ctx: ActivityContext) -> list[Tool]:
+        return await _listed(ctx, self.declared)
+
+
+async def _listed(ctx: ActivityContext, declared: Mcp) -> list[Tool]:
+    runtime, key = ctx.runtime, (ctx.tenant, declared)
+    known = _listings.setdefault(runtime.database, LRUCache(1024))
+    listing = known.get(key) or known.setdefault(key, _Listing(Server(runtime, ctx.tenant, declared)))
     if time.monotonic() < listing.good_until:
         return listing.tools
     try:
         async with listing.server.connected() as (_, listed):
             listing.tools = _tools(listing, listed)
     except Forbidden as error:
-        raise grants.held(str(error)) from None
+        raise StepBlocked(str(error)) from None
     except Unreachable as error:
         # With the tools it had, the agent goes on, and hears of the outage if it calls one.
         if not listing.tools:
-            raise grants.held(f"{error} The worker's log says more. The run will try again.") from None
+            raise StepBlocked(f"{error} The worker's log says more. The run will try again.") from None
     listing.good_until = time.monotonic() + _LISTING_SECONDS
     return listing.tools
 
@@ -63,13 +74,15 @@ def _tools(listing: _Listing, listed: list[mcp_types.Tool]) -> list[Tool]:
     declared = listing.server.declared
     # A misspelt name must not leave a tool without the approval that was meant for it.
     if missing := declared.named - {each.name for each in listed}:
-        raise blocked(f"{declared.label} has no tool {min(missing)!r}, which the app names.")
+        raise code_does_not_fit(f"{declared.label} has no tool {min(missing)!r}, which the app names.")
     tools: dict[str, Tool] = {}
     for each in listed:
         if declared.only is None or each.name in declared.only:
             tool = _tool(listing, each)
             if tools.setdefault(tool.name, tool) is not tool:
-                raise blocked(f"{declared.label} has two tools that would be {tool.name}. Give one a name.")
+                raise code_does_not_fit(
+                    f"{declared.label} has two tools that would be {tool.name}. Give one a name."
+                )
     return list(tools.values())
 
 

@@ -41,7 +41,8 @@ class Delivery:
     seq: int
     at: datetime
     step: str | None
-    facts: dict[str, Any]
+    entry_kind: str
+    stored_facts: dict[str, Any]
 
 
 async def add(database: Database, tenant: str, url: str, events: list[str]) -> str:
@@ -120,7 +121,7 @@ async def claim(database: Database, tenant: str, webhook: str, most: int, lease:
                     ORDER BY due_at LIMIT $2 FOR UPDATE SKIP LOCKED))
                 RETURNING *)
             SELECT d.id, d.tenant, d.webhook, w.url, d.event, d.attempts, r.id AS run_id, r.pipeline,
-                d.seq, e.at, e.step, e.facts
+                d.seq, e.at, e.step, e.kind AS entry_kind, e.facts AS stored_facts
             FROM claimed d JOIN webhooks w ON w.id = d.webhook JOIN runs r ON r.uid = d.run
                 JOIN ledger e ON (e.run, e.seq) = (d.run, d.seq)""",
             *(webhook, most, lease),

@@ -7,8 +7,8 @@ from typing import Any
 from perdure.messages.plan import Plan
 from perdure.messages.positions import split_path
 from perdure.store.audit.faults import Fault
-from perdure.store.ledger import Ledger, debts
-from perdure.store.ledger.entries import Entry
+from perdure.store.ledger import Ledger, debts, kinds
+from perdure.store.ledger.entries import Entry, of_kind
 
 
 def _opens_effect(entry: Entry) -> bool:
@@ -16,11 +16,15 @@ def _opens_effect(entry: Entry) -> bool:
 
 
 def _needs_a_look(entry: Entry) -> bool:
-    return entry.kind == "used" or _opens_effect(entry) or "gated" in entry.facts or _passes_approval(entry)
+    return entry.kind == "used" or _opens_effect(entry) or _is_gated(entry) or _passes_approval(entry)
 
 
 def _passes_approval(entry: Entry) -> bool:
-    return entry.kind == "done" and "approved" in entry.facts
+    return isinstance(entry.facts, kinds.Done) and entry.facts.approved is not None
+
+
+def _is_gated(entry: Entry) -> bool:
+    return isinstance(entry.facts, kinds.CallAttempt) and entry.facts.gated
 
 
 async def faults(ledger: Ledger, page: list[Entry]) -> list[Fault]:
@@ -41,11 +45,11 @@ async def faults(ledger: Ledger, page: list[Entry]) -> list[Fault]:
 
 
 def _unapproved_use(used: Entry, before: list[Entry]) -> str | None:
-    request = used.facts.get("request")
-    last = next((each for each in reversed(before) if each.facts.get("request") == request), None)
-    if last and last.kind == "decision" and last.facts.get("status") == "approved":
+    request = used.expect(kinds.Used).facts.request
+    about = [each for each in of_kind(before, kinds.AboutRequest) if each.facts.request == request]
+    state = about[-1].facts.status_after if about else "unknown"
+    if state == "approved":
         return None
-    state = (last.facts.get("status") or {"request": "open"}.get(last.kind, last.kind)) if last else "unknown"
     return f"The request {request} was used, but it was {state}, not approved."
 
 
@@ -53,14 +57,17 @@ def _ungated(entry: Entry, before: list[Entry]) -> str | None:
     """Release 0.1.0 marked no call as gated, so a request for approval at its position counts too."""
     attempts = [each.seq for each in before if each.kind in ("intent", "retry")]
     since = [each for each in before if each.seq > max(attempts, default=0)]
-    asked = [each for each in since if each.kind == "request" and each.facts.get("kind") == "approval"]
-    latest = asked[-1].facts["request"] if asked else None
-    kinds = {each.kind for each in since if latest and each.facts.get("request") == latest}
-    repeats = "repeats" in entry.facts and "egress" not in entry.facts
-    gated = "gated" in entry.facts or repeats or _passes_approval(entry) or (latest and "void" not in kinds)
-    if not gated or "used" in kinds:
+    asked = [each for each in of_kind(since, kinds.Request) if each.facts.kind == "approval"]
+    latest = asked[-1].facts.request if asked else None
+    events = {each.kind for each in of_kind(since, kinds.AboutRequest) if each.facts.request == latest}
+    facts = entry.facts
+    repeats = (
+        isinstance(facts, kinds.CallAttempt) and facts.repeats and not isinstance(facts, kinds.FromGuest)
+    )
+    gated = _is_gated(entry) or repeats or _passes_approval(entry) or (latest and "void" not in events)
+    if not gated or "used" in events:
         return None
-    return f"{entry.facts.get('tool') or entry.step} needed an approval, and went ahead without using one."
+    return f"{entry.subject or entry.step} needed an approval, and went ahead without using one."
 
 
 class PassedApprovals:
@@ -80,11 +87,15 @@ class PassedApprovals:
         for entry in page:
             if entry.kind == "done" and entry.position in self._certain:
                 self._passed[entry.position] = entry.seq
-            elif entry.kind in ("rollback", "fork"):
-                cut = entry.facts["undone"]
+            elif isinstance(entry.facts, kinds.Cut):
+                cut = entry.facts.undone
                 self._passed = {name: seq for name, seq in self._passed.items() if not debts.within(seq, cut)}
-            elif _opens_effect(entry) and entry.seq > inherited and "egress" not in entry.facts:
+            elif (
+                _opens_effect(entry)
+                and entry.seq > inherited
+                and not isinstance(entry.facts, kinds.FromGuest)
+            ):
                 for name in self._needed.get(split_path(entry.step or "")[0], ()):
                     if name not in self._passed:
-                        message = f"{entry.facts['tool']} was called before the approval {name} was given."
+                        message = f"{entry.subject} was called before the approval {name} was given."
                         yield Fault(entry.seq, "approval", message)

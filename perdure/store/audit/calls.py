@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from perdure.protocol.debts import Debt, Duty
 from perdure.store.audit.faults import Fault
-from perdure.store.ledger import Ledger, debts, effects, requests, runs
+from perdure.store.ledger import Ledger, debts, effects, kinds, requests, runs
 from perdure.store.ledger.effects import Effect
-from perdure.store.ledger.entries import RUN, Entry, Stream
+from perdure.store.ledger.entries import RUN, Entry, Stream, of_kind
 from perdure.store.ledger.history import CallHistory
 
 
@@ -19,17 +19,17 @@ class _Context:
     run: runs.Run
     run_entries: Stream
     # The cancellations, rollbacks and failures that asked for undo.
-    asks: list[Entry]
+    asks: list[Entry[kinds.MayAskUndo]]
     # The intents that an open request is about, and those that the table of debts lists.
     asked_about: set[int]
     listed: set[int]
 
 
 async def faults(ledger: Ledger, page: list[Entry]) -> list[Fault]:
-    intents = [entry for entry in page if entry.kind == "intent" and entry.topic == "effect"]
+    intents = [entry for entry in of_kind(page, kinds.Intent) if entry.topic == "effect"]
     if not intents:
         return []
-    made = await effects.with_fates(ledger, intents, bodies=False)
+    made = await effects.with_status(ledger, intents, bodies=False)
     context = await _context(ledger, made)
     found = await _repeats(ledger, intents)
     for effect in made:
@@ -42,16 +42,14 @@ async def faults(ledger: Ledger, page: list[Entry]) -> list[Fault]:
 
 async def _context(ledger: Ledger, made: list[Effect]) -> _Context:
     run_entries = Stream(RUN, await ledger.at([RUN], bodies=False))
-    asks = [
-        each for each in run_entries.all("cancel", "rollback", "winding_down") if each.facts.get("undo", True)
-    ]
+    asks = [each for each in run_entries.all(kinds.MayAskUndo) if each.facts.undo]
     unsettled = [effect for effect in made if effect.debt.state is Debt.OPEN or effect.status == "in_doubt"]
     calls = [call for each in made for call in (each.call, each.undo_call) if call]
     asked_about = {
         call.intent.seq
         for call in calls
         if call.state.status != "happened"
-        and call.last("request")
+        and call.last(kinds.Request)
         and await requests.open_about(ledger, call.intent)
     }
     newest = max((effect.intent.seq for effect in unsettled), default=0)
@@ -60,12 +58,10 @@ async def _context(ledger: Ledger, made: list[Effect]) -> _Context:
 
 
 def _life(call: CallHistory, context: _Context) -> Iterator[Fault]:
-    name = f"{call.intent.facts['tool']} (entry {call.intent.seq})"
+    name = f"{call.intent.facts.tool} (entry {call.intent.seq})"
     for entry, refusal in call.refused:
         yield Fault(entry.seq, "effect", f"The call of {name} may have no {entry.kind} here: {refusal.why}.")
-    completions = [
-        each for each in call.entries if each.kind == "completion" and each.facts["outcome"] == "ok"
-    ]
+    completions = [each for each in of_kind(call.entries, kinds.Completion) if each.facts.outcome == "ok"]
     for entry in completions[1:]:
         yield Fault(entry.seq, "effect", f"The call of {name} is completed a second time.")
     # An undo goes on after its run has ended, and an erasure takes the requests away.
@@ -116,7 +112,7 @@ def _debt(effect: Effect, context: _Context) -> Iterator[Fault]:
 def _unrecorded_debt(effect: Effect, context: _Context, name: str) -> Iterator[Fault]:
     """Release 0.1.0 recorded no debts. An undo that it began, or found impossible, counts as settled."""
     asks = [ask for ask in context.asks if debts.covers(ask, effect) and ask.seq > effect.call.attempt.seq]
-    if effect.undo_call and all(ask.facts.get("debts") for ask in asks):
+    if effect.undo_call and all(ask.facts.debts for ask in asks):
         yield Fault(
             effect.undo_call.intent.seq, "debt", f"The call of {name} was undone, but no undo was owed."
         )
@@ -127,23 +123,23 @@ def _unrecorded_debt(effect: Effect, context: _Context, name: str) -> Iterator[F
         )
 
 
-async def _repeats(ledger: Ledger, intents: list[Entry]) -> list[Fault]:
+async def _repeats(ledger: Ledger, intents: list[Entry[kinds.Intent]]) -> list[Fault]:
     """A position has a second intent only after a rollback, and only with consent while the first stands."""
     later = [intent for intent in intents if intent.epoch or effects.undone_by(intent)]
-    positions: dict[str, list[Entry]] = defaultdict(list)
+    positions: dict[str, list[Entry[kinds.Intent]]] = defaultdict(list)
     for entry in (
         await ledger.at({each.position for each in later}, undone=True, bodies=False) if later else ()
     ):
         if entry.kind == "intent" and entry.topic == "effect":
-            positions[entry.position].append(entry)
+            positions[entry.position].append(entry.expect(kinds.Intent))
     found = []
     for intent in later:
         earlier = [each for each in positions[intent.position] if each.seq < intent.seq]
         if live := next((each for each in earlier if not each.undone), None):
             found.append(Fault(intent.seq, "effect", f"The call has an intent already, at entry {live.seq}."))
-        elif "repeats" not in intent.facts:
-            same = [each for each in earlier if each.facts["tool"] == intent.facts["tool"]]
-            for effect in await effects.with_fates(ledger, same, bodies=False):
+        elif not intent.facts.repeats:
+            same = [each for each in earlier if each.facts.tool == intent.facts.tool]
+            for effect in await effects.with_status(ledger, same, bodies=False):
                 if await _stood_at(ledger, effect, intent):
                     message = (
                         f"{effect.tool} repeats entry {effect.intent.seq}, which stood, with no consent."

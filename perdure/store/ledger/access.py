@@ -13,7 +13,8 @@ import asyncpg
 from perdure.definitions.functions import in_thread
 from perdure.store import payloads
 from perdure.store.database import Connection, Database
-from perdure.store.ledger.entries import Entry, NewEntry, Stream
+from perdure.store.ledger import kinds
+from perdure.store.ledger.entries import Entry, K, NewEntry, Stream, of_kind
 from perdure.values import Stored
 from perdure.values.sizes import is_large
 
@@ -135,11 +136,14 @@ class Ledger:
     async def stream(self, position: str) -> Stream:
         return Stream(position, await self.at([position]))
 
-    async def stream_from_last(self, position: str, *kinds: str) -> Stream:
+    async def stream_from_last(self, position: str, *wanted: type[kinds.Facts]) -> Stream:
         """The end of a stream that may be long: from its last entry of these kinds, if it has one."""
         where = f"""position = $2 AND seq + 0 >= (SELECT coalesce(max(seq + 0), 0) FROM ledger e
             WHERE run = $1 AND position = $2 AND kind = ANY($3) AND NOT {_UNDONE})"""
-        return Stream(position, await self.select(where, position, kinds, tail="ORDER BY seq + 0"))
+        return Stream(
+            position,
+            await self.select(where, position, [kind.KIND for kind in wanted], tail="ORDER BY seq + 0"),
+        )
 
     async def with_losses(self, most: int) -> list[Entry]:
         """The first values from which something was dropped, because no type declared it."""
@@ -176,11 +180,11 @@ class Ledger:
                 SELECT seq FROM ledger WHERE run = $1 AND topic = one AND seq > $5 OFFSET 0) AS notices)"""
         return await self.look_up("seq", seqs, position, previous, list(topics), after)
 
-    async def machines(self) -> list[Entry]:
+    async def machines(self) -> list[Entry[kinds.VmState]]:
         """For each VM of the run its latest entry, rolled back or not."""
         where = """seq IN (
             SELECT max(seq) FROM ledger WHERE run = $1 AND topic > 'vm:' AND topic < 'vm;' GROUP BY topic)"""
-        return await self.select(where, bodies=False, undone=True)
+        return of_kind(await self.select(where, bodies=False, undone=True), kinds.VmState)
 
     async def numbered(self, seqs: Collection[int], *, bodies: bool = True) -> list[Entry]:
         return await self.look_up("seq", "$2::bigint[]", list(seqs), bodies=bodies, undone=True)
@@ -195,19 +199,20 @@ class Ledger:
         where = "step = ANY($2) AND seq <= $3 AND facts ? 'tool'"
         return await self.select(where, list(paths), upto, undone=True)
 
-    async def of_kind(self, kind: str, upto: int) -> list[Entry]:
-        return await self.select("kind = $2 AND seq <= $3", kind, upto, undone=True)
+    async def all_of_kind(self, kind: type[K], upto: int) -> list[Entry[K]]:
+        """The entries of one kind, rolled back or not."""
+        return of_kind(await self.select("kind = $2 AND seq <= $3", kind.KIND, upto, undone=True), kind)
 
     async def last_turn(self, path: str) -> int | None:
         """The latest turn in which an agent has called its model."""
         where = "position > $2 || ':' AND position < $2 || ';' AND kind = 'intent' AND facts ? 'turn'"
         found = await self.select(where, path, bodies=False, tail="ORDER BY seq + 0 DESC LIMIT 1")
-        return int(found[0].facts["turn"]) if found else None
+        return found[0].expect(kinds.Frame).facts.turn if found else None
 
-    async def done_under(self, prefix: str) -> list[Entry]:
+    async def done_under(self, prefix: str) -> list[Entry[kinds.Done]]:
         """The entries that finished the positions starting with `prefix`."""
         where = "position >= $2 AND position < $2 || '~' AND kind = 'done'"
-        return await self.select(where, prefix, bodies=False, tail="ORDER BY seq + 0")
+        return of_kind(await self.select(where, prefix, bodies=False, tail="ORDER BY seq + 0"), kinds.Done)
 
     async def now(self) -> datetime:
         """The database's clock, which alone settles deadlines."""
@@ -288,6 +293,6 @@ def _row(new_entry: NewEntry, packed: payloads.Packed | None) -> dict[str, Any]:
         "step": new_entry.step,
         "agent": new_entry.agent,
         "topic": new_entry.topic,
-        "facts": new_entry.facts | {"lost": True} if lost else new_entry.facts,
+        "facts": new_entry.facts.to_json() | ({"lost": True} if lost else {}),
         "payload": packed and packed.hash.hex(),
     }

@@ -1,14 +1,14 @@
 """Corrected values in a fork or a rollback: what they make the run redo, and what they can't be kept with."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from perdure.errors import Conflict, NotFound
 from perdure.messages.plan import Node, Plan
 from perdure.messages.positions import partition_in, split_path
-from perdure.store.ledger import Ledger, partitions
-from perdure.store.ledger.entries import Entry, NewEntry
+from perdure.store.ledger import Ledger, kinds, partitions
+from perdure.store.ledger.entries import Entry, NewEntry, of_kind
 
 _VERBS = {"choose": "chose by", "each": "listed", "repeat": "ended a pass by", "check": "checked"}
 _VERBS |= {"approval": "approved", "team": "planned from", "swarm": "handed over by"}
@@ -28,7 +28,7 @@ def to_redo(plan: Plan | None, kept: list[Entry], names: Collection[str]) -> lis
 
     Raises `Conflict`, with the place to cut instead, if an old value decided anything else, or would.
     """
-    written = {entry.facts["partition"]: entry.seq for entry in kept if entry.kind == "write"}
+    written = {entry.facts.partition: entry.seq for entry in of_kind(kept, kinds.Write)}
     for name in names:
         if name not in written:
             raise NotFound(f"{name!r} is not written at that point. These are: {', '.join(sorted(written))}.")
@@ -59,8 +59,8 @@ class _Tracer:
     def follow(self, entry: Entry) -> None:
         name, scope = split_path(entry.step or "")
         node = self._plan.steps.get(name)
-        if entry.kind == "write":
-            self._follow_write(entry, node)
+        if isinstance(entry.facts, kinds.Write):
+            self._follow_write(entry.expect(kinds.Write), node)
         elif node and _decides(entry):
             seqs = [self._live.get(partition_in(self._plan, read, scope), 0) for read in node.reads.values()]
             for old in (self._old[seq] for seq in seqs if seq in self._old):
@@ -69,16 +69,16 @@ class _Tracer:
                 else:
                     self._refuse(entry, node, old)
 
-    def _follow_write(self, write: Entry, node: Node | None) -> None:
-        self._live[write.facts["partition"]] = write.seq
-        sources = [self._old[seq] for seq in write.facts["reads"].values() if seq in self._old]
+    def _follow_write(self, write: Entry[kinds.Write], node: Node | None) -> None:
+        self._live[write.facts.partition] = write.seq
+        sources = [self._old[seq] for seq in write.facts.reads.values() if seq in self._old]
         if write.seq in self._corrected:
             self._old[write.seq] = _Old(self._corrected[write.seq], None)
-        elif sources and not write.facts.get("corrected"):
+        elif sources and not write.facts.corrected:
             made = [_Old(source.corrected, source.through or write) for source in sources]
             self._old[write.seq] = min(made, key=lambda old: old.through.seq if old.through else 0)
             # A partition such as `lines.item` or `crew.plan` holds what its step has listed or planned.
-            if node and "." in write.facts["partition"]:
+            if node and "." in write.facts.partition:
                 self._refuse(write, node, self._old[write.seq])
 
     def _is_reached_again(self, check: Node, scope: str) -> bool:
@@ -118,23 +118,31 @@ class _Tracer:
 
 def _decides(entry: Entry) -> bool:
     """Whether the entry records a choice, a list, the end of a pass, a verdict or an approval."""
-    facts = entry.facts
-    return entry.kind == "verdict" or (
-        entry.kind in ("start", "done") and not facts.keys().isdisjoint(("case", "items", "stop", "approved"))
-    )
+    match entry.facts:
+        case kinds.Start() as start:
+            return start.case is not None or start.items is not None
+        case kinds.Done() as done:
+            return done.stop is not None or done.approved is not None
+        case other:
+            return isinstance(other, kinds.Verdict)
 
 
 async def writes(ledger: Ledger, values: Mapping[str, Any], schemas: Mapping[str, int]) -> list[NewEntry]:
     """They are marked `given` until a worker, which has the app's types, has validated them."""
     old = await partitions.current(ledger, values, bodies=False)
-    slots = await partitions.next_versions(ledger, values)
+    versions = await partitions.next_versions(ledger, values)
     return [
-        replacing(old[name], slots[name] | {"given": True, "schema": schemas.get(name, 1)}, value)
+        replacing(old[name], versions[name], schemas.get(name, 1), value, given=True)
         for name, value in values.items()
     ]
 
 
-def replacing(old: Entry, changes: dict[str, Any], value: Any) -> NewEntry:
-    facts = {name: fact for name, fact in old.facts.items() if name not in ("given", "lost")}
-    position = "!input" if facts["partition"] == "input" else f"{old.step}:corrected"
-    return NewEntry("write", position, facts | changes | {"corrected": True}, value, old.step, topic="notice")
+def replacing(
+    old: Entry[kinds.Write], version: partitions.NextVersion, schema: int, value: Any, given: bool = False
+) -> NewEntry:
+    """The write of a corrected value. It keeps the lineage of the version that it replaces."""
+    facts = replace(
+        old.facts, version=version.version, prior=version.prior, schema=schema, corrected=True, given=given
+    )
+    position = "!input" if facts.partition == "input" else f"{old.step}:corrected"
+    return NewEntry(facts, position, value, old.step, topic="notice")

@@ -6,16 +6,16 @@ Every function that appends takes a locked ledger, so that a debt is committed w
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 from uuid import UUID
 
 from perdure.errors import Conflict
+from perdure.messages.inputs import Ending
 from perdure.protocol.calls import Refusal, State
 from perdure.protocol.debts import Debt, Duty, debt_step, may_be_asked_for
 from perdure.store.database import Database
-from perdure.store.ledger import Ledger, effects, requests
+from perdure.store.ledger import Ledger, effects, kinds, requests
 from perdure.store.ledger.effects import Effect
-from perdure.store.ledger.entries import RUN, Entry, NewEntry, Stream
+from perdure.store.ledger.entries import RUN, Entry, NewEntry, Stream, void
 from perdure.store.ledger.history import SETTLEMENTS
 
 _FAILED = (
@@ -29,21 +29,18 @@ _NEGLECTED = """SELECT DISTINCT r.uid FROM debts d JOIN runs r ON r.uid = d.run
                 AND kind IN ('decision', 'late', 'event', 'completion') OFFSET 0))"""
 
 
-def asking(undo: bool) -> dict[str, Any]:
-    """The facts of a cancel or a rollback. `debts` tells it from one by release 0.1.0, which opened none."""
-    return {"undo": True, "debts": True} if undo else {"undo": False}
-
-
-def winding_down(run_entries: Stream) -> Entry | None:
+def winding_down(run_entries: Stream) -> Entry[kinds.WindingDown] | None:
     """The entry at which a run that failed began to undo its effects, if it has not ended since."""
-    last = run_entries.last("winding_down", "ended", "rollback", "fork")
-    return last if last and last.kind == "winding_down" else None
+    last = run_entries.last(kinds.WindingDown, kinds.Ended, kinds.Rollback, kinds.Fork)
+    return last.expect(kinds.WindingDown) if last and isinstance(last.facts, kinds.WindingDown) else None
 
 
-async def wind_down(ledger: Ledger, status: str, entry: int | None, message: str, epoch: int | None) -> None:
+async def wind_down(
+    ledger: Ledger, status: Ending, entry: int | None, message: str, epoch: int | None
+) -> None:
     """Owe the undo of every effect, for a run that is to end as `status`. It starts no effect after this."""
-    facts = {"status": status, "entry": entry, "debts": True}
-    await ledger.append([NewEntry("winding_down", RUN, facts, message)], epoch=epoch)
+    facts = kinds.WindingDown(status=status, entry=entry, debts=True)
+    await ledger.append([NewEntry(facts, RUN, message)], epoch=epoch)
     await owe(ledger, await effects.of_run(ledger))
 
 
@@ -64,18 +61,17 @@ async def owe(ledger: Ledger, among: Iterable[Effect]) -> None:
 
 
 def _owed(effect: Effect) -> NewEntry:
-    return _about(effect, "owed", {})
+    return _about(effect, kinds.Owed(effect=effect.intent.seq))
 
 
 def settled(effect: Effect, how: Debt) -> NewEntry:
     if isinstance(refusal := debt_step(effect.debt.state, SETTLEMENTS[how]), Refusal):
         raise Conflict(f"The undo of entry {effect.intent.seq} can't be settled: {refusal.why}.")
-    return _about(effect, "settled", {"how": how.value})
+    return _about(effect, kinds.Settled(effect=effect.intent.seq, how=how.value))
 
 
-def _about(effect: Effect, kind: str, facts: dict[str, Any]) -> NewEntry:
-    new_entry = effect.intent.follow(kind, {"effect": effect.intent.seq} | facts)
-    return replace(new_entry, position=effects.debt_position(effect.intent.seq))
+def _about(effect: Effect, facts: kinds.Owed | kinds.Settled) -> NewEntry:
+    return replace(effect.intent.follow(facts), position=effects.debt_position(effect.intent.seq))
 
 
 async def review(ledger: Ledger, seq: int) -> Effect:
@@ -95,33 +91,43 @@ async def _due(ledger: Ledger, effect: Effect) -> list[NewEntry]:
         case Duty.PAY | Duty.DROP:
             how = Debt.PAID if effect.duty is Duty.PAY else Debt.NEEDLESS
             asked = await requests.open_about(ledger, undo.intent) if undo else []
-            new_entries = [requests.void(each.entry, "nothing is left to undo") for each in asked]
-            new_entries += [undo.intent.follow("continued")] if undo and undo.last("deferred") else []
+            new_entries = [void(each.entry, "nothing is left to undo") for each in asked]
+            new_entries += (
+                [undo.intent.follow(kinds.Continued())] if undo and undo.last(kinds.Deferred) else []
+            )
             return [*new_entries, settled(effect, how)]
         case Duty.ASK if undo and not await requests.open_about(ledger, undo.intent):
-            facts = requests.new_facts("undo_failed", tool=undo.intent.facts["tool"], intent=undo.intent.seq)
+            facts = kinds.Request(
+                request=kinds.new_request_id(),
+                kind="undo_failed",
+                tool=undo.intent.facts.tool,
+                intent=undo.intent.seq,
+            )
             shown = {"arguments": effect.intent.value.shown(), "result": effect.result}
             note = effect.undo_note if undo.state is State.REFUSED else "It did not happen."
-            shown |= {"key": undo.intent.facts.get("key"), "why": _FAILED.format(note=note)}
-            return [undo.intent.follow("request", facts, shown)]
+            shown |= {"key": undo.intent.facts.key, "why": _FAILED.format(note=note)}
+            return [undo.intent.follow(facts, shown)]
         case _:
             return []
 
 
-def older_asks(run_entries: Stream) -> list[Entry]:
+def older_asks(run_entries: Stream) -> list[Entry[kinds.MayAskUndo]]:
     """The undos that release 0.1.0 was asked for and has not finished, from the entries at `RUN`."""
-    ended, compensated = run_entries.last("ended", "fork"), run_entries.last("compensated", "fork")
-    asks = run_entries.all("cancel", "winding_down", after=ended.seq if ended else 0)
-    asks += run_entries.all("rollback", after=compensated.seq if compensated else 0)
-    return [each for each in asks if each.facts.get("undo", True) and not each.facts.get("debts")]
+    ended, compensated = (
+        run_entries.last(kinds.Ended, kinds.Fork),
+        run_entries.last(kinds.Compensated, kinds.Fork),
+    )
+    asks = run_entries.all(kinds.Cancel, kinds.WindingDown, after=ended.seq if ended else 0)
+    asks += run_entries.all(kinds.Rollback, after=compensated.seq if compensated else 0)
+    return [each for each in asks if each.facts.undo and not each.facts.debts]
 
 
 def covers(ask: Entry, effect: Effect) -> bool:
     """Whether an entry that asks for undo certainly takes in this effect."""
     seq = effect.intent.seq
-    if ask.kind != "rollback":
+    if not isinstance(ask.facts, kinds.Rollback):
         return seq < ask.seq
-    return "short_of" not in ask.facts and within(seq, ask.facts["undone"])
+    return not ask.facts.short_of and within(seq, ask.facts.undone)
 
 
 def within(seq: int, ranges: str) -> bool:
@@ -136,7 +142,7 @@ async def adopt(ledger: Ledger) -> None:
     unknown = [effect for effect in await effects.of_run(ledger) if effect.debt.last is None]
     await owe(ledger, [effect for effect in unknown if any(covers(ask, effect) for ask in asks)])
     if any(ask.kind == "rollback" for ask in asks):
-        await ledger.append([NewEntry("compensated", RUN)])
+        await ledger.append([NewEntry(kinds.Compensated(), RUN)])
 
 
 async def open_seqs(ledger: Ledger, before: int | None = None, limit: int | None = None) -> list[int]:
@@ -150,7 +156,7 @@ async def open_effects(ledger: Ledger, *, bodies: bool = True) -> list[Effect]:
     """The effects whose undo is owed, oldest first."""
     seqs = await open_seqs(ledger)
     intents = await ledger.numbered(seqs, bodies=bodies) if seqs else []
-    return await effects.with_fates(ledger, intents, bodies=bodies)
+    return await effects.with_status(ledger, intents, bodies=bodies)
 
 
 async def any_unseen(ledger: Ledger) -> bool:

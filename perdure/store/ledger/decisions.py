@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from perdure.errors import Conflict
+from perdure.messages.requests import request_kind
 from perdure.messages.signals import Decision
 from perdure.protocol.debts import Debt
-from perdure.store.ledger import Ledger, debts, effects, requests, runs
+from perdure.store.ledger import Ledger, debts, effects, kinds, requests, runs
 from perdure.store.ledger.entries import RUN
 from perdure.store.ledger.requests import Request
 from perdure.values import Stored
@@ -28,7 +29,7 @@ async def record(ledger: Ledger, decision: Decision, signal: str, happened: Stor
         request = await requests.decide(ledger, decision, signal, happened)
         # It is as it was read before the decision, so it is open unless this is a repeat.
         fresh = request.status == "open"
-        if request.kind in requests.ABOUT_A_CALL:
+        if request_kind(request.kind).about_call:
             writes_off = fresh and (request.kind, decision.decision) == ("undo_failed", "reject")
             return Decided(request, moves_debts=await _follow_call(ledger, request, writes_off))
         ends = (request.kind, decision.decision) == ("conflict", "reject")
@@ -36,10 +37,10 @@ async def record(ledger: Ledger, decision: Decision, signal: str, happened: Stor
 
 
 async def _follow_call(ledger: Ledger, request: Request, writes_off: bool) -> bool:
-    [intent] = await ledger.numbered([request.entry.facts["intent"]], bodies=False)
+    [intent] = await ledger.numbered([request.entry.facts.intent], bodies=False)
     effect, call = await effects.of_call(ledger, intent)
     for entry, refusal in call.refused:
-        if entry.facts.get("request") == request.id and entry.kind == "decision":
+        if isinstance(entry.facts, kinds.Decision) and entry.facts.request == request.id:
             raise Conflict(f"The request {request.id} can't be decided: {refusal.why}.")
     if writes_off:
         await ledger.append([debts.settled(effect, Debt.WRITTEN_OFF)])
@@ -53,7 +54,7 @@ async def _end(ledger: Ledger, decision: Decision) -> bool:
     run, run_entries = await runs.current(ledger), await ledger.stream(RUN)
     if run.ended or run.cancelling or debts.winding_down(run_entries):
         return False
-    if run_entries.all("started")[-1].payload["plan"].get("undo_on_failure"):
+    if run_entries.all(kinds.Started)[-1].payload["plan"].get("undo_on_failure"):
         await debts.wind_down(ledger, "rejected", run.head, _CONFLICT_REJECTED, None)
     else:
         outcome = {"message": _CONFLICT_REJECTED, "detail": f"By {decision.by}. {decision.reason}".strip()}

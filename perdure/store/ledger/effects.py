@@ -1,7 +1,7 @@
 """What a run has done to the outside world. Rolling back the ledger changes none of it."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
@@ -9,12 +9,14 @@ from uuid import UUID
 from perdure.protocol.calls import State, Status
 from perdure.protocol.debts import Debt, Duty, Footing, duty, footing
 from perdure.store import payloads
-from perdure.store.ledger import Ledger, requests
-from perdure.store.ledger.entries import Entry, NewEntry
+from perdure.store.ledger import Ledger, kinds, requests
+from perdure.store.ledger.entries import Entry, NewEntry, of_kind
 from perdure.store.ledger.history import CallHistory, DebtHistory, event_topic
 from perdure.values import Stored
 
 UNDO = "!undo:"
+# About 1 MiB for each agent.
+MOST_HASHES = 10_000
 # An erased run has no key and no payloads, but its entries still say what it did.
 NO_KEY = bytes(32)
 _ANCESTORS = """SELECT e.seq, r.uid, r.id, r.key FROM ledger e, runs r
@@ -22,8 +24,8 @@ _ANCESTORS = """SELECT e.seq, r.uid, r.id, r.key FROM ledger e, runs r
     ORDER BY e.seq + 0"""
 
 
-def aftermath(intent: Entry) -> str:
-    """Where later news of a call goes. Once it is rolled back, its position belongs to a new call."""
+def later_position(intent: Entry) -> str:
+    """Where further entries about a call go. Once it is rolled back, its position belongs to a new call."""
     return f"!{intent.seq}" if intent.undone else intent.position
 
 
@@ -53,7 +55,7 @@ class Effect:
     inherited_from: str | None = None
 
     @property
-    def intent(self) -> Entry:
+    def intent(self) -> Entry[kinds.Intent]:
         return self.call.intent
 
     @property
@@ -66,12 +68,12 @@ class Effect:
 
     @property
     def tool(self) -> str:
-        return str(self.intent.facts["tool"])
+        return self.intent.facts.tool
 
     @property
     def key(self) -> str | None:
         """A guest's request has none."""
-        return self.intent.facts.get("key")
+        return self.intent.facts.key or None
 
     @property
     def result(self) -> Any:
@@ -119,7 +121,7 @@ class Effect:
         if self.undo == "impossible":
             note = self.not_undone
         elif self.undo_call and self.undo in ("failed", "written_off"):
-            note = self.undo_call.last("error", "completion", "late")
+            note = self.undo_call.last(kinds.Error, kinds.Completion, kinds.Late)
         return str(note.payload or "") if note else ""
 
     def describe(self) -> dict[str, Any]:
@@ -138,13 +140,18 @@ class Effect:
         }
 
 
+async def intents(ledger: Ledger, *, after: int = 0, bodies: bool = True) -> list[Entry[kinds.Intent]]:
+    """The live intents of the calls that could change the world."""
+    return of_kind(await ledger.about("effect", after=after, bodies=bodies), kinds.Intent)
+
+
 async def of_run(ledger: Ledger) -> list[Effect]:
     """Every call that could change the world, rolled back or not, oldest first. Undo calls aside."""
-    return await with_fates(ledger, await ledger.about("effect", undone=True))
+    return await with_status(ledger, await ledger.about("effect", undone=True))
 
 
 async def of_intent(ledger: Ledger, seq: int) -> Effect:
-    return (await with_fates(ledger, await ledger.numbered([seq])))[0]
+    return (await with_status(ledger, await ledger.numbered([seq])))[0]
 
 
 async def of_call(ledger: Ledger, intent: Entry) -> tuple[Effect, CallHistory]:
@@ -154,46 +161,53 @@ async def of_call(ledger: Ledger, intent: Entry) -> tuple[Effect, CallHistory]:
     return effect, (effect.undo_call if undone and effect.undo_call else effect.call)
 
 
-async def with_key(ledger: Ledger, key: str) -> Entry | None:
+async def with_key(ledger: Ledger, key: str) -> Entry[kinds.Intent] | None:
     """The intent of the call that has this idempotency key, rolled back or not."""
     if not (key.isascii() and key.isprintable()):
         return None
     found = await ledger.select("kind = 'intent' AND facts->>'key' = $2", key, bodies=False, undone=True)
-    return found[-1] if found else None
+    return found[-1].expect(kinds.Intent) if found else None
 
 
 async def rolled_back(ledger: Ledger) -> list[Effect]:
     """Effects that still stand in the world, though the run has gone back to before them."""
     where = "topic = 'effect' AND seq <@ (SELECT undone FROM runs WHERE uid = $1)"
-    found = await with_fates(ledger, await ledger.select(where, undone=True))
+    found = await with_status(ledger, await ledger.select(where, undone=True))
     return [effect for effect in found if (effect.will_stand if effect.inherited_from else effect.stands)]
 
 
 async def recent(ledger: Ledger, paths: Collection[str], most: int) -> tuple[list[Effect], int]:
     """The latest live effects of these steps, and their number, or one more if there are older ones."""
-    intents = await ledger.of_steps("effect", paths, most + 1)
-    return await with_fates(ledger, intents[-most:]), len(intents)
+    found = await ledger.of_steps("effect", paths, most + 1)
+    return await with_status(ledger, found[-most:]), len(found)
 
 
 class ArgumentHashes:
-    """The hashes of a step's effects' arguments, so that a call which is new needs no look-up."""
+    """The hashes of the arguments of a step's effects, so that a call which is new needs no look-up.
+
+    Past `MOST_HASHES` it keeps none, and every call is looked up.
+    """
 
     def __init__(self) -> None:
-        self._hashes: set[bytes] = set()
+        self._hashes: set[bytes] | None = set()
         self._upto = 0
 
     async def extend(self, ledger: Ledger, path: str, upto: int) -> None:
         query = """SELECT payload FROM ledger
             WHERE run = $1 AND topic = 'effect' AND seq > $2 AND seq <= $3 AND step = $4
-            ORDER BY topic, seq"""
-        if upto > self._upto:
-            async with ledger.session() as connection:
-                rows = await connection.fetch(query, ledger.run, self._upto, upto, path)
+            ORDER BY topic, seq LIMIT $5"""
+        if self._hashes is None or upto <= self._upto:
+            return
+        async with ledger.session() as connection:
+            rows = await connection.fetch(query, ledger.run, self._upto, upto, path, MOST_HASHES + 1)
+        self._upto = max(self._upto, upto)
+        if self._hashes is not None and len(self._hashes) + len(rows) <= MOST_HASHES:
             self._hashes.update(row["payload"] for row in rows)
-            self._upto = max(self._upto, upto)
+        else:
+            self._hashes = None
 
-    def has(self, ledger: Ledger, arguments: Stored) -> bool:
-        return payloads.pack(arguments, ledger.key).hash in self._hashes
+    def may_have(self, ledger: Ledger, arguments: Stored) -> bool:
+        return self._hashes is None or payloads.pack(arguments, ledger.key).hash in self._hashes
 
 
 async def last_alike(ledger: Ledger, path: str, tool: str, arguments: Stored) -> Effect | None:
@@ -201,7 +215,7 @@ async def last_alike(ledger: Ledger, path: str, tool: str, arguments: Stored) ->
     where = "topic = 'effect' AND payload = $2 AND step = $3 AND facts->>'tool' = $4"
     digest = payloads.pack(arguments, ledger.key).hash
     found = await ledger.select(where, digest, path, tool, tail="ORDER BY seq + 0 DESC LIMIT 1")
-    return next(iter(await with_fates(ledger, found)), None)
+    return next(iter(await with_status(ledger, found)), None)
 
 
 @dataclass(frozen=True)
@@ -214,14 +228,14 @@ class _Ancestor:
     key: bytes | None
 
 
-async def with_fates(ledger: Ledger, intents: list[Entry], *, bodies: bool = True) -> list[Effect]:
+async def with_status(ledger: Ledger, begun: Iterable[Entry], *, bodies: bool = True) -> list[Effect]:
     """What became of each call. Of an inherited one, the run that made it says what has happened since."""
-    intents = [intent for intent in intents if not undone_by(intent)]
+    intents = [entry.expect(kinds.Intent) for entry in begun if not undone_by(entry)]
     if not intents:
         return []
     async with ledger.session() as connection:
         ancestors = [_Ancestor(*row) for row in await connection.fetch(_ANCESTORS, ledger.run)]
-    makers: dict[_Ancestor | None, list[Entry]] = defaultdict(list)
+    makers: dict[_Ancestor | None, list[Entry[kinds.Intent]]] = defaultdict(list)
     for intent in intents:
         makers[next((each for each in ancestors if intent.seq < each.fork_seq), None)].append(intent)
     found: dict[int, Effect] = {}
@@ -240,39 +254,43 @@ async def with_fates(ledger: Ledger, intents: list[Entry], *, bodies: bool = Tru
     return [found[intent.seq] for intent in intents]
 
 
-async def _entries_about(ledger: Ledger, intents: list[Entry], bodies: bool) -> list[Entry]:
+async def _entries_about(ledger: Ledger, intents: Sequence[Entry], bodies: bool) -> list[Entry]:
     positions = [
         position
         for each in intents
         for position in (each.position, f"!{each.seq}", undo_position(each.seq), debt_position(each.seq))
     ]
     entries = await ledger.at(positions, undone=True, bodies=bodies)
-    keys = {each.facts.get("key") for each in entries if each.kind == "intent"}
+    keys = {each.facts.key for each in of_kind(entries, kinds.Intent)}
     return entries + await ledger.about(*(event_topic(key) for key in keys if key), bodies=bodies)
 
 
-def _effect(intent: Entry, filed: dict[str | None, list[Entry]], inherited_from: str | None) -> Effect:
+def _effect(
+    intent: Entry[kinds.Intent], filed: dict[str | None, list[Entry]], inherited_from: str | None
+) -> Effect:
     """`filed` has entries by position, and callbacks by topic."""
 
-    def history(call: Entry) -> CallHistory:
-        places = (call.position, f"!{call.seq}", event_topic(call.facts.get("key", "")))
+    def history(call: Entry[kinds.Intent]) -> CallHistory:
+        places = (call.position, f"!{call.seq}", event_topic(call.facts.key))
         return CallHistory.of(call, [entry for place in places for entry in filed[place]])
 
     call, undoing = history(intent), {entry.kind: entry for entry in filed[undo_position(intent.seq)]}
     return Effect(
         call,
         DebtHistory.of(filed[debt_position(intent.seq)], call),
-        history(undoing["intent"]) if "intent" in undoing else None,
+        history(undoing["intent"].expect(kinds.Intent)) if "intent" in undoing else None,
         undoing.get("not_undone"),
         inherited_from,
     )
 
 
-def doubt(intent: Entry, why: str) -> NewEntry:
+def doubt(intent: Entry[kinds.Intent], why: str) -> NewEntry:
     """The request that asks a person whether a call happened."""
-    facts = requests.new_facts("in_doubt", tool=intent.facts["tool"], intent=intent.seq)
-    shown = {"arguments": intent.value.shown(), "key": intent.facts.get("key"), "why": why}
-    return replace(intent.follow("request", facts, shown), position=aftermath(intent))
+    facts = kinds.Request(
+        request=kinds.new_request_id(), kind="in_doubt", tool=intent.facts.tool, intent=intent.seq
+    )
+    shown = {"arguments": intent.value.shown(), "key": intent.facts.key or None, "why": why}
+    return replace(intent.follow(facts, shown), position=later_position(intent))
 
 
 async def unasked_doubts(ledger: Ledger) -> list[NewEntry]:
@@ -280,6 +298,6 @@ async def unasked_doubts(ledger: Ledger) -> list[NewEntry]:
     unsettled = [effect for effect in await of_run(ledger) if effect.status == "in_doubt"]
     if not unsettled:
         return []
-    asked = {request.entry.facts.get("intent") for request in await requests.of_run(ledger, "open")}
+    asked = {request.entry.facts.intent for request in await requests.of_run(ledger, "open")}
     why = "The run stopped while this call was under way."
     return [doubt(e.intent, why) for e in unsettled if not e.inherited_from and e.intent.seq not in asked]

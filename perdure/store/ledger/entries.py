@@ -1,29 +1,46 @@
-"""Ledger entries, before and after they are written. docs/ledger.md lists their kinds."""
+"""Ledger entries, before and after they are written. `kinds` has the facts of each kind of entry."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from functools import cached_property
+from typing import Any, Generic, cast
 
+from typing_extensions import TypeVar
+
+from perdure.store.ledger import kinds
+from perdure.store.ledger.kinds import Facts
 from perdure.values import Stored
 
+# The position of the entries about the whole run.
 RUN = "!run"
+
+F = TypeVar("F", bound=Facts, default=Facts, covariant=True)
+K = TypeVar("K", bound=Facts)
 
 
 @dataclass(frozen=True, slots=True)
 class NewEntry:
-    kind: str
+    """An entry that is yet to be appended."""
+
+    facts: Facts
     position: str
-    facts: dict[str, Any] = field(default_factory=dict)
     # JSON data or a `Stored` value. `...` for none, since None is a value like any other.
     payload: Any = ...
     step: str | None = None
     agent: str | None = None
+    # Entries at different positions are found together by their topic.
     topic: str | None = None
 
+    @property
+    def kind(self) -> str:
+        return self.facts.KIND
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+
+@dataclass(frozen=True)
+class Entry(Generic[F]):
+    """An entry in the ledger. `Entry[kinds.Intent]` is one that is known to be of that kind."""
+
     seq: int
     at: datetime
     epoch: int
@@ -32,12 +49,24 @@ class Entry:
     step: str | None
     agent: str | None
     topic: str | None
-    facts: dict[str, Any]
+    # Only for showing the entry whole. Code that acts on it reads `facts`.
+    stored_facts: dict[str, Any]
     payload: Any = None
     hash: str | None = None
     undone: bool = False
     # The exact form of the payload, or of the one value in it, such as a request's arguments.
     exact: dict[str, Any] | None = field(default=None, repr=False)
+
+    @cached_property
+    def facts(self) -> F:
+        return cast(F, kinds.read(self.kind, self.stored_facts))
+
+    @property
+    def subject(self) -> str:
+        """The name of the tool or the partition that the entry is about, if it has one."""
+        if isinstance(self.facts, kinds.Write):
+            return self.facts.partition
+        return self.facts.tool if isinstance(self.facts, kinds.NamesTool) else ""
 
     @property
     def value(self) -> Stored:
@@ -46,9 +75,19 @@ class Entry:
     def value_in(self, key: str) -> Stored:
         return Stored((self.payload or {}).get(key), self.exact)
 
-    def follow(self, kind: str, facts: dict[str, Any] | None = None, payload: Any = ...) -> NewEntry:
-        """A further entry about the same thing."""
-        return NewEntry(kind, self.position, facts or {}, payload, self.step, self.agent)
+    def expect(self, kind: type[K]) -> "Entry[K]":
+        """This entry, for a caller that knows its kind from where it was found."""
+        assert isinstance(self.facts, kind), f"Entry {self.seq} ({self.kind}) is no {kind.__name__}."
+        return cast(Entry[K], self)
+
+    def follow(self, facts: Facts, payload: Any = ...) -> NewEntry:
+        """A further entry at the same position."""
+        return NewEntry(facts, self.position, payload, self.step, self.agent)
+
+
+def of_kind(entries: Iterable[Entry], *wanted: type[K]) -> list[Entry[K]]:
+    """The entries that are of any of these kinds."""
+    return [cast(Entry[K], entry) for entry in entries if isinstance(entry.facts, wanted)]
 
 
 @dataclass(slots=True)
@@ -63,25 +102,27 @@ class Stream:
 
     @property
     def token(self) -> int:
+        """The fencing token: an append onto this stream fails if the position has a later entry."""
         return self.entries[-1].seq if self.entries else 0
 
-    def all(self, *kinds: str, after: int = 0) -> list[Entry]:
-        return [entry for entry in self.entries if entry.kind in kinds and entry.seq > after]
+    def all(self, *wanted: type[K], after: int = 0) -> list[Entry[K]]:
+        return [entry for entry in of_kind(self.entries, *wanted) if entry.seq > after]
+
+    def last(self, *wanted: type[K], after: int = 0) -> Entry[K] | None:
+        found = self.all(*wanted, after=after)
+        return found[-1] if found else None
 
     def withdrawal(self, why: str, epoch: int) -> list[NewEntry]:
-        """The entry that voids this position's request, if it could still lead to a call."""
-        request, last = self.last("request"), self.last("request", "decision", "void", "expired", "used")
-        if (
-            request
-            and last
-            and request.epoch == epoch
-            and (last is request or last.facts.get("status") == "approved")
-        ):
-            return [
-                request.follow("void", {"request": request.facts["request"]}, {"why": why, "changes": []})
-            ]
+        """The entry that voids this position's request, if that request could still lead to a call."""
+        request = self.last(kinds.Request)
+        if request is None or request.epoch != epoch:
+            return []
+        match self.all(kinds.AboutRequest)[-1].facts:
+            case kinds.Request() | kinds.Decision(status="approved"):
+                return [void(request, why)]
         return []
 
-    def last(self, *kinds: str, after: int = 0) -> Entry | None:
-        found = self.all(*kinds, after=after)
-        return found[-1] if found else None
+
+def void(request: Entry[kinds.Request], why: str, changes: list[Any] | None = None) -> NewEntry:
+    """The entry that withdraws a request."""
+    return request.follow(kinds.Void(request=request.facts.request), {"why": why, "changes": changes or []})

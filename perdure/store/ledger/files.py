@@ -4,7 +4,7 @@ import base64
 import hashlib
 
 from perdure.errors import NotFound
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import Ledger, kinds
 from perdure.store.ledger.entries import NewEntry
 
 
@@ -14,7 +14,7 @@ async def save(ledger: Ledger, data: bytes) -> str:
     position = _position(ledger, sha256)
     if not await ledger.at([position], bodies=False):
         payload = {"sha256": sha256, "base64": base64.b64encode(data).decode()}
-        await ledger.append([NewEntry("file", position, {"bytes": len(data)}, payload, topic="file")])
+        await ledger.append([NewEntry(kinds.File(bytes=len(data)), position, payload, topic="file")])
     return sha256
 
 

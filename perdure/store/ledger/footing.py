@@ -11,11 +11,12 @@ from uuid import UUID
 
 from perdure.errors import Conflict
 from perdure.protocol.debts import Duty, Footing
-from perdure.store.ledger import Ledger, effects
+from perdure.store.ledger import Ledger, effects, kinds
 from perdure.store.ledger.effects import Effect
-from perdure.store.ledger.entries import Entry, NewEntry
+from perdure.store.ledger.entries import Entry, of_kind
 
-_KEPT = "kept"
+# The topic of `Kept` entries.
+KEPT = "kept"
 # Every effect in the run's family whose undo is owed or has begun. A rehearsal can ship nothing.
 _UNDOING = """
     WITH family AS (
@@ -48,33 +49,37 @@ class Obstacle:
         return f"{call} is to be undone{by}. The run can go on from it only if that undo is written off."
 
 
-def keeping(at: NewEntry, kept: Iterable[Effect]) -> list[NewEntry]:
-    """The entry by which a position takes these effects as made. It comes before the position's result."""
+def keeping(kept: Iterable[Effect]) -> list[kinds.Kept]:
+    """What a position records, before its result, to take these effects as made. It may be nothing."""
     keys = [effect.key for effect in kept if effect.key]
-    return [replace(at, kind="kept", facts={"keys": keys}, payload=..., topic=_KEPT)] if keys else []
+    return [kinds.Kept(keys=keys)] if keys else []
 
 
 async def keys_rested_on(ledger: Ledger, intents: Iterable[Entry], gone: Collection[int] = ()) -> set[str]:
     """The keys of the live calls among `intents`, and of all that were kept. `gone` is about to be cut."""
-    marks = [entry for entry in await ledger.about(_KEPT, bodies=False) if entry.seq not in gone]
-    keys = {key for mark in marks for key in mark.facts["keys"]}
+    marks = [
+        entry
+        for entry in of_kind(await ledger.about(KEPT, bodies=False), kinds.Kept)
+        if entry.seq not in gone
+    ]
+    keys = {key for mark in marks for key in mark.facts.keys}
     cut = []
-    for intent in intents:
-        if intent.kind != "intent" or "key" not in intent.facts:
+    for intent in of_kind(intents, kinds.Intent):
+        if not intent.facts.key:
             continue
         if intent.undone or intent.seq in gone:
             cut.append(intent)
         else:
-            keys.add(intent.facts["key"])
+            keys.add(intent.facts.key)
     # Release 0.1.0 wrote no `kept` entry, only a completion with that outcome at the same step.
     marked = {mark.position for mark in marks}
     positions = {intent.position for intent in cut} - marked
-    for entry in await ledger.at(positions, bodies=False) if positions else ():
-        if entry.facts.get("outcome") == "kept" and entry.seq not in gone:
+    for entry in of_kind(await ledger.at(positions, bodies=False), kinds.Completion) if positions else ():
+        if entry.facts.outcome == "kept" and entry.seq not in gone:
             undos = await ledger.at([effects.undo_position(each.seq) for each in cut], bodies=False)
             before = {each.position for each in undos if each.kind == "intent" and each.seq < entry.seq}
             keys |= {
-                intent.facts["key"]
+                intent.facts.key
                 for intent in cut
                 if intent.position == entry.position and effects.undo_position(intent.seq) not in before
             }
@@ -114,7 +119,7 @@ async def _obstacles(ledger: Ledger, gone: Collection[int], rehearsals_too: bool
     found = []
     for (uid, run_id, key), seqs in makers.items():
         theirs = replace(ledger, run=uid, key=key or effects.NO_KEY)
-        for effect in await effects.with_fates(
+        for effect in await effects.with_status(
             theirs, await theirs.numbered(seqs, bodies=False), bodies=False
         ):
             footing = effect.footing
@@ -130,5 +135,5 @@ async def left_behind(ledger: Ledger) -> list[Effect]:
     """The rolled-back effects that the run has neither kept nor repeated since."""
     made = await effects.of_run(ledger)
     keys = await keys_rested_on(ledger, [effect.intent for effect in made])
-    repeated = {effect.intent.facts.get("repeats") for effect in made if not effect.intent.undone}
+    repeated = {effect.intent.facts.repeats for effect in made if not effect.intent.undone}
     return [e for e in made if e.intent.undone and e.key not in keys and e.intent.seq not in repeated]

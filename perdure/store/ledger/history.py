@@ -3,12 +3,13 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self, assert_never
 
 from perdure.protocol import calls
 from perdure.protocol.calls import Contradiction, Event, Next, Refusal, State
 from perdure.protocol.debts import Debt, DebtEvent, debt_step
-from perdure.store.ledger.entries import Entry, NewEntry
+from perdure.store.ledger import kinds
+from perdure.store.ledger.entries import Entry, K, NewEntry, of_kind
 from perdure.values import Stored
 
 # A `settled` entry says how, by the debt's new state.
@@ -18,6 +19,11 @@ SETTLEMENTS = {
     Debt.IMPOSSIBLE: DebtEvent.FIND_NO_HOOK,
     Debt.NEEDLESS: DebtEvent.DROP,
 }
+# The kinds of entry that can change a call's state.
+_CallEvent = (
+    kinds.Retry | kinds.Deferred | kinds.Doubt | kinds.Request | kinds.Decision | kinds.Event
+    | kinds.Completion | kinds.Error | kinds.Late
+)  # fmt: skip
 
 
 def event_topic(key: str) -> str:
@@ -28,7 +34,7 @@ def event_topic(key: str) -> str:
 class CallHistory:
     """One call, as its entries so far tell it."""
 
-    intent: Entry
+    intent: Entry[kinds.Intent]
     state: State = State.RUNNING
     entries: list[Entry] = field(default_factory=list)
     # The entry that gave the call its present state.
@@ -41,43 +47,45 @@ class CallHistory:
     _doubled: bool = False
 
     @classmethod
-    def of(cls, intent: Entry, entries: Iterable[Entry]) -> Self:
+    def of(cls, intent: Entry[kinds.Intent], entries: Iterable[Entry]) -> Self:
         """`entries` may hold others' too. An entry that the machine refuses is noted, and changes nothing."""
         history = cls(intent)
-        topic = event_topic(intent.facts.get("key", ""))
+        topic = event_topic(intent.facts.key)
         own = {
             entry.seq: entry
             for entry in entries
-            if entry.facts.get("intent") == intent.seq or (entry.kind == "event" and entry.topic == topic)
+            if (isinstance(entry.facts, kinds.AboutCall) and entry.facts.intent == intent.seq)
+            or (isinstance(entry.facts, kinds.Event) and entry.topic == topic)
         }
         for _, entry in sorted(own.items()):
             history._take(entry)
         return history
 
     @property
-    def attempt(self) -> Entry:
+    def attempt(self) -> Entry[kinds.CallAttempt]:
         """The entry that began the latest attempt."""
-        return self.last("retry") or self.intent
+        return self.last(kinds.Retry) or self.intent
 
-    def last(self, *kinds: str) -> Entry | None:
-        return next((entry for entry in reversed(self.entries) if entry.kind in kinds), None)
+    def last(self, *wanted: type[K]) -> Entry[K] | None:
+        found = of_kind(self.entries, *wanted)
+        return found[-1] if found else None
 
     @property
     def value(self) -> Stored:
         """The call's result, if it happened: the one that the run went on with, or else the first one."""
         if self.state.status != "happened" or self.cause is None:
             return Stored(None)
-        for entry in self.entries:
-            if entry.kind == "completion" and entry.facts["outcome"] == "ok":
+        for entry in of_kind(self.entries, kinds.Completion):
+            if entry.facts.outcome == "ok":
                 return entry.value
         return self.cause.value_in("happened") if self.cause.kind == "decision" else self.cause.value
 
     def judge(self, new_entry: NewEntry) -> Next:
         """What appending this entry would lead to."""
-        return copy.copy(self)._apply(new_entry.kind, new_entry.facts)
+        return copy.copy(self)._apply(new_entry.facts)
 
     def _take(self, entry: Entry) -> None:
-        before, following = self.state, self._apply(entry.kind, entry.facts)
+        before, following = self.state, self._apply(entry.facts)
         if isinstance(following, Refusal):
             self.refused.append((entry, following))
         elif isinstance(following, Contradiction):
@@ -86,9 +94,9 @@ class CallHistory:
         if self.state is not before:
             self.cause = entry
 
-    def _apply(self, kind: str, facts: dict[str, Any]) -> Next:
+    def _apply(self, facts: kinds.Facts) -> Next:
         following: Next = self.state
-        for event in self._events(kind, facts):
+        for event in self._events(facts):
             following = calls.step(self.state, event)
             if isinstance(following, Refusal):
                 break
@@ -96,41 +104,45 @@ class CallHistory:
             self._unrefuted += event in (Event.RETRY, Event.RETRY_KEYED)
             self._successes += event in (Event.SUCCEED, Event.SUCCEED_REPLACED)
             self._doubled |= event is Event.SUCCEED_REPLACED
-        if facts.get("outcome") == "refused" and "by" not in facts:
+        if isinstance(facts, kinds.Report) and facts.outcome == "refused" and not facts.by:
             self._unrefuted -= 1
         return following
 
-    def _events(self, kind: str, facts: dict[str, Any]) -> list[Event]:
-        by = facts.get("by")
-        match kind:
-            case "retry":
+    def _events(self, facts: kinds.Facts) -> list[Event]:
+        """What an entry means to the state machine."""
+        if not isinstance(facts, _CallEvent):
+            return []
+        match facts:
+            case kinds.Retry():
                 again = Event.RETRY if self._is_once else Event.RETRY_KEYED
-                return [Event.ALLOW_RETRY, again] if by == "reconcile" else [again]
-            case "deferred":
+                return [Event.ALLOW_RETRY, again] if facts.by == "reconcile" else [again]
+            case kinds.Deferred():
                 return [Event.DEFER]
-            case "doubt":
+            case kinds.Doubt():
                 return [Event.DOUBT]
-            case "request":
-                return [Event.DOUBT] if facts["kind"] == "in_doubt" else []
-            case "decision" if facts.get("retry"):
-                return [Event.ALLOW_RETRY]
-            case "decision":
-                return [Event.SAY_HAPPENED if facts["status"] == "resolved" else Event.SAY_NOT]
-            case "event":
+            case kinds.Request():
+                return [Event.DOUBT] if facts.kind == "in_doubt" else []
+            case kinds.Decision():
+                if facts.retry:
+                    return [Event.ALLOW_RETRY]
+                return [Event.SAY_HAPPENED if facts.status == "resolved" else Event.SAY_NOT]
+            case kinds.Event():
                 return [self._success(replaced=False)]
-            case "completion" | "error" if by == "reconcile":
-                return [Event.SAY_HAPPENED if facts["outcome"] == "ok" else Event.SAY_NOT]
-            # With any other `by`, the entry only hands the run what an earlier entry said.
-            case "completion" | "error" | "late" if by is None:
+            case kinds.Completion() | kinds.Error() | kinds.Late():
                 return self._result(facts)
             case _:
-                return []
+                assert_never(facts)
 
-    def _result(self, facts: dict[str, Any]) -> list[Event]:
-        replaced = facts.get("attempt", self.attempt.seq) != self.attempt.seq
-        if facts.get("outcome") == "ok":
+    def _result(self, facts: kinds.Report) -> list[Event]:
+        if facts.by == "reconcile":
+            return [Event.SAY_HAPPENED if facts.outcome == "ok" else Event.SAY_NOT]
+        if facts.by:
+            # The entry only hands the run what an earlier entry has said.
+            return []
+        replaced = facts.attempt not in (0, self.attempt.seq)
+        if facts.outcome == "ok":
             return [self._success(replaced)]
-        if facts.get("outcome") == "refused" or facts.get("not_done"):
+        if facts.outcome == "refused" or (isinstance(facts, kinds.Error) and facts.not_done):
             # That an earlier attempt did not happen says nothing of the latest.
             return [] if replaced else [Event.REFUSE]
         return [Event.FAIL]
@@ -143,7 +155,7 @@ class CallHistory:
     @property
     def _is_once(self) -> bool:
         # The class at the time of the intent governs, whatever the code says now.
-        return bool(self.intent.facts["effect"] == "once")
+        return self.intent.facts.effect == "once"
 
 
 @dataclass
@@ -170,6 +182,6 @@ class DebtHistory:
 
 
 def _debt_event(entry: Entry) -> DebtEvent:
-    if entry.kind == "settled":
-        return SETTLEMENTS[Debt(entry.facts["how"])]
+    if isinstance(entry.facts, kinds.Settled):
+        return SETTLEMENTS[Debt(entry.facts.how)]
     return DebtEvent.OWE if entry.kind == "owed" else DebtEvent.RENEW

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from perdure.protocol.calls import Contradiction, State
 from perdure.protocol.debts import Duty
-from perdure.store.ledger import Ledger, debts, effects, requests
-from perdure.store.ledger.entries import NewEntry
+from perdure.store.ledger import Ledger, debts, effects, kinds, requests
+from perdure.store.ledger.entries import Entry, NewEntry, void
 from perdure.store.ledger.history import CallHistory
 from perdure.values import Stored
 
@@ -37,7 +37,7 @@ async def record(ledger: Ledger, effect: effects.Effect, call: CallHistory, fact
         for request in await requests.open_about(ledger, call.intent)
         if state is State.HAPPENED or (state is State.REFUSED and request.kind == "in_doubt")
     ]
-    new_entries += [requests.void(each.entry, "the call's own result came in") for each in answered]
+    new_entries += [void(each.entry, "the call's own result came in") for each in answered]
     await ledger.append(new_entries)
     if effect.debt.last is None:
         return Recorded(wakes_run=bool(answered))
@@ -48,14 +48,16 @@ async def record(ledger: Ledger, effect: effects.Effect, call: CallHistory, fact
 def conflict(call: CallHistory, fact: NewEntry, contradiction: Contradiction) -> NewEntry:
     """The request that tells a person of a fact which contradicts the ledger."""
     intent = call.intent
-    said = next(
-        (e for e in reversed(call.entries) if e.kind == "decision" or e.facts.get("by") == "reconcile"), None
-    )
+    said = next((e for e in reversed(call.entries) if e.kind == "decision" or _by_hook(e)), None)
     who = "A person" if said and said.kind == "decision" else "The reconcile hook"
     why = contradiction.why.replace("It was said", f"{who} said") if said else contradiction.why
     result = fact.payload.data if isinstance(fact.payload, Stored) else fact.payload
     shown = {"arguments": intent.value.shown(), "result": result, "why": f"{why} {_ADVICE}"}
-    facts = requests.new_facts("conflict", tool=intent.facts["tool"], about=intent.seq)
-    return replace(
-        intent.follow("request", facts, shown), position=f"!conflict:{intent.seq}", topic="conflict"
+    facts = kinds.Request(
+        request=kinds.new_request_id(), kind="conflict", tool=intent.facts.tool, about=intent.seq
     )
+    return replace(intent.follow(facts, shown), position=f"!conflict:{intent.seq}", topic="conflict")
+
+
+def _by_hook(entry: Entry) -> bool:
+    return isinstance(entry.facts, kinds.Report | kinds.Retry) and entry.facts.by == "reconcile"

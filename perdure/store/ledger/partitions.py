@@ -1,15 +1,18 @@
 """Versioned partitions. A version is a `write` entry; its facts are its lineage."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from dataclasses import dataclass
 
-from perdure.store.ledger import Ledger
-from perdure.store.ledger.entries import Entry
+from perdure.definitions.injected import Provenance
+from perdure.store.ledger import Ledger, kinds
+from perdure.store.ledger.entries import Entry, of_kind
+
+Write = Entry[kinds.Write]
 
 _LIVE = "NOT v.seq <@ (SELECT undone FROM runs WHERE uid = $1)"
 
 
-async def current(ledger: Ledger, names: Collection[str], *, bodies: bool = True) -> dict[str, Entry]:
+async def current(ledger: Ledger, names: Collection[str], *, bodies: bool = True) -> dict[str, Write]:
     """The live version of each of these partitions that has one."""
     seqs = f"""ARRAY(SELECT (
         SELECT seq FROM partition_versions v WHERE v.run = $1 AND v.name = one AND {_LIVE}
@@ -17,14 +20,14 @@ async def current(ledger: Ledger, names: Collection[str], *, bodies: bool = True
     return _by_name(await ledger.look_up("seq", seqs, list(names), bodies=bodies, undone=True))
 
 
-async def history(ledger: Ledger, name: str | None = None, *, bodies: bool = True) -> list[Entry]:
+async def history(ledger: Ledger, name: str | None = None, *, bodies: bool = True) -> list[Write]:
     """Every version, rolled back or not, of one partition or of all."""
     where = """seq = ANY(ARRAY(
         SELECT seq FROM partition_versions WHERE run = $1 AND ($2::text IS NULL OR name = $2)))"""
-    return await ledger.select(where, name, bodies=bodies, undone=True)
+    return of_kind(await ledger.select(where, name, bodies=bodies, undone=True), kinds.Write)
 
 
-async def as_of(ledger: Ledger, seq: int) -> dict[str, Entry]:
+async def as_of(ledger: Ledger, seq: int) -> dict[str, Write]:
     """Every partition as it stood just after an entry. Later rollbacks don't bear on it."""
     where = """seq = ANY(ARRAY(
         SELECT max(v.seq) FROM partition_versions v
@@ -35,48 +38,60 @@ async def as_of(ledger: Ledger, seq: int) -> dict[str, Entry]:
     return _by_name(await ledger.select(where, seq, undone=True))
 
 
-async def written_from(ledger: Ledger, seq: int) -> list[Entry]:
+async def written_from(ledger: Ledger, seq: int) -> list[Write]:
     """The live writes from an entry on, without their values."""
-    return await ledger.select("seq >= $2 AND kind = 'write'", seq, bodies=False)
+    return of_kind(await ledger.select("seq >= $2 AND kind = 'write'", seq, bodies=False), kinds.Write)
 
 
 async def ancestry(
-    ledger: Ledger, writes: Iterable[Entry], known: Mapping[int, Entry] | None = None
-) -> list[Entry]:
+    ledger: Ledger, writes: Iterable[Write], known: Mapping[int, Write] | None = None
+) -> list[Write]:
     """These writes, and all that they were made from, without their values. The `known` are not read."""
     known = known or {}
     found = {write.seq: write for write in writes}
     frontier = list(found.values())
-    while wanted := {seq for write in frontier for seq in write.facts["reads"].values() if seq not in found}:
+    while wanted := {seq for write in frontier for seq in write.facts.reads.values() if seq not in found}:
         frontier = [known[seq] for seq in wanted if seq in known]
         if unknown := [seq for seq in wanted if seq not in known]:
-            frontier += await ledger.numbered(unknown, bodies=False)
+            frontier += of_kind(await ledger.numbered(unknown, bodies=False), kinds.Write)
         found |= {write.seq: write for write in frontier}
     return sorted(found.values(), key=lambda write: write.seq)
 
 
-async def next_versions(ledger: Ledger, names: Collection[str]) -> dict[str, dict[str, Any]]:
-    """For each partition, the facts that put a new write on top of the live version."""
+@dataclass(frozen=True)
+class NextVersion:
+    """The number of a partition's next version, and that of the live version which it would replace."""
+
+    partition: str
+    version: int = 1
+    prior: int | None = None
+
+
+async def next_versions(ledger: Ledger, names: Collection[str]) -> dict[str, NextVersion]:
     async with ledger.session() as connection:
         rows = await connection.fetch(
             f"SELECT name, max(version), max(version) FILTER (WHERE {_LIVE}) FROM partition_versions v"
             " WHERE run = $1 AND name = ANY($2) GROUP BY name",
             *(ledger.run, list(names)),
         )
-    known = {name: {"version": highest + 1, "prior": live} for name, highest, live in rows}
-    return {name: {"partition": name, "version": 1, "prior": None} | known.get(name, {}) for name in names}
+    known = {name: NextVersion(name, highest + 1, live) for name, highest, live in rows}
+    return {name: known.get(name) or NextVersion(name) for name in names}
 
 
-def lineage(ledger: Ledger, sources: Collection[Entry]) -> dict[str, Any]:
-    """The facts that tie a write to the versions it was made from."""
-    facts: dict[str, Any] = {
-        "reads": {source.facts["partition"]: source.seq for source in sources},
-        "input_hash": ledger.digest(sorted(source.hash or "" for source in sources)),
-    }
-    if any(source.facts.get("compressed") for source in sources):
-        facts["compressed"] = True
-    return facts
+def provenance(write: Write) -> Provenance:
+    """A write as a check's `Evidence` shows it."""
+    facts = write.facts
+    return Provenance(
+        facts.partition,
+        facts.version,
+        write.step or "",
+        write.at,
+        write.seq,
+        facts.policy,
+        dict(facts.workspaces),
+        facts.compressed,
+    )
 
 
-def _by_name(writes: list[Entry]) -> dict[str, Entry]:
-    return {write.facts["partition"]: write for write in writes}
+def _by_name(writes: list[Entry]) -> dict[str, Write]:
+    return {write.facts.partition: write for write in of_kind(writes, kinds.Write)}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from perdure.store.database import Database
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import Ledger, kinds
 from perdure.store.ledger.entries import Entry
 
 _BACKLOGS = """
@@ -40,8 +40,8 @@ async def backlogs(database: Database, task_queue: str) -> dict[str, Backlog]:
     return found
 
 
-async def repeats(ledger: Ledger, intent: Entry) -> bool:
+async def repeats(ledger: Ledger, intent: Entry[kinds.Intent]) -> bool:
     """Whether a step had begun the very same effect before."""
     where = "topic = 'effect' AND payload = $2 AND step = $3 AND facts->>'tool' = $4 AND seq + 0 < $5"
-    arguments = (bytes.fromhex(intent.hash or ""), intent.step, intent.facts["tool"], intent.seq)
+    arguments = (bytes.fromhex(intent.hash or ""), intent.step, intent.facts.tool, intent.seq)
     return bool(await ledger.select(where, *arguments, bodies=False, tail="LIMIT 1"))

@@ -6,8 +6,9 @@ from uuid import UUID
 
 from perdure.store import payloads
 from perdure.store.database import Database
-from perdure.store.ledger import Ledger, effects, runs
+from perdure.store.ledger import Ledger, effects, kinds, runs
 from perdure.store.ledger.effects import Effect
+from perdure.store.ledger.entries import of_kind
 from perdure.values import Stored
 
 _REAL_RELATIVES = """SELECT other.uid, other.id, other.key, other.inherited FROM runs own, runs other
@@ -23,7 +24,7 @@ class RelativesCall:
 
     @property
     def key(self) -> str:
-        return str(self.effect.intent.facts["key"])
+        return self.effect.intent.facts.key
 
     def reference(self) -> dict[str, Any]:
         """All but its arguments and result, which must go when the relative is erased."""
@@ -55,7 +56,7 @@ async def calls_like(ledger: Ledger, tool: str, step: str, arguments: Stored) ->
         digest = payloads.pack(arguments, theirs.key).hash
         intents = await theirs.select(where, inherited, tool, step, digest, undone=True)
         standing = await _unmatched(
-            ledger, [e for e in await effects.with_fates(theirs, intents) if e.will_stand]
+            ledger, [e for e in await effects.with_status(theirs, intents) if e.will_stand]
         )
         alike = [effect for effect in standing if effect.intent.value.same(arguments)]
         found += [RelativesCall(uid, run_id, effect) for effect in (alike or standing)[:1]]
@@ -68,17 +69,15 @@ async def _unmatched(ledger: Ledger, theirs: list[Effect]) -> list[Effect]:
     if not keys:
         return []
     where = "topic = 'effect' AND (facts->>'key' = ANY($2) OR facts->'relatives' ?| $2)"
-    own = await ledger.select(where, keys, bodies=False, undone=True)
+    own = of_kind(await ledger.select(where, keys, bodies=False, undone=True), kinds.Intent)
     live = [entry for entry in own if not entry.undone]
-    known = {entry.facts["key"] for entry in own} | {
-        key for e in live for key in e.facts.get("relatives", ())
-    }
-    made = {entry.facts["key"] for entry in live}
-    return [e for e in theirs if e.intent.facts["key"] not in known and made.isdisjoint(_keys(e))]
+    known = {entry.facts.key for entry in own} | {key for e in live for key in e.facts.relatives or ()}
+    made = {entry.facts.key for entry in live}
+    return [e for e in theirs if e.intent.facts.key not in known and made.isdisjoint(_keys(e))]
 
 
 def _keys(effect: Effect) -> list[str]:
-    return [effect.intent.facts["key"], *effect.intent.facts.get("relatives", ())]
+    return [effect.intent.facts.key, *(effect.intent.facts.relatives or ())]
 
 
 async def looked_up(database: Database, tenant: str, reference: dict[str, Any]) -> dict[str, Any]:

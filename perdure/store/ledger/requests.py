@@ -1,28 +1,27 @@
 """Requests that wait for a person, and the decisions that close them."""
 
 import hmac
-import secrets
-from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Literal
 from uuid import UUID
 
 import asyncpg
 
 from perdure.errors import Conflict, InvalidInput, NotFound
+from perdure.messages.requests import RequestKindName, request_kind
 from perdure.messages.signals import Decision
 from perdure.store.database import Connection, Database, WriteConflict
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import Ledger, kinds
 from perdure.store.ledger.access import BODY, entry_from
-from perdure.store.ledger.entries import Entry, NewEntry
+from perdure.store.ledger.entries import Entry, NewEntry, of_kind, void
 from perdure.values import Stored
 
-_STATUS = {"approve": "approved", "reject": "rejected", "resolve": "resolved"}
-_RESOLVED_KINDS = ("in_doubt", "question", "stand_in", "undo_failed")
-# These are about a call that has begun. No cancellation or ending withdraws them, or a conflict.
-ABOUT_A_CALL = ("in_doubt", "undo_failed")
-LASTING = (*ABOUT_A_CALL, "conflict")
+_STATUS: dict[str, Literal["approved", "rejected", "resolved"]] = {
+    "approve": "approved",
+    "reject": "rejected",
+    "resolve": "resolved",
+}
 _SELECT = f"""
     SELECT e.*, false AS undone, q.id, q.number, q.expires_at, r.id AS run_id, r.pipeline,
         r.key, r.rehearsal, CASE WHEN r.family IS NOT NULL AND NOT r.rehearsal THEN ARRAY(
@@ -48,22 +47,18 @@ class Request:
     rehearsal: bool
     # The ids of the other runs of its family that make real effects.
     relatives: list[str]
-    entry: Entry
+    entry: Entry[kinds.Request]
 
     @property
-    def kind(self) -> str:
-        return str(self.entry.facts["kind"])
+    def kind(self) -> RequestKindName:
+        return self.entry.facts.kind
 
 
 def _request(row: asyncpg.Record) -> Request:
     names = ("id", "number", "run", "run_id", "pipeline", "status", "expires_at", "rehearsal", "relatives")
-    return Request(**{name: row[name] for name in names}, entry=entry_from(row, row["key"]))
-
-
-def new_facts(kind: str, **facts: Any) -> dict[str, Any]:
-    """The facts of a `request` entry. Its id is random, so no earlier decision can name it."""
-    given = {name: value for name, value in facts.items() if value not in (None, [])}
-    return {"request": f"req_{secrets.token_hex(8)}", "kind": kind, **given}
+    return Request(
+        **{name: row[name] for name in names}, entry=entry_from(row, row["key"]).expect(kinds.Request)
+    )
 
 
 async def _find(connection: Connection, tenant: str, request_id: str) -> Request:
@@ -100,16 +95,10 @@ async def of_run(ledger: Ledger, *statuses: str) -> list[Request]:
     return [_request(row) for row in rows]
 
 
-def void(request: Entry, why: str, changes: list[Any] | None = None) -> NewEntry:
-    return request.follow(
-        "void", {"request": request.facts["request"]}, {"why": why, "changes": changes or []}
-    )
-
-
-async def withdrawals(ledger: Ledger, why: str, keep: Collection[str] = ()) -> list[NewEntry]:
-    """Entries that void the run's open requests, and its approvals that were never used."""
+async def withdrawals(ledger: Ledger, why: str) -> list[NewEntry]:
+    """Entries that void the run's open requests, but the lasting ones, and its unused approvals."""
     unused = await of_run(ledger, "open", "approved")
-    return [void(request.entry, why) for request in unused if request.kind not in keep]
+    return [void(request.entry, why) for request in unused if not request_kind(request.kind).lasting]
 
 
 async def open_about(ledger: Ledger, intent: Entry) -> list[Request]:
@@ -132,22 +121,22 @@ def check_open(request: Request, decision: Decision) -> None:
     if request.status != "open":
         state = "approved and used" if request.status == "used" else request.status
         raise Conflict(f"The request {request.id} is {state} already.")
-    resolved = request.kind in _RESOLVED_KINDS
-    if decision.decision == "approve" and resolved and request.kind != "undo_failed":
+    kind = request_kind(request.kind)
+    if decision.decision == "approve" and not kind.approvable:
         raise InvalidInput(
             f"The request {request.id} ({request.kind}) can't be approved. Resolve or reject it."
         )
-    if decision.decision == "resolve" and not resolved:
+    if decision.decision == "resolve" and not kind.resolvable:
         raise InvalidInput(
             f"The request {request.id} ({request.kind}) can't be resolved. Approve or reject it."
         )
-    if decision.retry and request.kind not in ABOUT_A_CALL:
+    if decision.retry and not kind.about_call:
         raise InvalidInput(f"The request {request.id} ({request.kind}) has no call to retry.")
 
 
 async def decided_by(ledger: Ledger, request: Request, signal: str) -> bool:
     entries = await ledger.at([request.entry.position], undone=True, bodies=False)
-    return any(entry.kind == "decision" and entry.facts["signal"] == signal for entry in entries)
+    return any(entry.facts.signal == signal for entry in of_kind(entries, kinds.Decision))
 
 
 async def decide(ledger: Ledger, decision: Decision, signal: str, happened: Stored | None = None) -> Request:
@@ -162,21 +151,22 @@ async def decide(ledger: Ledger, decision: Decision, signal: str, happened: Stor
         if await decided_by(ledger, request, signal):
             return request
         check_open(request, decision)
-        facts: dict[str, Any] = {
-            "request": request.id,
-            "status": _STATUS[decision.decision],
-            "signal": signal,
-        }
-        facts |= {"vouched": True} if vouched(ledger, decision) else {}
-        if decision.retry or (request.kind, decision.decision) == ("undo_failed", "approve"):
-            facts |= {"status": "resolved", "retry": True}
-        facts |= {"intent": request.entry.facts["intent"]} if request.kind in ABOUT_A_CALL else {}
+        about_call = request_kind(request.kind).about_call
+        retry = decision.retry or (about_call and decision.decision == "approve")
+        facts = kinds.Decision(
+            request=request.id,
+            status="resolved" if retry else _STATUS[decision.decision],
+            signal=signal,
+            vouched=vouched(ledger, decision),
+            retry=retry,
+            intent=request.entry.facts.intent if about_call else 0,
+        )
         happened = happened or Stored(decision.happened)
         said = Stored(
             {"by": decision.by, "reason": decision.reason, "happened": happened.data}, happened.exact
         )
         try:
-            await ledger.append([request.entry.follow("decision", facts, said)])
+            await ledger.append([request.entry.follow(facts, said)])
         except WriteConflict:
             raise Conflict(f"The request {request.id} is expired already.") from None
     return request

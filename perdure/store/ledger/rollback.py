@@ -12,11 +12,22 @@ from typing import Any
 from perdure.errors import Conflict, InvalidInput, NotFound
 from perdure.messages.plan import Plan
 from perdure.messages.positions import split_path
+from perdure.messages.requests import request_kind
 from perdure.store import payloads
 from perdure.store.database import Connection
-from perdure.store.ledger import Ledger, corrections, debts, effects, footing, partitions, requests, runs
+from perdure.store.ledger import (
+    Ledger,
+    corrections,
+    debts,
+    effects,
+    footing,
+    kinds,
+    partitions,
+    requests,
+    runs,
+)
 from perdure.store.ledger.effects import Effect
-from perdure.store.ledger.entries import RUN, Entry, NewEntry
+from perdure.store.ledger.entries import RUN, Entry, NewEntry, of_kind, void
 
 _SETTLING = (
     "completion",
@@ -48,22 +59,21 @@ def undone_by(entries: Iterable[Entry], cut: int, keep_corrections: bool = False
         if entry.seq <= cut and entry.kind in ("completion", "write", "start")
     }
     # A guest's requests go with their command, which would otherwise run again and repeat them unasked.
-    commands = {e.facts.get("key") for e in planned if e.kind == "intent" and e.position not in settled}
-    settled -= {
-        e.position for e in planned if "egress" in e.facts and e.facts["command"] in commands - {None}
-    }
+    commands = {e.facts.key for e in of_kind(planned, kinds.Intent) if e.position not in settled}
+    settled -= {e.position for e in of_kind(planned, kinds.FromGuest) if e.facts.command in commands - {""}}
     undone = []
     versions: set[tuple[str, int]] = set()
     for entry in planned:
         kept = entry.position in settled and (
             entry.seq <= cut or (entry.kind in _TRAILING and entry.position in kept_late)
         )
-        if keep_corrections and entry.facts.get("corrected"):
-            kept = (entry.facts["partition"], entry.facts["prior"]) in versions
+        write = entry.facts if isinstance(entry.facts, kinds.Write) else None
+        if keep_corrections and write and write.corrected:
+            kept = (write.partition, write.prior) in versions
         if not kept:
             undone.append(entry.seq)
-        elif entry.kind == "write":
-            versions.add((entry.facts["partition"], entry.facts["version"]))
+        elif write:
+            versions.add((write.partition, write.version))
     return undone
 
 
@@ -84,9 +94,9 @@ def _of_step(entries: list[Entry], step: str) -> list[Entry]:
 
 def _made_from_step_on(entries: list[Entry], step: str, made: list[Effect]) -> list[Effect]:
     """The effects that were begun while the run had reached the step, and had not gone back past it."""
-    cuts = [entry for entry in entries if entry.kind in ("rollback", "fork")]
+    cuts = of_kind(entries, kinds.Cut)
     spans = [
-        (entry.seq, next((cut.seq for cut in cuts if debts.within(entry.seq, cut.facts["undone"])), math.inf))
+        (entry.seq, next((cut.seq for cut in cuts if debts.within(entry.seq, cut.facts.undone)), math.inf))
         for entry in _of_step(entries, step)
     ]
     return [effect for effect in made if any(began <= effect.intent.seq < end for began, end in spans)]
@@ -127,7 +137,7 @@ async def _cut(
     await footing.require_firm(ledger, "Choose an earlier point.", gone)
     if not corrected:
         return cut, undone
-    started = (await ledger.stream(RUN)).all("started")[-1]
+    started = (await ledger.stream(RUN)).all(kinds.Started)[-1]
     plan = Plan.model_validate(started.payload["plan"]) if started.payload else None
     kept = [entry for entry in entries if not entry.undone and entry.seq not in gone]
     return cut, sorted(undone + corrections.to_redo(plan, kept, corrected))
@@ -146,20 +156,19 @@ async def rollback(
         await debts.adopt(ledger)
         # A request about a call in the plan is asked again below, at a position that no rollback undoes.
         withdrawn = [
-            requests.void(request.entry, "the run was rolled back")
+            void(request.entry, "the run was rolled back")
             for request in await requests.of_run(ledger, "open", "approved")
             if request.kind != "conflict"
-            and not (request.kind in requests.ABOUT_A_CALL and request.entry.position.startswith("!"))
+            and not (request_kind(request.kind).about_call and request.entry.position.startswith("!"))
         ]
         if withdrawn:
             await ledger.append(withdrawn)
         entries = await ledger.page(bodies=False)
         cut, undone = await _cut(ledger, entries, to, values or (), undo)
         # The run has not come back to the step yet. What it did before the step is not to be undone.
-        short_of = to if isinstance(to, str) and all(each.undone for each in _of_step(entries, to)) else None
-        facts = {"to": cut, "undone": _as_ranges(undone)} | debts.asking(undo)
-        facts |= {"short_of": short_of} if short_of else {}
-        [entry] = await ledger.append([NewEntry("rollback", RUN, facts, {"by": by}, topic="notice")])
+        short_of = to if isinstance(to, str) and all(each.undone for each in _of_step(entries, to)) else ""
+        facts = kinds.Rollback(to=cut, undone=_as_ranges(undone), undo=undo, debts=undo, short_of=short_of)
+        [entry] = await ledger.append([NewEntry(facts, RUN, {"by": by}, topic="notice")])
         if values:
             await ledger.append(await corrections.writes(ledger, values, schemas or {}))
         if doubts := await effects.unasked_doubts(ledger):
@@ -191,8 +200,8 @@ async def fork(
             raise Conflict(f"The id {run_id!r} is taken. Choose another for the fork.")
         child = replace(run.ledger(parent.database), connection=connection)
         await _copy(connection, parent, child, head)
-        facts = {"parent": str(source.uid), "to": cut, "undone": _as_ranges(undone), "effects": real_effects}
-        await child.append([NewEntry("fork", RUN, facts, {"by": by, "parent": source.id}, topic="notice")])
+        facts = kinds.Fork(parent=str(source.uid), to=cut, undone=_as_ranges(undone), effects=real_effects)
+        await child.append([NewEntry(facts, RUN, {"by": by, "parent": source.id}, topic="notice")])
         if values:
             await child.append(await corrections.writes(child, values, schemas))
         return await runs.current(child)

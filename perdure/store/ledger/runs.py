@@ -9,9 +9,10 @@ from uuid import UUID
 import asyncpg
 
 from perdure.errors import Conflict, NotFound
+from perdure.messages.inputs import Ending
 from perdure.messages.positions import check_new_id
 from perdure.store.database import Connection, Database, Erased, StaleEpoch
-from perdure.store.ledger import Ledger, debts, effects, footing, requests
+from perdure.store.ledger import Ledger, debts, effects, footing, kinds, requests
 from perdure.store.ledger.entries import RUN, Entry, NewEntry
 from perdure.values import Stored, capture
 
@@ -129,7 +130,7 @@ async def create(
     database: Database, tenant: str, run_id: str, pipeline: str, task_queue: str, given: Any
 ) -> Run:
     """The run of this id: a new one, or the one that the same pipeline and input started before."""
-    created = NewEntry("created", RUN, {"pipeline": pipeline, "task_queue": task_queue}, given)
+    created = NewEntry(kinds.Created(pipeline=pipeline, task_queue=task_queue), RUN, given)
     async with database.transaction(tenant) as connection:
         if run := await insert(connection, tenant, run_id, pipeline, task_queue):
             await replace(run.ledger(database), connection=connection).append([created])
@@ -162,21 +163,21 @@ async def waits(ledger: Ledger) -> list[Entry]:
     return await ledger.select("seq IN (SELECT seq FROM waits WHERE run = $1)")
 
 
-async def end(ledger: Ledger, status: str, outcome: dict[str, Any] | Stored, epoch: int | None) -> None:
+async def end(ledger: Ledger, status: Ending, outcome: dict[str, Any] | Stored, epoch: int | None) -> None:
     """End the run. Doubts, conflicts and failed undos stay in the inbox; every other request is withdrawn.
 
     Raises `StaleEpoch` if another ending was committed first, or if it would complete on an undone effect.
     """
     async with ledger.locked() as ledger:
         run, ending = await current(ledger), debts.winding_down(await ledger.stream(RUN))
-        decided = "cancelled" if run.cancelling else ending.facts["status"] if ending else status
+        decided = "cancelled" if run.cancelling else ending.facts.status if ending else status
         if status not in (decided, "cancelled"):
             raise StaleEpoch(f"The run is to end as {decided}.")
         if status == "completed" and await footing.obstacle(ledger, lock=True):
             raise StaleEpoch("The run rests on an effect that is undone, or is to be.")
-        new_entries = await requests.withdrawals(ledger, f"the run {status}", keep=requests.LASTING)
+        new_entries = await requests.withdrawals(ledger, f"the run {status}")
         new_entries += await effects.unasked_doubts(ledger)
-        await ledger.append([*new_entries, NewEntry("ended", RUN, {"status": status}, outcome)], epoch=epoch)
+        await ledger.append([*new_entries, NewEntry(kinds.Ended(status=status), RUN, outcome)], epoch=epoch)
 
 
 async def resume(ledger: Ledger, by: str) -> bool:
@@ -188,7 +189,7 @@ async def resume(ledger: Ledger, by: str) -> bool:
         if run.status != "failed":
             raise Conflict(f"The run {run.id!r} is {run.status}. Only a failed run can be retried.")
         await footing.require_firm(ledger, "Roll the run back to before it.")
-        await ledger.append([NewEntry("resumed", RUN, payload={"by": by})])
+        await ledger.append([NewEntry(kinds.Resumed(), RUN, payload={"by": by})])
     return True
 
 
@@ -201,8 +202,8 @@ async def cancel(ledger: Ledger, by: str, undo: bool) -> Run:
         if run.ended and not undo and run.status != "failed":
             raise Conflict(f"The run {run.id!r} is {run.status} already.")
         await debts.adopt(ledger)
-        new_entries = await requests.withdrawals(ledger, "the run was cancelled", keep=requests.LASTING)
-        await ledger.append([*new_entries, NewEntry("cancel", RUN, debts.asking(undo), {"by": by})])
+        new_entries = await requests.withdrawals(ledger, "the run was cancelled")
+        await ledger.append([*new_entries, NewEntry(kinds.Cancel(undo=undo, debts=undo), RUN, {"by": by})])
         if undo:
             await debts.owe(ledger, await effects.of_run(ledger))
     return run

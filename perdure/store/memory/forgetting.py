@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from uuid import UUID
 
 from perdure.store.database import Connection, Database
-from perdure.store.ledger import Ledger
+from perdure.store.ledger import Ledger, kinds
 from perdure.store.ledger.entries import RUN
 from perdure.store.ledger.runs import Run
 from perdure.store.memory import memories, memory_revision
@@ -70,7 +70,7 @@ async def reach(database: Database, connection: Connection, tenant: str, ids: Co
 async def _repeats(ledger: Ledger, content: list[Record]) -> bool:
     """Whether a run holds one of the records beyond the lines that it was shown."""
     assert ledger.connection
-    given = memories.prose([entry.payload for entry in (await ledger.stream(RUN)).all("created")])
+    given = memories.prose([entry.payload for entry in (await ledger.stream(RUN)).all(kinds.Created)])
     if any(memories.one_line(each.text) in memories.one_line(given) for each in content):
         return True
     said = await said_in(ledger)

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from perdure.store.database import Connection, Database, Erased, wrapped
-from perdure.store.ledger import Ledger, effects, runs
+from perdure.store.ledger import Ledger, effects, kinds, runs
 from perdure.store.ledger.entries import NewEntry
 from perdure.store.memory import memories
 from perdure.store.memory.memories import FALLEN, Editor, Proposal, Record, rank
@@ -171,9 +171,7 @@ async def alert(
         for uid, key in rows:
             ledger = Ledger(database, tenant, uid, key, session)
             with suppress(Erased), wrapped(database.url):
-                await ledger.append(
-                    [NewEntry("rebuild_request", "!rebuild", {"target": None}, topic="notice")]
-                )
+                await ledger.append([NewEntry(kinds.RebuildRequest(target=None), "!rebuild", topic="notice")])
                 found.append(await runs.current(ledger))
     return found
 

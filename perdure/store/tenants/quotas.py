@@ -4,7 +4,7 @@ from typing import Any
 from uuid import UUID
 
 from perdure.store.database import Connection, Database
-from perdure.store.ledger import Ledger, runs
+from perdure.store.ledger import Ledger, kinds, runs
 from perdure.store.ledger.entries import NewEntry
 
 QUEUE = "!queue"
@@ -113,7 +113,7 @@ async def admit(database: Database, run: runs.Run) -> bool:
         )
         if not admitted:
             why = f"The tenant {run.tenant!r} is at its limit of {most} active runs. This one is queued."
-            await ledger.append([NewEntry("waiting", QUEUE, payload=why, step="input")])
+            await ledger.append([NewEntry(kinds.Waiting(), QUEUE, payload=why, step="input")])
         return bool(admitted)
 
 

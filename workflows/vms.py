@@ -8,19 +8,22 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.exceptions import ActivityError
 
-from perdure.messages.calls import Activity, ActivityInput, MachineState, Outcome
+from perdure.messages import outcomes
+from perdure.messages.calls import Activity, MachineState
+from perdure.messages.inputs import ActivityInput
+from perdure.messages.outcomes import Outcome
 from perdure.messages.positions import split_path
 from perdure.workflows.execution import Execution, Halt, Reload, stop
 
-_HOST_PATIENCE = timedelta(seconds=3)
-_QUEUE_PATIENCE = timedelta(seconds=10)
+_HOST_TIMEOUT = timedelta(seconds=3)
+_QUEUE_TIMEOUT = timedelta(seconds=10)
 
 
-class Machine:
-    """Its operations run one after another, in the order in which they were asked for."""
+class VmHandle:
+    """The workflow's handle on one VM. Its operations run one after another, in the order asked for."""
 
     def __init__(self, execution: Execution, name: str, state: MachineState) -> None:
-        self.name, self.holder, self.hot = name, state.holder, state.hot
+        self.name, self.holder, self.awake = name, state.holder, state.hot
         self.shared = execution.plan.sandboxes[split_path(name)[0]].shared
         self.exists = state.host is not None
         self.tasks: list[asyncio.Task[Outcome]] = []
@@ -41,25 +44,25 @@ class Machine:
             await asyncio.shield(self._saving)
             self._saving = None
 
-    async def command(self, activity: Activity, ref: ActivityInput, summary: str) -> None:
+    async def command(self, activity: Activity, at: ActivityInput, summary: str) -> None:
         """Run a command, and start its checkpoint without waiting for it."""
         await self.saved()
-        self.hot = self.exists = True
-        outcome = await self._run(activity, ref, summary)
-        if outcome.state == "held":
-            self._saving = self._start(Activity.VM_CHECKPOINT, self._execution.at(ref.path), "checkpoint")
+        self.awake = self.exists = True
+        outcome = await self._run(activity, at, summary)
+        if isinstance(outcome, outcomes.NeedsCheckpoint):
+            self._saving = self._start(Activity.VM_CHECKPOINT, self._execution.at(at.path), "checkpoint")
 
     async def park(self, path: str) -> None:
         await self.saved()
-        if self.hot:
-            self.hot = False
+        if self.awake:
+            self.awake = False
             self._start(Activity.VM_PARK, self._execution.at(path), "park")
         for task in list(self.tasks):
             await asyncio.shield(task)
 
     def wake(self, path: str) -> None:
-        if self.exists and not self.hot:
-            self.hot = True
+        if self.exists and not self.awake:
+            self.awake = True
             self._start(Activity.VM_WAKE, self._execution.at(path), "wake")
 
     async def release(self) -> None:
@@ -67,75 +70,77 @@ class Machine:
         await stop(self.tasks)
         self._saving = None
         if self.exists:
-            self.hot = self.exists = False
-            ref = self._execution.at("").replace(sandbox=self.name)
+            self.awake = self.exists = False
+            at = self._execution.at("").replace(sandbox=self.name)
             # If no host answers, none has a process to end; its files go by its own timers.
-            await self._offer(Activity.VM_RELEASE, ref, f"VM {self.name}: release")
+            await self._offer(Activity.VM_RELEASE, at, f"VM {self.name}: release")
 
-    def _start(self, activity: Activity, ref: ActivityInput, summary: str) -> "asyncio.Task[Outcome]":
-        task = asyncio.create_task(self._run(activity, ref, summary))
+    def _start(self, activity: Activity, at: ActivityInput, summary: str) -> "asyncio.Task[Outcome]":
+        task = asyncio.create_task(self._run(activity, at, summary))
         self.tasks = [*(each for each in self.tasks if not each.done()), task]
         return task
 
-    async def _run(self, activity: Activity, ref: ActivityInput, summary: str) -> Outcome:
-        ref, summary = ref.replace(sandbox=self.name), f"VM {self.name}: {summary}"
+    async def _run(self, activity: Activity, at: ActivityInput, summary: str) -> Outcome:
+        at, summary = at.replace(sandbox=self.name), f"VM {self.name}: {summary}"
         async with self._turn:
-            outcome = await self._offer(activity, ref, summary)
+            outcome = await self._offer(activity, at, summary)
             if not outcome:
                 queue = self._execution.opened.vm_task_queue
                 reason = f"No VM worker is taking work from the task queue {queue!r}. Start `perdure vmhost`."
-                await self._execution.note(ref, reason)
-                outcome = await self._try(activity, ref, summary, None, None)
+                await self._execution.note(at, reason)
+                outcome = await self._try(activity, at, summary, None, None)
                 assert outcome
-                await self._execution.note(ref, None)
+                await self._execution.note(at, None)
         self._host = outcome.host or self._host
-        if outcome.state == "wait":
+        if isinstance(outcome, outcomes.Wait):
             # Only a conflict makes a VM call wait, and the next pass finds that in the ledger.
             raise Reload
         return outcome
 
-    async def _offer(self, activity: Activity, ref: ActivityInput, summary: str) -> Outcome | None:
-        """To the host that has the VM, and if that is gone, to any."""
-        outcome = await self._try(activity, ref, summary, self._host, _HOST_PATIENCE) if self._host else None
-        return outcome or await self._try(activity, ref, summary, None, _QUEUE_PATIENCE)
+    async def _offer(self, activity: Activity, at: ActivityInput, summary: str) -> Outcome | None:
+        """Offer the activity to the host that has the VM, and if that host is gone, to any."""
+        outcome = await self._try(activity, at, summary, self._host, _HOST_TIMEOUT) if self._host else None
+        return outcome or await self._try(activity, at, summary, None, _QUEUE_TIMEOUT)
 
     async def _try(
         self,
         activity: Activity,
-        ref: ActivityInput,
+        at: ActivityInput,
         summary: str,
         host: str | None,
-        patience: timedelta | None,
+        timeout: timedelta | None,
     ) -> Outcome | None:
         """None if nobody took the task up in time."""
         opened = self._execution.opened
         routing = {
             "task_queue": opened.vm_task_queue + (f"@{host}" if host else ""),
-            "schedule_to_start_timeout": patience,
+            "schedule_to_start_timeout": timeout,
             "heartbeat_timeout": timedelta(seconds=opened.vm_heartbeat_seconds),
         }
         try:
-            return await self._execution.call(activity, ref, summary, local=False, **routing)
+            return await self._execution.call(activity, at, summary, local=False, **routing)
         except ActivityError:
             return None
 
 
-class Machines:
+class VmHandles:
+    """All of a run's VMs, by name."""
+
     def __init__(self, execution: Execution) -> None:
         self._execution = execution
         known = execution.opened.progress.machines
-        self._all = {name: Machine(execution, name, state) for name, state in known.items()}
+        self._all = {name: VmHandle(execution, name, state) for name, state in known.items()}
         # Agents that hold a VM without using it, such as a lead whose workers are at work.
-        self.resting: set[str] = set()
+        self.not_using_vm: set[str] = set()
 
     @asynccontextmanager
-    async def hold(self, name: str | None, path: str) -> AsyncIterator[Machine | None]:
-        """An agent's turn with a VM."""
+    async def hold(self, name: str | None, path: str) -> AsyncIterator[VmHandle | None]:
+        """Wait until no other agent is using the VM, and keep it for the agent at `path`."""
         if name is None:
             yield None
             return
         if name not in self._all:
-            self._all[name] = Machine(self._execution, name, MachineState())
+            self._all[name] = VmHandle(self._execution, name, MachineState())
         machine = self._all[name]
         while machine.holder not in (None, path):
             await workflow.wait_condition(lambda: machine.holder is None)
@@ -147,7 +152,7 @@ class Machines:
             raise
         await self._let_go(machine, path)
 
-    async def _let_go(self, machine: Machine, path: str) -> None:
+    async def _let_go(self, machine: VmHandle, path: str) -> None:
         if not machine.shared:
             await machine.release()
             del self._all[machine.name]
@@ -155,9 +160,9 @@ class Machines:
             await machine.park(path)
         machine.holder = None
 
-    def idle(self, path: str) -> list[Machine]:
+    def idle(self, path: str) -> list[VmHandle]:
         """The VMs that nobody needs while `path` sleeps."""
-        asleep = {None, path, *self.resting, *(sleeper.path for sleeper in self._execution.sleepers)}
+        asleep = {None, path, *self.not_using_vm, *(sleeper.path for sleeper in self._execution.sleepers)}
         return [machine for machine in self._all.values() if machine.exists and machine.holder in asleep]
 
     def wake_for(self, path: str) -> None:

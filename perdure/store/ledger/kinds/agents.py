@@ -1,0 +1,164 @@
+"""Entries about an agent: its model calls, its context, and its constraints, board and memory."""
+
+from dataclasses import field
+from typing import Any, Literal
+
+from perdure.store.ledger.kinds.base import Facts, NamesTool
+from perdure.store.ledger.kinds.calls import Attempt
+
+
+class Frame(Attempt):
+    """An attempt at a model call that lists the parts which its prompt adds to the turn before."""
+
+    turn: int
+    # The turn at which the context was last rebuilt. If that is this turn, all the parts are listed.
+    base: int
+    # The last notice that the prompt takes into account.
+    upto: int
+    # The prompt's estimated size in tokens, and whether anything was left out of it.
+    footprint: int
+    compressed: bool = False
+    # The parts, if all of them are references to entries. Otherwise the payload lists them.
+    add: list[Any] | None = None
+
+
+class ModelIntent(Frame, kind="intent", when=("turn",)):
+    """The first attempt at a model call."""
+
+
+class RebuiltRetry(Frame, kind="retry", when=("turn",)):
+    """A further attempt at a model call, with a rebuilt prompt."""
+
+
+class ModelRetry(Attempt, kind="retry"):
+    """A further attempt at a model call, with the same prompt."""
+
+
+class ModelReply(Facts, kind="completion", when=("tokens",)):
+    """The payload has the reply's text and tool calls."""
+
+    # The prompt's and the reply's together. `prompt_tokens` is 0 if the server reported no usage.
+    tokens: int
+    prompt_tokens: int
+
+
+class ModelError(Facts, kind="error"):
+    """An attempt at a model call has failed."""
+
+    # The prompt was too long for the model.
+    overflow: bool = False
+
+
+class Invalid(Facts, kind="invalid"):
+    """An answer was sent back to the agent, for the `count`th time in a row."""
+
+    count: int
+
+
+class Carried(Facts):
+    """What one rebuild of a context hands to the next, so that the next need not read the older turns."""
+
+    # The intents of the effects that are in doubt, and the `Dropped` calls that were not made since.
+    doubts: list[int] = field(default_factory=list)
+    voided: list[int] = field(default_factory=list)
+    # The results of the latest reads, and whether there are older reads that are not made again.
+    reads: list[int] = field(default_factory=list)
+    unchecked: bool = False
+    # The last reply in which the agent said anything, or 0.
+    said: int = 0
+
+
+class Rebuild(Carried, kind="rebuild"):
+    """The agent's context was rebuilt. The limits here hold until the next rebuild."""
+
+    reason: str
+    # The size in tokens at which the context is next rebuilt, and the bytes that one turn may add.
+    ceiling: int
+    room: int
+    # Bytes to a token.
+    rate: float
+    # The model's window in tokens: as an overflow has shown it to be, and as the app declares it.
+    window: int
+    declared: int
+    # How many turns were left out, and the oldest entry that the context still shows.
+    left_out: int
+    visible_from: int | None
+
+
+class Setup(Facts, kind="setup"):
+    """The payload is the request to the model, apart from its messages."""
+
+
+class Compression(Facts, kind="compression"):
+    """Only `kept` bytes of an entry's payload were put in the prompt."""
+
+    entry: int
+    kept: int
+
+
+class Reminder(Facts, kind="reminder"):
+    """The agent was told that it had made this call before, at the entry `of`."""
+
+    of: int
+    turn: int
+
+
+class RebuildRequest(Facts, kind="rebuild_request"):
+    # An agent's name or path, or None for every agent.
+    target: str | None
+
+
+class Constraint(Facts, kind="constraint"):
+    """A rule was added. The payload has its text."""
+
+    id: str
+    source: Literal["pipeline", "person", "agent"]
+    kind: Literal["constraint", "decision", "ruled_out"]
+    scope: Literal["run", "agent", "task"]
+    target: str | None
+
+
+class ConstraintStatus(Facts, kind="constraint_status"):
+    id: str
+    status: Literal["active", "satisfied", "waived"]
+
+
+class Violation(NamesTool, kind="violation"):
+    """A call was not made, because it would break this constraint."""
+
+    constraint: str
+
+
+class BoardChange(Facts, kind="board"):
+    """`op` names the change to a board, and the payload has the rest."""
+
+    board: str
+    op: str
+    format: int
+
+
+class Recalled(Facts, kind="recalled"):
+    """A model was shown the memory records with these ids."""
+
+    memories: list[str]
+    # Why embeddings took no part in the search, if they were wanted.
+    words_only: str = ""
+
+
+class Remembered(Facts, kind="remembered"):
+    """The agent proposed a memory record. `verdict` says what came of that."""
+
+    memory: str
+    verdict: str
+    authority: str = ""
+
+
+class Forgotten(Facts, kind="forgotten"):
+    memory: str
+
+
+AgentFacts = (
+    ModelIntent | RebuiltRetry | ModelRetry | ModelReply | ModelError | Invalid | Rebuild | Setup
+    | Compression | Reminder | RebuildRequest | Constraint | ConstraintStatus | Violation | BoardChange
+    | Recalled | Remembered | Forgotten
+)  # fmt: skip
