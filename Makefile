@@ -2,8 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The engine's core. Keep it free of VMs, and under 2 minutes on 2 cores.
 FAST := tests/unit tests/properties/test_stored_values.py tests/docs/test_references.py \
-	$(patsubst %,tests/integration/test_%.py,held_approvals corrections decisions rollback pipeline \
-	tool_forms database_rules released_storage replay)
+	$(addprefix tests/integration/,approvals runs/test_corrections.py runs/test_rollback.py runs/test_pipeline.py \
+	usercode/test_tool_forms.py store/test_database_rules.py test_released_storage.py test_replay.py)
 
 .PHONY: help setup system-packages demo test test-fast test-live test-firecracker chaos model bench docs lint format
 
@@ -45,6 +45,7 @@ lint: .venv/.installed ## Check style, types and the direction of imports
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy scripts
 	$(BIN)/lint-imports
 
 format: .venv/.installed ## Format the code and sort its imports

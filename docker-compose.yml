@@ -137,8 +137,10 @@ services:
     environment:
       PERDURE_MIGRATE_URL: postgresql://perdure_owner:${OWNER_PASSWORD:?run deploy/secrets.sh}@postgres:5432/perdure
       PERDURE_DATABASE_URL: *database-url
+      TEMPORAL_ADDRESS: temporal:7233
     depends_on:
       postgres: {condition: service_healthy}
+      temporal-namespace: {condition: service_completed_successfully}
 
   worker:
     <<: *process

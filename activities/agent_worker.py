@@ -12,7 +12,7 @@ from perdure.activities.run_or_replay import position_activity
 from perdure.activities.runs import closing, opening, results, signals, undo
 from perdure.activities.runs.blocks import note
 from perdure.activities.steps.kind import Container
-from perdure.messages.calls import Activity
+from perdure.messages.activities import Activity
 from perdure.messages.inputs import LeaveInput, NoteInput, OldUndoInput, UndoWaitInput
 
 

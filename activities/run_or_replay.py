@@ -20,7 +20,7 @@ from perdure.activities.usercode import calling
 from perdure.errors import PerdureError, Unavailable
 from perdure.logs import logger
 from perdure.messages import outcomes
-from perdure.messages.calls import Activity
+from perdure.messages.activities import Activity
 from perdure.messages.inputs import ActivityInput, CallInput
 from perdure.messages.outcomes import Outcome
 from perdure.store.database import Erased, LedgerBehind, StaleEpoch, WriteConflict

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.service import RPCError
 
+from perdure.activities.core import waking
 from perdure.activities.core.runtime import Runtime
-from perdure.activities.memory import recollection
 from perdure.client.link import Link
 from perdure.client.temporal import reaching
 from perdure.errors import Unavailable
@@ -109,7 +109,7 @@ async def _overdue_residents(runtime: Runtime, seconds: float) -> list[Candidate
         else:
             needs_waking = found is None or (_idle(found) and not found.raw_description.pending_children)
         if needs_waking:
-            await recollection.wake_resident(runtime, resident.tenant, resident.name)
+            await waking.resident(runtime, resident.tenant, resident.name)
         return needs_waking
 
     if not runtime.app.residents:

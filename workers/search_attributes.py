@@ -8,7 +8,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from perdure.client.temporal import reaching
 from perdure.errors import SetupError
 from perdure.logs import logger
-from perdure.messages.calls import STATUS_ATTRIBUTE, TENANT_ATTRIBUTE
+from perdure.messages.activities import STATUS_ATTRIBUTE, TENANT_ATTRIBUTE
 
 NAMES = (STATUS_ATTRIBUTE, TENANT_ATTRIBUTE)
 HOW_TO_ADD = (

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
 from perdure.messages import outcomes
-from perdure.messages.calls import Activity
+from perdure.messages.activities import Activity
 from perdure.messages.outcomes import PendingCall
 from perdure.messages.plan import Node
 from perdure.messages.positions import sandbox_in

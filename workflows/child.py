@@ -9,9 +9,10 @@ from temporalio.exceptions import ApplicationError
 
 with workflow.unsafe.imports_passed_through():
     from perdure.errors import DefinitionError, InvalidInput
-    from perdure.messages.calls import WORKFLOW_TASK_TIMEOUT, Activity, Carry
+    from perdure.messages.activities import WORKFLOW_TASK_TIMEOUT, Activity
     from perdure.messages.positions import DEFAULT_TENANT, workflow_id
     from perdure.messages.results import Page, PageWanted
+    from perdure.messages.runs import Carry
     from perdure.values import Contract, Misfit, Stored, capture
     from perdure.values.masking import masked_path
 

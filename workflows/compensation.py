@@ -1,6 +1,6 @@
 """Has a run wait for its undos, which `workflows.debts` makes."""
 
-from perdure.messages.calls import Activity
+from perdure.messages.activities import Activity
 from perdure.messages.inputs import OldUndoInput, UndoWaitInput
 from perdure.workflows.execution import Halt
 from perdure.workflows.settling import Settler

@@ -8,7 +8,7 @@ from typing import Any
 
 from temporalio import workflow
 
-from perdure.messages.calls import HEARTBEAT_TIMEOUT, WORKFLOW_TASK_TIMEOUT
+from perdure.messages.activities import HEARTBEAT_TIMEOUT, WORKFLOW_TASK_TIMEOUT
 from perdure.messages.debts import DEBT_WORKFLOW, DebtActivity, Paid, Pay
 from perdure.messages.signals import WAKE
 from perdure.workflows.execution import ACTIVITY_OPTIONS, wait_for

@@ -6,8 +6,9 @@ from typing import Any
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey
 
-from perdure.messages.calls import STATUS_ATTRIBUTE, TENANT_ATTRIBUTE, Closed
+from perdure.messages.activities import STATUS_ATTRIBUTE, TENANT_ATTRIBUTE
 from perdure.messages.requests import request_kind
+from perdure.messages.runs import Closed
 from perdure.workflows.execution import Execution, Sleeper
 
 _STATUS = SearchAttributeKey.for_keyword(STATUS_ATTRIBUTE)

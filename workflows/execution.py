@@ -17,11 +17,12 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 from perdure.messages import outcomes
-from perdure.messages.calls import HEARTBEAT_TIMEOUT, Activity, Opened
+from perdure.messages.activities import HEARTBEAT_TIMEOUT, Activity
 from perdure.messages.inputs import ActivityInput, CallInput, Ending, NoteInput
 from perdure.messages.outcomes import Outcome
 from perdure.messages.plan import Message
 from perdure.messages.requests import RequestKindName
+from perdure.messages.runs import Opened
 
 T = TypeVar("T")
 # The outcomes after which a pass over the run goes on.

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 
 from perdure.messages import outcomes
-from perdure.messages.calls import Activity
+from perdure.messages.activities import Activity
 from perdure.messages.inputs import LeaveInput
 from perdure.messages.plan import Node
 from perdure.workflows.agent_loop import AgentLoop, Spawn

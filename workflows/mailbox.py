@@ -7,8 +7,9 @@ from typing import Any
 
 from temporalio import workflow
 
-from perdure.messages.calls import Activity, Carry, Delivery, Receipt, Signal
+from perdure.messages.activities import Activity
 from perdure.messages.inputs import ActivityInput
+from perdure.messages.runs import Carry, Delivery, Receipt, Signal
 from perdure.messages.signals import RELOAD, WAKE
 from perdure.workflows.execution import run_local
 

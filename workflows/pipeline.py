@@ -10,8 +10,9 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from perdure.errors import InvalidInput
-from perdure.messages.calls import WORKFLOW_TASK_TIMEOUT, Activity, Carry, Close, Closed, Open, Opened
+from perdure.messages.activities import WORKFLOW_TASK_TIMEOUT, Activity
 from perdure.messages.depth import check_depth
+from perdure.messages.runs import Carry, Close, Closed, Open, Opened
 from perdure.messages.signals import CANCELLED_IN, RELOAD, WAKE
 from perdure.workflows import display
 from perdure.workflows.compensation import compensate

@@ -11,9 +11,10 @@ from temporalio import workflow
 from temporalio.common import Priority, RawValue, RetryPolicy
 from temporalio.exceptions import ApplicationError, ChildWorkflowError, WorkflowAlreadyStartedError
 
-from perdure.messages.calls import WORKFLOW_TASK_TIMEOUT, Carry, Receipt, Signal
+from perdure.messages.activities import WORKFLOW_TASK_TIMEOUT
 from perdure.messages.plan import Message
 from perdure.messages.residents import RESIDENT_WORKFLOW, TASK_WORKFLOW, Advance, Next, ResidentActivity
+from perdure.messages.runs import Carry, Receipt, Signal
 from perdure.messages.signals import WAKE
 from perdure.workflows.execution import wait_for
 from perdure.workflows.pipeline import PipelineWorkflow

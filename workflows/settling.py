@@ -1,7 +1,7 @@
 """Asks about a position until it is settled, sleeping through whatever it waits for."""
 
 from perdure.messages import outcomes
-from perdure.messages.calls import Activity
+from perdure.messages.activities import Activity
 from perdure.messages.inputs import ActivityInput
 from perdure.workflows.execution import Execution, Sleeper, together, wait_for
 from perdure.workflows.mailbox import Mailbox

@@ -9,10 +9,11 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError
 
 from perdure.messages import outcomes
-from perdure.messages.calls import Activity, MachineState
+from perdure.messages.activities import Activity
 from perdure.messages.inputs import ActivityInput
 from perdure.messages.outcomes import Outcome
 from perdure.messages.positions import split_path
+from perdure.messages.runs import MachineState
 from perdure.workflows.execution import Execution, Halt, Reload, stop
 
 _HOST_TIMEOUT = timedelta(seconds=3)

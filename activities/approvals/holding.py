@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from perdure.activities.approvals import gate, given, observations, own_effects, scopes
-from perdure.activities.approvals.given import Given
+from perdure.activities.approvals import gate, observations, own_effects, scopes, used_approvals
 from perdure.activities.approvals.observations import Recheck
+from perdure.activities.approvals.used_approvals import UsedApproval
 from perdure.activities.core import faults
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.stops import StartOver, Stop
@@ -32,9 +32,9 @@ async def hold(ctx: ActivityContext, checked_after: int = 0) -> Stop | None:
 
     Each is checked if the run has waited since its last check, or if that was before entry `checked_after`.
     """
-    if not (approvals := await given.covering(ctx)):
+    if not (approvals := await used_approvals.covering(ctx)):
         return None
-    known = await given.waits_since(ctx, approvals)
+    known = await used_approvals.waits_since(ctx, approvals)
     for each in approvals:
         # While another step waits, what this effect changes will be taken for the run's own doing.
         # So nothing else may have changed before it.
@@ -48,12 +48,12 @@ async def hold_for_retry(ctx: ActivityContext, call: Stream) -> Stop | None:
     """As `hold`, before a further attempt at an effect. The call's own approval must hold too."""
     if stop := await hold(ctx, checked_after=call.token):
         return stop
-    if (own := await given.of_call(ctx, call)) and (own.lapse or own.checked_upto < call.token):
+    if (own := await used_approvals.of_call(ctx, call)) and (own.lapse or own.checked_upto < call.token):
         return await _uphold(ctx, own, call.token)
     return None
 
 
-async def _uphold(ctx: ActivityContext, approval: Given, upto: int) -> Stop | None:
+async def _uphold(ctx: ActivityContext, approval: UsedApproval, upto: int) -> Stop | None:
     """Check one approval again, or if it has lapsed, ask for it again."""
     request = await approval.request()
     question = await _question(approval, request)
@@ -84,7 +84,7 @@ async def _uphold(ctx: ActivityContext, approval: Given, upto: int) -> Stop | No
     return StartOver()
 
 
-async def _changed_reads(ctx: ActivityContext, approval: Given, request: Entry) -> list[Recheck]:
+async def _changed_reads(ctx: ActivityContext, approval: UsedApproval, request: Entry) -> list[Recheck]:
     expected = await approval.expected(request)
 
     async def look() -> list[Recheck]:
@@ -99,7 +99,7 @@ async def _changed_reads(ctx: ActivityContext, approval: Given, request: Entry) 
     return changed
 
 
-async def _question(approval: Given, request: Entry[kinds.Request]) -> gate.Question:
+async def _question(approval: UsedApproval, request: Entry[kinds.Request]) -> gate.Question:
     """By today's code for an `Approval` step that it still has. Otherwise as it was first asked."""
     ctx, facts = approval.ctx, request.facts
     shown: dict[str, Any] = {"why": _LAPSED + _MAY_HAVE_LANDED * bool(facts.tool)}

@@ -9,9 +9,9 @@ import contextlib
 import time
 from dataclasses import replace
 
-from perdure.activities.approvals import given, observations
-from perdure.activities.approvals.given import Given
+from perdure.activities.approvals import observations, used_approvals
 from perdure.activities.approvals.observations import Recheck
+from perdure.activities.approvals.used_approvals import UsedApproval
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.stops import StepError
 from perdure.logs import logger
@@ -33,9 +33,9 @@ async def before_wait(ctx: ActivityContext) -> None:
     # A VM worker has no app code to read with.
     if ctx.undoing or ctx.plan.pipeline not in ctx.runtime.app.pipelines:
         return
-    if not (approvals := await given.covering(ctx)):
+    if not (approvals := await used_approvals.covering(ctx)):
         return
-    known = await given.waits_since(ctx, approvals)
+    known = await used_approvals.waits_since(ctx, approvals)
     for each in approvals:
         # After a wait with no check since, a change may be anyone's.
         if not each.waited(known) and await waits.acted_after(ctx.ledger, each.last_look.seq):
@@ -45,9 +45,9 @@ async def before_wait(ctx: ActivityContext) -> None:
 
 async def after_effect(ctx: ActivityContext, completion: Entry) -> None:
     """For another step that is waiting, or has just woken, and will check the same approvals."""
-    if not (approvals := await given.covering(ctx)):
+    if not (approvals := await used_approvals.covering(ctx)):
         return
-    known = await given.waits_since(ctx, approvals)
+    known = await used_approvals.waits_since(ctx, approvals)
     for each in approvals:
         while known.waiting or each.waited(known):
             if (await ctx.ledger.now() - completion.at).total_seconds() > _PROMPT_SECONDS:
@@ -56,10 +56,10 @@ async def after_effect(ctx: ActivityContext, completion: Entry) -> None:
                 await _look(each)
                 break
             except WriteConflict:
-                each = await given.of_step(ctx, each.stream.position)
+                each = await used_approvals.of_step(ctx, each.stream.position)
 
 
-async def _look(approval: Given) -> None:
+async def _look(approval: UsedApproval) -> None:
     ctx, stream = approval.ctx, approval.stream
     if approval.lapse or not (expected := await approval.expected(await approval.request())):
         return

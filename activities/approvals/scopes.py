@@ -107,7 +107,7 @@ async def _withdrawn_memories(ledger: Ledger, shown: dict[str, Any]) -> list[dic
     return [
         {"kind": "memory", "name": each.id, "was": shown[each.id]["text"], "now": each.status}
         for each in records
-        if each.status in memories.FALLEN and shown[each.id]["status"] not in memories.FALLEN
+        if each.status in memories.WITHDRAWN and shown[each.id]["status"] not in memories.WITHDRAWN
     ]
 
 

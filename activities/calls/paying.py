@@ -16,7 +16,7 @@ from perdure.activities.run_or_replay import run_or_replay
 from perdure.activities.usercode import calling
 from perdure.definitions import Action
 from perdure.messages import outcomes
-from perdure.messages.calls import Activity
+from perdure.messages.activities import Activity
 from perdure.messages.debts import DebtActivity, Paid, Pay
 from perdure.messages.inputs import ActivityInput
 from perdure.messages.outcomes import Outcome

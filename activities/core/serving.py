@@ -12,7 +12,7 @@ from perdure.activities.core.runtime import Runtime
 from perdure.errors import Unavailable
 from perdure.logs import logger
 from perdure.messages import outcomes
-from perdure.messages.calls import Activity
+from perdure.messages.activities import Activity
 from perdure.messages.plan import Message
 from perdure.store.database import WriteConflict
 

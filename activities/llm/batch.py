@@ -15,7 +15,7 @@ from perdure.activities.core.serving import ActivityFunction, as_activity, in_lo
 from perdure.activities.llm import model
 from perdure.activities.run_or_replay import run_or_replay
 from perdure.messages import outcomes
-from perdure.messages.calls import Activity
+from perdure.messages.activities import Activity
 from perdure.messages.inputs import ActivityInput
 from perdure.messages.outcomes import Outcome
 

@@ -6,7 +6,7 @@ from perdure.activities.core import extensions, faults
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.stops import Handled, StartOver, try_again
 from perdure.activities.llm import answer, prompting
-from perdure.activities.llm.prompting import News
+from perdure.activities.llm.prompting import SinceLastTurn
 from perdure.activities.llm.providers import chat
 from perdure.activities.llm.providers.chat import ProviderError
 from perdure.activities.tenants import limits
@@ -27,13 +27,13 @@ from perdure.store.ledger.entries import RUN, Entry, Stream
 
 async def model(ctx: ActivityContext) -> Handled:
     agent = await extensions.agent_at(ctx)
-    stream, news = await _read(ctx)
+    stream, since_last_turn = await _read(ctx)
     reply = stream.last(kinds.ModelReply)
     recorded = reply is not None
     if reply is None:
         if ctx.turn == 0 and await answer.needs_input_files(ctx):
             return outcomes.MoveFiles()
-        reply = await _ask(ctx, agent, stream, news)
+        reply = await _ask(ctx, agent, stream, since_last_turn)
         if reply is None:
             return StartOver()
     elif (await ctx.ledger.stream(RUN)).last(kinds.Attached, after=ctx.input.driver):
@@ -69,17 +69,17 @@ async def _marking_settled(ctx: ActivityContext, calls: list[PendingCall]) -> li
     ]
 
 
-async def _read(ctx: ActivityContext) -> tuple[Stream, News]:
+async def _read(ctx: ActivityContext) -> tuple[Stream, SinceLastTurn]:
     turn = ctx.turn or 0
     previous: Conversation | None = ctx.runtime.conversations.get(ctx.cache_key)
     if turn == 0 or previous is None or previous.turn != turn - 1:
         previous = None
         if turn and (stream := await ctx.ledger.stream(ctx.position)).last(kinds.ModelIntent):
-            return stream, News(None, [], [])
+            return stream, SinceLastTurn(None, [], [])
         if turn:
             previous = await _load(ctx, turn - 1)
     before = position_of(ctx.path, turn - 1)
-    entries = await ctx.tail.news(
+    entries = await ctx.tail.since_last_turn(
         ctx.ledger, ctx.position, before, prompting.NOTICES, previous.frame.facts.upto if previous else 0
     )
     last_turn = [e for e in entries if e.position == before or e.position.startswith(f"{before}.")]
@@ -91,7 +91,7 @@ async def _read(ctx: ActivityContext) -> tuple[Stream, News]:
     upto = previous.frame.facts.upto if previous else 0
     notices = [entry for entry in entries if entry.topic in prompting.NOTICES and entry.seq > upto]
     own = [entry for entry in entries if entry.position == ctx.position]
-    return Stream(ctx.position, own), News(previous, last_turn, notices)
+    return Stream(ctx.position, own), SinceLastTurn(previous, last_turn, notices)
 
 
 async def _load(ctx: ActivityContext, turn: int) -> Conversation:
@@ -102,11 +102,11 @@ async def _load(ctx: ActivityContext, turn: int) -> Conversation:
 
 
 async def _ask(
-    ctx: ActivityContext, agent: Agent, stream: Stream, news: News
+    ctx: ActivityContext, agent: Agent, stream: Stream, since_last_turn: SinceLastTurn
 ) -> Entry[kinds.ModelReply] | None:
     """Call the model, and record its reply. None if the prompt was too long, and must be rebuilt."""
     await limits.before_model_call(ctx)
-    sent = await _commit_intent(ctx, agent, stream, news)
+    sent = await _commit_intent(ctx, agent, stream, since_last_turn)
     try:
         reply = await chat.complete(ctx, agent.model, sent)
     except ProviderError as error:
@@ -122,12 +122,14 @@ async def _ask(
     return entry.expect(kinds.ModelReply)
 
 
-async def _commit_intent(ctx: ActivityContext, agent: Agent, stream: Stream, news: News) -> Conversation:
+async def _commit_intent(
+    ctx: ActivityContext, agent: Agent, stream: Stream, since_last_turn: SinceLastTurn
+) -> Conversation:
     attempt = stream.last(kinds.Attempt)
     if attempt is None:
         await _check_budgets(ctx, agent)
-        previous = news.previous
-        prompt: prompting.Prompt | None = await prompting.next_prompt(ctx, agent, news)
+        previous = since_last_turn.previous
+        prompt: prompting.Prompt | None = await prompting.next_prompt(ctx, agent, since_last_turn)
     else:
         error = stream.last(kinds.ModelError, after=attempt.seq)
         if error is None:
@@ -177,7 +179,7 @@ async def _record_error(ctx: ActivityContext, agent: Agent, stream: Stream, erro
         logger.info("The prompt was too long for the model, and is rebuilt smaller.")
         return
     failures = sum(not each.facts.overflow for each in stream.all(kinds.ModelError, after=ctx.retried_at))
-    if error.passing and failures <= agent.model.retries:
+    if error.transient and failures <= agent.model.retries:
         raise try_again(
             f"{error.summary} See ledger entry {entry.seq}.", error.retry_after or calling.backoff(failures)
         )

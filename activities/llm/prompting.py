@@ -37,7 +37,7 @@ class Prompt:
 
 
 @dataclass(frozen=True)
-class News:
+class SinceLastTurn:
     """What the ledger has gained since the agent's last prompt."""
 
     previous: Conversation | None
@@ -63,25 +63,31 @@ def setup_for(ctx: ActivityContext, agent: Agent, compressed: bool) -> dict[str,
     return {name: value for name, value in (setup | dict(agent.model.params)).items() if value is not None}
 
 
-async def next_prompt(ctx: ActivityContext, agent: Agent, news: News) -> Prompt:
-    previous = news.previous
-    upto = max([previous.frame.facts.upto if previous else 0, *(entry.seq for entry in news.notices)])
+async def next_prompt(ctx: ActivityContext, agent: Agent, since_last_turn: SinceLastTurn) -> Prompt:
+    previous = since_last_turn.previous
+    upto = max(
+        [previous.frame.facts.upto if previous else 0, *(entry.seq for entry in since_last_turn.notices)]
+    )
     if previous is None:
         return await _rebuilt(ctx, agent, "start", None, [], upto, _BYTES_A_TOKEN)
     limits = previous.rebuild.facts
-    reply = next(iter(of_kind(news.turn, kinds.ModelReply)), None)
+    reply = next(iter(of_kind(since_last_turn.turn, kinds.ModelReply)), None)
     if reply is None:
         raise LedgerBehind(f"the ledger has no reply for turn {previous.turn}")
-    added = _turn_parts(reply, news.turn) + _notice_parts(ctx, news.notices)
+    added = _turn_parts(reply, since_last_turn.turn) + _notice_parts(ctx, since_last_turn.notices)
     sent, rate = _measured(previous, reply)
     fitted = parts.admitted(added, limits.room)
     footprint = sent + int(parts.total(fitted) / rate)
     compressed = previous.frame.facts.compressed or any(part.is_cut for part in fitted)
-    made = [entry.facts for entry in news.turn if isinstance(entry.facts, kinds.Completion | kinds.Write)]
+    made = [
+        entry.facts
+        for entry in since_last_turn.turn
+        if isinstance(entry.facts, kinds.Completion | kinds.Write)
+    ]
     compressed = compressed or any(facts.compressed for facts in made)
     setup = setup_for(ctx, agent, compressed)
 
-    reason = _asked_for(ctx, news) or ("redeploy" if _outdated(ctx, agent, previous) else None)
+    reason = _asked_for(ctx, since_last_turn) or ("redeploy" if _outdated(ctx, agent, previous) else None)
     reason = reason or ("full" if footprint > limits.ceiling else None)
     # Providers put the tools before the messages, so a change of tools is a change to the prompt's start.
     reason = reason or (None if _same(setup, previous.setup) else "tools")
@@ -153,8 +159,8 @@ def _notice_parts(ctx: ActivityContext, notices: list[Entry]) -> list[Part]:
     return [parts.literal("user", "\n".join(lines))] if lines else []
 
 
-def _asked_for(ctx: ActivityContext, news: News) -> str | None:
-    for entry in news.notices:
+def _asked_for(ctx: ActivityContext, since_last_turn: SinceLastTurn) -> str | None:
+    for entry in since_last_turn.notices:
         target = entry.facts.target if isinstance(entry.facts, kinds.RebuildRequest) else None
         if entry.kind in _REBUILD_FOR and target in (None, ctx.name, ctx.path):
             return _REBUILD_FOR[entry.kind]

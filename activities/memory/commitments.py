@@ -6,11 +6,12 @@ from functools import cache
 
 from perdure.activities.calls.builtin_tool import BuiltinTool, builtin
 from perdure.activities.calls.requested import RequestedCall
+from perdure.activities.core import waking
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.extensions import Extension
 from perdure.activities.core.stops import Handled, code_does_not_fit
-from perdure.activities.memory import provenance, recollection, toolset
-from perdure.activities.memory.provenance import Witness
+from perdure.activities.memory import notifying, provenance, toolset
+from perdure.activities.memory.provenance import MemoryWriter
 from perdure.activities.memory.toolset import Text
 from perdure.context.rebuild import Material
 from perdure.errors import ToolError
@@ -19,7 +20,7 @@ from perdure.store.ledger import kinds, runs
 from perdure.store.ledger.entries import NewEntry
 from perdure.store.memory import memories
 from perdure.store.memory.memories import Editor
-from perdure.store.residents import Home, Trigger
+from perdure.store.residents import ResidentRow, Trigger
 
 MAX_COMMITMENTS = 1000
 _LISTED = 20
@@ -33,14 +34,18 @@ class CommitmentTools(Extension):
     async def brief(self, ctx: ActivityContext, material: Material, room: int) -> list[NewEntry]:
         name = (await provenance.setting(ctx)).resident
         async with ctx.ledger.session() as connection:
-            home = await Home.find(connection, name) if name else None
-            ids = [each.id for each in await home.triggers() if not each.schedule] if home else []
+            resident_row = await ResidentRow.find(connection, name) if name else None
+            ids = (
+                [each.id for each in await resident_row.triggers() if not each.schedule]
+                if resident_row
+                else []
+            )
             records = await memories.by_ids(connection, ids[:_LISTED])
         guide = (
             f"You have {len(ids)} open commitments. You will be woken for each, so do nothing about them now."
         )
         soonest = sorted(records, key=lambda record: ids.index(record.id))
-        return recollection.showing(ctx, toolset.fit(material, soonest, room // 16, guide))
+        return notifying.showing(ctx, toolset.fit(material, soonest, room // 16, guide))
 
 
 @cache
@@ -56,8 +61,8 @@ async def remind(
     Give either `at` or `event`. A time with no offset is the user's local time.
     """
     ctx = call.ctx
-    witness = await Witness.of(call)
-    name = witness.setting.resident
+    writer = await MemoryWriter.of(call)
+    name = writer.setting.resident
     if name is None:
         raise ToolError("Only a resident can keep a commitment, and this run is no resident's task.")
     if (at is None) == (event is None) or (at and not 1 < at.year < _LAST_YEAR):
@@ -68,7 +73,7 @@ async def remind(
     when = (
         f"at {at.astimezone(resident.zone).isoformat(timespec='seconds')}" if at else f"on the event {event}"
     )
-    new = await witness.propose("commitment", text, None, [])
+    new = await writer.propose("commitment", text, None, [])
     # Measured from the task's start, so that "in a minute" still holds after an outage.
     began = (await runs.current(ctx.ledger)).created_at
     if at and at < began:
@@ -78,25 +83,25 @@ async def remind(
     if ctx.run.rehearsal:
         return await call.complete(toolset.REHEARSAL, outcome="simulated")
     async with ctx.ledger.locked() as ledger, ledger.session() as connection:
-        home = await Home.lock(connection, name)
-        assert home
+        resident_row = await ResidentRow.lock(connection, name)
+        assert resident_row
         editor = await Editor.open(connection, ctx.name)
-        triggers = await home.triggers()
+        triggers = await resident_row.triggers()
         alike = [each.id for each in triggers if (each.due_at, each.event) == (at, event)]
         record = next((each for each in await memories.by_ids(connection, alike) if each.text == text), None)
         if record is None:
             if len(triggers) >= MAX_COMMITMENTS:
                 raise ToolError(f"You have {MAX_COMMITMENTS} open commitments. Cancel one first.")
             record = await editor.insert(replace(new, subject=when))
-            await home.set_trigger(Trigger(record.id, None, at, event))
+            await resident_row.set_trigger(Trigger(record.id, None, at, event))
         entries = [ctx.new_entry(kinds.Remembered(memory=record.id, verdict="written"))]
         outcome = await call.complete(f"You will be woken {when} ({record.id}).", entries, ledger=ledger)
     if ctx.retried_at or ctx.run.inherited:
         # A task that is retried or forked runs without the resident, which may be asleep.
-        await recollection.rouse(ctx.runtime, home.tenant, name)
+        await waking.resident_soon(ctx.runtime, resident_row.tenant, name)
     return outcome
 
 
 async def cancel_reminder(call: RequestedCall, id: str) -> Handled:
     """Drop one of your open commitments."""
-    return await toolset.withdraw(call, await Witness.of(call), id, "Cancelled.")
+    return await toolset.withdraw(call, await MemoryWriter.of(call), id, "Cancelled.")

@@ -20,7 +20,7 @@ from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import RUN
 from perdure.store.memory import memories, memory_revision, shown_records
 from perdure.store.memory.memories import Authority, Proposal, Record, Tier, rank
-from perdure.store.residents import Home
+from perdure.store.residents import ResidentRow
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n\s*\n|(?<=[\u3002\uff01\uff1f])")
 
@@ -44,14 +44,16 @@ async def setting(ctx: ActivityContext, memory: Memory | None = None) -> Setting
     # A fork stands where the run that it comes from stood.
     origin = next((UUID(entry.facts.parent) for entry in run_entries.all(kinds.Fork)), ctx.ledger.run)
     async with ctx.ledger.session() as connection:
-        home = await Home.of_run(connection, origin)
+        resident_row = await ResidentRow.of_run(connection, origin)
     shown = (await ctx.reads()).get("input")
     given = shown.payload if shown else {}
     fields = given if isinstance(given, dict) else {}
-    if home:
+    if resident_row:
         words = fields.get("text", "") if fields.get("kind") == "message" else ""
         said = memories.prose([fields.get(name) for name in ("text", "name", "value")])
-        return Setting(scope_of(home.name), home.name, words, said, fields.get("value") is not None)
+        return Setting(
+            scope_of(resident_row.name), resident_row.name, words, said, fields.get("value") is not None
+        )
     scope = (memory and memory.scope) or f"/{ctx.plan.pipeline}"
     words = fields.get(memory.user_field) if memory else None
     alone = isinstance(words, str) and not any(
@@ -95,7 +97,7 @@ def quotation(words: str, text: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class Witness:
+class MemoryWriter:
     """All that had reached an agent when it made a call."""
 
     ctx: ActivityContext
@@ -106,7 +108,7 @@ class Witness:
     exposed: bool
 
     @classmethod
-    async def of(cls, call: RequestedCall, memory: Memory | None = None) -> "Witness":
+    async def of(cls, call: RequestedCall, memory: Memory | None = None) -> "MemoryWriter":
         ctx = call.ctx
         where, scope = await setting(ctx, memory), await scopes.gather(ctx)
         results = await memories.results_in(ctx.ledger, ctx.path, call.frame.seq)

@@ -14,8 +14,8 @@ from perdure.activities.calls.requested import RequestedCall
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.extensions import Extension
 from perdure.activities.core.stops import Handled
-from perdure.activities.memory import embeddings, provenance, recollection
-from perdure.activities.memory.provenance import Witness
+from perdure.activities.memory import embeddings, notifying, provenance
+from perdure.activities.memory.provenance import MemoryWriter
 from perdure.context import parts
 from perdure.context.rebuild import Material
 from perdure.definitions import Agent
@@ -66,7 +66,7 @@ class MemoryTools(Extension):
             )
         # The last task comes first when room is short, since "yes, do that" means nothing without it.
         shown = fit(material, [*recent[:1], *learned, *relevant, *recent], room // 8, _GUIDE)
-        return recollection.showing(ctx, shown, words_only)
+        return notifying.showing(ctx, shown, words_only)
 
 
 @cache
@@ -113,7 +113,7 @@ async def editing(ctx: ActivityContext) -> AsyncIterator[tuple[Ledger, Editor]]:
     async with ctx.ledger.locked() as ledger, ledger.session() as connection:
         editor = await Editor.open(connection, ctx.name)
         yield ledger, editor
-    await recollection.alert(ctx.runtime, ctx.tenant, editor.fallen)
+    await notifying.alert(ctx.runtime, ctx.tenant, editor.withdrawn)
 
 
 async def search_memory(call: RequestedCall, query: Text) -> Handled:
@@ -123,7 +123,7 @@ async def search_memory(call: RequestedCall, query: Text) -> Handled:
         ctx, memory, (await provenance.setting(ctx, memory)).scope, query, _HITS
     )
     text = "\n".join(record.line() for record in found) or "Nothing was found."
-    return await call.complete(text, recollection.showing(ctx, found, words_only))
+    return await call.complete(text, notifying.showing(ctx, found, words_only))
 
 
 async def remember(
@@ -142,8 +142,8 @@ async def remember(
     records that it rests on in `based_on`.
     """
     ctx = call.ctx
-    witness = await Witness.of(call, _settings(ctx))
-    new = await witness.propose(tier, text, memories.as_subject(subject), based_on)
+    writer = await MemoryWriter.of(call, _settings(ctx))
+    new = await writer.propose(tier, text, memories.as_subject(subject), based_on)
     new = replace(new, valid_until=until and until.replace(tzinfo=until.tzinfo or UTC))
     if new.valid_until and new.valid_until <= await ctx.ledger.now():
         raise ToolError("`until` is in the past.")
@@ -153,7 +153,7 @@ async def remember(
         rivals = await memories.held(editor.connection, new.scope, new.subject or "")
         standing = rank(new.authority)
         # Outside text could have chosen the subject, even for the user's own words.
-        if not await witness.speaks_for_user(editor.connection, rivals):
+        if not await writer.speaks_for_user(editor.connection, rivals):
             standing = min(standing, rank("agent"))
         verdict = await memory_revision.propose(editor, new, replace_held, standing)
         record, held = verdict.record, verdict.held
@@ -168,27 +168,27 @@ async def remember(
         shown = [held] if held and verdict.outcome != "written" else []
         answer = "\n".join([answers[verdict.outcome], *(each.line() for each in shown)])
         facts = kinds.Remembered(memory=record.id, verdict=verdict.outcome, authority=record.authority)
-        entries = [*recollection.showing(ctx, shown), ctx.new_entry(facts)]
+        entries = [*notifying.showing(ctx, shown), ctx.new_entry(facts)]
         return await call.complete(answer, entries, ledger=ledger)
 
 
 async def forget(call: RequestedCall, id: str) -> Handled:
     """Take a record out of use, because it is wrong or the user asks you to."""
-    return await withdraw(call, await Witness.of(call, _settings(call.ctx)), id, "Forgotten.")
+    return await withdraw(call, await MemoryWriter.of(call, _settings(call.ctx)), id, "Forgotten.")
 
 
-async def withdraw(call: RequestedCall, witness: Witness, id: str, answer: str) -> Handled:
+async def withdraw(call: RequestedCall, writer: MemoryWriter, id: str, answer: str) -> Handled:
     ctx = call.ctx
     async with editing(ctx) as (ledger, editor):
         record = next(iter(await memories.by_ids(editor.connection, [id])), None)
-        if record is None or record.scope != witness.setting.scope:
+        if record is None or record.scope != writer.setting.scope:
             raise ToolError(f"You keep no record {id[:40]!r}.")
         if record.status not in ("active", "stale"):
             raise ToolError(f"{id} is {record.status} already.")
-        outranked = rank(record.authority) > rank(witness.authority)
-        if outranked and not await witness.speaks_for_user(editor.connection, [record]):
+        outranked = rank(record.authority) > rank(writer.authority)
+        if outranked and not await writer.speaks_for_user(editor.connection, [record]):
             raise ToolError(f"{id} outranks what you have read. Only the user can withdraw it.")
         if ctx.run.rehearsal:
             return await call.complete(REHEARSAL, outcome="simulated", ledger=ledger)
-        await editor.fell([id], "retracted", "withdrawn")
+        await editor.withdraw([id], "retracted", "withdrawn")
         return await call.complete(answer, [ctx.new_entry(kinds.Forgotten(memory=id))], ledger=ledger)

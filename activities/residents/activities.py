@@ -11,16 +11,16 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.service import RPCError, RPCStatusCode
 
+from perdure.activities.core import waking
 from perdure.activities.core.runtime import Runtime
 from perdure.activities.core.serving import ActivityFunction, as_activity
-from perdure.activities.memory import provenance, recollection
-from perdure.activities.residents.residence import Residence
+from perdure.activities.memory import notifying, provenance
+from perdure.activities.residents.tasks import ResidentTasks
 from perdure.definitions import Agent
 from perdure.definitions.memory import Memory
 from perdure.definitions.residents import Resident
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.logs import logger
-from perdure.messages.calls import Receipt, Signal
 from perdure.messages.positions import workflow_id
 from perdure.messages.residents import (
     Advance,
@@ -31,11 +31,12 @@ from perdure.messages.residents import (
     declared_name,
     split_resident_id,
 )
+from perdure.messages.runs import Receipt, Signal
 from perdure.store import payloads, residents
 from perdure.store.database import Connection
 from perdure.store.memory import memory_revision
 from perdure.store.memory.memories import Editor
-from perdure.store.residents import Home
+from perdure.store.residents import ResidentRow
 from perdure.store.tenants import quotas
 from perdure.values import problems
 
@@ -48,13 +49,13 @@ def resident_activities(runtime: Runtime) -> list[ActivityFunction]:
     return [as_activity(name, partial(each, runtime)) for name, each in work.items()]
 
 
-async def _home(runtime: Runtime, connection: Connection, tenant: str, name: str) -> Home:
-    if home := await Home.lock(connection, name):
-        return home
+async def _resident_row(runtime: Runtime, connection: Connection, tenant: str, name: str) -> ResidentRow:
+    if resident_row := await ResidentRow.lock(connection, name):
+        return resident_row
     if declared_name(name) not in runtime.app.residents:
         known = ", ".join(runtime.app.residents) or "none"
         raise NotFound(f"This app has no resident {declared_name(name)!r}. It has: {known}.")
-    return await Home.move_in(connection, tenant, name, runtime.settings.task_queue)
+    return await ResidentRow.move_in(connection, tenant, name, runtime.settings.task_queue)
 
 
 async def post(runtime: Runtime, message: Any) -> Receipt:
@@ -64,15 +65,17 @@ async def post(runtime: Runtime, message: Any) -> Receipt:
         body = _read(signal)
         id = body.id or residents.own_id(signal.id)
         async with runtime.database.transaction(tenant) as connection:
-            home = await _home(runtime, connection, tenant, name)
+            resident_row = await _resident_row(runtime, connection, tenant, name)
             editor = await Editor.open(connection, name)
             if isinstance(body, Said):
-                await home.post(id, "message", {"text": body.text})
+                await resident_row.post(id, "message", {"text": body.text})
             else:
-                await home.post_event(editor, id, body.name, payloads.checked(body.value, "The value"))
+                await resident_row.post_event(
+                    editor, id, body.name, payloads.checked(body.value, "The value")
+                )
     except (InvalidInput, NotFound, Conflict, Forbidden) as error:
         return Receipt(code=error.code, reason=str(error))
-    await recollection.alert(runtime, tenant, editor.fallen)
+    await notifying.alert(runtime, tenant, editor.withdrawn)
     return Receipt()
 
 
@@ -95,25 +98,25 @@ async def advance(runtime: Runtime, message: Any) -> Next:
     try:
         tenant, name = split_resident_id(own_id)
         async with runtime.database.transaction(tenant) as connection:
-            home = await _home(runtime, connection, tenant, name)
+            resident_row = await _resident_row(runtime, connection, tenant, name)
             resident = runtime.app.residents.get(declared_name(name))
             if resident is None:
                 # A deploy that declares it again wakes it. The timer is for a rolling one.
-                home.declared = ""
-                await home.save()
-                return Next(seconds=_HELD_SECONDS * 6 if await home.unfinished(1) else None)
+                resident_row.declared = ""
+                await resident_row.save()
+                return Next(seconds=_HELD_SECONDS * 6 if await resident_row.unfinished(1) else None)
             editor = await Editor.open(connection, name)
-            residence = Residence(runtime.database, resident, home, editor)
+            residence = ResidentTasks(runtime.database, resident, resident_row, editor)
             await residence.follow(_declaration(runtime, resident))
             task, run = await residence.next_task(request.ended)
             wake_at = await residence.wake_at()
-            await home.save()
+            await resident_row.save()
     except (InvalidInput, NotFound, Forbidden) as error:
         return Next(problem=str(error))
-    await recollection.alert(runtime, tenant, editor.fallen)
+    await notifying.alert(runtime, tenant, editor.withdrawn)
     following = Next(tenant=tenant, history_events=runtime.settings.history_events)
     if task is None:
-        left = wake_at and max(wake_at - home.now, timedelta(milliseconds=10))
+        left = wake_at and max(wake_at - resident_row.now, timedelta(milliseconds=10))
         return following.replace(seconds=left and left.total_seconds())
     if run is None or not (run.opened or await quotas.admit(runtime.database, run)):
         return following.replace(seconds=_HELD_SECONDS)
@@ -160,9 +163,9 @@ async def follow_deploy(runtime: Runtime) -> None:
             editor = await Editor.open(connection, "deploy")
             await memory_revision.outdate(editor, prefixes, current, "its policy or a tool has changed")
             names = await residents.due_a_look(connection, queue, declarations)
-        await recollection.alert(runtime, tenant, editor.fallen)
+        await notifying.alert(runtime, tenant, editor.withdrawn)
         for name in names:
-            await recollection.rouse(runtime, tenant, name)
+            await waking.resident_soon(runtime, tenant, name)
 
     for tenant in await residents.tenants(runtime.database):
         try:

@@ -8,8 +8,9 @@ from perdure.activities.core.runtime import Runtime
 from perdure.activities.core.stops import StepError
 from perdure.errors import NotFound
 from perdure.logs import logger
-from perdure.messages.calls import INLINE_BYTES, Close, Closed
+from perdure.messages.activities import INLINE_BYTES
 from perdure.messages.inputs import Ending
+from perdure.messages.runs import Close, Closed
 from perdure.store import payloads
 from perdure.store.database import StaleEpoch
 from perdure.store.ledger import Ledger, kinds, partitions, runs

@@ -2,8 +2,8 @@
 
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.stops import StepError
-from perdure.messages.calls import Close
 from perdure.messages.positions import split_path
+from perdure.messages.runs import Close
 from perdure.store.ledger import corrections, kinds, partitions
 from perdure.store.ledger.entries import of_kind
 from perdure.values import Misfit

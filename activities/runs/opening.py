@@ -9,9 +9,9 @@ from perdure.activities.core.runtime import PinnedRun, Runtime
 from perdure.activities.runs import blocks, closing, corrections, progress
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.logs import logger
-from perdure.messages.calls import Close, Closed, Open, Opened
 from perdure.messages.inputs import ActivityInput
 from perdure.messages.positions import split_workflow_id
+from perdure.messages.runs import Close, Closed, Open, Opened
 from perdure.store import payloads
 from perdure.store.database import StaleEpoch, WriteConflict
 from perdure.store.ledger import Ledger, debts, footing, kinds, partitions, runs

@@ -1,8 +1,8 @@
 """Works out from the ledger where a run stands, so that a new execution need not ask about every position."""
 
-from perdure.messages.calls import MachineState, Progress
 from perdure.messages.plan import Plan
 from perdure.messages.positions import frames, split_path
+from perdure.messages.runs import MachineState, Progress
 from perdure.store.ledger import Ledger, kinds
 from perdure.store.ledger.entries import of_kind
 

@@ -12,9 +12,10 @@ from perdure.activities.core.runtime import PinnedRun, Runtime
 from perdure.definitions import Pipeline, Step, Wait
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.logs import logger
-from perdure.messages.calls import STORED, Delivery, Receipt
+from perdure.messages.activities import STORED
 from perdure.messages.inputs import ActivityInput
 from perdure.messages.positions import frames, split_path
+from perdure.messages.runs import Delivery, Receipt
 from perdure.messages.signals import RELOAD, WAKE, Decision, Event
 from perdure.store import payloads
 from perdure.store.database import Erased, WriteConflict

@@ -12,7 +12,7 @@ from perdure.activities.telemetry.spans import chat_attributes
 from perdure.context.conversation import frame_of
 from perdure.errors import NotFound, Unavailable
 from perdure.logs import logger
-from perdure.messages.calls import Activity
+from perdure.messages.activities import Activity
 from perdure.messages.positions import position_of
 from perdure.store.ledger import kinds, pending, requests, runs
 from perdure.store.ledger.entries import Entry, of_kind

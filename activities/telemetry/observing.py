@@ -10,7 +10,8 @@ from perdure.activities.core.runtime import Runtime
 from perdure.activities.telemetry.measures import Measures
 from perdure.activities.telemetry.spans import Spans
 from perdure.logs import logger
-from perdure.messages.calls import Activity, Close, Delivery
+from perdure.messages.activities import Activity
+from perdure.messages.runs import Close, Delivery
 
 
 @contextmanager

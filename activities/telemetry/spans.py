@@ -23,7 +23,7 @@ from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind, S
 from perdure.activities.core.context import ActivityContext
 from perdure.context import conversation, parts
 from perdure.definitions import Agent
-from perdure.messages.calls import Activity
+from perdure.messages.activities import Activity
 from perdure.messages.positions import position_of
 from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import RUN, Entry

@@ -12,7 +12,7 @@ from perdure.activities.core import faults, workspace
 from perdure.activities.core.stops import Handled, StartOver
 from perdure.activities.tenants import limits
 from perdure.activities.vm import losses
-from perdure.activities.vm.machine import Machine, describe
+from perdure.activities.vm.machine import RunVm, describe
 from perdure.context import parts
 from perdure.definitions.arguments import by_name
 from perdure.definitions.files import MAX_FILE_BYTES
@@ -37,7 +37,7 @@ from perdure.vmhost import (
 _MOST_LOSSES = 3
 
 
-async def command(machine: Machine) -> Handled:
+async def command(machine: RunVm) -> Handled:
     ctx = machine.ctx
     requested = await RequestedCall.read(ctx)
     stream = requested.stream
@@ -108,7 +108,7 @@ async def command(machine: Machine) -> Handled:
 
 
 async def _resume(
-    machine: Machine, requested: RequestedCall, intent: Entry[kinds.Intent], attempt: kinds.CallAttempt
+    machine: RunVm, requested: RequestedCall, intent: Entry[kinds.Intent], attempt: kinds.CallAttempt
 ) -> str | None:
     """Open another attempt, which reattaches if the VM has the command. Or say why there must be none."""
     ctx, stream = requested.ctx, requested.stream
@@ -147,7 +147,7 @@ def _may_have_begun(stream: Stream) -> bool:
     return len(stream.all(kinds.Attempt, after=since)) > len(unstarted)
 
 
-def _operation(machine: Machine, tool: str, arguments: dict[str, str]) -> Operation:
+def _operation(machine: RunVm, tool: str, arguments: dict[str, str]) -> Operation:
     limit = machine.settings["output_limit"]
     if tool == "shell":
         return Shell(arguments["command"], machine.settings["timeout"], limit)
@@ -156,7 +156,7 @@ def _operation(machine: Machine, tool: str, arguments: dict[str, str]) -> Operat
     return WriteFile(arguments["path"], arguments["content"].encode(errors="replace"))
 
 
-def _report(machine: Machine, tool: str, result: Result) -> str:
+def _report(machine: RunVm, tool: str, result: Result) -> str:
     text = result.output.decode(errors="replace")
     if tool != "shell" and result.exit_code:
         return f"Error: {text}"
@@ -171,7 +171,7 @@ def _report(machine: Machine, tool: str, result: Result) -> str:
     return "\n".join(filter(None, [text, *notes])) or empty
 
 
-async def transfer(machine: Machine) -> Outcome:
+async def transfer(machine: RunVm) -> Outcome:
     """Move the files that the agent worker has listed: in before the first turn, or out after an answer."""
     ctx = machine.ctx
     await machine.save()
@@ -184,7 +184,7 @@ async def transfer(machine: Machine) -> Outcome:
     return outcomes.Done()
 
 
-async def _copy_in(machine: Machine, stream: Stream, wanted: Entry) -> None:
+async def _copy_in(machine: RunVm, stream: Stream, wanted: Entry) -> None:
     """Nothing is recorded until every file is in a durable snapshot, so a loss midway undoes nothing."""
     ctx, base = machine.ctx, machine.base
     for index, file in enumerate(wanted.payload):
@@ -202,7 +202,7 @@ async def _copy_in(machine: Machine, stream: Stream, wanted: Entry) -> None:
     await machine.commit([done, machine.new_entry(saved, stream.position)], stream)
 
 
-async def _copy_out(machine: Machine, stream: Stream, wanted: Entry) -> None:
+async def _copy_out(machine: RunVm, stream: Stream, wanted: Entry) -> None:
     ctx = machine.ctx
     found: dict[str, Any] = {}
     for index, file in enumerate(wanted.payload):

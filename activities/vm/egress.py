@@ -80,8 +80,8 @@ class LedgerEgress:
         ctx, sandbox = self._context(vm), _sandbox(vm)
         if lost := await losses.beyond(ctx.ledger, sandbox, snapshot):
             known = await losses.recorded(ctx.ledger, sandbox)
-            if news := [effect for effect in lost if effect.intent.seq not in known]:
-                notice = replace(losses.record(sandbox, news), topic="notice")
+            if unrecorded := [effect for effect in lost if effect.intent.seq not in known]:
+                notice = replace(losses.record(sandbox, unrecorded), topic="notice")
                 await ctx.ledger.append([replace(notice, step=ctx.path, agent=ctx.agent_name)])
 
     @_outlasting_restart
@@ -132,7 +132,7 @@ class LedgerEgress:
         async with ctx.ledger.locked() as ledger:
             intent = (await ledger.at([_position(request)], undone=True))[0].expect(kinds.Intent)
             if outcome.sent and outcome.status is None:
-                news = effects.doubt(intent, f"It was sent, but no answer came: {outcome.error}")
+                unrecorded = effects.doubt(intent, f"It was sent, but no answer came: {outcome.error}")
             else:
                 facts = _origin(request).extend(
                     kinds.HttpCompletion,
@@ -140,14 +140,14 @@ class LedgerEgress:
                     outcome="ok" if outcome.sent else "refused",
                     status=outcome.status,
                 )
-                news = ctx.new_entry(facts, asdict(outcome), position=effects.later_position(intent))
-            known = await ledger.at([intent.position, news.position], undone=True, bodies=False)
-            if any(entry.kind == news.kind for entry in known):
+                unrecorded = ctx.new_entry(facts, asdict(outcome), position=effects.later_position(intent))
+            known = await ledger.at([intent.position, unrecorded.position], undone=True, bodies=False)
+            if any(entry.kind == unrecorded.kind for entry in known):
                 return
-            if news.kind == "request":
-                await ledger.append([news])
+            if unrecorded.kind == "request":
+                await ledger.append([unrecorded])
             else:
-                await outside.record(ledger, *await effects.of_call(ledger, intent), news)
+                await outside.record(ledger, *await effects.of_call(ledger, intent), unrecorded)
 
 
 def _origin(request: EgressRequest) -> kinds.FromGuest:

@@ -39,7 +39,7 @@ class Hosting:
 
 
 @dataclass
-class Machine:
+class RunVm:
     host: VmHost
     ctx: ActivityContext
     name: str
@@ -50,7 +50,7 @@ class Machine:
     consoles: LRUCache[str, str]
 
     @classmethod
-    async def open(cls, hosting: Hosting, ctx: ActivityContext) -> "Machine":
+    async def open(cls, hosting: Hosting, ctx: ActivityContext) -> "RunVm":
         name = ctx.input.sandbox
         assert name
         settings = ctx.plan.sandboxes[split_path(name)[0]].spec
@@ -131,10 +131,10 @@ class Machine:
         """Put what the guest has logged since the last time in the ledger, where it outlasts the host."""
         text = await self.host.logs(self.vm)
         known = self.consoles.get(self.vm.id) or ""
-        news = text.partition(known)[2] if known and known in text else text
-        if news.strip():
+        unrecorded = text.partition(known)[2] if known and known in text else text
+        if unrecorded.strip():
             new_entry = self.ctx.new_entry(
-                kinds.Console(sandbox=self.name), news, topic="console", position="!console"
+                kinds.Console(sandbox=self.name), unrecorded, topic="console", position="!console"
             )
             await self.ctx.ledger.append([new_entry])
             self.consoles[self.vm.id] = text[-_CONSOLE_MARK:]

@@ -16,11 +16,11 @@ from perdure.activities.core.stops import Handled, StartOver, try_again
 from perdure.activities.run_or_replay import position_activity
 from perdure.activities.tenants import vm_waits
 from perdure.activities.vm import commands, tiers
-from perdure.activities.vm.machine import Hosting, Machine
+from perdure.activities.vm.machine import Hosting, RunVm
 from perdure.errors import SetupError
 from perdure.logs import logger
 from perdure.messages import outcomes
-from perdure.messages.calls import Activity
+from perdure.messages.activities import Activity
 from perdure.vmhost import SnapshotDamaged, SnapshotIncompatible, StorageFailed, VmLost
 
 # Enough for a full disk to be noticed as such, and for another host to have its turn.
@@ -28,7 +28,7 @@ _TRIES = 8
 # Temporal picks the host for each try, so a rare kind of host takes many to find. They start fast.
 _SEARCH_STEP, _LONGEST_SEARCH_PAUSE = 0.05, 15
 
-_WORK: dict[Activity, Callable[[Machine], Awaitable[Handled]]] = {
+_WORK: dict[Activity, Callable[[RunVm], Awaitable[Handled]]] = {
     Activity.VM_COMMAND: commands.command,
     Activity.VM_FILES: commands.transfer,
     Activity.VM_CHECKPOINT: tiers.checkpoint,
@@ -43,10 +43,10 @@ def vm_activities(runtime: Runtime, hosting: Hosting) -> list[ActivityFunction]:
     failures: LRUCache[tuple[str | None, str], int] = LRUCache(4096)
 
     def serve(
-        work: Callable[[Machine], Awaitable[Handled]],
+        work: Callable[[RunVm], Awaitable[Handled]],
     ) -> Callable[[ActivityContext], Awaitable[Handled]]:
         async def handle(ctx: ActivityContext) -> Handled:
-            machine = await Machine.open(hosting, ctx)
+            machine = await RunVm.open(hosting, ctx)
             attempt = activity.info().attempt
             try:
                 outcome = await work(machine)
@@ -82,7 +82,7 @@ def vm_activities(runtime: Runtime, hosting: Hosting) -> list[ActivityFunction]:
     return [position_activity(runtime, name, serve(work)) for name, work in _WORK.items()]
 
 
-def _pass_on(machine: Machine, error: Exception) -> None:
+def _pass_on(machine: RunVm, error: Exception) -> None:
     """Give up a call that only this host was offered."""
     if activity.info().task_queue.endswith(f"@{machine.host.config.name}"):
         logger.info("This host can't serve the VM %s, and passes the call on.", machine.name)

@@ -4,20 +4,20 @@ import contextlib
 import time
 
 from perdure.activities.core import faults
-from perdure.activities.vm.machine import Machine
+from perdure.activities.vm.machine import RunVm
 from perdure.messages import outcomes
 from perdure.messages.outcomes import Outcome
 from perdure.store.database import StaleEpoch
 from perdure.store.ledger import kinds
 
 
-async def checkpoint(machine: Machine) -> Outcome:
+async def checkpoint(machine: RunVm) -> Outcome:
     await machine.record_console()
     await machine.save()
     return outcomes.Done()
 
 
-async def park(machine: Machine) -> Outcome:
+async def park(machine: RunVm) -> Outcome:
     await machine.save()
     last = machine.last
     if (
@@ -37,7 +37,7 @@ async def park(machine: Machine) -> Outcome:
     return outcomes.Done()
 
 
-async def wake(machine: Machine) -> Outcome:
+async def wake(machine: RunVm) -> Outcome:
     await machine.save()
     await machine.follow_rollback()
     if not await machine.claim():
@@ -48,7 +48,7 @@ async def wake(machine: Machine) -> Outcome:
     return outcomes.Done()
 
 
-async def release(machine: Machine) -> Outcome:
+async def release(machine: RunVm) -> Outcome:
     """A run that has ended takes no checkpoint. If it is retried, a lost command is found out then."""
     await machine.record_console()
     with contextlib.suppress(StaleEpoch):

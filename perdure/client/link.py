@@ -14,9 +14,10 @@ from temporalio.service import RPCError
 
 from perdure.client.temporal import connect_temporal, reaching
 from perdure.errors import Conflict, Unavailable, error_from_code
-from perdure.messages.calls import INLINE_BYTES, STORED, WORKFLOW_TASK_TIMEOUT, Carry
+from perdure.messages.activities import INLINE_BYTES, STORED, WORKFLOW_TASK_TIMEOUT
 from perdure.messages.debts import DEBT_WORKFLOW, Pay, debt_workflow_id
 from perdure.messages.positions import workflow_id
+from perdure.messages.runs import Carry
 from perdure.messages.signals import WAKE
 from perdure.settings import Settings
 from perdure.store import Database, catalog, payloads

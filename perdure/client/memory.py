@@ -128,7 +128,7 @@ class MemoryHandle:
             if verdict.held and verdict.outcome != "written":
                 raise Conflict(f"That contradicts {verdict.held.line()} Revise that record instead.")
             [record] = await _public(editor.connection, [verdict.record])
-        await self._tell(editor.fallen)
+        await self._tell(editor.withdrawn)
         return record
 
     async def revise(self, id: str, text: str, *, by: str | None = None) -> Revision:
@@ -152,7 +152,7 @@ class MemoryHandle:
             record = await self._find(editor.connection, id)
             if record.status in ("erased", "retracted", "superseded", "done"):
                 raise Conflict(f"The record {id} is {record.status} already.")
-            await editor.fell([id], "retracted", "withdrawn")
+            await editor.withdraw([id], "retracted", "withdrawn")
         return await self._report(editor, [])
 
     async def changed(self, source: str, *, by: str | None = None) -> Revision:
@@ -219,21 +219,21 @@ class MemoryHandle:
             yield await Editor.open(connection, author)
 
     async def _report(self, editor: Editor, in_force: list[str]) -> Revision:
-        voided = await self._tell(editor.fallen)
+        voided = await self._tell(editor.withdrawn)
         async with self._database.session(self.tenant) as connection:
             records = await _public(connection, await memories.by_ids(connection, in_force))
-            withdrawn = await _public(connection, await memories.by_ids(connection, editor.fallen))
-        actions = await self._actions(editor.fallen)
+            withdrawn = await _public(connection, await memories.by_ids(connection, editor.withdrawn))
+        actions = await self._actions(editor.withdrawn)
         return Revision(records=records, withdrawn=withdrawn, voided=voided, actions=actions)
 
-    async def _tell(self, fallen: list[str]) -> list[str]:
+    async def _tell(self, withdrawn: list[str]) -> list[str]:
         """Wake the runs that saw these records. Returns the requests that they will find void."""
-        alerted, voided = await memory_revision.alert(self._database, self.tenant, fallen), []
+        alerted, voided = await memory_revision.alert(self._database, self.tenant, withdrawn), []
         for run in alerted:
             with contextlib.suppress(Erased):
                 for request in await requests.of_run(run.ledger(self._database), "open", "approved"):
                     shown = (request.entry.payload or {}).get("memories", {})
-                    if any(id in shown and shown[id]["status"] not in memories.FALLEN for id in fallen):
+                    if any(id in shown and shown[id]["status"] not in memories.WITHDRAWN for id in withdrawn):
                         voided.append(request.id)
         await self._wake([workflow_id(self.tenant, run.id) for run in alerted])
         return voided

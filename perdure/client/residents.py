@@ -12,7 +12,7 @@ from perdure.client.memory import MemoryHandle
 from perdure.client.memory_records import Commitment, ResidentSummary, ResidentTask
 from perdure.client.temporal import reaching
 from perdure.errors import InvalidInput, NotFound
-from perdure.messages.calls import WORKFLOW_TASK_TIMEOUT
+from perdure.messages.activities import WORKFLOW_TASK_TIMEOUT
 from perdure.messages.residents import (
     RESIDENT_WORKFLOW,
     Happened,
@@ -29,7 +29,7 @@ from perdure.store.ledger import Ledger, kinds, runs
 from perdure.store.ledger.entries import RUN
 from perdure.store.memory import memories
 from perdure.store.memory.memories import Editor
-from perdure.store.residents import Home, Queued
+from perdure.store.residents import Queued, ResidentRow
 from perdure.values import problems
 
 
@@ -75,29 +75,32 @@ class ResidentHandle:
         temporal = await self._link.temporal()
         id = body.id or residents.own_id(uuid.uuid4().hex)
         async with self._database.transaction(self.tenant) as connection:
-            home = await Home.move_in(connection, self.tenant, self.name, self._task_queue)
+            resident_row = await ResidentRow.move_in(connection, self.tenant, self.name, self._task_queue)
             if isinstance(body, Said):
-                task, _ = await home.post(id, "message", {"text": body.text})
-                fallen = []
+                task, _ = await resident_row.post(id, "message", {"text": body.text})
+                withdrawn = []
             else:
                 editor = await Editor.open(connection, self.name)
-                task, fallen = await home.post_event(editor, id, body.name, body.value), editor.fallen
+                task, withdrawn = (
+                    await resident_row.post_event(editor, id, body.name, body.value),
+                    editor.withdrawn,
+                )
             shown = await self._shown(connection, task)
         async with reaching(temporal):
             await temporal.start_workflow(
                 RESIDENT_WORKFLOW,
                 id=resident_workflow_id(self.tenant, self.name),
-                task_queue=home.task_queue,
+                task_queue=resident_row.task_queue,
                 task_timeout=WORKFLOW_TASK_TIMEOUT,
                 start_signal=WAKE,
             )
-        await self.memory._tell(fallen)
+        await self.memory._tell(withdrawn)
         return shown
 
     async def _check_declared(self) -> None:
         """Until a worker has served the queue nothing is known, and the message waits for one."""
         async with self._database.session(self.tenant) as connection:
-            if await Home.find(connection, self.name):
+            if await ResidentRow.find(connection, self.name):
                 return
         served = await catalog.pipelines(self._database, self._task_queue)
         known = [name for each in served.values() for name in each.get("residents", ())]
@@ -111,8 +114,8 @@ class ResidentHandle:
         """Oldest first. For the next page, pass the last one's `number` as `after`."""
         checking.check_page(limit, after)
         async with self._database.session(self.tenant) as connection:
-            home = await Home.find(connection, self.name)
-            found = await home.tasks(after, limit) if home else []
+            resident_row = await ResidentRow.find(connection, self.name)
+            found = await resident_row.tasks(after, limit) if resident_row else []
             return [await self._shown(connection, task) for task in found]
 
     async def task(self, number: int) -> ResidentTask:
@@ -132,8 +135,10 @@ class ResidentHandle:
     async def commitments(self) -> list[Commitment]:
         """What it has promised and not yet done, soonest first."""
         async with self._database.session(self.tenant) as connection:
-            home = await Home.find(connection, self.name)
-            triggers = [each for each in await home.triggers() if not each.schedule] if home else []
+            resident_row = await ResidentRow.find(connection, self.name)
+            triggers = (
+                [each for each in await resident_row.triggers() if not each.schedule] if resident_row else []
+            )
             texts = {r.id: r.text for r in await memories.by_ids(connection, [each.id for each in triggers])}
         return [Commitment(id=t.id, text=texts[t.id], at=t.due_at, event=t.event) for t in triggers]
 

@@ -49,7 +49,7 @@ _REFUSALS: dict[str, type[PerdureError]] = {
     "40PD2": ConflictIsOpen,
 }
 # Lost connections, rolled-back transactions, exhausted resources, shutdowns and I/O errors.
-_PASSING_CLASSES = ("08", "25", "40", "53", "57", "58")
+_TRANSIENT_CLASSES = ("08", "25", "40", "53", "57", "58")
 
 # Longer than it takes to give up on a new connection, which has its own message.
 _ACQUIRE_SECONDS = 15
@@ -103,7 +103,7 @@ def wrapped(url: str) -> Iterator[None]:
             raise _REFUSALS[state](str(error)) from None
         if getattr(error, "constraint_name", None) == "only_the_owner_writes":
             raise Forbidden("Only the step that owns a partition may write it.") from None
-        if state.startswith(_PASSING_CLASSES):
+        if state.startswith(_TRANSIENT_CLASSES):
             raise Unavailable(f"PostgreSQL at {address(url)} is unavailable: {error}") from None
         if state.startswith(("28", "3D")):
             raise SetupError(f"PostgreSQL at {address(url)} refuses the connection: {error}") from None

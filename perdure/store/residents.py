@@ -65,7 +65,7 @@ def _queued(row: asyncpg.Record) -> Queued:
 
 
 @dataclass
-class Home:
+class ResidentRow:
     """One resident's row, on a connection. Taken by `lock`, it is the caller's until the commit."""
 
     connection: Connection
@@ -101,9 +101,9 @@ class Home:
             " ON CONFLICT DO NOTHING",
             *(tenant, name, resident_workflow_id(tenant, name), task_queue),
         )
-        home = await cls.lock(connection, name)
-        assert home
-        return home
+        resident_row = await cls.lock(connection, name)
+        assert resident_row
+        return resident_row
 
     @classmethod
     async def of_run(cls, connection: Connection, run: UUID) -> Self | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from perdure.errors import SetupError, Unavailable
 from perdure.logs import logger
-from perdure.messages.calls import STATUS_ATTRIBUTE, TENANT_ATTRIBUTE
+from perdure.messages.activities import STATUS_ATTRIBUTE, TENANT_ATTRIBUTE
 from perdure.workers.devstack import claims
 from perdure.workers.devstack.process import Process
 

@@ -34,7 +34,7 @@ class ProviderError(Exception):
 
     summary: str
     detail: str = ""
-    passing: bool = False
+    transient: bool = False
     overflow: bool = False
     retry_after: float | None = None
 
@@ -93,13 +93,15 @@ async def complete(ctx: ActivityContext, model: Model, conversation: Conversatio
     except openai.APIConnectionError as error:
         where = f"{client.base_url.host}:{client.base_url.port or client.base_url.scheme}"
         detail = _without(key, f"{error} {error.__cause__ or ''}").strip()
-        raise ProviderError(f"The model server at {where} can't be reached.", detail, passing=True) from None
+        raise ProviderError(
+            f"The model server at {where} can't be reached.", detail, transient=True
+        ) from None
     try:
         return _parse(json.loads(body, parse_float=_number), ctx.key(), conversation.call_ids())
     except (ValueError, LookupError, TypeError, AttributeError):
         summary = "The model server's reply is not a chat completion."
         detail = _without(key, body[:20_000].decode(errors="replace"))[:2000]
-        raise ProviderError(summary, detail, passing=True) from None
+        raise ProviderError(summary, detail, transient=True) from None
 
 
 def _number(text: str) -> float | str:
@@ -120,9 +122,9 @@ def _from_status(error: openai.APIStatusError, model: Model, key: str) -> Provid
         return ProviderError(f"{summary} Check the key in {model.api_key_env}, then retry the run.", detail)
     if status == 413 or any(sign in detail.lower() for sign in _OVERFLOW_SIGNS):
         return ProviderError("The model server refused the prompt as too long.", detail, overflow=True)
-    passing = (status in (408, 409, 429) or status >= 500) and error.code != "insufficient_quota"
+    transient = (status in (408, 409, 429) or status >= 500) and error.code != "insufficient_quota"
     return ProviderError(
-        summary, detail, passing, retry_after=_retry_after(error.response.headers.get("retry-after"))
+        summary, detail, transient, retry_after=_retry_after(error.response.headers.get("retry-after"))
     )
 
 

@@ -170,7 +170,9 @@ class Ledger:
         tail = "ORDER BY topic DESC, seq DESC LIMIT $4"
         return (await self.select("topic = $2 AND step = ANY($3)", topic, list(paths), most, tail=tail))[::-1]
 
-    async def news(self, position: str, previous: str, topics: Collection[str], after: int) -> list[Entry]:
+    async def since_last_turn(
+        self, position: str, previous: str, topics: Collection[str], after: int
+    ) -> list[Entry]:
         """All that a turn needs in one round trip: itself, the turn before with its calls, and notices."""
         seqs = """ARRAY(
             SELECT seq FROM ledger WHERE run = $1 AND position = $2

@@ -51,7 +51,7 @@ class Tail:
             self._topics[topic] = after, await ledger.about(topic, after=after)
         return [entry for entry in self._topics[topic][1] if entry.seq > after]
 
-    async def news(
+    async def since_last_turn(
         self, ledger: Ledger, position: str, previous: str, topics: Collection[str], after: int
     ) -> list[Entry]:
         """As `Ledger.news`."""
@@ -64,7 +64,7 @@ class Tail:
             found = [entry for each in positions for entry in self._positions[each]]
             found += [entry for topic in topics for entry in await self.about(ledger, topic, after)]
             return [entry for _, entry in sorted({entry.seq: entry for entry in found}.items())]
-        found = await ledger.news(position, previous, topics, after)
+        found = await ledger.since_last_turn(position, previous, topics, after)
         for topic in topics:
             self._topics[topic] = after, [e for e in found if e.topic == topic and e.seq > after]
         return found

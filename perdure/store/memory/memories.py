@@ -22,10 +22,10 @@ TOPIC = "memory"
 MAX_TEXT, MAX_SUBJECT = 2000, 100
 AUTHORITIES: tuple[Authority, ...] = ("tool", "agent", "user")
 # Nothing may rest on a record with one of these statuses.
-FALLEN = ("stale", "superseded", "retracted", "expired", "erased")
+WITHDRAWN = ("stale", "superseded", "retracted", "expired", "erased")
 # These say nothing against a record, so it can still fall.
 SOUND = ("active", "merged", "summarised")
-STATUSES = (*SOUND, "disputed", "done", *FALLEN)
+STATUSES = (*SOUND, "disputed", "done", *WITHDRAWN)
 
 VALID = "m.valid_from <= clock_timestamp() AND coalesce(m.valid_until > clock_timestamp(), true)"
 _OWN_TOOLS = ("remember", "search_memory", "forget", "remind", "cancel_reminder")
@@ -256,7 +256,7 @@ class Editor:
     author: str
     now: datetime
     # The records that fell, so that what rests on them can be told.
-    fallen: list[str] = field(default_factory=list)
+    withdrawn: list[str] = field(default_factory=list)
 
     @classmethod
     async def open(cls, connection: Connection, author: str) -> Self:
@@ -268,7 +268,7 @@ class Editor:
         sources = await by_ids(self.connection, [each.id for each in new.sources])
         if any(each.status == "erased" for each in sources):
             raise WriteConflict("A source of the record was erased meanwhile.")
-        if status == "active" and any(each.status in FALLEN for each in sources):
+        if status == "active" and any(each.status in WITHDRAWN for each in sources):
             status, why = "stale", "written from a record that no longer stands"
         row = await self.connection.fetchrow(
             """WITH known AS (INSERT INTO tenants VALUES (current_tenant()) ON CONFLICT DO NOTHING),
@@ -310,11 +310,11 @@ class Editor:
             *(list(ids), self.now, status, self.author, why),
         )
 
-    async def fell(self, ids: Collection[str], status: str, why: str) -> None:
+    async def withdraw(self, ids: Collection[str], status: str, why: str) -> None:
         """Take records out of use, and mark all that was derived from them stale."""
         if not ids:
             return
         await self.mark(ids, status, why)
         stale = [each.id for each in await derived(self.connection, ids) if each.status in SOUND]
         await self.mark(stale, "stale", f"a record that it rests on is {status}")
-        self.fallen += [*ids, *stale]
+        self.withdrawn += [*ids, *stale]

@@ -12,7 +12,7 @@ from perdure.store.database import Connection, Database, Erased, wrapped
 from perdure.store.ledger import Ledger, effects, kinds, runs
 from perdure.store.ledger.entries import NewEntry
 from perdure.store.memory import memories
-from perdure.store.memory.memories import FALLEN, Editor, Proposal, Record, rank
+from perdure.store.memory.memories import WITHDRAWN, Editor, Proposal, Record, rank
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ async def propose(editor: Editor, new: Proposal, replace: bool, standing: int | 
     """Write a record unless it clashes. It can replace only one whose rank is at most `standing`."""
     standing = rank(new.authority) if standing is None else standing
     found = await memories.held(editor.connection, new.scope, new.subject) if new.subject else []
-    await editor.fell([each.id for each in found if each.status == "expired"], "expired", "its time ran out")
+    await editor.withdraw(
+        [each.id for each in found if each.status == "expired"], "expired", "its time ran out"
+    )
     found = [each for each in found if each.status == "active"]
     differing = [each for each in found if not _same(each.text, new.text)]
     for held in found[:1]:
@@ -57,10 +59,10 @@ async def supersede(editor: Editor, old: Collection[Record], new: Proposal) -> R
     """Whatever rests on the old records goes stale, unless the new one only confirms them."""
     changed = [each.id for each in old if not _same(each.text, new.text)]
     confirmed = [each.id for each in old if each.id not in changed]
-    await editor.fell(changed, "superseded", "revised")
+    await editor.withdraw(changed, "superseded", "revised")
     if confirmed:
         await editor.mark(confirmed, "merged", "confirmed")
-    gone = {*editor.fallen, *confirmed}
+    gone = {*editor.withdrawn, *confirmed}
     sources = [each for each in new.sources if each.id not in gone]
     record = await editor.insert(dataclasses.replace(new, sources=sources))
     if old:
@@ -90,14 +92,14 @@ async def roll_back(editor: Editor, scope: str, to: datetime) -> list[str]:
     # Active ones go last, once their subjects are free.
     for status in sorted(wanted, key=lambda status: status == "active"):
         await editor.mark(wanted[status], status, why)
-        editor.fallen += wanted[status] if status in FALLEN else []
+        editor.withdrawn += wanted[status] if status in WITHDRAWN else []
     # A source in a wider scope was not rolled back, and may have fallen since.
     sources = await memories.sources_of(editor.connection, wanted["active"])
     named = await memories.by_ids(editor.connection, {id for ids in sources.values() for id in ids})
-    fallen = {each.id for each in named if each.status in FALLEN}
-    stale = [id for id, ids in sources.items() if fallen.intersection(ids)]
-    await editor.fell(stale, "stale", "a record that it rests on no longer stands")
-    return [id for id in wanted["active"] if id not in editor.fallen]
+    withdrawn = {each.id for each in named if each.status in WITHDRAWN}
+    stale = [id for id, ids in sources.items() if withdrawn.intersection(ids)]
+    await editor.withdraw(stale, "stale", "a record that it rests on no longer stands")
+    return [id for id in wanted["active"] if id not in editor.withdrawn]
 
 
 def source_watch(name: str) -> str:
@@ -112,7 +114,7 @@ async def outdate(editor: Editor, prefixes: list[str], current: dict[str, str], 
             WHERE key ^@ ANY($1) AND value IS DISTINCT FROM $2::jsonb->>key)""",
         *(prefixes, current),
     )
-    await editor.fell([row["id"] for row in rows], "stale", why)
+    await editor.withdraw([row["id"] for row in rows], "stale", why)
 
 
 async def consolidate(editor: Editor, scope: str) -> None:
@@ -121,13 +123,13 @@ async def consolidate(editor: Editor, scope: str) -> None:
     lapsed = await editor.connection.fetch(
         f"SELECT id FROM memories WHERE {mine} AND valid_until <= $2", scope, editor.now
     )
-    await editor.fell([row["id"] for row in lapsed], "expired", "its time ran out")
+    await editor.withdraw([row["id"] for row in lapsed], "expired", "its time ran out")
     # One episode that falls takes its summary along. The others are then summarised anew.
     orphans = await editor.connection.fetch(
         """SELECT m.id FROM memories m JOIN memories summary ON summary.id = m.successor
         WHERE m.tenant = current_tenant() AND m.scope = $1 AND m.status = 'summarised'
             AND summary.status = ANY($2)""",
-        *(scope, FALLEN),
+        *(scope, WITHDRAWN),
     )
     await editor.mark([row["id"] for row in orphans], "active", "its summary no longer stands")
     alike = await editor.connection.fetch(

@@ -21,7 +21,7 @@ from perdure import (
     step,
     tool,
 )
-from perdure.messages.calls import HEARTBEAT_TIMEOUT
+from perdure.messages.activities import HEARTBEAT_TIMEOUT
 from perdure.testing import eventually, reply
 from tests.waiting import entries, has_status, open_request
 

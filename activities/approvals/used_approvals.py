@@ -18,7 +18,7 @@ from perdure.store.ledger.waits import Waits
 
 
 @dataclass(frozen=True)
-class Given:
+class UsedApproval:
     # The step that asked.
     ctx: ActivityContext
     stream: Stream
@@ -66,24 +66,24 @@ class Given:
         return known.ended_after(self.checked_upto) or self.ctx.runtime.started_at > self.checked.at
 
 
-async def of_step(ctx: ActivityContext, path: str) -> Given:
+async def of_step(ctx: ActivityContext, path: str) -> UsedApproval:
     stream = await ctx.ledger.stream_from_last(path, kinds.Used, kinds.Confirmed)
-    return Given(ctx.at(path), stream, stream.entries[0])
+    return UsedApproval(ctx.at(path), stream, stream.entries[0])
 
 
-async def covering(ctx: ActivityContext) -> list[Given]:
+async def covering(ctx: ActivityContext) -> list[UsedApproval]:
     return [await of_step(ctx, path) for path in await coverage.covering(ctx)]
 
 
-async def of_call(ctx: ActivityContext, call: Stream) -> Given | None:
+async def of_call(ctx: ActivityContext, call: Stream) -> UsedApproval | None:
     """The call's own approval, if it had one. What follows it is kept apart from the call's attempts."""
     if not (used := call.last(kinds.Used)):
         return None
     stream = await ctx.ledger.stream(f"{call.position}:approval")
-    return Given(ctx, stream, stream.last(kinds.Used, kinds.Confirmed, after=used.seq) or used)
+    return UsedApproval(ctx, stream, stream.last(kinds.Used, kinds.Confirmed, after=used.seq) or used)
 
 
-async def waits_since(ctx: ActivityContext, approvals: list[Given]) -> Waits:
+async def waits_since(ctx: ActivityContext, approvals: list[UsedApproval]) -> Waits:
     key, cache = (ctx.run_uid, ctx.epoch), ctx.runtime.waits
     start = min(each.checked_upto for each in approvals)
     known = cache[key] = await waits.since(ctx.ledger, start, cache.get(key))

@@ -12,7 +12,7 @@ from temporalio.worker import Replayer, Worker
 import perdure
 from perdure import Agent, Approval, PerdurePlugin, Pipeline, Resident, SetupError, Wakeup, step
 from perdure.testing import eventually
-from tests.integration.own_workflows import Bill, Charge, Fulfil, Label, Order, reserve
+from tests.integration.workers.own_workflows import Bill, Charge, Fulfil, Label, Order, reserve
 from tests.waiting import has_status, open_request
 
 

@@ -23,7 +23,7 @@ from perdure.store import Database
 from perdure.store.database import StaleEpoch, WriteConflict
 from perdure.store.ledger import debts, effects, kinds, partitions, requests, rollback, runs
 from perdure.store.ledger.entries import RUN, NewEntry
-from tests.integration import ledger_model
+from tests.integration.store import ledger_model
 
 STEPS = ("a", "b")
 OUTCOMES = st.sampled_from(["ok", "refused"])

@@ -1,46 +1,9 @@
-"""The names of the activities, and the messages of those that concern a whole run."""
+"""The messages of the activities that concern a whole run: opening it, closing it, and its signals."""
 
-from datetime import timedelta
-from enum import StrEnum
 from typing import Any
 
 from perdure.messages.inputs import ActivityInput, Ending
 from perdure.messages.plan import Message, Plan, sent_as
-
-# Together with the sticky-queue timeout, these bound how long a dead worker holds a run up.
-HEARTBEAT_TIMEOUT = timedelta(seconds=5)
-WORKFLOW_TASK_TIMEOUT = timedelta(seconds=5)
-
-STATUS_ATTRIBUTE = "PerdureStatus"
-TENANT_ATTRIBUTE = "PerdureTenant"
-
-# Inputs, results and signal bodies past this size cross Temporal by reference.
-INLINE_BYTES = 64 * 1024
-STORED = "$perdure_entry"
-
-
-class Activity(StrEnum):
-    OPEN = "perdure.open"
-    CLOSE = "perdure.close"
-    NOTE = "perdure.note"
-    SIGNAL = "perdure.signal"
-    MODEL = "perdure.model"
-    TOOL = "perdure.tool"
-    STEP = "perdure.step"
-    CHECK = "perdure.check"
-    APPROVAL = "perdure.approval"
-    WAIT = "perdure.wait"
-    ENTER = "perdure.enter"
-    LEAVE = "perdure.leave"
-    RESULT = "perdure.result"
-    UNDOABLE = "perdure.undoable"
-    UNDO = "perdure.undo"
-    VM_COMMAND = "perdure.vm.command"
-    VM_FILES = "perdure.vm.files"
-    VM_CHECKPOINT = "perdure.vm.checkpoint"
-    VM_PARK = "perdure.vm.park"
-    VM_WAKE = "perdure.vm.wake"
-    VM_RELEASE = "perdure.vm.release"
 
 
 class Open(Message):

@@ -10,7 +10,7 @@ from perdure import Agent, Approval, Call, Each, PerdurePlugin, Pipeline, Reside
 from perdure.client.temporal import connect_temporal
 from perdure.messages.debts import debt_workflow_id
 from perdure.testing import eventually, reply
-from tests.integration.test_plugin import CONVERTER
+from tests.integration.workers.test_plugin import CONVERTER
 from tests.repairs import audited, ended, request_of, undone_as
 
 

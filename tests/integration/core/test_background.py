@@ -7,13 +7,13 @@ from temporalio.client import Client as Temporal
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure import Pipeline, Resident, Unavailable, Wakeup, step
-from perdure.activities.memory import recollection
+from perdure.activities.core import waking
 from perdure.client.link import Link
 from perdure.client.temporal import connect_temporal
 from perdure.definitions import App
 from perdure.messages.residents import resident_workflow_id
 from perdure.store.ledger import runs
-from perdure.store.residents import Home
+from perdure.store.residents import ResidentRow
 from perdure.testing import eventually
 from perdure.workers import janitor
 from perdure.workers.agent import agent_worker
@@ -95,9 +95,11 @@ async def test_a_residents_wake_up_that_fails_is_sent_again(harness, client, mon
         monkeypatch.setattr(janitor, "SWEEPS", [])
         await aide.wait((await aide.send("first")).number, 60)
         async with runtime.database.transaction(tenant) as connection:
-            task, _ = await (await Home.lock(connection, "aide")).post("id", "message", {"text": "second"})
+            task, _ = await (await ResidentRow.lock(connection, "aide")).post(
+                "id", "message", {"text": "second"}
+            )
         fail_once(monkeypatch, Temporal, "start_workflow", outage())
-        await recollection.rouse(runtime, tenant, "aide")
+        await waking.resident_soon(runtime, tenant, "aide")
         assert (await aide.wait(task.number, 20)).result == "second"
 
 

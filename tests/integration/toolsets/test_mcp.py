@@ -11,7 +11,7 @@ from mcp.shared.auth import OAuthClientInformationFull
 from perdure import Agent, DefinitionError, Forbidden, InvalidInput, Mcp, NotFound, Pipeline
 from perdure.testing import eventually, reply
 from tests.holds import held_for
-from tests.integration import mcp_server
+from tests.integration.toolsets import mcp_server
 from tests.searching import tables_holding
 from tests.waiting import entries, open_request
 

@@ -10,7 +10,7 @@ import pytest
 from perdure import InvalidInput
 from perdure.client.temporal import connect_temporal
 from perdure.testing import eventually, reply
-from tests.integration.crash_app import World
+from tests.integration.core.crash_app import World
 from tests.waiting import entries, open_request
 
 APP = Path(__file__).with_name("crash_app.py")

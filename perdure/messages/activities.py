@@ -1,0 +1,39 @@
+"""The activities' names, and the limits and names that workflows, workers and clients must agree on."""
+
+from datetime import timedelta
+from enum import StrEnum
+
+# Together with the sticky-queue timeout, these bound how long a dead worker holds a run up.
+HEARTBEAT_TIMEOUT = timedelta(seconds=5)
+WORKFLOW_TASK_TIMEOUT = timedelta(seconds=5)
+
+STATUS_ATTRIBUTE = "PerdureStatus"
+TENANT_ATTRIBUTE = "PerdureTenant"
+
+# Inputs, results and signal bodies past this size cross Temporal by reference.
+INLINE_BYTES = 64 * 1024
+STORED = "$perdure_entry"
+
+
+class Activity(StrEnum):
+    OPEN = "perdure.open"
+    CLOSE = "perdure.close"
+    NOTE = "perdure.note"
+    SIGNAL = "perdure.signal"
+    MODEL = "perdure.model"
+    TOOL = "perdure.tool"
+    STEP = "perdure.step"
+    CHECK = "perdure.check"
+    APPROVAL = "perdure.approval"
+    WAIT = "perdure.wait"
+    ENTER = "perdure.enter"
+    LEAVE = "perdure.leave"
+    RESULT = "perdure.result"
+    UNDOABLE = "perdure.undoable"
+    UNDO = "perdure.undo"
+    VM_COMMAND = "perdure.vm.command"
+    VM_FILES = "perdure.vm.files"
+    VM_CHECKPOINT = "perdure.vm.checkpoint"
+    VM_PARK = "perdure.vm.park"
+    VM_WAKE = "perdure.vm.wake"
+    VM_RELEASE = "perdure.vm.release"
