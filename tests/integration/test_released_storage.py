@@ -9,6 +9,7 @@ import pytest
 from perdure import Conflict
 from perdure.store import Database, migrate
 from perdure.store.api import tokens
+from perdure.store.ledger import runs
 from perdure.testing import eventually
 from perdure.vmhost.images.cache import Cache
 from perdure.workers.devstack.postgres import ADMIN, OWNER, WORKER
@@ -172,3 +173,11 @@ async def test_snapshots_restore_under_the_key_that_the_database_gives(database,
         snapshots.apply(manifest, vm)
         assert digests(vm) == content
     assert snapshots.resting(snapshots.resting_name("box")).base == snapshot
+
+
+async def test_every_released_entry_has_typed_facts_that_store_as_they_were(client, database):
+    entries = []
+    for summary in await client.runs():
+        entries += await (await runs.find(database, shop.TENANT, summary.id)).ledger(database).page()
+    assert len({entry.kind for entry in entries}) > 15
+    assert [entry.facts.to_json() for entry in entries] == [entry.stored_facts for entry in entries]

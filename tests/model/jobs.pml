@@ -57,7 +57,7 @@ inline clear(r) {
     guard(r, true)
 }
 
-/* `step._advance`, for the step that pays. */
+/* `function._advance`, for the step that pays. */
 inline advance(r) {
     subject = runs[r].live;
     if
@@ -80,7 +80,7 @@ inline advance(r) {
     fi
 }
 
-/* `undo.undoable`: a failed undo, or an effect in doubt, does not keep a run from ending. */
+/* `undo.wait_for_undos`: a failed undo, or an effect in doubt, does not keep a run from ending. */
 #define HOLDS_UP(r, p) \
     (OWNS(r, p) && payments[p].debt == Debt_OPEN && DUTY(p) != Duty_AWAIT_EFFECT && DUTY(p) != Duty_ASK)
 

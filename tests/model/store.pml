@@ -8,7 +8,7 @@ inline append_at(at) {
     skip
 }
 
-/* `effects.aftermath`: news of a rolled-back payment goes to a position that no worker holds. */
+/* `effects.later_position`: news of a rolled-back payment goes to a position that no worker holds. */
 inline append_about(c) {
     if
     :: IS_UNDO(c) -> append_at(c)
