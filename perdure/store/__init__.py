@@ -1,4 +1,4 @@
-"""PostgreSQL: the ledger, and all that is kept from it. No SQL lives outside this package."""
+"""Reads and writes the ledger and all other data in PostgreSQL. No SQL lives outside this package."""
 
 from perdure.store.api import tokens
 from perdure.store.database import Database

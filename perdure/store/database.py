@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import asyncpg
 
 from perdure.errors import Conflict, Forbidden, NotFound, PerdureError, SetupError, Unavailable
+from perdure.logs import logger
 
 
 class StaleEpoch(Conflict):
@@ -17,11 +18,11 @@ class StaleEpoch(Conflict):
 
 
 class WriteConflict(Conflict):
-    """Someone else wrote first. Read again, and decide anew."""
+    """Another writer got there first. The caller must read again and decide anew."""
 
 
 class HasRelatives(Conflict):
-    """The run was forked, so it must look at its relatives' effects before it makes one."""
+    """The run is related to others by a fork, so it must check their effects before it makes one."""
 
 
 class ConflictIsOpen(Conflict):
@@ -36,6 +37,7 @@ class LedgerBehind(Conflict):
     """The workflow has heard of entries that the ledger lacks, as after a restore from a backup."""
 
 
+# The error for each SQLSTATE that the migrations' functions and triggers raise.
 _REFUSALS: dict[str, type[PerdureError]] = {
     "PD001": StaleEpoch,
     "PD002": WriteConflict,
@@ -51,7 +53,7 @@ _REFUSALS: dict[str, type[PerdureError]] = {
 # Lost connections, rolled-back transactions, exhausted resources, shutdowns and I/O errors.
 _TRANSIENT_CLASSES = ("08", "25", "40", "53", "57", "58")
 
-# Longer than it takes to give up on a new connection, which has its own message.
+# This is longer than the timeout for connecting, so that a failure to connect gets its own message.
 _ACQUIRE_SECONDS = 15
 
 _SESSION = {
@@ -85,23 +87,29 @@ async def _prepare(connection: Any) -> None:
 
 
 async def _keep_session(connection: Any) -> None:
-    """Nothing but the tenant is ever set on a session, so a release needs no round trip."""
+    """Skip asyncpg's reset of a released connection, which costs a round trip.
+
+    Only the tenant is ever set.
+    """
 
 
 def address(url: str) -> str:
-    """A database URL without its password."""
+    """Return a database URL's host and port for a message, without its password."""
     return urlsplit(url).netloc.rpartition("@")[2] or "its socket"
 
 
 @contextmanager
 def wrapped(url: str) -> Iterator[None]:
+    """Turn the driver's errors in the block into Perdure's. Errors that indicate a bug pass through."""
     try:
         yield
     except asyncpg.PostgresError as error:
         state = error.sqlstate or ""
         if state in _REFUSALS:
+            logger.debug("The database refused a statement: %s (%s).", _REFUSALS[state].__name__, state)
             raise _REFUSALS[state](str(error)) from None
         if getattr(error, "constraint_name", None) == "only_the_owner_writes":
+            logger.debug("The database refused a write to a partition that the step does not own.")
             raise Forbidden("Only the step that owns a partition may write it.") from None
         if state.startswith(_TRANSIENT_CLASSES):
             raise Unavailable(f"PostgreSQL at {address(url)} is unavailable: {error}") from None
@@ -118,7 +126,10 @@ def wrapped(url: str) -> Iterator[None]:
 
 
 class Database:
-    """A pool. It keeps the tenant in the session, so it can't sit behind a transaction-mode pooler."""
+    """A pool of connections to PostgreSQL.
+
+    It keeps the tenant in the session, so it can't sit behind a transaction-mode pooler.
+    """
 
     def __init__(self, url: str, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
         self.url = url
@@ -145,7 +156,7 @@ class Database:
 
     @asynccontextmanager
     async def session(self, tenant: str) -> AsyncIterator[Connection]:
-        """A connection that sees one tenant's rows. With "", it sees only what belongs to none."""
+        """Yield a connection that sees one tenant's rows. With "", it sees only what belongs to no tenant."""
         with wrapped(self.url):
             connection = await self._acquire()
             try:

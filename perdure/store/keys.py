@@ -16,6 +16,7 @@ _FORMAT = b"\x01"
 
 
 def master_key(text: str | None) -> bytes:
+    """Decode the value of PERDURE_MASTER_KEY, or raise `SetupError`."""
     try:
         key = base64.b64decode(text or "", validate=True)
     except (binascii.Error, ValueError):
@@ -28,6 +29,7 @@ def master_key(text: str | None) -> bytes:
 
 
 async def tenant_key(database: Database, master: bytes, tenant: str, purpose: str) -> bytes:
+    """Derive a tenant's key for one purpose. The tenant's salt is created on first use."""
     async with database.session(tenant) as connection:
         query = "SELECT salt FROM tenant_salts WHERE tenant = $1"
         if (salt := await connection.fetchval(query, tenant)) is None:
@@ -52,10 +54,12 @@ class Vault:
         return cls(await tenant_key(database, master_key(master), tenant, "credentials"))
 
     def seal(self, label: str, text: str) -> bytes:
+        """Encrypt a text. It can be opened only with the same label."""
         nonce = secrets.token_bytes(12)
         return _FORMAT + nonce + self._cipher.encrypt(nonce, text.encode(), _FORMAT + label.encode())
 
     def open(self, label: str, sealed: bytes) -> str:
+        """Decrypt what `seal` returned. Raises `SetupError` if the key or the label is another."""
         try:
             return self._cipher.decrypt(sealed[1:13], sealed[13:], sealed[:1] + label.encode()).decode()
         except InvalidTag:

@@ -1,15 +1,14 @@
 """Waits for PostgreSQL to come back, for work that would be lost if it were given up."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from perdure.errors import Unavailable
+from perdure.logs import logger
 
 T = TypeVar("T")
 
-logger = logging.getLogger("perdure")
 _PAUSE_SECONDS = 0.5
 
 
@@ -25,5 +24,7 @@ async def outlast(work: Callable[[], Awaitable[T]], what: str) -> T:
         except Unavailable as error:
             if not logged:
                 logger.warning("%s waits for the database. %s", what, error)
+            else:
+                logger.debug("%s still waits for the database.", what)
             logged = True
         await asyncio.sleep(_PAUSE_SECONDS)

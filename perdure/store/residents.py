@@ -1,4 +1,4 @@
-"""Residents: each one's queue of tasks, its triggers, and where its VMs stand."""
+"""Stores residents: each one's queue of tasks, its triggers, and the state of its VMs."""
 
 import itertools
 from collections.abc import AsyncIterator, Collection
@@ -11,6 +11,7 @@ from uuid import UUID
 import asyncpg
 
 from perdure.errors import Conflict
+from perdure.logs import about, logger
 from perdure.messages.residents import resident_workflow_id, task_run_id
 from perdure.store import payloads
 from perdure.store.database import Connection, Database, wrapped
@@ -19,13 +20,15 @@ from perdure.store.ledger.entries import RUN, NewEntry
 from perdure.store.memory import memory_revision
 from perdure.store.memory.memories import Editor
 
-# A commitment holds even when stale, since a promise must not lapse unseen. Its task is told.
+# A stale commitment still fires, so that no promise lapses unnoticed. Its task is told that it is stale.
 _LIVE = """(t.schedule IS NOT NULL
     OR EXISTS (SELECT FROM memories m WHERE m.id = t.id AND m.status IN ('active', 'stale')))"""
 
 
 @dataclass(frozen=True)
 class Queued:
+    """A task in a resident's queue, whether it is waiting, running or finished."""
+
     number: int
     id: str
     kind: str
@@ -39,6 +42,8 @@ class Queued:
 
 @dataclass(frozen=True)
 class Trigger:
+    """A schedule or a commitment, which queues a task at `due_at` or on `event`."""
+
     id: str
     schedule: str | None
     due_at: datetime | None
@@ -55,7 +60,7 @@ class Overdue:
 
 
 def own_id(name: str) -> str:
-    """The id of a task that a resident gives itself. A sender's id can't hold a tab."""
+    """Return an id for a task whose sender gave none. It has a tab, which a sender's id can't hold."""
     return f"\t{name}"
 
 
@@ -66,7 +71,10 @@ def _queued(row: asyncpg.Record) -> Queued:
 
 @dataclass
 class ResidentRow:
-    """One resident's row, on a connection. Taken by `lock`, it is the caller's until the commit."""
+    """One resident's row, with the connection on which it was read.
+
+    A row from `lock` or `move_in` stays locked until the transaction ends.
+    """
 
     connection: Connection
     uid: UUID
@@ -101,9 +109,9 @@ class ResidentRow:
             " ON CONFLICT DO NOTHING",
             *(tenant, name, resident_workflow_id(tenant, name), task_queue),
         )
-        resident_row = await cls.lock(connection, name)
-        assert resident_row
-        return resident_row
+        resident = await cls.lock(connection, name)
+        assert resident
+        return resident
 
     @classmethod
     async def of_run(cls, connection: Connection, run: UUID) -> Self | None:
@@ -111,7 +119,7 @@ class ResidentRow:
 
     @asynccontextmanager
     async def attempt(self, database: Database) -> AsyncIterator[None]:
-        """Work that the database may refuse, without undoing the rest of the transaction."""
+        """Run the block in a savepoint, so that the transaction survives a refusal by the database."""
         with wrapped(database.url):
             async with self.connection.transaction():
                 yield
@@ -150,7 +158,7 @@ class ResidentRow:
         return _queued(row), True
 
     async def post_event(self, editor: Editor, id: str, name: str, value: Any) -> Queued:
-        """An event is a task, sets off the commitments that wait for it, and outdates its source."""
+        """Queue an event and the commitments that wait for it, and mark records from its source stale."""
         body = {"name": name, "value": value}
         task, new = await self.post(id, "event", body)
         if new:
@@ -162,16 +170,19 @@ class ResidentRow:
         return task
 
     async def keep(self, commitment: Trigger, body: dict[str, Any]) -> None:
+        """Queue a commitment's task, and remove its trigger."""
         await self.post(own_id(commitment.id), "commitment", body, commitment.id)
         await self.drop_triggers([commitment.id])
 
     async def begin(self, database: Database, task: Queued, pipeline: str, given: Any) -> Ledger:
-        """Make the task's run. Its ledger is on this connection."""
+        """Create the task's run, and return its ledger, which uses this connection."""
         wanted = task_run_id(self.name, task.number)
         # Anyone may have used the id, and an erased run keeps it for good.
         for run_id in itertools.chain([wanted], (f"{wanted}-{n}" for n in itertools.count(2))):
             if run := await runs.insert(self.connection, self.tenant, run_id, pipeline, self.task_queue):
                 break
+            with about(tenant=self.tenant, run=run_id):
+                logger.info("The run id is taken, so the resident's task %d tries another.", task.number)
         assert run
         ledger = replace(run.ledger(database), connection=self.connection)
         facts = kinds.Created(pipeline=pipeline, task_queue=self.task_queue)
@@ -189,7 +200,7 @@ class ResidentRow:
         )
 
     async def triggers(self) -> list[Trigger]:
-        """Soonest first."""
+        """Return the resident's schedules and live commitments, soonest first."""
         rows = await self.connection.fetch(
             f"SELECT id, schedule, due_at, event FROM resident_triggers t WHERE resident = $1 AND {_LIVE}"
             " ORDER BY due_at, id",
@@ -226,7 +237,7 @@ async def tenants(database: Database) -> list[str]:
 
 
 async def due_a_look(connection: Connection, task_queue: str, declarations: dict[str, str]) -> list[str]:
-    """Residents that a deploy concerns: those declared otherwise now, and those with a task not begun."""
+    """Return the residents to wake after a deploy: those now declared otherwise, or with a queued task."""
     rows = await connection.fetch(
         """SELECT name FROM residents WHERE tenant = current_tenant() AND task_queue = $1
             AND $2::jsonb ? split_part(name, '.', 1) AND (declared <> $2->>split_part(name, '.', 1)
@@ -237,7 +248,7 @@ async def due_a_look(connection: Connection, task_queue: str, declarations: dict
 
 
 async def overdue(database: Database, task_queue: str, declared: list[str], seconds: float) -> list[Overdue]:
-    """Over all tenants, the residents that run nothing although a task or a trigger has been due so long."""
+    """Return the residents of all tenants that run nothing, though work has been due for `seconds`."""
     query = f"""WITH queued AS (
             SELECT resident, min(at) AS first, max(at) AS last, bool_or(run IS NOT NULL) AS begun
             FROM resident_tasks WHERE tenant = $1 AND NOT finished GROUP BY resident),
@@ -258,7 +269,7 @@ async def overdue(database: Database, task_queue: str, declared: list[str], seco
 
 
 async def with_commitments(connection: Connection, scope: str) -> list[str]:
-    """The residents whose memory lies within a scope, and holds a commitment."""
+    """Return the residents whose memory lies within a scope, and who have a commitment."""
     rows = await connection.fetch(
         """SELECT name FROM residents WHERE tenant = current_tenant() AND scope_within('/' || name, $1)
             AND EXISTS (SELECT FROM resident_triggers WHERE resident = uid AND schedule IS NULL)""",
@@ -268,7 +279,7 @@ async def with_commitments(connection: Connection, scope: str) -> list[str]:
 
 
 async def snapshots(connection: Connection) -> set[str]:
-    """The snapshots that the tenant's residents will wake from, which no ledger need still name."""
+    """Return the snapshots that the tenant's residents will wake from. No ledger need still name them."""
     rows = await connection.fetch(
         "SELECT value->>'snapshot' FROM residents, jsonb_each(machines) WHERE tenant = current_tenant()"
     )

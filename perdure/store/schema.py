@@ -5,6 +5,7 @@ from importlib.resources import files
 import asyncpg
 
 from perdure.errors import SetupError
+from perdure.logs import logger
 from perdure.store.database import Database, wrapped
 
 _LOCK = 0x70657264  # "perd"
@@ -68,7 +69,8 @@ async def check_schema(database: Database) -> None:
             applied = {
                 row["number"] for row in await connection.fetch("SELECT number FROM perdure.migrations")
             }
-        except (asyncpg.UndefinedTableError, asyncpg.InsufficientPrivilegeError):
+        except (asyncpg.UndefinedTableError, asyncpg.InsufficientPrivilegeError) as error:
+            logger.debug("The list of applied migrations can't be read: %s.", type(error).__name__)
             applied = set()
     if migrations().keys() - applied:
         raise SetupError("The database lacks this release's tables or grants. Run `perdure migrate`.")

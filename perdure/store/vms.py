@@ -1,4 +1,7 @@
-"""Who owns each VM, and what it has used. A VM's id is its run's uid, a slash, and its sandbox's name."""
+"""Records which host owns each VM, and what it has used.
+
+A VM's id is its run's uid, a slash, and its sandbox's name.
+"""
 
 from collections.abc import Collection
 from typing import Any
@@ -12,7 +15,7 @@ _BYTE_HOURS = "v.stored_byte_hours + v.stored_bytes * extract(epoch FROM now() -
 
 
 async def acquire(database: Database, tenant: str, vm: str, host: str) -> int:
-    """Make `host` the owner, under a token that supersedes all earlier ones."""
+    """Make `host` the VM's owner, and return its lease token, which supersedes all earlier ones."""
     async with database.session(tenant) as connection:
         token: int = await connection.fetchval(
             "INSERT INTO vms AS v (tenant, id, host) VALUES ($1, $2, $3)"
@@ -23,6 +26,7 @@ async def acquire(database: Database, tenant: str, vm: str, host: str) -> int:
 
 
 async def tokens(database: Database, tenant: str, vms: Collection[str]) -> dict[str, int]:
+    """Return the current lease token of each of these VMs."""
     async with database.session(tenant) as connection:
         rows = await connection.fetch(
             "SELECT id, token FROM vms WHERE tenant = $1 AND id = ANY($2)", tenant, list(vms)
@@ -31,14 +35,14 @@ async def tokens(database: Database, tenant: str, vms: Collection[str]) -> dict[
 
 
 async def holds(ledger: Ledger, vm: str, token: int | None) -> bool:
-    """Inside a transaction, the lease can't then change hands before the commit."""
+    """Whether `token` is the VM's current lease. In a transaction, it then stays so until the commit."""
     async with ledger.session() as connection:
         query = "SELECT token FROM vms WHERE tenant = $1 AND id = $2 FOR SHARE"
         return token is not None and await connection.fetchval(query, ledger.tenant, vm) == token
 
 
 async def before_snapshot(ledger: Ledger, topic: str, snapshot: str | None) -> Entry | None:
-    """The last of a VM's entries from before it came to stand on `snapshot`."""
+    """Return the last of a VM's entries that names a snapshot other than `snapshot`."""
     where = "topic = $2 AND facts->>'snapshot' IS DISTINCT FROM $3"
     tail = "ORDER BY topic DESC, seq DESC LIMIT 1"
     return next(iter(await ledger.select(where, topic, snapshot, bodies=False, tail=tail)), None)
@@ -47,7 +51,7 @@ async def before_snapshot(ledger: Ledger, topic: str, snapshot: str | None) -> E
 async def report(
     database: Database, tenant: str, vm: str, token: int, tier: str, local: int, stored: int, seconds: float
 ) -> None:
-    """Running time counts whoever reports it. The rest is the owner's to say."""
+    """Add `seconds` to a VM's running time, and set its tier and sizes if `token` is its current lease."""
     async with database.session(tenant) as connection:
         await connection.execute(
             f"""UPDATE vms v SET running_seconds = running_seconds + $7, stored_byte_hours = {_BYTE_HOURS},
@@ -61,7 +65,7 @@ async def report(
 
 
 async def forget_files(database: Database, host: str, kept: Collection[tuple[str, str]]) -> None:
-    """Mark a host's VMs cold, but for the tenants and ids in `kept`."""
+    """Mark a host's VMs as cold, except those whose tenant and id are in `kept`."""
     for tenant in await database.tenants():
         async with database.session(tenant) as connection:
             await connection.execute(
@@ -72,7 +76,7 @@ async def forget_files(database: Database, host: str, kept: Collection[tuple[str
 
 
 async def snapshots_in_use(database: Database, tenant: str) -> set[str]:
-    """Every snapshot that a run could still stand on, by going on, by rollback or by fork."""
+    """Return every snapshot that a run or resident could still use, by going on, by rollback or by fork."""
     async with database.session(tenant) as connection:
         rows = await connection.fetch(
             """SELECT DISTINCT e.facts->>'snapshot' FROM runs r JOIN ledger e ON e.run = r.uid

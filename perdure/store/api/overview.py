@@ -8,7 +8,7 @@ from perdure.store.ledger import Ledger
 
 @dataclass(frozen=True)
 class StepTotals:
-    """Turns and tokens count rolled-back calls too, since they were paid for."""
+    """One step's status and usage. Turns and tokens count rolled-back calls too, since they were paid for."""
 
     path: str
     begun: bool
@@ -21,6 +21,8 @@ class StepTotals:
 
 @dataclass(frozen=True)
 class Tier:
+    """The number of a tenant's VMs in one tier, and the storage that they use."""
+
     vms: int = 0
     local_bytes: int = 0
     stored_bytes: int = 0
@@ -33,7 +35,7 @@ async def exists(database: Database, tenant: str, run_id: str) -> bool:
 
 
 async def steps(ledger: Ledger) -> list[StepTotals]:
-    """One row for each path, in the order in which they began."""
+    """Return the totals of each path in a run, in the order in which the paths began."""
     async with ledger.session() as connection:
         rows = await connection.fetch(
             """SELECT step AS path, bool_or(live) AS begun,
@@ -52,6 +54,7 @@ async def steps(ledger: Ledger) -> list[StepTotals]:
 
 
 async def open_requests(database: Database, tenant: str) -> int:
+    """Count the requests in the tenant's inbox."""
     async with database.session(tenant) as connection:
         count: int = await connection.fetchval(
             "SELECT count(*) FROM requests q JOIN runs r ON r.uid = q.run WHERE q.tenant = $1"

@@ -20,6 +20,8 @@ _LIVE = "(expires_at IS NULL OR expires_at > now())"
 
 @dataclass(frozen=True)
 class Token:
+    """An API token's record, which does not hold the token's text."""
+
     id: str
     tenant: str
     name: str
@@ -41,7 +43,7 @@ async def issue(
     lifetime: timedelta | None = None,
     secret: bytes | None = None,
 ) -> tuple[Token, str]:
-    """A token's record and its text. The same `secret` gives the same token again."""
+    """Create a token, and return its record and its text. The same `secret` gives the same token again."""
     for what, value in [("A token's name", name), *(("A role", role) for role in roles)]:
         if not (value.strip() and len(value) <= MAX_NAME and value.isprintable()):
             raise InvalidInput(f"{what} must be 1 to {MAX_NAME} printable characters.")
@@ -63,7 +65,7 @@ async def of_tenant(database: Database, tenant: str) -> list[Token]:
 
 
 async def revoke(database: Database, tenant: str, token_id: str) -> None:
-    """Its console sessions end with it."""
+    """Delete a token, and with it the console sessions that it opened."""
     if token_id not in [token.id for token in await of_tenant(database, tenant)]:
         raise NotFound("The tenant has no token of that id. `perdure token list` shows the ids.")
     async with database.session(tenant) as connection:
@@ -80,16 +82,19 @@ async def _find(database: Database, credential: str, where: str) -> Token | None
 
 
 async def by_text(database: Database, text: str) -> Token | None:
+    """Return the token with this text, unless it is unknown or has expired."""
     return await _find(database, text, "hash = $2")
 
 
 async def by_session(database: Database, session: str) -> Token | None:
+    """Return the token that opened a console session, unless either is unknown or has expired."""
     return await _find(
         database, session, "id = (SELECT token FROM console_sessions WHERE hash = $2 AND expires_at > now())"
     )
 
 
 async def open_session(database: Database, token: Token, lifetime: timedelta) -> str:
+    """Start a console session for a token, and return the session's secret text."""
     session = f"pds.{token.tenant}.{secrets.token_hex(32)}"
     async with database.session(token.tenant) as connection:
         await connection.execute("DELETE FROM console_sessions WHERE expires_at <= now()")

@@ -19,6 +19,8 @@ _CHANNEL = "perdure_deliveries"
 
 @dataclass(frozen=True)
 class Webhook:
+    """A tenant's webhook, with counts of the deliveries that are still to be tried or were given up on."""
+
     id: str
     url: str
     events: list[str]
@@ -30,6 +32,8 @@ class Webhook:
 
 @dataclass(frozen=True)
 class Delivery:
+    """One event to send to a webhook, with the ledger entry that caused it."""
+
     id: UUID
     tenant: str
     webhook: str
@@ -95,7 +99,7 @@ async def retry(database: Database, tenant: str, webhook: str) -> int:
 
 
 async def with_deliveries(database: Database) -> list[tuple[str, str]]:
-    """The tenant and id of every webhook that has something to send, now or later."""
+    """Return the tenant and id of every webhook that has something to send, now or later."""
     async with database.session("") as connection:
         tenants = [row["tenant"] for row in await connection.fetch("SELECT tenant FROM tenants")]
     found = []
@@ -111,7 +115,7 @@ async def with_deliveries(database: Database) -> list[tuple[str, str]]:
 
 
 async def claim(database: Database, tenant: str, webhook: str, most: int, lease: float) -> list[Delivery]:
-    """Take deliveries that are due. Should the taker die, they are due again after `lease` seconds."""
+    """Take up to `most` due deliveries. If the caller dies, they are due again after `lease` seconds."""
     async with database.session(tenant) as connection:
         rows = await connection.fetch(
             """WITH claimed AS (
@@ -130,12 +134,16 @@ async def claim(database: Database, tenant: str, webhook: str, most: int, lease:
 
 
 async def delivered(database: Database, delivery: Delivery) -> None:
+    """Remove a delivery from the outbox after it has succeeded."""
     async with database.session(delivery.tenant) as connection:
         await connection.execute("DELETE FROM deliveries WHERE id = $1", delivery.id)
 
 
 async def postpone(database: Database, delivery: Delivery, error: str, seconds: float | None) -> None:
-    """With no `seconds`, the delivery is kept until someone retries it."""
+    """Record a failed attempt, and make the delivery due again in `seconds`.
+
+    With no `seconds`, it is kept until someone retries it.
+    """
     async with database.session(delivery.tenant) as connection:
         await connection.execute(
             "UPDATE deliveries SET last_error = $3, due_at = now() + make_interval(secs => $4)"
@@ -145,6 +153,7 @@ async def postpone(database: Database, delivery: Delivery, error: str, seconds: 
 
 
 async def seconds_to_next(database: Database, tenant: str, webhook: str) -> float | None:
+    """Return the time until the webhook's next delivery is due, or None if none is scheduled."""
     async with database.session(tenant) as connection:
         seconds: float | None = await connection.fetchval(
             "SELECT extract(epoch FROM min(due_at) - now())::float8 FROM deliveries WHERE webhook = $1",
@@ -154,14 +163,19 @@ async def seconds_to_next(database: Database, tenant: str, webhook: str) -> floa
 
 
 @asynccontextmanager
-async def listening(database: Database, heard: Callable[[str, str], None]) -> AsyncIterator[asyncio.Event]:
-    """Call `heard(tenant, webhook)` as deliveries are queued. The event is set if the connection is lost."""
+async def listening(
+    database: Database, on_queued: Callable[[str, str], None]
+) -> AsyncIterator[asyncio.Event]:
+    """Call `on_queued(tenant, webhook)` whenever deliveries are queued.
+
+    Yields an event that is set if the connection is lost.
+    """
     lost = asyncio.Event()
     with wrapped(database.url):
         connection = await asyncpg.connect(database.url, timeout=10)
         try:
             connection.add_termination_listener(lambda _: lost.set())
-            await connection.add_listener(_CHANNEL, lambda *notice: heard(*str(notice[-1]).split(" ", 1)))
+            await connection.add_listener(_CHANNEL, lambda *notice: on_queued(*str(notice[-1]).split(" ", 1)))
             yield lost
         finally:
             connection.terminate()

@@ -1,4 +1,4 @@
-"""The audit of approvals: each that was used was given, and each gated effect used one."""
+"""Audits approvals: each one that was used had been given, and each gated effect used one."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ def _opens_effect(entry: Entry) -> bool:
     return entry.kind == "intent" and entry.topic == "effect" and not entry.position.startswith("!")
 
 
-def _needs_a_look(entry: Entry) -> bool:
+def _concerns_approval(entry: Entry) -> bool:
     return entry.kind == "used" or _opens_effect(entry) or _is_gated(entry) or _passes_approval(entry)
 
 
@@ -28,7 +28,8 @@ def _is_gated(entry: Entry) -> bool:
 
 
 async def faults(ledger: Ledger, page: list[Entry]) -> list[Fault]:
-    wanted = [entry for entry in page if _needs_a_look(entry)]
+    """Return the faults in the use of approvals among one page of entries."""
+    wanted = [entry for entry in page if _concerns_approval(entry)]
     streams: dict[str, list[Entry]] = defaultdict(list)
     for entry in (
         await ledger.at({each.position for each in wanted}, undone=True, bodies=False) if wanted else ()
@@ -54,7 +55,10 @@ def _unapproved_use(used: Entry, before: list[Entry]) -> str | None:
 
 
 def _ungated(entry: Entry, before: list[Entry]) -> str | None:
-    """Release 0.1.0 marked no call as gated, so a request for approval at its position counts too."""
+    """Return a message if the entry needed an approval and used none.
+
+    Release 0.1.0 marked no call as gated, so a request for approval at its position counts too.
+    """
     attempts = [each.seq for each in before if each.kind in ("intent", "retry")]
     since = [each for each in before if each.seq > max(attempts, default=0)]
     asked = [each for each in of_kind(since, kinds.Request) if each.facts.kind == "approval"]
@@ -71,7 +75,7 @@ def _ungated(entry: Entry, before: list[Entry]) -> str | None:
 
 
 class PassedApprovals:
-    """Follows the `Approval` steps that every path passes, to see that no effect overtakes one."""
+    """Tracks the `Approval` steps that every path goes through, to find effects that were made before one."""
 
     def __init__(self, started: dict[str, Any] | None) -> None:
         # An erased run has no plan.
@@ -84,6 +88,10 @@ class PassedApprovals:
         self._certain = certain
 
     def follow(self, page: list[Entry], inherited: int) -> Iterator[Fault]:
+        """Take in the next page, and yield its faults.
+
+        Entries up to `inherited` belong to a fork's parent.
+        """
         for entry in page:
             if entry.kind == "done" and entry.position in self._certain:
                 self._passed[entry.position] = entry.seq

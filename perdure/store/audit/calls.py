@@ -1,4 +1,4 @@
-"""The audit of effects and their undos: each is folded through the state machines."""
+"""Audits effects and their undos, by replaying their entries through the state machines."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -26,17 +26,18 @@ class _Context:
 
 
 async def faults(ledger: Ledger, page: list[Entry]) -> list[Fault]:
+    """Return the faults of the effects whose intents are in this page."""
     intents = [entry for entry in of_kind(page, kinds.Intent) if entry.topic == "effect"]
     if not intents:
         return []
     made = await effects.with_status(ledger, intents, bodies=False)
     context = await _context(ledger, made)
-    found = await _repeats(ledger, intents)
+    found = await _repeat_faults(ledger, intents)
     for effect in made:
         for call in filter(None, (effect.call, effect.undo_call)):
-            found += _life(call, context)
-            found += await _unreported(ledger, call)
-        found += _debt(effect, context)
+            found += _call_faults(call, context)
+            found += await _unreported_conflicts(ledger, call)
+        found += _debt_faults(effect, context)
     return found
 
 
@@ -57,7 +58,7 @@ async def _context(ledger: Ledger, made: list[Effect]) -> _Context:
     return _Context(await runs.current(ledger), run_entries, asks, asked_about, set(listed))
 
 
-def _life(call: CallHistory, context: _Context) -> Iterator[Fault]:
+def _call_faults(call: CallHistory, context: _Context) -> Iterator[Fault]:
     name = f"{call.intent.facts.tool} (entry {call.intent.seq})"
     for entry, refusal in call.refused:
         yield Fault(entry.seq, "effect", f"The call of {name} may have no {entry.kind} here: {refusal.why}.")
@@ -72,7 +73,7 @@ def _life(call: CallHistory, context: _Context) -> Iterator[Fault]:
         )
 
 
-async def _unreported(ledger: Ledger, call: CallHistory) -> list[Fault]:
+async def _unreported_conflicts(ledger: Ledger, call: CallHistory) -> list[Fault]:
     if not call.contradictions:
         return []
     # Release 0.1.0 filed a conflict under the attempt that it was about.
@@ -87,7 +88,7 @@ async def _unreported(ledger: Ledger, call: CallHistory) -> list[Fault]:
     ]
 
 
-def _debt(effect: Effect, context: _Context) -> Iterator[Fault]:
+def _debt_faults(effect: Effect, context: _Context) -> Iterator[Fault]:
     name, debt = f"{effect.tool} (entry {effect.intent.seq})", effect.debt
     for entry, refusal in debt.refused:
         yield Fault(entry.seq, "debt", f"The undo of {name} may have no {entry.kind} here: {refusal.why}.")
@@ -110,7 +111,10 @@ def _debt(effect: Effect, context: _Context) -> Iterator[Fault]:
 
 
 def _unrecorded_debt(effect: Effect, context: _Context, name: str) -> Iterator[Fault]:
-    """Release 0.1.0 recorded no debts. An undo that it began, or found impossible, counts as settled."""
+    """Yield the faults of an effect that has no entry for a debt.
+
+    Release 0.1.0 recorded no debts. An undo that it began, or found impossible, counts as settled.
+    """
     asks = [ask for ask in context.asks if debts.covers(ask, effect) and ask.seq > effect.call.attempt.seq]
     if effect.undo_call and all(ask.facts.debts for ask in asks):
         yield Fault(
@@ -123,8 +127,11 @@ def _unrecorded_debt(effect: Effect, context: _Context, name: str) -> Iterator[F
         )
 
 
-async def _repeats(ledger: Ledger, intents: list[Entry[kinds.Intent]]) -> list[Fault]:
-    """A position has a second intent only after a rollback, and only with consent while the first stands."""
+async def _repeat_faults(ledger: Ledger, intents: list[Entry[kinds.Intent]]) -> list[Fault]:
+    """Find second intents at a position.
+
+    One needs a rollback, and also consent if the first effect stands.
+    """
     later = [intent for intent in intents if intent.epoch or effects.undone_by(intent)]
     positions: dict[str, list[Entry[kinds.Intent]]] = defaultdict(list)
     for entry in (

@@ -12,13 +12,13 @@ _PAGE = 1000
 
 
 async def faults_of(database: Database, run: runs.Run) -> AsyncIterator[Fault]:
-    """Up to `run.head`. The run may be under way, or erased."""
+    """Yield the faults in a run's entries up to `run.head`. The run may be under way, or erased."""
     ledger = Ledger(database, run.tenant, run.uid, run.key or effects.NO_KEY)
     started = await ledger.select("position = $2 AND kind = 'started'", RUN)
     passed = approvals.PassedApprovals(started[0].payload if started else None)
     after = 0
     while after < run.head:
-        # One view for each page, or a run that moves on meanwhile could seem to contradict itself.
+        # Read each page from one snapshot, or a run that moves on meanwhile could seem to contradict itself.
         async with ledger.snapshot() as view:
             page = [entry for entry in await view.page(after, _PAGE, bodies=False) if entry.seq <= run.head]
             # What a fork has inherited is audited in the run that made it.

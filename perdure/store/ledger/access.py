@@ -23,6 +23,7 @@ BODY = "(SELECT ARRAY[body, exact] FROM payloads p WHERE p.run = e.run AND p.has
 
 
 def entry_from(row: asyncpg.Record, key: bytes) -> Entry:
+    """Make an entry from a ledger row that also has `undone` and `body`. `key` is the run's key."""
     (body, exact), digest = row["body"] or (None, None), row["payload"]
     return Entry(
         row["seq"],
@@ -43,7 +44,11 @@ def entry_from(row: asyncpg.Record, key: bytes) -> Entry:
 
 @dataclass(frozen=True)
 class Ledger:
-    """Reads give live entries, oldest first, unless `undone=True` asks for rolled-back ones too."""
+    """Reads and appends the entries of one run.
+
+    Unless a method says otherwise, it returns live entries (those not rolled back), oldest first.
+    `undone=True` includes the rolled-back ones, and `bodies=False` leaves out the payloads.
+    """
 
     database: Database
     tenant: str
@@ -56,7 +61,10 @@ class Ledger:
 
     @asynccontextmanager
     async def locked(self) -> AsyncIterator["Ledger"]:
-        """This ledger inside a transaction in which nobody else can append. Run no user code there."""
+        """Yield this ledger in a transaction in which nobody else can append. Run no user code there.
+
+        A ledger that has a connection already is yielded as it is, and takes no further lock.
+        """
         if self.connection:
             yield self
             return
@@ -66,7 +74,7 @@ class Ledger:
 
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator["Ledger"]:
-        """This ledger as it stands at one moment."""
+        """Yield a read-only view of this ledger in which every read sees the same moment."""
         async with (
             self.session() as connection,
             connection.transaction(isolation="repeatable_read", readonly=True),
@@ -82,7 +90,10 @@ class Ledger:
         tail: str = "ORDER BY seq",
         source: str = "ledger",
     ) -> list[Entry]:
-        """For this package's modules. `where` numbers its arguments from $2."""
+        """Return the entries that match an SQL condition. Only `perdure.store` may call this.
+
+        `where` and `tail` number their arguments from $2, since $1 is the run's uid.
+        """
         live = "" if undone else f"AND NOT {_UNDONE}"
         query = (
             f"SELECT e.*, {_UNDONE} AS undone, {BODY if bodies else 'NULL::bytea[]'} AS body"
@@ -106,8 +117,11 @@ class Ledger:
         bodies: bool = True,
         undone: bool = False,
     ) -> list[Entry]:
-        """The entries whose `column` is among `values`, an SQL array. Given `= ANY` or an ORDER BY instead,
-        a prepared statement's plan tends to walk the whole run."""
+        """Return the entries whose `column` is among `values`, which is an SQL array.
+
+        It does one index look-up for each value. With `= ANY` or an ORDER BY instead, a prepared statement's
+        plan tends to scan the whole run.
+        """
         # With no statistics, only the ORDER BY holds a look-up by number to the primary key.
         match = (
             "seq >= wanted AND seq <= wanted ORDER BY seq"
@@ -123,11 +137,13 @@ class Ledger:
     async def at(
         self, positions: Collection[str], *, undone: bool = False, bodies: bool = True
     ) -> list[Entry]:
+        """Return the entries at these positions."""
         return await self.look_up(
             "position", "$2::text[]", list(set(positions)), undone=undone, bodies=bodies
         )
 
     async def streams(self, *positions: str) -> list[Stream]:
+        """Return the stream of each position, in the order given, with one query."""
         found = {position: Stream(position) for position in positions}
         for entry in await self.at(positions):
             found[entry.position].entries.append(entry)
@@ -137,7 +153,7 @@ class Ledger:
         return Stream(position, await self.at([position]))
 
     async def stream_from_last(self, position: str, *wanted: type[kinds.Facts]) -> Stream:
-        """The end of a stream that may be long: from its last entry of these kinds, if it has one."""
+        """Return a stream from its last entry of these kinds on, or all of it if it has none."""
         where = f"""position = $2 AND seq + 0 >= (SELECT coalesce(max(seq + 0), 0) FROM ledger e
             WHERE run = $1 AND position = $2 AND kind = ANY($3) AND NOT {_UNDONE})"""
         return Stream(
@@ -146,17 +162,19 @@ class Ledger:
         )
 
     async def with_losses(self, most: int) -> list[Entry]:
-        """The first values from which something was dropped, because no type declared it."""
+        """Return the first `most` entries whose value lost something that no type declared."""
         return await self.select("facts ? 'lost'", most, tail="ORDER BY seq LIMIT $2")
 
     async def about(
         self, *topics: str, after: int = 0, bodies: bool = True, undone: bool = False
     ) -> list[Entry]:
+        """Return the entries with these topics that follow the entry `after`."""
         return await self.look_up(
             "topic", "$2::text[]", topics, after, also="seq > $3", bodies=bodies, undone=undone
         )
 
     async def latest(self, topic: str, count: int = 1, *, bodies: bool = True) -> list[Entry]:
+        """Return the last `count` entries with a topic."""
         tail = "ORDER BY topic DESC, seq DESC LIMIT $3"
         return (await self.select("topic = $2", topic, count, bodies=bodies, tail=tail))[::-1]
 
@@ -166,14 +184,18 @@ class Ledger:
         return bool(await self.select(where, seq, bodies=False, tail="ORDER BY topic, seq LIMIT 1"))
 
     async def of_steps(self, topic: str, paths: Collection[str], most: int | None = None) -> list[Entry]:
-        """What these steps wrote about a topic, or the latest `most` of it."""
+        """Return the entries with a topic that these steps wrote, or only the latest `most` of them."""
         tail = "ORDER BY topic DESC, seq DESC LIMIT $4"
         return (await self.select("topic = $2 AND step = ANY($3)", topic, list(paths), most, tail=tail))[::-1]
 
     async def since_last_turn(
         self, position: str, previous: str, topics: Collection[str], after: int
     ) -> list[Entry]:
-        """All that a turn needs in one round trip: itself, the turn before with its calls, and notices."""
+        """Read all that an agent's turn needs, in one round trip.
+
+        That is the entries at `position`, those of the turn `previous` and its tool calls, and those with
+        `topics` that follow the entry `after`.
+        """
         seqs = """ARRAY(
             SELECT seq FROM ledger WHERE run = $1 AND position = $2
             UNION ALL SELECT seq FROM (SELECT seq FROM ledger
@@ -183,46 +205,48 @@ class Ledger:
         return await self.look_up("seq", seqs, position, previous, list(topics), after)
 
     async def machines(self) -> list[Entry[kinds.VmState]]:
-        """For each VM of the run its latest entry, rolled back or not."""
+        """Return the latest entry of each of the run's VMs, rolled back or not."""
         where = """seq IN (
             SELECT max(seq) FROM ledger WHERE run = $1 AND topic > 'vm:' AND topic < 'vm;' GROUP BY topic)"""
         return of_kind(await self.select(where, bodies=False, undone=True), kinds.VmState)
 
     async def numbered(self, seqs: Collection[int], *, bodies: bool = True) -> list[Entry]:
+        """Return the entries with these numbers, rolled back or not."""
         return await self.look_up("seq", "$2::bigint[]", list(seqs), bodies=bodies, undone=True)
 
     async def page(self, after: int = 0, limit: int | None = None, *, bodies: bool = True) -> list[Entry]:
-        """Everything, in order."""
+        """Return up to `limit` entries that follow the entry `after`, rolled back or not."""
         tail = "ORDER BY seq LIMIT $3"
         return await self.select("seq > $2", after, limit, bodies=bodies, undone=True, tail=tail)
 
     async def by_steps(self, paths: Collection[str | None], upto: int) -> list[Entry]:
-        """The tool calls and steps of these paths, rolled back or not."""
+        """Return these paths' entries that name a tool or function, up to `upto`, rolled back or not."""
         where = "step = ANY($2) AND seq <= $3 AND facts ? 'tool'"
         return await self.select(where, list(paths), upto, undone=True)
 
     async def all_of_kind(self, kind: type[K], upto: int) -> list[Entry[K]]:
-        """The entries of one kind, rolled back or not."""
+        """Return the entries of one kind up to the entry `upto`, rolled back or not."""
         return of_kind(await self.select("kind = $2 AND seq <= $3", kind.KIND, upto, undone=True), kind)
 
     async def last_turn(self, path: str) -> int | None:
-        """The latest turn in which an agent has called its model."""
+        """Return the latest turn in which an agent has called its model, if it has."""
         where = "position > $2 || ':' AND position < $2 || ';' AND kind = 'intent' AND facts ? 'turn'"
         found = await self.select(where, path, bodies=False, tail="ORDER BY seq + 0 DESC LIMIT 1")
         return found[0].expect(kinds.Frame).facts.turn if found else None
 
     async def done_under(self, prefix: str) -> list[Entry[kinds.Done]]:
-        """The entries that finished the positions starting with `prefix`."""
+        """Return the `Done` entries of the positions that start with `prefix`."""
         where = "position >= $2 AND position < $2 || '~' AND kind = 'done'"
         return of_kind(await self.select(where, prefix, bodies=False, tail="ORDER BY seq + 0"), kinds.Done)
 
     async def now(self) -> datetime:
-        """The database's clock, which alone settles deadlines."""
+        """Return the database's time. Deadlines go by this clock alone."""
         async with self.session() as connection:
             now: datetime = await connection.fetchval("SELECT clock_timestamp()")
         return now
 
     def digest(self, value: Any) -> str:
+        """Hash JSON data under the run's key, whatever the order of the data's keys."""
         return payloads.keyed_hash(self.key, payloads.encode(value, sort_keys=True)).hex()
 
     async def append(
@@ -243,7 +267,7 @@ class Ledger:
             [d.payload.data if isinstance(d.payload, Stored) else d.payload for d in new_entries]
         )
         packed, as_read = await in_thread(pack) if large else pack()
-        rows = [_row(new_entry, each) for new_entry, each in zip(new_entries, packed, strict=True)]
+        rows = [_row(entry, each) for entry, each in zip(new_entries, packed, strict=True)]
         distinct = {each.hash: each for each in packed if each}
         columns: list[Any] = [list(distinct), [each.body for each in distinct.values()]]
         if any(exacts := [each.exact for each in distinct.values()]):
@@ -255,17 +279,17 @@ class Ledger:
                 *(self.run, epoch, *guard, clock, rows, *columns),
             )
         entries = []
-        for seq, (new_entry, row, payload) in enumerate(
+        for seq, (entry, row, payload) in enumerate(
             zip(new_entries, rows, as_read, strict=True), head - len(new_entries) + 1
         ):
-            exact = new_entry.payload.exact if isinstance(new_entry.payload, Stored) else None
-            place = (new_entry.position, new_entry.step, new_entry.agent, new_entry.topic)
+            exact = entry.payload.exact if isinstance(entry.payload, Stored) else None
+            place = (entry.position, entry.step, entry.agent, entry.topic)
             entries.append(
                 Entry(
                     seq,
                     at,
                     written_in,
-                    new_entry.kind,
+                    entry.kind,
                     *place,
                     row["facts"],
                     payload,
@@ -279,22 +303,19 @@ class Ledger:
 
 
 def _pack(new_entries: Sequence[NewEntry], key: bytes) -> tuple[list[payloads.Packed | None], list[Any]]:
-    """Each payload's row, and its value as a read would give it. That can differ: NaN becomes text."""
-    packed = [
-        None if new_entry.payload is ... else payloads.pack(new_entry.payload, key)
-        for new_entry in new_entries
-    ]
+    """Return each payload's row, and its value as a read would give it. That can differ: NaN becomes text."""
+    packed = [None if entry.payload is ... else payloads.pack(entry.payload, key) for entry in new_entries]
     return packed, [each and payloads.decode(each.body) for each in packed]
 
 
-def _row(new_entry: NewEntry, packed: payloads.Packed | None) -> dict[str, Any]:
-    lost = isinstance(new_entry.payload, Stored) and new_entry.payload.lost
+def _row(entry: NewEntry, packed: payloads.Packed | None) -> dict[str, Any]:
+    lost = isinstance(entry.payload, Stored) and entry.payload.lost
     return {
-        "kind": new_entry.kind,
-        "position": new_entry.position,
-        "step": new_entry.step,
-        "agent": new_entry.agent,
-        "topic": new_entry.topic,
-        "facts": new_entry.facts.to_json() | ({"lost": True} if lost else {}),
+        "kind": entry.kind,
+        "position": entry.position,
+        "step": entry.step,
+        "agent": entry.agent,
+        "topic": entry.topic,
+        "facts": entry.facts.to_json() | ({"lost": True} if lost else {}),
         "payload": packed and packed.hash.hex(),
     }

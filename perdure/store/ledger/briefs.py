@@ -1,4 +1,4 @@
-"""What a rebuilt context and `recall` ask of the ledger. Only a search costs more as the run grows."""
+"""The queries for rebuilding a context and for `recall`. Only a search costs more as the run grows."""
 
 from collections.abc import Collection, Iterable
 
@@ -9,7 +9,7 @@ from perdure.store.ledger.entries import Entry
 
 
 async def of_calls(ledger: Ledger, path: str, turns: Iterable[int]) -> list[Entry]:
-    """The live entries of an agent's tool calls in these turns, without their payloads."""
+    """Return the live entries of an agent's tool calls in these turns, without their payloads."""
     # The ORDER BY holds each turn's look-up to the position index, whatever the table's statistics.
     source = """unnest((SELECT $2::text[])) AS turn, LATERAL (
         SELECT * FROM ledger WHERE run = $1 AND position > turn AND position < turn || '/'
@@ -20,7 +20,7 @@ async def of_calls(ledger: Ledger, path: str, turns: Iterable[int]) -> list[Entr
 
 
 async def openings(ledger: Ledger, entries: Collection[Entry], length: int) -> dict[int, str]:
-    """By entry number, how each payload's JSON begins. A large payload is not fetched for this."""
+    """Return the first `length` bytes of each entry's payload as text, without fetching the rest."""
     hashes = {bytes.fromhex(entry.hash) for entry in entries if entry.hash}
     if not hashes:
         return {}
@@ -37,7 +37,10 @@ async def openings(ledger: Ledger, entries: Collection[Entry], length: int) -> d
 async def search(
     ledger: Ledger, text: str, path: str, steps: Collection[str], before: int, most: int
 ) -> list[Entry]:
-    """The latest calls, results and replies of `path`, and effects of `steps`, that may hold a text."""
+    """Return the latest entries that may contain a text, newest first.
+
+    It searches the calls, results and replies of `path`, and the effects of `steps`.
+    """
     # PostgreSQL can fold the case of bytes only for ASCII, so the usual spellings of the rest are tried.
     spellings = {text, text.lower(), text.upper(), text.title(), text.capitalize()}
     # A result that is text is stored escaped, and any other is stored as it was shown.

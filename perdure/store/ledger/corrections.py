@@ -1,4 +1,4 @@
-"""Corrected values in a fork or a rollback: what they make the run redo, and what they can't be kept with."""
+"""Works out what a fork or rollback must redo when a value is corrected, or why it can't be corrected."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ _VERBS |= {"approval": "approved", "team": "planned from", "swarm": "handed over
 
 
 @dataclass(frozen=True)
-class _Old:
+class _Outdated:
     """A kept version that is a corrected partition's old value, or was made from one."""
 
     corrected: str
@@ -24,7 +24,7 @@ class _Old:
 
 
 def to_redo(plan: Plan | None, kept: list[Entry], names: Collection[str]) -> list[int]:
-    """The entries of the checks that must be made again, given the entries that a cut keeps.
+    """Return the entries of the checks that must be run again, given the entries that a cut keeps.
 
     Raises `Conflict`, with the place to cut instead, if an old value decided anything else, or would.
     """
@@ -51,7 +51,7 @@ class _Tracer:
     def __init__(self, plan: Plan, kept: list[Entry], corrected: Mapping[int, str]) -> None:
         self._plan, self._corrected = plan, corrected
         self._finished = {entry.step for entry in kept if entry.topic == "done"}
-        self._old: dict[int, _Old] = {}
+        self._old: dict[int, _Outdated] = {}
         self._live: dict[str, int] = {}
         self.checks: set[str] = set()
         self.refusals: list[tuple[Entry, str]] = []
@@ -73,20 +73,23 @@ class _Tracer:
         self._live[write.facts.partition] = write.seq
         sources = [self._old[seq] for seq in write.facts.reads.values() if seq in self._old]
         if write.seq in self._corrected:
-            self._old[write.seq] = _Old(self._corrected[write.seq], None)
+            self._old[write.seq] = _Outdated(self._corrected[write.seq], None)
         elif sources and not write.facts.corrected:
-            made = [_Old(source.corrected, source.through or write) for source in sources]
+            made = [_Outdated(source.corrected, source.through or write) for source in sources]
             self._old[write.seq] = min(made, key=lambda old: old.through.seq if old.through else 0)
             # A partition such as `lines.item` or `crew.plan` holds what its step has listed or planned.
             if node and "." in write.facts.partition:
                 self._refuse(write, node, self._old[write.seq])
 
     def _is_reached_again(self, check: Node, scope: str) -> bool:
-        """A run goes over its plan again, but enters no step that it has finished."""
+        """Whether the run will come to this check again.
+
+        It goes over its plan, but enters no finished step.
+        """
         around = [node for node in self._plan.steps.values() if node.children and check in node.walk()]
         return not scope and self._finished.isdisjoint(node.name for node in around)
 
-    def _refuse(self, entry: Entry, node: Node, old: _Old) -> None:
+    def _refuse(self, entry: Entry, node: Node, old: _Outdated) -> None:
         why = f"{entry.step} {_VERBS[node.kind]} the old value of {old.corrected!r}"
         indirect = old.through and old.through.step != entry.step
         self.refusals.append(
@@ -94,7 +97,7 @@ class _Tracer:
         )
 
     def look_ahead(self) -> None:
-        """A value that was made from the old one is kept as it is, so nothing may yet be decided by it."""
+        """Refuse if a step could later decide by a kept value that was made from the old one."""
         stale = {
             split_path(name)[0]: self._old[seq]
             for name, seq in self._live.items()
@@ -128,7 +131,10 @@ def _decides(entry: Entry) -> bool:
 
 
 async def writes(ledger: Ledger, values: Mapping[str, Any], schemas: Mapping[str, int]) -> list[NewEntry]:
-    """They are marked `given` until a worker, which has the app's types, has validated them."""
+    """Make the entries that write corrected values.
+
+    They are marked `given` until a worker, which has the app's types, has validated them.
+    """
     old = await partitions.current(ledger, values, bodies=False)
     versions = await partitions.next_versions(ledger, values)
     return [
@@ -140,7 +146,7 @@ async def writes(ledger: Ledger, values: Mapping[str, Any], schemas: Mapping[str
 def replacing(
     old: Entry[kinds.Write], version: partitions.NextVersion, schema: int, value: Any, given: bool = False
 ) -> NewEntry:
-    """The write of a corrected value. It keeps the lineage of the version that it replaces."""
+    """Make the write of a corrected value. It keeps the lineage of the version that it replaces."""
     facts = replace(
         old.facts, version=version.version, prior=version.prior, schema=schema, corrected=True, given=given
     )

@@ -30,7 +30,7 @@ _NEGLECTED = """SELECT DISTINCT r.uid FROM debts d JOIN runs r ON r.uid = d.run
 
 
 def winding_down(run_entries: Stream) -> Entry[kinds.WindingDown] | None:
-    """The entry at which a run that failed began to undo its effects, if it has not ended since."""
+    """Return the entry at which a failed run began to undo its effects, if it has not ended since."""
     last = run_entries.last(kinds.WindingDown, kinds.Ended, kinds.Rollback, kinds.Fork)
     return last.expect(kinds.WindingDown) if last and isinstance(last.facts, kinds.WindingDown) else None
 
@@ -65,6 +65,7 @@ def _owed(effect: Effect) -> NewEntry:
 
 
 def settled(effect: Effect, how: Debt) -> NewEntry:
+    """Make the entry that closes an effect's debt as `how`. Raises `Conflict` if its state forbids that."""
     if isinstance(refusal := debt_step(effect.debt.state, SETTLEMENTS[how]), Refusal):
         raise Conflict(f"The undo of entry {effect.intent.seq} can't be settled: {refusal.why}.")
     return _about(effect, kinds.Settled(effect=effect.intent.seq, how=how.value))
@@ -75,15 +76,19 @@ def _about(effect: Effect, facts: kinds.Owed | kinds.Settled) -> NewEntry:
 
 
 async def review(ledger: Ledger, seq: int) -> Effect:
-    """Record what now follows for the debt of the effect with this intent, and return the effect."""
+    """Bring an effect's debt up to date with its call and its undo, and return the effect.
+
+    `seq` is the effect's intent. This may reopen or close the debt, or ask a person about a failed undo.
+    """
     while True:
         effect = await effects.of_intent(ledger, seq)
-        if not (new_entries := await _due(ledger, effect)):
+        if not (entries := await _due(ledger, effect)):
             return effect
-        await ledger.append(new_entries)
+        await ledger.append(entries)
 
 
 async def _due(ledger: Ledger, effect: Effect) -> list[NewEntry]:
+    """Return the entries that the debt's state calls for now, if any."""
     undo = effect.undo_call
     match effect.duty:
         case Duty.OWE:
@@ -91,11 +96,9 @@ async def _due(ledger: Ledger, effect: Effect) -> list[NewEntry]:
         case Duty.PAY | Duty.DROP:
             how = Debt.PAID if effect.duty is Duty.PAY else Debt.NEEDLESS
             asked = await requests.open_about(ledger, undo.intent) if undo else []
-            new_entries = [void(each.entry, "nothing is left to undo") for each in asked]
-            new_entries += (
-                [undo.intent.follow(kinds.Continued())] if undo and undo.last(kinds.Deferred) else []
-            )
-            return [*new_entries, settled(effect, how)]
+            entries = [void(each.entry, "nothing is left to undo") for each in asked]
+            entries += [undo.intent.follow(kinds.Continued())] if undo and undo.last(kinds.Deferred) else []
+            return [*entries, settled(effect, how)]
         case Duty.ASK if undo and not await requests.open_about(ledger, undo.intent):
             facts = kinds.Request(
                 request=kinds.new_request_id(),
@@ -112,7 +115,7 @@ async def _due(ledger: Ledger, effect: Effect) -> list[NewEntry]:
 
 
 def older_asks(run_entries: Stream) -> list[Entry[kinds.MayAskUndo]]:
-    """The undos that release 0.1.0 was asked for and has not finished, from the entries at `RUN`."""
+    """Return the entries at `RUN` that asked release 0.1.0 for undos which it has not finished."""
     ended, compensated = (
         run_entries.last(kinds.Ended, kinds.Fork),
         run_entries.last(kinds.Compensated, kinds.Fork),
@@ -123,7 +126,7 @@ def older_asks(run_entries: Stream) -> list[Entry[kinds.MayAskUndo]]:
 
 
 def covers(ask: Entry, effect: Effect) -> bool:
-    """Whether an entry that asks for undo certainly takes in this effect."""
+    """Whether an entry that asks for undo certainly includes this effect."""
     seq = effect.intent.seq
     if not isinstance(ask.facts, kinds.Rollback):
         return seq < ask.seq
@@ -131,12 +134,12 @@ def covers(ask: Entry, effect: Effect) -> bool:
 
 
 def within(seq: int, ranges: str) -> bool:
-    """`ranges` is a rollback's or a fork's `undone`."""
+    """Whether an entry's number lies in `ranges`, which is a rollback's or a fork's `undone`."""
     return any(int(low) <= seq < int(high) for low, high in re.findall(r"(\d+),(\d+)", ranges))
 
 
 async def adopt(ledger: Ledger) -> None:
-    """Open the debts of `older_asks`."""
+    """Open debts for the undos that release 0.1.0 left unfinished, since that release recorded none."""
     if not (asks := older_asks(await ledger.stream(RUN))):
         return
     unknown = [effect for effect in await effects.of_run(ledger) if effect.debt.last is None]
@@ -146,14 +149,14 @@ async def adopt(ledger: Ledger) -> None:
 
 
 async def open_seqs(ledger: Ledger, before: int | None = None, limit: int | None = None) -> list[int]:
-    """The intents of the effects whose undo is owed, newest first."""
+    """Return the numbers of the intents of the effects whose undo is owed, newest first."""
     query = "SELECT effect FROM debts WHERE run = $1 AND effect < $2 ORDER BY effect DESC LIMIT $3"
     async with ledger.session() as connection:
         return [row[0] for row in await connection.fetch(query, ledger.run, before or 2**63 - 1, limit)]
 
 
 async def open_effects(ledger: Ledger, *, bodies: bool = True) -> list[Effect]:
-    """The effects whose undo is owed, oldest first."""
+    """Return the effects whose undo is owed, oldest first."""
     seqs = await open_seqs(ledger)
     intents = await ledger.numbered(seqs, bodies=bodies) if seqs else []
     return await effects.with_status(ledger, intents, bodies=bodies)
@@ -168,12 +171,16 @@ async def any_unseen(ledger: Ledger) -> bool:
 
 
 async def mark_looked(ledger: Ledger, head: int) -> None:
+    """Record that a worker has gone through the run's debts, knowing the ledger up to the entry `head`."""
     async with ledger.locked() as ledger, ledger.session() as connection:
         await connection.execute("UPDATE debts SET looked = $2 WHERE run = $1", ledger.run, head)
 
 
 async def neglected(database: Database, task_queue: str, seconds: float) -> list[tuple[str, UUID]]:
-    """The runs, with their tenants, that have had an answer since a worker last went through their debts."""
+    """Return the tenant and uid of each run with a debt, older than `seconds`, that needs a worker.
+
+    A debt does if no worker has looked at it, or if a decision or a result has come in since one did.
+    """
     found = []
     for tenant in await database.tenants():
         async with database.session(tenant) as connection:

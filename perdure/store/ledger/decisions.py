@@ -16,18 +16,23 @@ _CONFLICT_REJECTED = "A conflict was rejected."
 
 @dataclass(frozen=True)
 class Decided:
+    """The request that was decided, and which workflows must be told."""
+
     request: Request
-    # The run's workflow must look at the ledger afresh.
+    # The decision ends the run, so its workflow must reload it from the ledger.
     ends_run: bool = False
     # The request was about an effect whose undo has been asked for.
     moves_debts: bool = False
 
 
 async def record(ledger: Ledger, decision: Decision, signal: str, happened: Stored) -> Decided:
-    """As `requests.decide`. Handling the same `signal` again changes nothing, and gives the same answer."""
+    """Record a decision as `requests.decide` does, and update the debt or end the run if it calls for that.
+
+    Handling the same `signal` again changes nothing, and gives the same answer.
+    """
     async with ledger.locked() as ledger:
         request = await requests.decide(ledger, decision, signal, happened)
-        # It is as it was read before the decision, so it is open unless this is a repeat.
+        # `request` was read before the decision was written, so it is open unless this is a repeat.
         fresh = request.status == "open"
         if request_kind(request.kind).about_call:
             writes_off = fresh and (request.kind, decision.decision) == ("undo_failed", "reject")
@@ -37,6 +42,7 @@ async def record(ledger: Ledger, decision: Decision, signal: str, happened: Stor
 
 
 async def _follow_call(ledger: Ledger, request: Request, writes_off: bool) -> bool:
+    """Update the debt of the effect that the request is about. Return whether that effect has had a debt."""
     [intent] = await ledger.numbered([request.entry.facts.intent], bodies=False)
     effect, call = await effects.of_call(ledger, intent)
     for entry, refusal in call.refused:
@@ -50,7 +56,7 @@ async def _follow_call(ledger: Ledger, request: Request, writes_off: bool) -> bo
 
 
 async def _end(ledger: Ledger, decision: Decision) -> bool:
-    """False if the run has ended, or is ending, already."""
+    """End the run after a conflict was rejected. Return False if it has ended, or is ending, already."""
     run, run_entries = await runs.current(ledger), await ledger.stream(RUN)
     if run.ended or run.cancelling or debts.winding_down(run_entries):
         return False

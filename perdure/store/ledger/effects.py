@@ -1,4 +1,4 @@
-"""What a run has done to the outside world. Rolling back the ledger changes none of it."""
+"""Reads a run's effects, and what became of each. Rolling back the ledger reverses none of them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -15,7 +15,7 @@ from perdure.store.ledger.history import CallHistory, DebtHistory, event_topic
 from perdure.values import Stored
 
 UNDO = "!undo:"
-# About 1 MiB for each agent.
+# The limit of `ArgumentHashes`, which comes to about 1 MiB for each agent.
 MOST_HASHES = 10_000
 # An erased run has no key and no payloads, but its entries still say what it did.
 NO_KEY = bytes(32)
@@ -25,7 +25,10 @@ _ANCESTORS = """SELECT e.seq, r.uid, r.id, r.key FROM ledger e, runs r
 
 
 def later_position(intent: Entry) -> str:
-    """Where further entries about a call go. Once it is rolled back, its position belongs to a new call."""
+    """Return the position for further entries about a call.
+
+    Once the call is rolled back, its own position belongs to a new call, so it gets another.
+    """
     return f"!{intent.seq}" if intent.undone else intent.position
 
 
@@ -34,17 +37,22 @@ def undo_position(intent_seq: int) -> str:
 
 
 def debt_position(intent_seq: int) -> str:
-    """Apart from the undo's own position, where an entry would supersede an attempt under way."""
+    """Return the position of an effect's debt.
+
+    It is not the undo's own position, where a new entry would supersede an attempt that is under way.
+    """
     return f"!debt:{intent_seq}"
 
 
 def undone_by(intent: Entry) -> int | None:
-    """The effect that a call undoes, if the call is an undo."""
+    """If this is the intent of an undo, return the number of the intent of the effect that it undoes."""
     return int(intent.position.removeprefix(UNDO)) if intent.position.startswith(UNDO) else None
 
 
 @dataclass(frozen=True)
 class Effect:
+    """A call that could change the outside world, with the state of its debt and its undo."""
+
     call: CallHistory
     debt: DebtHistory
     # The call of its undo hook, once that has begun.
@@ -72,7 +80,7 @@ class Effect:
 
     @property
     def key(self) -> str | None:
-        """A guest's request has none."""
+        """The idempotency key. A guest's HTTP request has none."""
         return self.intent.facts.key or None
 
     @property
@@ -85,24 +93,27 @@ class Effect:
 
     @property
     def stands(self) -> bool:
+        """Whether the effect happened or may have, and is not known to be undone."""
         return self.status != "not_happened" and self.undo_state.status != "happened"
 
     @property
     def will_stand(self) -> bool:
-        """It stands, or its run may attempt it again at any moment, with no look at its relatives."""
+        """Whether it stands, or its run may attempt it again at any moment without checking its relatives."""
         return self.stands or self.call.state is State.RETRY_ALLOWED
 
     @property
     def duty(self) -> Duty:
+        """What must be done next about the effect's debt."""
         return duty(self.debt.state, self.call.state, self.undo_state)
 
     @property
     def footing(self) -> Footing:
+        """Whether a run may go on from this effect, given its debt and its undo."""
         return footing(self.debt.state, self.undo_state)
 
     @property
     def undo(self) -> str | None:
-        """How its undo stands, in the words of `perdure.client.Effect`."""
+        """The status of its undo, as `perdure.client.Effect` reports it."""
         debt, undo = self.debt.state, self.undo_state
         if undo.status != "not_happened":
             return "done" if undo.status == "happened" else "in_doubt"
@@ -117,6 +128,7 @@ class Effect:
 
     @property
     def undo_note(self) -> str:
+        """Why its undo failed or is impossible, or ""."""
         note = None
         if self.undo == "impossible":
             note = self.not_undone
@@ -125,6 +137,7 @@ class Effect:
         return str(note.payload or "") if note else ""
 
     def describe(self) -> dict[str, Any]:
+        """Return the fields of a `perdure.client.Effect`."""
         return {
             "seq": self.intent.seq,
             "at": self.intent.at.isoformat(),
@@ -141,28 +154,29 @@ class Effect:
 
 
 async def intents(ledger: Ledger, *, after: int = 0, bodies: bool = True) -> list[Entry[kinds.Intent]]:
-    """The live intents of the calls that could change the world."""
+    """Return the live intents of the calls that could change the world."""
     return of_kind(await ledger.about("effect", after=after, bodies=bodies), kinds.Intent)
 
 
 async def of_run(ledger: Ledger) -> list[Effect]:
-    """Every call that could change the world, rolled back or not, oldest first. Undo calls aside."""
+    """Return every effect of the run, rolled back or not, oldest first. Calls of undo hooks are left out."""
     return await with_status(ledger, await ledger.about("effect", undone=True))
 
 
 async def of_intent(ledger: Ledger, seq: int) -> Effect:
+    """Return the effect whose intent is the entry `seq`."""
     return (await with_status(ledger, await ledger.numbered([seq])))[0]
 
 
 async def of_call(ledger: Ledger, intent: Entry) -> tuple[Effect, CallHistory]:
-    """The effect that a call is, or undoes, and that call's own history."""
+    """Return the effect that a call is, or undoes, and that call's own history."""
     undone = undone_by(intent)
     effect = await of_intent(ledger, undone or intent.seq)
     return effect, (effect.undo_call if undone and effect.undo_call else effect.call)
 
 
 async def with_key(ledger: Ledger, key: str) -> Entry[kinds.Intent] | None:
-    """The intent of the call that has this idempotency key, rolled back or not."""
+    """Return the intent of the call that has this idempotency key, rolled back or not."""
     if not (key.isascii() and key.isprintable()):
         return None
     found = await ledger.select("kind = 'intent' AND facts->>'key' = $2", key, bodies=False, undone=True)
@@ -170,14 +184,14 @@ async def with_key(ledger: Ledger, key: str) -> Entry[kinds.Intent] | None:
 
 
 async def rolled_back(ledger: Ledger) -> list[Effect]:
-    """Effects that still stand in the world, though the run has gone back to before them."""
+    """Return the effects that still stand, although the run has gone back to before them."""
     where = "topic = 'effect' AND seq <@ (SELECT undone FROM runs WHERE uid = $1)"
     found = await with_status(ledger, await ledger.select(where, undone=True))
     return [effect for effect in found if (effect.will_stand if effect.inherited_from else effect.stands)]
 
 
 async def recent(ledger: Ledger, paths: Collection[str], most: int) -> tuple[list[Effect], int]:
-    """The latest live effects of these steps, and their number, or one more if there are older ones."""
+    """Return these steps' latest `most` live effects, and a count that exceeds `most` if there are more."""
     found = await ledger.of_steps("effect", paths, most + 1)
     return await with_status(ledger, found[-most:]), len(found)
 
@@ -193,6 +207,7 @@ class ArgumentHashes:
         self._upto = 0
 
     async def extend(self, ledger: Ledger, path: str, upto: int) -> None:
+        """Add the step's effects up to the entry `upto`, reading only those that are new."""
         query = """SELECT payload FROM ledger
             WHERE run = $1 AND topic = 'effect' AND seq > $2 AND seq <= $3 AND step = $4
             ORDER BY topic, seq LIMIT $5"""
@@ -207,11 +222,12 @@ class ArgumentHashes:
             self._hashes = None
 
     def may_have(self, ledger: Ledger, arguments: Stored) -> bool:
+        """Return False only if none of the effects added so far had these arguments."""
         return self._hashes is None or payloads.pack(arguments, ledger.key).hash in self._hashes
 
 
 async def last_alike(ledger: Ledger, path: str, tool: str, arguments: Stored) -> Effect | None:
-    """A step's latest live call of a tool with these very arguments."""
+    """Return a step's latest live effect with this tool and exactly these arguments."""
     where = "topic = 'effect' AND payload = $2 AND step = $3 AND facts->>'tool' = $4"
     digest = payloads.pack(arguments, ledger.key).hash
     found = await ledger.select(where, digest, path, tool, tail="ORDER BY seq + 0 DESC LIMIT 1")
@@ -229,7 +245,10 @@ class _Ancestor:
 
 
 async def with_status(ledger: Ledger, begun: Iterable[Entry], *, bodies: bool = True) -> list[Effect]:
-    """What became of each call. Of an inherited one, the run that made it says what has happened since."""
+    """Return an `Effect` for each of these intents, leaving out those of undos.
+
+    For an effect that a fork has inherited, what happened after the fork is read from the run that made it.
+    """
     intents = [entry.expect(kinds.Intent) for entry in begun if not undone_by(entry)]
     if not intents:
         return []
@@ -268,7 +287,7 @@ async def _entries_about(ledger: Ledger, intents: Sequence[Entry], bodies: bool)
 def _effect(
     intent: Entry[kinds.Intent], filed: dict[str | None, list[Entry]], inherited_from: str | None
 ) -> Effect:
-    """`filed` has entries by position, and callbacks by topic."""
+    """Assemble an effect from `filed`, which has entries by position and callbacks by topic."""
 
     def history(call: Entry[kinds.Intent]) -> CallHistory:
         places = (call.position, f"!{call.seq}", event_topic(call.facts.key))
@@ -285,7 +304,7 @@ def _effect(
 
 
 def doubt(intent: Entry[kinds.Intent], why: str) -> NewEntry:
-    """The request that asks a person whether a call happened."""
+    """Make the request that asks a person whether a call happened."""
     facts = kinds.Request(
         request=kinds.new_request_id(), kind="in_doubt", tool=intent.facts.tool, intent=intent.seq
     )
@@ -294,7 +313,7 @@ def doubt(intent: Entry[kinds.Intent], why: str) -> NewEntry:
 
 
 async def unasked_doubts(ledger: Ledger) -> list[NewEntry]:
-    """Requests for the calls that were begun, are not settled, and have no open request yet."""
+    """Make a request for each of the run's own effects that is in doubt and has no open request yet."""
     unsettled = [effect for effect in await of_run(ledger) if effect.status == "in_doubt"]
     if not unsettled:
         return []

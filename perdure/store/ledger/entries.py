@@ -73,20 +73,21 @@ class Entry(Generic[F]):
         return Stored(self.payload, self.exact)
 
     def value_in(self, key: str) -> Stored:
+        """Return the value under one key of the payload, with its exact form."""
         return Stored((self.payload or {}).get(key), self.exact)
 
     def expect(self, kind: type[K]) -> "Entry[K]":
-        """This entry, for a caller that knows its kind from where it was found."""
+        """Return this entry typed as `kind`, for a caller that knows its kind. Any other kind is a bug."""
         assert isinstance(self.facts, kind), f"Entry {self.seq} ({self.kind}) is no {kind.__name__}."
         return cast(Entry[K], self)
 
     def follow(self, facts: Facts, payload: Any = ...) -> NewEntry:
-        """A further entry at the same position."""
+        """Make a new entry with this one's position, step and agent."""
         return NewEntry(facts, self.position, payload, self.step, self.agent)
 
 
 def of_kind(entries: Iterable[Entry], *wanted: type[K]) -> list[Entry[K]]:
-    """The entries that are of any of these kinds."""
+    """Return the entries that are of any of these kinds."""
     return [cast(Entry[K], entry) for entry in entries if isinstance(entry.facts, wanted)]
 
 
@@ -113,7 +114,7 @@ class Stream:
         return found[-1] if found else None
 
     def withdrawal(self, why: str, epoch: int) -> list[NewEntry]:
-        """The entry that voids this position's request, if that request could still lead to a call."""
+        """Make the entry that voids this position's request, if that request could still lead to a call."""
         request = self.last(kinds.Request)
         if request is None or request.epoch != epoch:
             return []
@@ -124,5 +125,5 @@ class Stream:
 
 
 def void(request: Entry[kinds.Request], why: str, changes: list[Any] | None = None) -> NewEntry:
-    """The entry that withdraws a request."""
+    """Make the entry that withdraws a request."""
     return request.follow(kinds.Void(request=request.facts.request), {"why": why, "changes": changes or []})

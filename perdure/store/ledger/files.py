@@ -19,6 +19,7 @@ async def save(ledger: Ledger, data: bytes) -> str:
 
 
 async def load(ledger: Ledger, sha256: str | None) -> bytes:
+    """Return the bytes with this SHA-256. Raises `NotFound` if the run does not hold them."""
     found = await ledger.at([_position(ledger, sha256)])
     # A fork's inherited files are filed under its parent's key.
     for entry in found or await ledger.about("file"):

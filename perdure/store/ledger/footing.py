@@ -33,7 +33,7 @@ _UNDOING = """
 
 @dataclass(frozen=True)
 class Obstacle:
-    """An effect that the run rests on, and that is undone or owed."""
+    """An effect that the run rests on, and that is undone or whose undo is owed."""
 
     effect: Effect
     footing: Footing
@@ -50,13 +50,16 @@ class Obstacle:
 
 
 def keeping(kept: Iterable[Effect]) -> list[kinds.Kept]:
-    """What a position records, before its result, to take these effects as made. It may be nothing."""
+    """Return the facts, if any, that a position records before its result to take these effects as made."""
     keys = [effect.key for effect in kept if effect.key]
     return [kinds.Kept(keys=keys)] if keys else []
 
 
 async def keys_rested_on(ledger: Ledger, intents: Iterable[Entry], gone: Collection[int] = ()) -> set[str]:
-    """The keys of the live calls among `intents`, and of all that were kept. `gone` is about to be cut."""
+    """Return the keys of the live calls among `intents`, and of all effects that the run has kept.
+
+    The entries in `gone` are about to be cut, and count as rolled back.
+    """
     marks = [
         entry
         for entry in of_kind(await ledger.about(KEPT, bodies=False), kinds.Kept)
@@ -87,7 +90,10 @@ async def keys_rested_on(ledger: Ledger, intents: Iterable[Entry], gone: Collect
 
 
 async def obstacle(ledger: Ledger, *, lock: bool = False) -> Obstacle | None:
-    """What keeps the run from going on. With `lock`, no relative opens a debt until the transaction ends."""
+    """Return an effect that keeps the run from going on, if there is one, preferring one that is undone.
+
+    With `lock`, no relative can open a debt until the transaction ends.
+    """
     if lock:
         async with ledger.session() as connection:
             await connection.execute("SELECT lock_family($1)", ledger.run)
@@ -98,7 +104,7 @@ async def obstacle(ledger: Ledger, *, lock: bool = False) -> Obstacle | None:
 async def require_firm(ledger: Ledger, advice: str, gone: Collection[int] = ()) -> None:
     """Refuse a retry, a rollback or a fork that would go on from an effect which is undone or about to be.
 
-    An undo that has failed may yet be written off, so the run may be taken on, and waits for that.
+    An undo that has failed may yet be written off, so it causes no refusal: the run waits for it instead.
     """
     for each in await _obstacles(ledger, gone, rehearsals_too=True):
         if each.footing is Footing.UNDONE or each.effect.duty is not Duty.ASK:
@@ -132,7 +138,7 @@ async def _obstacles(ledger: Ledger, gone: Collection[int], rehearsals_too: bool
 
 
 async def left_behind(ledger: Ledger) -> list[Effect]:
-    """The rolled-back effects that the run has neither kept nor repeated since."""
+    """Return the rolled-back effects that the run has neither kept nor repeated since."""
     made = await effects.of_run(ledger)
     keys = await keys_rested_on(ledger, [effect.intent for effect in made])
     repeated = {effect.intent.facts.repeats for effect in made if not effect.intent.undone}

@@ -27,12 +27,13 @@ _CallEvent = (
 
 
 def event_topic(key: str) -> str:
+    """Return the topic of the events with this name, which for a callback is its call's key."""
     return f"event:{key}"
 
 
 @dataclass
 class CallHistory:
-    """One call, as its entries so far tell it."""
+    """The state of one call, worked out from its entries."""
 
     intent: Entry[kinds.Intent]
     state: State = State.RUNNING
@@ -48,7 +49,10 @@ class CallHistory:
 
     @classmethod
     def of(cls, intent: Entry[kinds.Intent], entries: Iterable[Entry]) -> Self:
-        """`entries` may hold others' too. An entry that the machine refuses is noted, and changes nothing."""
+        """Replay those of `entries` that are about this intent's call.
+
+        An entry that the state machine refuses is listed in `refused`, and does not change the state.
+        """
         history = cls(intent)
         topic = event_topic(intent.facts.key)
         own = {
@@ -81,7 +85,7 @@ class CallHistory:
         return self.cause.value_in("happened") if self.cause.kind == "decision" else self.cause.value
 
     def judge(self, new_entry: NewEntry) -> Next:
-        """What appending this entry would lead to."""
+        """Return the state, refusal or contradiction that appending this entry would lead to."""
         return copy.copy(self)._apply(new_entry.facts)
 
     def _take(self, entry: Entry) -> None:
@@ -109,7 +113,7 @@ class CallHistory:
         return following
 
     def _events(self, facts: kinds.Facts) -> list[Event]:
-        """What an entry means to the state machine."""
+        """Translate an entry's facts into events of the state machine."""
         if not isinstance(facts, _CallEvent):
             return []
         match facts:
@@ -137,7 +141,7 @@ class CallHistory:
         if facts.by == "reconcile":
             return [Event.SAY_HAPPENED if facts.outcome == "ok" else Event.SAY_NOT]
         if facts.by:
-            # The entry only hands the run what an earlier entry has said.
+            # The entry only passes on a result that an earlier entry has recorded.
             return []
         replaced = facts.attempt not in (0, self.attempt.seq)
         if facts.outcome == "ok":
@@ -148,7 +152,11 @@ class CallHistory:
         return [Event.FAIL]
 
     def _success(self, replaced: bool) -> Event:
-        """Attempts share a key, so a callback can't say whose it is. Two successes show that two landed."""
+        """Return the event for a report of success.
+
+        Attempts share a key, so a callback can't say which one it is from. But a second success, when two
+        attempts may have landed, shows that both did.
+        """
         replaced = replaced or self.state is State.RETRY_ALLOWED or 0 < self._successes < self._unrefuted
         return Event.SUCCEED_REPLACED if replaced and self._is_once and not self._doubled else Event.SUCCEED
 
@@ -160,7 +168,7 @@ class CallHistory:
 
 @dataclass
 class DebtHistory:
-    """The debt to undo one effect, as its entries so far tell it."""
+    """The state of the debt to undo one effect, worked out from its entries."""
 
     state: Debt = Debt.NONE
     refused: list[tuple[Entry, Refusal]] = field(default_factory=list)
@@ -169,6 +177,7 @@ class DebtHistory:
 
     @classmethod
     def of(cls, entries: Iterable[Entry], call: CallHistory) -> Self:
+        """Replay a debt's entries, together with the retries of the effect's call."""
         history = cls()
         retries = [entry for entry in call.entries if entry.kind == "retry"]
         for entry in sorted([*entries, *retries], key=lambda entry: entry.seq):

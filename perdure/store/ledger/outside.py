@@ -17,7 +17,7 @@ _ADVICE = "Put things right outside, then approve to go on, or reject to end the
 
 @dataclass(frozen=True)
 class Recorded:
-    """Who must be told of a fact."""
+    """Says which workflows must be woken after a fact has been recorded."""
 
     # The run may be waiting for what the fact has settled.
     wakes_run: bool = False
@@ -26,19 +26,23 @@ class Recorded:
 
 
 async def record(ledger: Ledger, effect: effects.Effect, call: CallHistory, fact: NewEntry) -> Recorded:
-    """`ledger` is locked, and `effect` and `call` were read under that lock, by `effects.of_call`."""
+    """Append a fact about a call, open a conflict if it contradicts the ledger, and void what it answers.
+
+    The effect's debt is updated too. `ledger` must be locked, and `effect` and `call` must have been read
+    under that lock, by `effects.of_call`.
+    """
     following = call.judge(fact)
     state = following.state if isinstance(following, Contradiction) else following
-    new_entries = [fact]
+    entries = [fact]
     if isinstance(following, Contradiction) and call.intent.topic == "effect":
-        new_entries.append(conflict(call, fact, following))
+        entries.append(conflict(call, fact, following))
     answered = [
         request
         for request in await requests.open_about(ledger, call.intent)
         if state is State.HAPPENED or (state is State.REFUSED and request.kind == "in_doubt")
     ]
-    new_entries += [void(each.entry, "the call's own result came in") for each in answered]
-    await ledger.append(new_entries)
+    entries += [void(each.entry, "the call's own result came in") for each in answered]
+    await ledger.append(entries)
     if effect.debt.last is None:
         return Recorded(wakes_run=bool(answered))
     reviewed = await debts.review(ledger, effect.intent.seq)
@@ -46,7 +50,7 @@ async def record(ledger: Ledger, effect: effects.Effect, call: CallHistory, fact
 
 
 def conflict(call: CallHistory, fact: NewEntry, contradiction: Contradiction) -> NewEntry:
-    """The request that tells a person of a fact which contradicts the ledger."""
+    """Make the request that tells a person of a fact which contradicts the ledger."""
     intent = call.intent
     said = next((e for e in reversed(call.entries) if e.kind == "decision" or _by_hook(e)), None)
     who = "A person" if said and said.kind == "decision" else "The reconcile hook"

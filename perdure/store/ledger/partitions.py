@@ -13,7 +13,7 @@ _LIVE = "NOT v.seq <@ (SELECT undone FROM runs WHERE uid = $1)"
 
 
 async def current(ledger: Ledger, names: Collection[str], *, bodies: bool = True) -> dict[str, Write]:
-    """The live version of each of these partitions that has one."""
+    """Return the live version of each of these partitions that has one."""
     seqs = f"""ARRAY(SELECT (
         SELECT seq FROM partition_versions v WHERE v.run = $1 AND v.name = one AND {_LIVE}
         ORDER BY version DESC LIMIT 1) FROM unnest((SELECT $2::text[])) AS one)"""
@@ -21,14 +21,14 @@ async def current(ledger: Ledger, names: Collection[str], *, bodies: bool = True
 
 
 async def history(ledger: Ledger, name: str | None = None, *, bodies: bool = True) -> list[Write]:
-    """Every version, rolled back or not, of one partition or of all."""
+    """Return every version, rolled back or not, of one partition or of all."""
     where = """seq = ANY(ARRAY(
         SELECT seq FROM partition_versions WHERE run = $1 AND ($2::text IS NULL OR name = $2)))"""
     return of_kind(await ledger.select(where, name, bodies=bodies, undone=True), kinds.Write)
 
 
 async def as_of(ledger: Ledger, seq: int) -> dict[str, Write]:
-    """Every partition as it stood just after an entry. Later rollbacks don't bear on it."""
+    """Return every partition as it was just after an entry, whatever has been rolled back since."""
     where = """seq = ANY(ARRAY(
         SELECT max(v.seq) FROM partition_versions v
         WHERE v.run = $1 AND v.seq <= $2 AND NOT v.seq <@ ANY(ARRAY(
@@ -39,14 +39,17 @@ async def as_of(ledger: Ledger, seq: int) -> dict[str, Write]:
 
 
 async def written_from(ledger: Ledger, seq: int) -> list[Write]:
-    """The live writes from an entry on, without their values."""
+    """Return the live writes from an entry on, without their values."""
     return of_kind(await ledger.select("seq >= $2 AND kind = 'write'", seq, bodies=False), kinds.Write)
 
 
 async def ancestry(
     ledger: Ledger, writes: Iterable[Write], known: Mapping[int, Write] | None = None
 ) -> list[Write]:
-    """These writes, and all that they were made from, without their values. The `known` are not read."""
+    """Return these writes and all that they were made from, oldest first.
+
+    Ancestors are taken from `known` where possible. The others are read without their values.
+    """
     known = known or {}
     found = {write.seq: write for write in writes}
     frontier = list(found.values())
@@ -79,7 +82,7 @@ async def next_versions(ledger: Ledger, names: Collection[str]) -> dict[str, Nex
 
 
 def provenance(write: Write) -> Provenance:
-    """A write as a check's `Evidence` shows it."""
+    """Return a write as a check's `Evidence` shows it."""
     facts = write.facts
     return Provenance(
         facts.partition,

@@ -1,4 +1,4 @@
-"""Questions that the metrics ask about intents."""
+"""The queries behind the metrics on unsettled and repeated calls."""
 
 from dataclasses import dataclass
 
@@ -21,13 +21,15 @@ _BACKLOGS = """
 
 @dataclass(frozen=True)
 class Backlog:
+    """The calls of one pipeline that wait for a person or for a callback."""
+
     count: int
-    # Of the oldest, in seconds.
+    # The age of the oldest, in seconds.
     age: float
 
 
 async def backlogs(database: Database, task_queue: str) -> dict[str, Backlog]:
-    """For each pipeline, over all tenants: the intents that wait for a person or for a callback."""
+    """Return the backlog of each pipeline on the task queue, over all tenants."""
     async with database.session("") as connection:
         tenants = await connection.fetch("SELECT tenant FROM tenants")
     found: dict[str, Backlog] = {}
@@ -41,7 +43,7 @@ async def backlogs(database: Database, task_queue: str) -> dict[str, Backlog]:
 
 
 async def repeats(ledger: Ledger, intent: Entry[kinds.Intent]) -> bool:
-    """Whether a step had begun the very same effect before."""
+    """Whether the intent's step had begun an effect with the same tool and arguments before."""
     where = "topic = 'effect' AND payload = $2 AND step = $3 AND facts->>'tool' = $4 AND seq + 0 < $5"
     arguments = (bytes.fromhex(intent.hash or ""), intent.step, intent.facts.tool, intent.seq)
     return bool(await ledger.select(where, *arguments, bodies=False, tail="LIMIT 1"))

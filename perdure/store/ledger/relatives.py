@@ -18,6 +18,8 @@ _REAL_RELATIVES = """SELECT other.uid, other.id, other.key, other.inherited FROM
 
 @dataclass(frozen=True)
 class RelativesCall:
+    """An effect that a relative has made, and that a call of this run would repeat."""
+
     run: UUID
     run_id: str
     effect: Effect
@@ -27,26 +29,26 @@ class RelativesCall:
         return self.effect.intent.facts.key
 
     def reference(self) -> dict[str, Any]:
-        """All but its arguments and result, which must go when the relative is erased."""
+        """Describe the call without its arguments and result, which must be erasable with the relative."""
         named = {"run": self.run_id, "uid": str(self.run)}
         return self.effect.describe() | named | {"arguments": None, "result": None}
 
 
 async def lock(ledger: Ledger) -> None:
-    """`ledger` is locked. No relative can begin an effect until its transaction ends."""
+    """Keep every relative from beginning an effect until the transaction ends. `ledger` must be locked."""
     async with ledger.session() as connection:
         await connection.execute("SELECT lock_family($1)", ledger.run)
 
 
 async def real(ledger: Ledger) -> dict[str, Ledger]:
-    """The ledgers of the relatives that make real effects and are not erased, by their runs' ids."""
+    """Return the ledgers of the relatives that make real effects and are not erased, by their runs' ids."""
     async with ledger.session() as connection:
         rows = await connection.fetch(_REAL_RELATIVES, ledger.run)
     return {run_id: replace(ledger, run=uid, key=key) for uid, run_id, key, _ in rows if key}
 
 
 async def calls_like(ledger: Ledger, tool: str, step: str, arguments: Stored) -> list[RelativesCall]:
-    """From each relative, the standing call that this one would repeat: same step, or same arguments."""
+    """Return, from each relative, a standing call of `tool` at the same step or with the same arguments."""
     async with ledger.session() as connection:
         rows = await connection.fetch(_REAL_RELATIVES, ledger.run)
     found = []
@@ -64,7 +66,7 @@ async def calls_like(ledger: Ledger, tool: str, step: str, arguments: Stored) ->
 
 
 async def _unmatched(ledger: Ledger, theirs: list[Effect]) -> list[Effect]:
-    """Without those that this run has inherited, has repeated with consent, or made first."""
+    """Leave out the effects that this run has inherited, has repeated with consent, or made first."""
     keys = [key for effect in theirs for key in _keys(effect)]
     if not keys:
         return []
@@ -81,7 +83,7 @@ def _keys(effect: Effect) -> list[str]:
 
 
 async def looked_up(database: Database, tenant: str, reference: dict[str, Any]) -> dict[str, Any]:
-    """A `RelativesCall.reference` as the call stands now."""
+    """Complete a `RelativesCall.reference` with the call's arguments, result and present status."""
     run = await runs.by_uid(database, tenant, UUID(reference["uid"]))
     theirs = Ledger(database, tenant, run.uid, run.key or effects.NO_KEY)
     return reference | (await effects.of_intent(theirs, reference["seq"])).describe()

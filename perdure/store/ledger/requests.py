@@ -37,6 +37,8 @@ _SELECT = f"""
 
 @dataclass(frozen=True)
 class Request:
+    """A request's current status, with its run and the entry that opened it."""
+
     id: str
     number: int
     run: UUID
@@ -76,7 +78,7 @@ async def find(database: Database, tenant: str, request_id: str) -> Request:
 
 
 async def inbox(database: Database, tenant: str, after: int, limit: int) -> list[Request]:
-    """Open requests, oldest first. `after` is the `number` of the last one on the previous page."""
+    """Return open requests, oldest first. `after` is the `number` of the last one on the previous page."""
     async with database.session(tenant) as connection:
         rows = await connection.fetch(
             f"{_SELECT} AND q.status = 'open' AND (q.expires_at IS NULL OR q.expires_at > clock_timestamp())"
@@ -87,6 +89,7 @@ async def inbox(database: Database, tenant: str, after: int, limit: int) -> list
 
 
 async def of_run(ledger: Ledger, *statuses: str) -> list[Request]:
+    """Return the run's requests with these stored statuses. One stored as open may come back as expired."""
     async with ledger.session() as connection:
         rows = await connection.fetch(
             f"{_SELECT} AND q.run = $2 AND q.status = ANY($3) ORDER BY q.seq",
@@ -96,28 +99,30 @@ async def of_run(ledger: Ledger, *statuses: str) -> list[Request]:
 
 
 async def withdrawals(ledger: Ledger, why: str) -> list[NewEntry]:
-    """Entries that void the run's open requests, but the lasting ones, and its unused approvals."""
+    """Make the entries that void the run's open requests and unused approvals, except lasting kinds."""
     unused = await of_run(ledger, "open", "approved")
     return [void(request.entry, why) for request in unused if not request_kind(request.kind).lasting]
 
 
 async def open_about(ledger: Ledger, intent: Entry) -> list[Request]:
-    """The open requests that ask what became of a call, or what is to be done about it."""
+    """Return the open requests that ask what became of a call, or what is to be done about it."""
     query = f"{_SELECT} AND q.run = $2 AND q.status = 'open' AND (e.facts->>'intent')::bigint = $3"
     async with ledger.session() as connection:
         return [_request(row) for row in await connection.fetch(query, ledger.tenant, ledger.run, intent.seq)]
 
 
 def proof(ledger: Ledger, decision: Decision) -> str:
-    """Only who can read the run's key can make this. Whoever can merely signal the workflow can't."""
+    """Sign a decision with the run's key, which someone who can only signal the workflow does not have."""
     return ledger.digest(["decision", decision.model_dump(exclude={"proof"})])
 
 
 def vouched(ledger: Ledger, decision: Decision) -> bool:
+    """Whether the decision has a valid `proof`, which shows that its sender authenticated the person."""
     return hmac.compare_digest(ascii(decision.proof), ascii(proof(ledger, decision)))
 
 
 def check_open(request: Request, decision: Decision) -> None:
+    """Raise `Conflict` if the request is not open, or `InvalidInput` if its kind takes no such decision."""
     if request.status != "open":
         state = "approved and used" if request.status == "used" else request.status
         raise Conflict(f"The request {request.id} is {state} already.")
@@ -135,6 +140,7 @@ def check_open(request: Request, decision: Decision) -> None:
 
 
 async def decided_by(ledger: Ledger, request: Request, signal: str) -> bool:
+    """Whether the ledger has a decision at the request's position from the signal with this id."""
     entries = await ledger.at([request.entry.position], undone=True, bodies=False)
     return any(entry.facts.signal == signal for entry in of_kind(entries, kinds.Decision))
 

@@ -29,6 +29,7 @@ from perdure.store.ledger import (
 from perdure.store.ledger.effects import Effect
 from perdure.store.ledger.entries import RUN, Entry, NewEntry, of_kind, void
 
+# A position is finished at a cut if it has an entry of one of these kinds by then.
 _SETTLING = (
     "completion",
     "start",
@@ -42,12 +43,12 @@ _SETTLING = (
     "released",
     "egress",
 )
-# Part of the call that they follow, even when they were committed after the cut.
+# These belong to the call that they follow, even when they were committed after the cut.
 _TRAILING = ("write", "done", "checkpoint", "rewound")
 
 
 def undone_by(entries: Iterable[Entry], cut: int, keep_corrections: bool = False) -> list[int]:
-    """The live entries that a cut undoes: those after it, and all of a call that it falls inside.
+    """Return the live entries that a cut undoes: those after it, and all of a call that it falls inside.
 
     With `keep_corrections`, a later correction stays for as long as the version that it corrects does.
     """
@@ -78,6 +79,7 @@ def undone_by(entries: Iterable[Entry], cut: int, keep_corrections: bool = False
 
 
 def _as_ranges(seqs: list[int]) -> str:
+    """Write sorted numbers as a PostgreSQL multirange."""
     spans: list[list[int]] = []
     for seq in seqs:
         if spans and spans[-1][1] == seq:
@@ -93,7 +95,7 @@ def _of_step(entries: list[Entry], step: str) -> list[Entry]:
 
 
 def _made_from_step_on(entries: list[Entry], step: str, made: list[Effect]) -> list[Effect]:
-    """The effects that were begun while the run had reached the step, and had not gone back past it."""
+    """Return the effects that were begun after the run reached the step, and before it went back past it."""
     cuts = of_kind(entries, kinds.Cut)
     spans = [
         (entry.seq, next((cut.seq for cut in cuts if debts.within(entry.seq, cut.facts.undone)), math.inf))
@@ -103,7 +105,7 @@ def _made_from_step_on(entries: list[Entry], step: str, made: list[Effect]) -> l
 
 
 def _find_cut(entries: list[Entry], to: int | str, undo: bool) -> int:
-    """`to` is an entry to keep, or a step to go back to the start of."""
+    """Return the entry to cut after. `to` is an entry to keep, or a step to go back to the start of."""
     first = next((entry.seq for entry in entries if entry.position == "!input"), None)
     if first is None:
         raise Conflict("The run never started, so it has no checkpoint.")
@@ -127,11 +129,15 @@ def _find_cut(entries: list[Entry], to: int | str, undo: bool) -> int:
 async def _cut(
     ledger: Ledger, entries: list[Entry], to: int | str | None, corrected: Collection[str], undo: bool = False
 ) -> tuple[int, list[int]]:
-    """The entry to cut at, and the entries that are undone. The default is the last corrected partition."""
+    """Return the entry to cut after, and the entries that are undone.
+
+    If `to` is None, the cut is at the last write of a corrected partition, or else at the ledger's end.
+    """
     written = await partitions.current(ledger, corrected, bodies=False)
     default = max((write.seq for write in written.values()), default=len(entries))
     cut = _find_cut(entries, default if to is None else to, undo)
-    # An entry's number asks for the run as it was then. To redo a step is not to ask for old values back.
+    # A cut at an entry's number restores the run as it was then. A cut at a step only redoes that step, so it
+    # keeps the corrections that were made since.
     undone = undone_by(entries, cut, keep_corrections=not isinstance(to, int))
     gone = set(undone)
     await footing.require_firm(ledger, "Choose an earlier point.", gone)
@@ -151,7 +157,11 @@ async def rollback(
     values: dict[str, Any] | None = None,
     schemas: dict[str, int] | None = None,
 ) -> Entry:
-    """`values` are corrected partitions, and `schemas` their schema versions."""
+    """Roll the run back to an entry or to the start of a step, and return the `Rollback` entry.
+
+    With `undo`, debts are opened for the effects that it goes back past. `values` are corrected partitions,
+    and `schemas` their schema versions.
+    """
     async with ledger.locked() as ledger:
         await debts.adopt(ledger)
         # A request about a call in the plan is asked again below, at a position that no rollback undoes.
@@ -188,7 +198,7 @@ async def fork(
     real_effects: bool,
     by: str,
 ) -> runs.Run:
-    """A new run that shares its parent's past up to `at`, with `values` as corrected partitions."""
+    """Create a run that shares its parent's past up to `at`, with `values` as corrected partitions."""
     source = await runs.current(parent)
     async with parent.locked() as locked, locked.session() as connection:
         # Copying a long run takes longer than a frozen worker may hold a lock.
@@ -208,7 +218,10 @@ async def fork(
 
 
 async def _copy(connection: Connection, parent: Ledger, child: Ledger, head: int) -> None:
-    """Payloads are hashed anew under the fork's key, so that either run can be erased alone."""
+    """Copy the parent's entries up to `head`, and its payloads, to the fork.
+
+    Payloads are hashed anew under the fork's key, so that either run can be erased alone.
+    """
     hashes: dict[bytes, bytes] = {}
     cursor = await connection.cursor("SELECT hash, body, exact FROM payloads WHERE run = $1", parent.run)
     while rows := await cursor.fetch(100):

@@ -32,20 +32,27 @@ _SELECT = f"SELECT r.*, {_WAITING} AS waiting FROM runs r"
 
 @dataclass(frozen=True)
 class Run:
+    """A run's row, which summarises its ledger."""
+
     uid: UUID
     tenant: str
     number: int
     id: str
     pipeline: str
     task_queue: str
+    # The run's key, or None once the run is erased.
     key: bytes | None
     status: str
     waiting: bool
+    # Whether a worker has started the run.
     opened: bool
     cancelling: bool
     epoch: int
+    # The number of the last entry.
     head: int
+    # The entry at which the run was last retried, rolled back or forked.
     since: int
+    # In a fork, the last entry that was copied from its parent.
     inherited: int
     rehearsal: bool
     turns: int
@@ -58,6 +65,7 @@ class Run:
         return self.status != "running"
 
     def ledger(self, database: Database) -> Ledger:
+        """Return the run's ledger. Raises `Erased` if the run was erased."""
         if self.key is None:
             raise Erased(f"The run {self.id!r} was erased.")
         return Ledger(database, self.tenant, self.uid, self.key)
@@ -87,6 +95,7 @@ async def by_uid(database: Database, tenant: str, uid: UUID) -> Run:
 
 
 async def current(ledger: Ledger) -> Run:
+    """Read the row of this ledger's run."""
     async with ledger.session() as connection:
         row = await connection.fetchrow(
             f"{_SELECT} WHERE tenant = $1 AND uid = $2", ledger.tenant, ledger.run
@@ -99,7 +108,7 @@ async def current(ledger: Ledger) -> Run:
 async def page(
     database: Database, tenant: str, status: str | None, pipeline: str | None, before: int | None, limit: int
 ) -> list[Run]:
-    """Newest first. `before` is the `number` of the last run on the previous page."""
+    """Return runs, newest first. `before` is the `number` of the last run on the previous page."""
     async with database.session(tenant) as connection:
         rows = await connection.fetch(
             f"{_SELECT} WHERE tenant = $1 AND number < $4 AND ($3::text IS NULL OR pipeline = $3)"
@@ -113,7 +122,7 @@ async def page(
 async def insert(
     connection: Connection, tenant: str, run_id: str, pipeline: str, task_queue: str
 ) -> Run | None:
-    """A new run with an empty ledger, or None if the id is taken. `connection` is in a transaction."""
+    """Insert a run with an empty ledger, or return None if the id is taken. Call it in a transaction."""
     await connection.execute("INSERT INTO tenants VALUES ($1) ON CONFLICT DO NOTHING", tenant)
     row = await connection.fetchrow(
         "INSERT INTO runs (tenant, id, pipeline, task_queue, key) VALUES ($1, $2, $3, $4, $5)"
@@ -129,7 +138,10 @@ async def insert(
 async def create(
     database: Database, tenant: str, run_id: str, pipeline: str, task_queue: str, given: Any
 ) -> Run:
-    """The run of this id: a new one, or the one that the same pipeline and input started before."""
+    """Create a run, or return the one that the same id, pipeline and input have started before.
+
+    Raises `Conflict` if the id belongs to another pipeline or input, or to an erased run.
+    """
     created = NewEntry(kinds.Created(pipeline=pipeline, task_queue=task_queue), RUN, given)
     async with database.transaction(tenant) as connection:
         if run := await insert(connection, tenant, run_id, pipeline, task_queue):
@@ -154,12 +166,13 @@ async def create(
 
 
 def is_same_input(given: Any, recorded: Entry) -> bool:
-    """One start may give a model, and its repeat the same input as JSON."""
+    """Whether an input equals the recorded one, even if one is a model and the other is its JSON."""
     value = given if isinstance(given, Stored) else Stored(given)
     return value.same(recorded.value) or capture(value.whole()).same(capture(recorded.value.whole()))
 
 
 async def waits(ledger: Ledger) -> list[Entry]:
+    """Return the entries that say what the run's positions are now waiting for or blocked by."""
     return await ledger.select("seq IN (SELECT seq FROM waits WHERE run = $1)")
 
 
@@ -175,9 +188,9 @@ async def end(ledger: Ledger, status: Ending, outcome: dict[str, Any] | Stored, 
             raise StaleEpoch(f"The run is to end as {decided}.")
         if status == "completed" and await footing.obstacle(ledger, lock=True):
             raise StaleEpoch("The run rests on an effect that is undone, or is to be.")
-        new_entries = await requests.withdrawals(ledger, f"the run {status}")
-        new_entries += await effects.unasked_doubts(ledger)
-        await ledger.append([*new_entries, NewEntry(kinds.Ended(status=status), RUN, outcome)], epoch=epoch)
+        entries = await requests.withdrawals(ledger, f"the run {status}")
+        entries += await effects.unasked_doubts(ledger)
+        await ledger.append([*entries, NewEntry(kinds.Ended(status=status), RUN, outcome)], epoch=epoch)
 
 
 async def resume(ledger: Ledger, by: str) -> bool:
@@ -194,7 +207,10 @@ async def resume(ledger: Ledger, by: str) -> bool:
 
 
 async def cancel(ledger: Ledger, by: str, undo: bool) -> Run:
-    """From this entry on, the database refuses the run any new intent. Returns the run as it was before."""
+    """Record a cancellation, after which the database refuses any new call of the run's steps.
+
+    With `undo`, it opens debts for the run's effects. Returns the run as it was before.
+    """
     async with ledger.locked() as ledger:
         run = await current(ledger)
         if run.status == "cancelled" and not undo:
@@ -202,15 +218,15 @@ async def cancel(ledger: Ledger, by: str, undo: bool) -> Run:
         if run.ended and not undo and run.status != "failed":
             raise Conflict(f"The run {run.id!r} is {run.status} already.")
         await debts.adopt(ledger)
-        new_entries = await requests.withdrawals(ledger, "the run was cancelled")
-        await ledger.append([*new_entries, NewEntry(kinds.Cancel(undo=undo, debts=undo), RUN, {"by": by})])
+        entries = await requests.withdrawals(ledger, "the run was cancelled")
+        await ledger.append([*entries, NewEntry(kinds.Cancel(undo=undo, debts=undo), RUN, {"by": by})])
         if undo:
             await debts.owe(ledger, await effects.of_run(ledger))
     return run
 
 
 async def stalled(database: Database, task_queue: str, policies: dict[str, str]) -> list[Run]:
-    """Runs that a deploy concerns: those waiting for other code, or for a decision under another policy."""
+    """Return the runs to wake after a deploy: blocked ones, and those with a request under an old policy."""
     where = """uid IN (
         SELECT run FROM waits WHERE tenant = $1 AND blocked
         UNION
@@ -220,9 +236,9 @@ async def stalled(database: Database, task_queue: str, policies: dict[str, str])
 
 
 async def quiet(database: Database, task_queue: str, seconds: float) -> list[Run]:
-    """Runs that have been still for a while, though no step of theirs waits for anything."""
+    """Return the runs that have written nothing for `seconds`, though none of their steps is waiting."""
     still = "asleep = false AND updated_at < now() - make_interval(secs => $3)"
-    # Marked, so that a run which waits is read once and not at every sweep.
+    # Runs that do wait are marked `asleep`, so that each is read once and not at every sweep.
     mark = f"""UPDATE runs SET asleep = true WHERE uid = ANY(ARRAY(
         SELECT uid FROM runs r WHERE tenant = $1 AND status = 'running' AND task_queue = $2
             AND {still} AND {_SLEEPS}
@@ -234,7 +250,7 @@ async def quiet(database: Database, task_queue: str, seconds: float) -> list[Run
 
 
 async def _under_way(database: Database, task_queue: str, where: str, argument: Any) -> list[Run]:
-    """Across all tenants, each of which must be visited in turn. `where` may use $1 (the tenant) and $3."""
+    """Return the matching open runs of all tenants. `where` may use $1 (the tenant) and $3 (`argument`)."""
     query = f"""{_SELECT}
         WHERE tenant = $1 AND status = 'running' AND task_queue = $2 AND key IS NOT NULL AND {where}"""
     found: list[Run] = []

@@ -11,7 +11,10 @@ from perdure.store.ledger.entries import Entry, Stream
 
 
 class Tail:
-    """Lives for one activity. `head` is any entry that the ledger is known to have reached before it."""
+    """A view of the ledger for one activity, which answers from memory while nobody else has appended.
+
+    `head` is any entry that the ledger is known to have reached before the activity began.
+    """
 
     def __init__(self, head: int) -> None:
         self._head = head
@@ -26,7 +29,7 @@ class Tail:
             known.clear()
 
     def follow(self, entries: Sequence[Entry]) -> None:
-        """Take in what this activity has just committed."""
+        """Add the entries that this activity has just committed. After a gap, forget all that was read."""
         if entries[0].seq != self._head + 1:
             self.forget()
         self._head = entries[-1].seq
@@ -37,7 +40,7 @@ class Tail:
                 self._topics[entry.topic][1].append(entry)
 
     def replied(self, turn: Stream, calls: list[str], next_turn: str) -> None:
-        """Just after a reply is committed, when neither its calls nor the next turn can have begun."""
+        """Note that a reply was just committed, so its calls and the next turn have no entries yet."""
         self._calls = {turn.position: calls}
         self._positions = {turn.position: list(turn)} | {position: [] for position in (*calls, next_turn)}
 
@@ -54,7 +57,7 @@ class Tail:
     async def since_last_turn(
         self, ledger: Ledger, position: str, previous: str, topics: Collection[str], after: int
     ) -> list[Entry]:
-        """As `Ledger.news`."""
+        """Do as `Ledger.since_last_turn`, without a query if all of the answer is known."""
         positions = [previous, *self._calls.get(previous, ()), position]
         if (
             previous in self._calls

@@ -9,7 +9,7 @@ MAX_TRIES = 3
 _LONG_SECONDS = 5
 _MOST_SHOWN = 10
 _THIS_USE = "(run, epoch, since, position, function, key) = ($1, $2, $3, $4, $5, $6)"
-# A try waits for no disk, so a crash of PostgreSQL may forget the last moment's counts.
+# Counts are committed without waiting for the disk, so a crash of PostgreSQL may lose the latest ones.
 _UNFLUSHED = "set_config('synchronous_commit', 'off', true)"
 
 
@@ -25,7 +25,7 @@ class Use:
 
 
 async def lost(ledger: Ledger, use: Use, timeout: float) -> int:
-    """How many tries have ended with their worker. If none has, this also begins the first."""
+    """Return how many tries were lost with their worker. If none was, this also begins the first."""
     query = f"""WITH first AS (
             INSERT INTO tries (run, epoch, since, position, function, key, tenant, timeout)
             SELECT uid, $2, $3, $4, $5, $6, tenant, $7 FROM runs WHERE uid = $1 AND key IS NOT NULL
@@ -36,25 +36,28 @@ async def lost(ledger: Ledger, use: Use, timeout: float) -> int:
 
 
 async def begun_since(ledger: Ledger, use: Use, moment: datetime) -> bool:
+    """Whether the latest try began after `moment`."""
     query = f"SELECT started_at > $7 FROM tries WHERE {_THIS_USE}"
     async with ledger.session() as connection:
         return bool(await connection.fetchval(query, ledger.run, *astuple(use), moment))
 
 
 async def begin_again(ledger: Ledger, use: Use) -> None:
+    """Count another try."""
     query = f"UPDATE tries SET number = number + 1, started_at = clock_timestamp() WHERE {_THIS_USE}"
     async with ledger.session() as connection:
         await connection.execute(query, ledger.run, *astuple(use))
 
 
 async def end(ledger: Ledger, use: Use) -> None:
+    """Delete the count, once the function has ended."""
     query = f"DELETE FROM tries WHERE {_THIS_USE} RETURNING {_UNFLUSHED}"
     async with ledger.database.session(ledger.tenant) as connection:
         await connection.execute(query, ledger.run, *astuple(use))
 
 
 async def explained(ledger: Ledger) -> list[str]:
-    """A sentence for each function that is taking long, or is being tried again."""
+    """Return a sentence for each function that is taking long, or is being tried again."""
     # A dead worker's row stays if the position then moves on without that function.
     query = """SELECT t.*, extract(epoch FROM clock_timestamp() - started_at)::double precision AS seconds
         FROM tries t JOIN runs r ON (r.uid, r.epoch, r.since) = (t.run, t.epoch, t.since)

@@ -1,4 +1,4 @@
-"""Whether a run has waited, and whether it has acted: what decides if an approval must be checked again."""
+"""Finds out whether a run has waited or acted, which decides if an approval must be checked again."""
 
 from dataclasses import dataclass
 
@@ -21,21 +21,24 @@ _SINCE = """
 
 @dataclass(frozen=True)
 class Waits:
-    """What the entries from `start` to `head` say."""
+    """A summary of the run's waits between the entries `start` and `head`."""
 
     start: int
     head: int
+    # The last entry that ended a wait, or 0.
     last_end: int
     # Some step is waiting at the moment.
     waiting: bool
+    # The run has written nothing for `STILL_SECONDS`.
     still: bool
 
     def ended_after(self, seq: int) -> bool:
+        """Whether a wait has ended since the entry `seq`. A long silence up to now counts as one."""
         return self.still or self.last_end > seq
 
 
 async def since(ledger: Ledger, start: int, known: Waits | None) -> Waits:
-    """`known` is an earlier answer for this run. With it, only the entries since then are read."""
+    """Summarise the waits since the entry `start`. Given an earlier summary, only newer entries are read."""
     if known is None or known.start > start:
         known = Waits(start, start, 0, waiting=False, still=False)
     async with ledger.session() as connection:

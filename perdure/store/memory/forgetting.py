@@ -1,4 +1,4 @@
-"""Erasure as it reaches memory: a record, what was derived from it, and the prompts that held it."""
+"""Erases memory records, with what was derived from them and their lines in prompts."""
 
 import json
 from collections.abc import Collection
@@ -15,10 +15,12 @@ from perdure.store.memory.memories import Editor, Record
 
 @dataclass
 class Gone:
+    """The records that an erasure removes, and the runs that it affects."""
+
     ids: list[str] = field(default_factory=list)
     # The runs that wrote or repeated the content. The caller must erase them whole.
     runs: list[UUID] = field(default_factory=list)
-    # Runs under way that saw a record. Woken, they void their requests at once rather than at their use.
+    # Open runs that saw one of the records. The caller wakes them, so that they void their requests at once.
     alerted: list[Run] = field(default_factory=list)
 
     @property
@@ -27,8 +29,8 @@ class Gone:
 
 
 async def reach(database: Database, connection: Connection, tenant: str, ids: Collection[str]) -> Gone:
-    """All that must go with these records. Nothing is changed."""
-    doomed: dict[str, Record] = {}
+    """Find the records and runs that must be erased with these records. Nothing is changed."""
+    to_erase: dict[str, Record] = {}
     holders: set[UUID] = set()
     frontier = set(ids)
     while frontier:
@@ -40,12 +42,12 @@ async def reach(database: Database, connection: Connection, tenant: str, ids: Co
         frontier |= {row["id"] for row in copies}
         frontier |= {each.id for each in await memories.derived(connection, frontier)}
         records = [each for each in await memories.by_ids(connection, frontier) if each.status != "erased"]
-        doomed |= {each.id: each for each in records}
+        to_erase |= {each.id: each for each in records}
         holders |= {each.run for each in records if each.run}
-        # An episode that only retells the content has much else in it, which anyone may repeat.
-        content = [each for each in doomed.values() if each.id in ids or each.tier != "episodic"]
+        # An episode that retells the content says much else too. A run that repeats only that is not erased.
+        content = [each for each in to_erase.values() if each.id in ids or each.tier != "episodic"]
         kept = await connection.fetch(
-            "SELECT run FROM resident_tasks WHERE memory = ANY($1) AND run IS NOT NULL", list(doomed)
+            "SELECT run FROM resident_tasks WHERE memory = ANY($1) AND run IS NOT NULL", list(to_erase)
         )
         holders |= {row["run"] for row in kept}
         readers = await connection.fetch(
@@ -60,11 +62,11 @@ async def reach(database: Database, connection: Connection, tenant: str, ids: Co
             "SELECT id FROM memories WHERE run = ANY($1) AND tier = 'episodic' AND status <> 'erased'",
             list(holders),
         )
-        frontier = {row["id"] for row in episodes} - doomed.keys()
+        frontier = {row["id"] for row in episodes} - to_erase.keys()
     whole = await connection.fetch(
         "SELECT uid FROM runs WHERE uid = ANY($1) AND key IS NOT NULL ORDER BY number", list(holders)
     )
-    return Gone(sorted(doomed), [row["uid"] for row in whole])
+    return Gone(sorted(to_erase), [row["uid"] for row in whole])
 
 
 async def _repeats(ledger: Ledger, content: list[Record]) -> bool:
@@ -78,7 +80,7 @@ async def _repeats(ledger: Ledger, content: list[Record]) -> bool:
 
 
 async def said_in(ledger: Ledger) -> str:
-    """All that a run's models wrote, in replies and in the arguments of calls."""
+    """Return all that a run's models wrote, in replies and in the arguments of calls."""
     texts = []
     for reply in await ledger.select("kind = 'completion' AND facts ? 'tokens'", undone=True):
         texts += [reply.payload["content"], reply.payload.get("extra")]
@@ -88,20 +90,24 @@ async def said_in(ledger: Ledger) -> str:
 
 
 async def of_records(database: Database, editor: Editor, tenant: str, ids: Collection[str]) -> Gone:
+    """Erase these records and all that `reach` finds. The caller must then erase the runs in the result."""
     connection = editor.connection
     gone = await reach(database, connection, tenant, ids)
     if gone.ids:
         await connection.execute("SELECT erase_memories($1)", gone.ids)
         await editor.log(gone.ids, "erased", "erased")
         await connection.execute("UPDATE resident_tasks SET body = NULL WHERE memory = ANY($1)", gone.ids)
-        # These runs go for holding the content, which says nothing against their other records.
+        # These runs are erased only for holding the content, so their other records are kept.
         await connection.execute("UPDATE memories SET spared = true WHERE run = ANY($1)", gone.runs)
         gone.alerted = await memory_revision.alert(database, tenant, gone.ids, connection=connection)
     return gone
 
 
 async def of_run(database: Database, connection: Connection, tenant: str, run: UUID) -> Gone:
-    """Call it in the transaction that begins a run's erasure. A second call finds nothing more."""
+    """Erase the records that a run wrote. A second call finds nothing more.
+
+    Call it in the transaction that begins the run's erasure.
+    """
     editor = await Editor.open(connection, "erasure")
     rows = await connection.fetch(
         "SELECT id FROM memories WHERE run = $1 AND NOT spared AND status <> 'erased'", run

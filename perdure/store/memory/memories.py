@@ -1,4 +1,4 @@
-"""Memory records. Their text never changes: a correction is a new record, and a status says what stands."""
+"""Stores memory records. Their text never changes: a correction is a new record, and only statuses change."""
 
 import secrets
 from collections.abc import Collection, Sequence
@@ -23,7 +23,7 @@ MAX_TEXT, MAX_SUBJECT = 2000, 100
 AUTHORITIES: tuple[Authority, ...] = ("tool", "agent", "user")
 # Nothing may rest on a record with one of these statuses.
 WITHDRAWN = ("stale", "superseded", "retracted", "expired", "erased")
-# These say nothing against a record, so it can still fall.
+# A record with one of these statuses is still believed, so it goes stale if its source is withdrawn.
 SOUND = ("active", "merged", "summarised")
 STATUSES = (*SOUND, "disputed", "done", *WITHDRAWN)
 
@@ -33,31 +33,35 @@ _ORIGINS = {"user": "the user's word", "agent": "an agent's inference", "tool": 
 
 
 def rank(authority: Authority) -> int:
+    """Return an authority as a number. A higher one is trusted more."""
     return AUTHORITIES.index(authority)
 
 
 def scopes_above(scope: str) -> list[str]:
-    """A scope and all that enclose it: what a reader there sees."""
+    """Return a scope and all that enclose it, which are the scopes that a reader there sees."""
     names = scope.split("/")[1:] if scope != "/" else []
     return ["/" + "/".join(names[:depth]) for depth in range(len(names) + 1)]
 
 
 def one_line(text: str) -> str:
-    """Text that can't pass for the start of another record."""
+    """Collapse whitespace, so that no part of a text can pass for the start of another record."""
     return " ".join(text.split())
 
 
 def searchable(text: str) -> str:
-    """Text as PostgreSQL can take it. Case is folded here, since a C locale folds only ASCII."""
+    """Prepare text for PostgreSQL's search. Case is folded here, since a C locale folds only ASCII."""
     return text.casefold().replace("\0", " ").encode(errors="replace").decode()
 
 
 def as_subject(text: str) -> str:
+    """Normalise a subject, so that case, spacing and underscores make no difference."""
     return one_line(searchable(text).replace("_", " "))
 
 
 @dataclass(frozen=True)
 class Record:
+    """A stored memory record."""
+
     id: str
     number: int
     scope: str
@@ -76,7 +80,7 @@ class Record:
     successor: str | None
 
     def line(self) -> str:
-        """How a record appears in any payload. `erase_memories` finds it by this form."""
+        """Return the record as it appears in any payload. The SQL `erase_memories` relies on this form."""
         if self.status == "erased":
             return f"[{self.id} was erased]"
         marks = [self.id, self.tier, _ORIGINS[self.authority], f"{self.at:%Y-%m-%d}"]
@@ -102,7 +106,8 @@ class Proposal:
     watches: dict[str, str] = field(default_factory=dict)
     valid_from: datetime | None = None
     valid_until: datetime | None = None
-    # For an episode: what came into its run from outside. A model's small talk is nobody's data.
+    # For an episode, the text that came into its run from outside. Only words that are also in this text
+    # count as the record's content in `echoed`, so a model's own phrasing does not.
     heard: str | None = None
 
 
@@ -114,7 +119,7 @@ def _record(row: asyncpg.Record) -> Record:
 
 
 async def select(connection: Connection, rest: str, *arguments: Any) -> list[Record]:
-    """For this package's modules. `rest` follows `FROM memories m`."""
+    """Return the records that `rest`, the SQL after `FROM memories m`, selects. Only for this package."""
     query = f"SELECT m.*, m.valid_until <= clock_timestamp() AS lapsed FROM memories m {rest}"
     return [_record(row) for row in await connection.fetch(query, *arguments)]
 
@@ -131,13 +136,13 @@ async def find(connection: Connection, id: str) -> Record:
 
 
 async def pinned(connection: Connection, ids: Collection[str]) -> list[Record]:
-    """Inside a transaction, no record can then change before the commit."""
+    """Return these records, and keep all of the tenant's records from changing until the transaction ends."""
     await connection.execute("SELECT pg_advisory_xact_lock_shared(memory_lock())")
     return await by_ids(connection, ids)
 
 
 async def held(connection: Connection, scope: str, subject: str) -> list[Record]:
-    """What stands on a subject for a reader in a scope, narrowest first."""
+    """Return the records in force on a subject for a reader in a scope, narrowest scope first."""
     named = "tenant = current_tenant() AND scope = ANY($1) AND subject = $2 AND tier <> 'commitment'"
     return await select(
         connection,
@@ -152,7 +157,7 @@ async def held(connection: Connection, scope: str, subject: str) -> list[Record]
 async def page(
     connection: Connection, scope: str, tier: str | None, status: str | None, before: int | None, limit: int
 ) -> list[Record]:
-    """The records in a scope and below it, newest first."""
+    """Return the records in a scope and below it, newest first."""
     return await select(
         connection,
         """WHERE tenant = current_tenant() AND scope_within(scope, $1) AND number < $4
@@ -168,6 +173,7 @@ async def written_by(connection: Connection, run: UUID) -> list[Record]:
 
 
 async def sources_of(connection: Connection, ids: Collection[str]) -> dict[str, list[str]]:
+    """Return, for each of these records that has sources, the ids of those that it was derived from."""
     rows = await connection.fetch(
         "SELECT memory, array_agg(source ORDER BY source) FROM memory_sources WHERE memory = ANY($1)"
         " GROUP BY memory",
@@ -182,7 +188,7 @@ async def run_ids(connection: Connection, uids: Collection[UUID]) -> dict[UUID, 
 
 
 async def derived(connection: Connection, ids: Collection[str]) -> list[Record]:
-    """All that was derived from these records, at any remove."""
+    """Return all records that were derived from these, directly or not."""
     return await select(
         connection,
         """WHERE id = ANY(ARRAY(WITH RECURSIVE below AS (
@@ -194,7 +200,7 @@ async def derived(connection: Connection, ids: Collection[str]) -> list[Record]:
 
 
 async def echoed(connection: Connection, ids: Collection[str], text: str, given: str) -> set[str]:
-    """The records that `text` repeats: it has a word of theirs which was not in `given`."""
+    """Return the ids of the records that `text` repeats: it has a word of theirs which was not in `given`."""
     rows = await connection.fetch(
         "SELECT id FROM memories WHERE id = ANY($1)"
         " AND clues && ARRAY(SELECT all_memory_words($2) EXCEPT SELECT all_memory_words($3))",
@@ -204,7 +210,7 @@ async def echoed(connection: Connection, ids: Collection[str], text: str, given:
 
 
 def prose(value: Any) -> str:
-    """The texts and numbers in JSON data, without its keys and punctuation."""
+    """Join the texts and numbers in JSON data, without its keys and punctuation."""
     # No recursion, since a model can nest its arguments to any depth.
     texts, left = [], [value]
     while left:
@@ -217,13 +223,16 @@ def prose(value: Any) -> str:
 
 
 async def mentioned(connection: Connection, ids: Collection[str], text: str) -> set[str]:
-    """The records whose subject or text shares a word with `text`."""
+    """Return the ids of the records whose subject or text shares a word with `text`."""
     query = "SELECT id FROM memories WHERE id = ANY($1) AND terms && ARRAY(SELECT all_memory_words($2))"
     return {row["id"] for row in await connection.fetch(query, list(ids), searchable(text))}
 
 
 async def results_in(ledger: Ledger, step: str | None = None, before: int | None = None) -> list[Entry]:
-    """The results of a run's tools, or without their bodies those that one step had by some entry."""
+    """Return the completions of a run's tool calls, leaving out those of the memory tools.
+
+    Given `step`, return only that step's completions before the entry `before`, without their payloads.
+    """
     where = """kind = 'completion' AND facts ? 'tool' AND
             (facts->>'tool' <> ALL($2) OR facts ? 'intent')
         AND ($3::text IS NULL OR (step = $3 AND seq < $4))"""
@@ -231,6 +240,7 @@ async def results_in(ledger: Ledger, step: str | None = None, before: int | None
 
 
 async def history(connection: Connection, id: str) -> list[dict[str, Any]]:
+    """Return a record's changes of status, oldest first."""
     rows = await connection.fetch(
         'SELECT at, status, author AS "by", why FROM memory_changes WHERE memory = $1 ORDER BY number', id
     )
@@ -238,7 +248,7 @@ async def history(connection: Connection, id: str) -> list[dict[str, Any]]:
 
 
 async def uses(connection: Connection, ids: Collection[str]) -> list[dict[str, Any]]:
-    """The entries at which these records were put before a model, oldest first."""
+    """Return the entries at which these records were shown to a model, oldest first."""
     rows = await connection.fetch(
         """SELECT DISTINCT u.run AS uid, r.id AS run, u.seq, e.step, e.position, e.at
         FROM memory_uses u JOIN ledger e USING (run, seq) JOIN runs r ON r.uid = u.run
@@ -255,15 +265,17 @@ class Editor:
     connection: Connection
     author: str
     now: datetime
-    # The records that fell, so that what rests on them can be told.
+    # The records that this editor has withdrawn, so that the runs which saw them can be told.
     withdrawn: list[str] = field(default_factory=list)
 
     @classmethod
     async def open(cls, connection: Connection, author: str) -> Self:
+        """Lock the tenant's memory until the end of the transaction that `connection` is in."""
         await connection.execute("SELECT pg_advisory_xact_lock(memory_lock())")
         return cls(connection, author, await connection.fetchval("SELECT clock_timestamp()"))
 
     async def insert(self, new: Proposal, status: str = "active", why: str = "written") -> Record:
+        """Write a record, as stale if a source is withdrawn. Raises `WriteConflict` if a source is erased."""
         id = f"m_{secrets.token_hex(7)}"
         sources = await by_ids(self.connection, [each.id for each in new.sources])
         if any(each.status == "erased" for each in sources):
@@ -289,6 +301,7 @@ class Editor:
         return _record(row)
 
     async def link(self, id: str, sources: Collection[str]) -> None:
+        """Record that a record was derived from `sources`."""
         if sources:
             await self.connection.execute(
                 "INSERT INTO memory_sources SELECT current_tenant(), $1, unnest($2::text[])"
@@ -297,6 +310,7 @@ class Editor:
             )
 
     async def mark(self, ids: Collection[str], status: str, why: str, successor: str | None = None) -> None:
+        """Set these records' status, and add the change to their history."""
         await self.connection.execute(
             "UPDATE memories SET status = $2, successor = coalesce($3, successor) WHERE id = ANY($1)",
             *(list(ids), status, successor),
@@ -304,6 +318,7 @@ class Editor:
         await self.log(ids, status, why)
 
     async def log(self, ids: Collection[str], status: str, why: str) -> None:
+        """Add a change to these records' history, without setting their status."""
         await self.connection.execute(
             "INSERT INTO memory_changes (tenant, memory, at, status, author, why)"
             " SELECT current_tenant(), unnest($1::text[]), $2, $3, $4, $5",

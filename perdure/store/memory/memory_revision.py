@@ -1,13 +1,14 @@
-"""The way back: writes checked against what is held, revisions, rollback and consolidation."""
+"""Changes memory: checks a new record against those in force, and revises, rolls back and merges records."""
 
 import dataclasses
 from collections import defaultdict
 from collections.abc import Collection
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
+from perdure.logs import about, logger
 from perdure.store.database import Connection, Database, Erased, wrapped
 from perdure.store.ledger import Ledger, effects, kinds, runs
 from perdure.store.ledger.entries import NewEntry
@@ -17,7 +18,8 @@ from perdure.store.memory.memories import WITHDRAWN, Editor, Proposal, Record, r
 
 @dataclass(frozen=True)
 class Verdict:
-    """
+    """The result of proposing a record. `outcome` is one of:
+
     written      `record` is new, and has replaced `held` if there was one
     known        `record` said the same already
     contradicts  `held` says otherwise, and nothing was written
@@ -34,7 +36,11 @@ def _same(a: str, b: str) -> bool:
 
 
 async def propose(editor: Editor, new: Proposal, replace: bool, standing: int | None = None) -> Verdict:
-    """Write a record unless it clashes. It can replace only one whose rank is at most `standing`."""
+    """Write a record, unless one in force on its subject says the same or contradicts it.
+
+    With `replace`, it supersedes a contradicting record whose rank is at most `standing`, which defaults to
+    the new record's own rank.
+    """
     standing = rank(new.authority) if standing is None else standing
     found = await memories.held(editor.connection, new.scope, new.subject) if new.subject else []
     await editor.withdraw(
@@ -56,7 +62,7 @@ async def propose(editor: Editor, new: Proposal, replace: bool, standing: int | 
 
 
 async def supersede(editor: Editor, old: Collection[Record], new: Proposal) -> Record:
-    """Whatever rests on the old records goes stale, unless the new one only confirms them."""
+    """Write a record in place of the `old` ones. What rests on them goes stale, unless it says the same."""
     changed = [each.id for each in old if not _same(each.text, new.text)]
     confirmed = [each.id for each in old if each.id not in changed]
     await editor.withdraw(changed, "superseded", "revised")
@@ -93,7 +99,7 @@ async def roll_back(editor: Editor, scope: str, to: datetime) -> list[str]:
     for status in sorted(wanted, key=lambda status: status == "active"):
         await editor.mark(wanted[status], status, why)
         editor.withdrawn += wanted[status] if status in WITHDRAWN else []
-    # A source in a wider scope was not rolled back, and may have fallen since.
+    # A source in a wider scope was not rolled back, and may have been withdrawn since.
     sources = await memories.sources_of(editor.connection, wanted["active"])
     named = await memories.by_ids(editor.connection, {id for ids in sources.values() for id in ids})
     withdrawn = {each.id for each in named if each.status in WITHDRAWN}
@@ -103,6 +109,7 @@ async def roll_back(editor: Editor, scope: str, to: datetime) -> list[str]:
 
 
 def source_watch(name: str) -> str:
+    """Return the key in a record's `watches` that ties it to the named source."""
     return f"source/{name}/"
 
 
@@ -118,13 +125,13 @@ async def outdate(editor: Editor, prefixes: list[str], current: dict[str, str], 
 
 
 async def consolidate(editor: Editor, scope: str) -> None:
-    """Expire what has run out, and merge records that say the same into the weightiest of them."""
+    """Expire records that have run out, and merge identical ones into the one with the most authority."""
     mine = "tenant = current_tenant() AND scope = $1 AND status = 'active'"
     lapsed = await editor.connection.fetch(
         f"SELECT id FROM memories WHERE {mine} AND valid_until <= $2", scope, editor.now
     )
     await editor.withdraw([row["id"] for row in lapsed], "expired", "its time ran out")
-    # One episode that falls takes its summary along. The others are then summarised anew.
+    # Withdrawing one episode makes its summary stale. The others become active, to be summarised anew.
     orphans = await editor.connection.fetch(
         """SELECT m.id FROM memories m JOIN memories summary ON summary.id = m.successor
         WHERE m.tenant = current_tenant() AND m.scope = $1 AND m.status = 'summarised'
@@ -145,7 +152,7 @@ async def consolidate(editor: Editor, scope: str) -> None:
 
 
 async def unsummarised(editor: Editor, scope: str, spare: int, most: int) -> list[Record]:
-    """The oldest episodes that are no summaries themselves, leaving out the `spare` newest."""
+    """Return the oldest episodes that are not summaries themselves, leaving out the `spare` newest."""
     return await memories.select(
         editor.connection,
         """WHERE id IN (SELECT id FROM memories m WHERE tenant = current_tenant() AND scope = $1
@@ -160,7 +167,10 @@ async def unsummarised(editor: Editor, scope: str, spare: int, most: int) -> lis
 async def alert(
     database: Database, tenant: str, ids: Collection[str], *, connection: Connection | None = None
 ) -> list[runs.Run]:
-    """Have the contexts that hold these records rebuilt. Wake the runs returned, to void their requests."""
+    """Have the open runs that saw these records rebuild their contexts, and return those runs.
+
+    The caller wakes them, so that they void their requests.
+    """
     if not ids:
         return []
     async with nullcontext(connection) if connection else database.session(tenant) as session:
@@ -172,14 +182,20 @@ async def alert(
         found = []
         for uid, key in rows:
             ledger = Ledger(database, tenant, uid, key, session)
-            with suppress(Erased), wrapped(database.url):
-                await ledger.append([NewEntry(kinds.RebuildRequest(target=None), "!rebuild", topic="notice")])
-                found.append(await runs.current(ledger))
+            try:
+                with wrapped(database.url):
+                    await ledger.append(
+                        [NewEntry(kinds.RebuildRequest(target=None), "!rebuild", topic="notice")]
+                    )
+                    found.append(await runs.current(ledger))
+            except Erased:
+                with about(tenant=tenant):
+                    logger.debug("The run with the uid %s was erased meanwhile, and needs no rebuild.", uid)
     return found
 
 
 async def actions_on(database: Database, tenant: str, ids: Collection[str]) -> list[dict[str, Any]]:
-    """The outside effects that still stand, of runs that had seen one of these records by then."""
+    """Return the effects that still stand, which runs made after they had seen one of these records."""
     async with database.session(tenant) as connection:
         seen = await memories.uses(connection, ids)
     first = {use["uid"]: use["seq"] for use in reversed(seen)}

@@ -1,4 +1,4 @@
-"""Recall: by words, and by embeddings. The work is bounded, however many records there are."""
+"""Searches memory by words and by embeddings. The work is bounded, however many records there are."""
 
 import math
 from collections import defaultdict
@@ -8,7 +8,8 @@ from perdure.store.database import Connection
 from perdure.store.memory import memories
 from perdure.store.memory.memories import VALID, Record
 
-# Of a query, its first characters; of each word, its newest records; of those, the most promising.
+# A search uses only the query's first characters and each word's newest records (its postings), and scores
+# only the best candidates among those.
 QUERY_CHARACTERS = 2000
 _POSTINGS = 500
 _CANDIDATES = 300
@@ -46,6 +47,7 @@ _BY_WORDS = f"""JOIN (
 
 
 async def by_words(connection: Connection, scope: str, text: str, most: int) -> list[Record]:
+    """Return the records that a reader in a scope sees and that best match the words of `text`."""
     query = memories.searchable(text[:QUERY_CHARACTERS])
     return await memories.select(connection, _BY_WORDS, memories.scopes_above(scope), query, most)
 
@@ -53,7 +55,7 @@ async def by_words(connection: Connection, scope: str, text: str, most: int) -> 
 async def newest(
     connection: Connection, scope: str, tier: str, most: int, *, least: str = "tool", stale: bool = False
 ) -> list[Record]:
-    """The latest records of a tier that a reader in a scope sees, with at least this authority."""
+    """Return a tier's latest records that a reader in a scope sees, with the authority `least` or more."""
     authorities = memories.AUTHORITIES[memories.AUTHORITIES.index(least) :]
     return await memories.select(
         connection,
@@ -67,6 +69,7 @@ async def newest(
 
 
 def fused(rankings: Sequence[Sequence[Record]], most: int) -> list[Record]:
+    """Merge several rankings into one, by reciprocal rank fusion."""
     scores: dict[str, float] = defaultdict(float)
     for ranking in rankings:
         for place, record in enumerate(ranking):
@@ -76,10 +79,12 @@ def fused(rankings: Sequence[Sequence[Record]], most: int) -> list[Record]:
 
 
 async def has_vectors(connection: Connection) -> bool:
+    """Whether the database can store embeddings, which needs pgvector."""
     return await connection.fetchval("SELECT prepare_embeddings(0)") is not None
 
 
 async def unembedded(connection: Connection, scope: str, model: str, most: int) -> list[Record]:
+    """Return active records that a reader in a scope sees, and that `model` has not embedded yet."""
     # Two ranges, since no index serves <>.
     halves = [
         "(SELECT id FROM memories WHERE tenant = current_tenant() AND scope = ANY($1)"
@@ -105,13 +110,14 @@ async def save_embeddings(connection: Connection, model: str, vectors: dict[str,
 
 
 def is_usable(vector: Sequence[float]) -> bool:
-    """Whether pgvector takes it, and it has a direction."""
+    """Whether pgvector can store the vector, and it is not zero, which has no cosine distance."""
     return len(vector) <= 16_000 and any(vector) and all(math.isfinite(x) and abs(x) < 1e18 for x in vector)
 
 
 async def by_meaning(
     connection: Connection, scope: str, model: str, vector: list[float], most: int
 ) -> list[Record]:
+    """Return the records whose embeddings by `model` are nearest to `vector`, nearest first."""
     schema = await connection.fetchval("SELECT prepare_embeddings($1)", len(vector))
     kind = f"{schema}.vector({len(vector)})"
     distance = f"embedding::{kind} OPERATOR({schema}.<=>) $3::real[]::{kind}"

@@ -9,7 +9,7 @@ from perdure.store.memory.memories import Record
 
 
 async def of_steps(ledger: Ledger, steps: Collection[str] | None = None) -> list[Record]:
-    """What these steps, or all, were shown, as it stands now."""
+    """Return the current state of the records that these steps, or all steps, were shown, unless erased."""
     entries = of_kind(await ledger.about(memories.TOPIC, bodies=False), kinds.Recalled)
     ids = {id for entry in entries if steps is None or entry.step in steps for id in entry.facts.memories}
     if not ids:
@@ -19,7 +19,7 @@ async def of_steps(ledger: Ledger, steps: Collection[str] | None = None) -> list
 
 
 async def with_successors(ledger: Ledger, records: list[Record]) -> list[Record]:
-    """These records and those that replaced them. An approval must notice a change to either."""
+    """Return these records and those that replaced them. An approval must notice a change to either."""
     found = {each.id: each for each in records}
     while wanted := {each.successor for each in found.values() if each.successor} - found.keys():
         async with ledger.session() as connection:

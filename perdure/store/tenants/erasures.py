@@ -10,11 +10,13 @@ from perdure.store.database import Connection, Database
 from perdure.store.memory import forgetting
 
 # A large tenant's rows take longer to delete than any other statement may run.
-_PATIENCE = 86_400.0
+_DELETE_TIMEOUT_SECONDS = 86_400.0
 
 
 @dataclass(frozen=True)
 class Task:
+    """Something outside PostgreSQL that an erasure must still remove. `kind` is workflow, vm or store."""
+
     erasure: int
     tenant: str
     kind: str
@@ -28,11 +30,14 @@ _TASKS = """SELECT erasure, t.tenant, kind, name, host, e.run IS NULL AS whole_t
 
 
 async def begin_run(database: Database, connection: Connection, tenant: str, run: UUID) -> int:
-    """Inside the caller's transaction. Returns the erasure's number, the same every time."""
-    # Locked first, so that the run can write no memory behind the erasure's back.
+    """Erase a run's content in the caller's transaction, and return the erasure's number.
+
+    Runs that repeat its memory records are erased too. A repeated call returns the same number.
+    """
+    # Lock the run first, so that it can write no new memory record while its records are being erased.
     await connection.execute("SELECT lock_run(uid) FROM runs WHERE uid = $1 AND key IS NOT NULL", run)
     gone = await forgetting.of_run(database, connection, tenant, run)
-    number: int = await connection.fetchval("SELECT begin_erasure($1)", run, timeout=_PATIENCE)
+    number: int = await connection.fetchval("SELECT begin_erasure($1)", run, timeout=_DELETE_TIMEOUT_SECONDS)
     await connection.execute(
         "UPDATE erasures SET memories = memories + $2 WHERE number = $1", number, gone.records
     )
@@ -43,14 +48,16 @@ async def begin_run(database: Database, connection: Connection, tenant: str, run
 
 
 async def begin_tenant(database: Database, tenant: str) -> int:
+    """Erase a tenant's content in PostgreSQL, and return the erasure's number."""
     async with database.session(tenant) as connection:
         if not await connection.fetchval("SELECT true FROM tenants WHERE tenant = $1", tenant):
             raise NotFound(f"There is no tenant {tenant!r}. `perdure tenant list` lists them.")
-        number: int = await connection.fetchval("SELECT begin_erasure(NULL)", timeout=_PATIENCE)
+        number: int = await connection.fetchval("SELECT begin_erasure(NULL)", timeout=_DELETE_TIMEOUT_SECONDS)
     return number
 
 
 async def add_workflows(database: Database, tenant: str, number: int, workflow_ids: Collection[str]) -> None:
+    """Add a task to the erasure for each of these workflows."""
     async with database.session(tenant) as connection:
         await connection.execute(
             "INSERT INTO erasure_tasks (erasure, tenant, kind, name)"
@@ -60,7 +67,7 @@ async def add_workflows(database: Database, tenant: str, number: int, workflow_i
 
 
 async def temporal_tasks(database: Database, tenant: str, number: int, limit: int) -> list[Task]:
-    """Asking for them also tells workers that someone is still carrying the erasure out."""
+    """Return the workflows that are left to delete, and mark the erasure as still being worked on."""
     async with database.session(tenant) as connection:
         await connection.execute("UPDATE erasures SET touched_at = now() WHERE number = $1", number)
         rows = await connection.fetch(
@@ -71,7 +78,10 @@ async def temporal_tasks(database: Database, tenant: str, number: int, limit: in
 
 
 async def vm_tasks(database: Database, host: str, grace: float) -> list[Task]:
-    """What this host held, and what another has left for `grace` seconds. A store goes after its VMs."""
+    """Return this host's tasks, and those that another host has left undone for `grace` seconds.
+
+    A task for the snapshot store is returned only once all of its tenant's VMs are gone.
+    """
     async with database.session("") as connection:
         rows = await connection.fetch(
             f"""{_TASKS} WHERE CASE kind
@@ -85,6 +95,7 @@ async def vm_tasks(database: Database, host: str, grace: float) -> list[Task]:
 
 
 async def count_histories(database: Database, task: Task, found: int) -> None:
+    """Record, for the receipt, the highest number of executions that was found for a workflow."""
     async with database.session(task.tenant) as connection:
         await connection.execute(
             "UPDATE erasure_tasks SET found = greatest(found, $4) WHERE (erasure, kind, name) = ($1, $2, $3)",
@@ -100,13 +111,13 @@ async def finish_task(database: Database, task: Task, freed_bytes: int = 0) -> N
 
 
 async def finish(database: Database, tenant: str, number: int) -> None:
-    """Does nothing while a task is left."""
+    """Mark the erasure as finished, unless a task is left."""
     async with database.session(tenant) as connection:
-        await connection.execute("SELECT finish_erasure($1)", number, timeout=_PATIENCE)
+        await connection.execute("SELECT finish_erasure($1)", number, timeout=_DELETE_TIMEOUT_SECONDS)
 
 
 async def snapshots_of_forks(database: Database, tenant: str) -> set[str]:
-    """The snapshots that the tenant's remaining forks stand on, or could be rolled back to."""
+    """Return the snapshots that the tenant's remaining forks use, or could be rolled back to."""
     async with database.session(tenant) as connection:
         rows = await connection.fetch(
             """SELECT DISTINCT facts->>'snapshot' AS snapshot FROM runs r JOIN ledger e ON e.run = r.uid
@@ -118,7 +129,10 @@ async def snapshots_of_forks(database: Database, tenant: str) -> set[str]:
 
 
 async def recent(database: Database, idle_seconds: float) -> list[dict[str, Any]]:
-    """Of all tenants, the erasures under way or just finished. Nobody is at work on an `abandoned` one."""
+    """Return all tenants' erasures that are under way or just finished.
+
+    One is `abandoned` if it is unfinished and nobody has worked on it for `idle_seconds`.
+    """
     async with database.session("") as connection:
         rows = await connection.fetch(
             """SELECT number, tenant,
@@ -130,6 +144,7 @@ async def recent(database: Database, idle_seconds: float) -> list[dict[str, Any]
 
 
 async def receipts(database: Database, tenant: str, after: int, limit: int) -> list[dict[str, Any]]:
+    """Return the fields of a `perdure.client.Erasure` for each erasure whose number is above `after`."""
     async with database.session(tenant) as connection:
         rows = await connection.fetch(
             """SELECT e.number, e.tenant, r.id AS run, begun_at, finished_at, e.runs, memories, rows,

@@ -27,14 +27,20 @@ _LIVE = "(expires_at IS NULL OR expires_at > now())"
 
 
 class Consents:
-    """`get` and `compare_and_set` make this the SDK's `OAuthStore`."""
+    """Begins, finishes and revokes one tenant's consents.
+
+    It is also the MCP SDK's `OAuthStore`, by its methods `get` and `compare_and_set`.
+    """
 
     def __init__(self, database: Database, vault: Vault, tenant: str) -> None:
         self._database, self._vault, self._tenant = database, vault, tenant
         self._app = OAuthApp("Perdure", store=self, server_settings=self._settings)
 
     def auth(self, url: str) -> UserAuth:
-        """It reads the tokens anew for each request, so a revocation holds at once."""
+        """Return the authentication for a server.
+
+        It reads the tokens for each request, so revoking is instant.
+        """
         return self._app.auth(url, user_id=self._tenant)
 
     async def begin(
@@ -45,6 +51,7 @@ class Consents:
         scopes: Sequence[str] | None,
         registered: Mapping[str, str | None],
     ) -> str:
+        """Save the settings for a server, and return the address at which a person consents."""
         client = registered if any(registered.values()) else None
         if client and not (client["client_id"] and client["issuer"]):
             raise InvalidInput("A client that was registered by hand needs both its id and its issuer.")
@@ -56,6 +63,7 @@ class Consents:
             return (await self.auth(url).start_authorization(session_id=session)).url
 
     async def finish(self, callback_url: str, session: str) -> str:
+        """Finish an authorization from its callback URL, and return the server's URL."""
         with _explained("the MCP server"):
             done = await self._app.finish_authorization(
                 callback_url, user_id=self._tenant, session_id=session
@@ -71,6 +79,7 @@ class Consents:
             return {url: (await self.auth(url).status()).state for url in urls}
 
     async def revoke(self, url: str) -> bool:
+        """Delete a server's tokens and settings. Return whether the server confirmed the revocation."""
         with _explained(url):
             confirmed = await self.auth(url).delete_tokens()
         async with self._database.session(self._tenant) as connection:
@@ -119,6 +128,7 @@ def _server_settings(given: Mapping[str, Any]) -> ServerSettings:
 
 @contextmanager
 def _explained(server: str) -> Iterator[None]:
+    """Turn the SDK's errors in the block into Perdure's."""
     try:
         yield
     except PreRegistrationRequiredError as error:

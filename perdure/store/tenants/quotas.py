@@ -3,6 +3,7 @@
 from typing import Any
 from uuid import UUID
 
+from perdure.logs import about, logger
 from perdure.store.database import Connection, Database
 from perdure.store.ledger import Ledger, kinds, runs
 from perdure.store.ledger.entries import NewEntry
@@ -13,7 +14,7 @@ _BURST_SECONDS = 10
 
 _TODAY = "(now() AT TIME ZONE 'UTC')::date"
 _TOKENS = f"CASE WHEN day = {_TODAY} THEN tokens ELSE 0 END"
-# A run that waits for a person, an event or a timer leaves its place. One that is blocked keeps it.
+# A run that waits for a person, an event or a timer is not active. One that is blocked still is.
 _ACTIVE_RUNS = """(SELECT count(*) FROM runs r WHERE r.tenant = $1 AND status = 'running' AND CASE
     WHEN opened THEN NOT EXISTS (SELECT FROM requests q WHERE q.run = r.uid AND q.status = 'open')
         AND NOT EXISTS (SELECT FROM waits w WHERE w.run = r.uid AND NOT blocked)
@@ -42,7 +43,7 @@ async def usage(database: Database, tenant: str) -> dict[str, Any]:
 
 
 async def token_wait(database: Database, tenant: str) -> float | None:
-    """The seconds until tomorrow, if today's tokens are spent."""
+    """Return the seconds until midnight UTC if today's tokens are spent, and otherwise None."""
     async with database.session(tenant) as connection:
         seconds: float | None = await connection.fetchval(
             f"SELECT extract(epoch FROM ({_TODAY} + 1) - (now() AT TIME ZONE 'UTC'))::float8"
@@ -52,8 +53,11 @@ async def token_wait(database: Database, tenant: str) -> float | None:
     return seconds
 
 
-async def request_wait(ledger: Ledger, position: str, patience: float) -> float:
-    """The seconds until a model request's turn. If they exceed `patience`, the turn is kept for it."""
+async def request_wait(ledger: Ledger, position: str, max_wait: float) -> float:
+    """Take a slot for a model request under the tenant's rate limit, and return the seconds until it.
+
+    If that is longer than `max_wait`, the slot is saved, and this position gets it when it asks again.
+    """
     async with ledger.database.transaction(ledger.tenant) as connection:
         seconds: float | None = await connection.fetchval(
             "DELETE FROM request_turns WHERE run = $1 AND position = $2"
@@ -70,7 +74,7 @@ async def request_wait(ledger: Ledger, position: str, patience: float) -> float:
                     - greatest($2::float8, 60.0 / requests_per_minute)""",
                 *(ledger.tenant, _BURST_SECONDS),
             )
-        if seconds and seconds > patience:
+        if seconds and seconds > max_wait:
             await connection.execute(
                 "INSERT INTO request_turns VALUES ($1, $2, $3, now() + make_interval(secs => $4))"
                 " ON CONFLICT DO NOTHING",
@@ -80,7 +84,7 @@ async def request_wait(ledger: Ledger, position: str, patience: float) -> float:
 
 
 async def claim_vm(database: Database, tenant: str, vm: str, most: int) -> bool:
-    """Whether the VM is running already, or may start."""
+    """Claim one of the tenant's `most` places for a VM. Return True if it has one now, or had one already."""
     async with database.transaction(tenant) as connection:
         await connection.execute("SELECT pg_advisory_xact_lock(3, hashtext($1))", tenant)
         running = {row["vm"] for row in await connection.fetch(_RUNNING_VMS, tenant)}
@@ -112,6 +116,8 @@ async def admit(database: Database, run: runs.Run) -> bool:
             *(run.tenant, run.uid, run.number, most),
         )
         if not admitted:
+            with about(tenant=run.tenant, run=run.id):
+                logger.info("The run is queued: its tenant is at the limit of %d active runs.", most)
             why = f"The tenant {run.tenant!r} is at its limit of {most} active runs. This one is queued."
             await ledger.append([NewEntry(kinds.Waiting(), QUEUE, payload=why, step="input")])
         return bool(admitted)
@@ -123,7 +129,10 @@ async def tenants_with_queues(database: Database) -> list[str]:
 
 
 async def admit_queued(database: Database, tenant: str) -> list[UUID]:
-    """The runs whose turn has come, and those that were admitted long ago and have still not opened."""
+    """Admit the queued runs whose turn has come, and return their uids.
+
+    Runs that were admitted over 30 seconds ago and have still not started are returned again.
+    """
     async with database.transaction(tenant) as connection:
         await _lock_queue(connection, tenant)
         await connection.execute(

@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from perdure.store.database import Connection, Database
 from perdure.store.keys import Vault
 
-# A worker may act on what it read of a tenant for this long, and whoever makes a change waits as long.
-# So a change binds every call that starts after it returns, and few calls pay for a query.
+# A worker may cache a tenant's grants for this long, and whoever changes them waits as long.
+# So a change applies to every call that starts after it returns, and few calls pay for a query.
 LEASE_SECONDS = 0.5
 
 _Count = Annotated[int, Field(ge=0, le=10**15, strict=True)]
@@ -19,7 +19,7 @@ _Pattern = Annotated[str, Field(pattern=r"^[A-Za-z0-9_*?-]{1,100}$")]
 
 
 class Limits(BaseModel):
-    """A tenant's quotas and tool policy. None is no limit."""
+    """A tenant's quotas and tool policy. None means no limit."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -35,7 +35,10 @@ class Limits(BaseModel):
 
 @dataclass(frozen=True)
 class Grants:
-    """All that a call needs to know of its tenant."""
+    """What a tenant's calls may use: its limits and its encrypted secrets.
+
+    `revision` rises with every withdrawal. See `perdure.messages.revisions`.
+    """
 
     limits: Limits
     sealed: dict[str, bytes]
@@ -72,7 +75,7 @@ async def grants(database: Database, tenant: str) -> Grants:
 
 
 async def change_limits(database: Database, tenant: str, changes: Limits) -> None:
-    """Sets only the fields that `changes` was given."""
+    """Update the limits that were set explicitly in `changes`, and leave the others."""
     given: Mapping[str, Any] = changes.model_dump(exclude_unset=True)
     async with database.transaction(tenant) as connection:
         await register(connection, tenant)
@@ -87,6 +90,7 @@ async def change_limits(database: Database, tenant: str, changes: Limits) -> Non
 
 
 async def raise_revision(database: Database, tenant: str, least: int = 0) -> int:
+    """Raise the revision of the tenant's grants by one, or to `least` if that is higher, and return it."""
     async with database.session(tenant) as connection:
         await register(connection, tenant)
         revision: int = await connection.fetchval("SELECT raise_revision($1)", least)
@@ -94,12 +98,13 @@ async def raise_revision(database: Database, tenant: str, least: int = 0) -> int
 
 
 async def reopen(database: Database, tenant: str) -> None:
+    """Let an erased tenant's name be used again."""
     async with database.session(tenant) as connection:
         await connection.execute("SELECT reopen_tenant()")
 
 
 async def set_secret(database: Database, vault: Vault, tenant: str, name: str, value: str) -> bool:
-    """True if it took the place of another value."""
+    """Store a secret, encrypted. Return True if it replaced another value."""
     async with database.transaction(tenant) as connection:
         replaced = await _delete_secret(connection, tenant, name)
         await connection.execute(
@@ -111,6 +116,7 @@ async def set_secret(database: Database, vault: Vault, tenant: str, name: str, v
 
 
 async def delete_secret(database: Database, tenant: str, name: str) -> bool:
+    """Delete a secret, and return whether it existed."""
     async with database.session(tenant) as connection:
         return await _delete_secret(connection, tenant, name)
 
@@ -127,6 +133,7 @@ async def secret_names(database: Database, tenant: str) -> dict[str, datetime]:
 
 
 def open_secrets(vault: Vault, sealed: Mapping[str, bytes]) -> dict[str, str]:
+    """Decrypt the secrets of `Grants.sealed`."""
     return {name: vault.open(_label(name), value) for name, value in sealed.items()}
 
 

@@ -143,14 +143,14 @@ __all__ = [
 
 AnyFacts = RunFacts | CallFacts | RequestFacts | StepFacts | AgentFacts | VmFacts | Unknown
 
-# For each stored kind, its shapes. The one that no fact marks comes last.
+# The classes for each stored kind. The one with no `when` comes last, since it matches any facts.
 _SHAPES: dict[str, list[type[AnyFacts]]] = defaultdict(list)
 for _shape in sorted(get_args(AnyFacts), key=lambda shape: not shape.WHEN):
     _SHAPES[_shape.KIND].append(_shape)
 
 
 def read(kind: str, stored: Mapping[str, Any]) -> AnyFacts:
-    """The typed facts of an entry, from its stored kind and facts."""
+    """Return the typed facts of an entry, from its stored kind and facts."""
     for shape in _SHAPES.get(kind, ()):
         if not shape.WHEN or not stored.keys().isdisjoint(shape.WHEN):
             return shape.from_json(stored)

@@ -35,7 +35,7 @@ class ModelRetry(Attempt, kind="retry"):
 
 
 class ModelReply(Facts, kind="completion", when=("tokens",)):
-    """The payload has the reply's text and tool calls."""
+    """The model has replied. The payload has the reply's text and tool calls."""
 
     # The prompt's and the reply's together. `prompt_tokens` is 0 if the server reported no usage.
     tokens: int
@@ -86,11 +86,11 @@ class Rebuild(Carried, kind="rebuild"):
 
 
 class Setup(Facts, kind="setup"):
-    """The payload is the request to the model, apart from its messages."""
+    """Records the request to the model, apart from its messages, as its payload."""
 
 
 class Compression(Facts, kind="compression"):
-    """Only `kept` bytes of an entry's payload were put in the prompt."""
+    """Only the first `kept` characters of an entry's payload were put in the prompt."""
 
     entry: int
     kept: int
@@ -104,6 +104,8 @@ class Reminder(Facts, kind="reminder"):
 
 
 class RebuildRequest(Facts, kind="rebuild_request"):
+    """Asks for agents' contexts to be rebuilt before their next turn."""
+
     # An agent's name or path, or None for every agent.
     target: str | None
 
@@ -119,6 +121,8 @@ class Constraint(Facts, kind="constraint"):
 
 
 class ConstraintStatus(Facts, kind="constraint_status"):
+    """A rule's status has changed. The payload says who changed it, and why."""
+
     id: str
     status: Literal["active", "satisfied", "waived"]
 
@@ -154,6 +158,8 @@ class Remembered(Facts, kind="remembered"):
 
 
 class Forgotten(Facts, kind="forgotten"):
+    """The agent has withdrawn the memory record with this id."""
+
     memory: str
 
 

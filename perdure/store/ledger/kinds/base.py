@@ -31,7 +31,7 @@ class Facts:
         }
 
     def extend(self, kind: type[K], **more: Any) -> K:
-        """Facts of a more specific kind, with these fields and `more`."""
+        """Return facts of a more specific kind, with these fields and `more`."""
         return kind(**vars(self) | more)
 
     def to_json(self) -> dict[str, Any]:
@@ -39,7 +39,10 @@ class Facts:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        """Facts that the class does not declare are left out, since a later release may add some."""
+        """Read stored facts.
+
+        Those that the class does not declare are ignored, as a later release may add some.
+        """
         return cls(**{name: value for name, value in stored.items() if name in cls._DEFAULTS})
 
 

@@ -53,11 +53,11 @@ class Retry(CallAttempt, AboutCall, kind="retry", when=("intent",)):
 
 
 class Progress(Facts, kind="progress"):
-    """The payload is what the call gave to `call.checkpoint`."""
+    """A call has saved its progress. The payload is what it gave to `call.checkpoint`."""
 
 
 class Stalled(Facts, kind="stalled"):
-    """A worker that was slow to go from the intent to the call has made sure that it still may."""
+    """A worker was slow to go from the intent to the call, and has checked that it was not superseded."""
 
 
 class Report(AboutCall, NamesTool):
@@ -107,7 +107,7 @@ class Late(Report, kind="late"):
 
 
 class Doubt(AboutCall, kind="doubt"):
-    """Nothing says whether the call happened."""
+    """It is not known whether the call happened."""
 
 
 class Reconciled(Facts, kind="reconciled"):
@@ -151,7 +151,7 @@ class Settled(Facts, kind="settled"):
 
 
 class NotUndone(Facts, kind="not_undone"):
-    """The payload says why an effect can't be undone."""
+    """An effect can't be undone. The payload says why."""
 
 
 CallFacts = (

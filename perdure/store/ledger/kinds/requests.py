@@ -35,7 +35,7 @@ class AboutRequest(Facts):
 
 
 def new_request_id() -> str:
-    """The id is random, so that no earlier decision can name the request."""
+    """Return a random id, so that no decision which was sent earlier can name the request."""
     return f"req_{secrets.token_hex(8)}"
 
 

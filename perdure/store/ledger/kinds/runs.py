@@ -7,7 +7,7 @@ from perdure.store.ledger.kinds.base import Facts
 
 
 class Created(Facts, kind="created"):
-    """The payload is the input as it was given."""
+    """The run was created. The payload is the input as it was given."""
 
     pipeline: str
     task_queue: str
@@ -21,7 +21,10 @@ class Driver(Facts):
 
 
 class Started(Driver, kind="started"):
-    """The payload has the plan and the constraints that the run keeps from now on."""
+    """A worker has started the run.
+
+    The payload has the plan and the constraints that it keeps from now on.
+    """
 
     version: str
     policy: str
@@ -46,6 +49,8 @@ class MayAskUndo(Facts):
 
 
 class Cancel(MayAskUndo, kind="cancel"):
+    """The run was cancelled. The payload says by whom."""
+
     undo: bool = field()
 
 
@@ -58,6 +63,8 @@ class Cut(Facts):
 
 
 class Rollback(Cut, MayAskUndo, kind="rollback"):
+    """The run was rolled back. The payload says by whom."""
+
     undo: bool = field()
     # The step that was asked for, if the run had gone back past it already.
     short_of: str = ""
@@ -84,11 +91,11 @@ class Compensated(Facts, kind="compensated"):
 
 
 class Failure(Facts, kind="failure"):
-    """The payload has the details of why a step failed."""
+    """A step has failed. The payload has the details."""
 
 
 class Ended(Facts, kind="ended"):
-    """The payload has the result, or the error."""
+    """The run has ended. The payload has the result, or the error."""
 
     status: Ending
 

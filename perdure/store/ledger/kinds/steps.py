@@ -66,7 +66,7 @@ class Verdict(Facts, kind="verdict"):
 
 
 class File(Facts, kind="file"):
-    """The payload has the content of a `File` value."""
+    """Stores the content of a `File` value as its payload."""
 
     bytes: int
 
@@ -76,11 +76,11 @@ class Timer(Facts, kind="timer"):
 
 
 class Waiting(Facts, kind="waiting"):
-    """The payload says what the position waits for."""
+    """The position is waiting. The payload says for what."""
 
 
 class Blocked(Facts, kind="blocked"):
-    """The payload says why no worker can go on with the position."""
+    """No worker can go on with the position. The payload says why."""
 
 
 class Continued(Facts, kind="continued"):
@@ -106,7 +106,7 @@ class EventRepeated(Delivered, kind="event_repeated"):
 
 
 class Signal(Facts, kind="signal"):
-    """The payload is a signal's body that is too large for Temporal, or may hold a secret."""
+    """Stores, as its payload, a signal's body that is too large for Temporal or may hold a secret."""
 
     name: str
 

@@ -5,7 +5,7 @@ from perdure.store.ledger.kinds.calls import Completion, Intent
 
 
 class VmState(Facts):
-    """Every entry under a VM's topic repeats these, so that the last one says where the VM stands."""
+    """A VM's state. Every entry under the VM's topic repeats it, so only the last one need be read."""
 
     sandbox: str
     # The last durable snapshot, and the content hash of its /workspace.
@@ -27,16 +27,22 @@ class CommandCompletion(Completion, VmState, kind="completion", when=("sandbox",
 
 
 class Checkpoint(VmState, kind="checkpoint"):
+    """Records the VM's durable snapshot after a command."""
+
     seconds: float | None = None
     # The VM was lost before the snapshot was taken, so it is back at the one before.
     lost: bool = False
 
 
 class Parked(VmState, kind="parked"):
+    """The VM was saved as a snapshot, and its process was ended."""
+
     seconds: float | None = None
 
 
 class Woken(VmState, kind="woken"):
+    """The VM was resumed from its snapshot."""
+
     seconds: float
     # Where its snapshot came from.
     tier: str
@@ -60,15 +66,17 @@ class Rewound(Facts, kind="rewound"):
 
 
 class Transfer(Facts, kind="transfer"):
-    """The payload lists files that are to move into or out of the VM."""
+    """Files are to move into or out of the VM. The payload lists them."""
 
 
 class FilesMoved(Facts, kind="completion", when=("files",)):
+    """The files of a `Transfer` have been moved."""
+
     files: int
 
 
 class Console(Facts, kind="console"):
-    """The payload is what the guest has logged since the last such entry."""
+    """Stores, as its payload, what the guest has logged since the last such entry."""
 
     sandbox: str
 
@@ -95,6 +103,8 @@ class HttpIntent(Intent, FromGuest, kind="intent", when=("egress",)):
 
 
 class HttpCompletion(Completion, FromGuest, kind="completion", when=("egress",)):
+    """Records how the request of an `HttpIntent` ended."""
+
     status: int | None
 
 
