@@ -1,1 +1,1 @@
-"""A model's context, as a view of the store. Nothing lives only in a prompt."""
+"""Builds and reads back a model's prompt from stored data, so that nothing exists only in a prompt."""

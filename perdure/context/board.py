@@ -1,4 +1,4 @@
-"""A board's contents, folded from the ledger.
+"""Computes a board's contents by replaying its entries in the ledger.
 
 Each change is one `board` entry. Its facts name the change (`op`) and the format; its payload has the rest.
 No entry releases the claim of an agent that has ended: the entry that ended the agent does that.
@@ -17,23 +17,26 @@ FORMAT = 1
 
 
 def topic(name: str) -> str:
+    """Return the ledger topic of the named board's entries."""
     return f"board:{name}"
 
 
 def plain(text: str) -> str:
-    """Texts that differ only in case, spacing or a final stop are the same text."""
+    """Normalise text for comparison, ignoring case, spacing and final punctuation."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".?! ")
 
 
 def settings(board: Board) -> dict[str, Any]:
-    """The payload of a board's first entry, so that reading it needs no app code."""
+    """Return the payload of a board's first entry, which lets the board be read without the app's code."""
     return {"entities": list(board.entities), "attributes": list(board.attributes), "certain": board.certain}
 
 
 class Contents:
+    """A board's state after some of its entries. `apply` passes each change to the method `_on_<op>`."""
+
     def __init__(self, name: str) -> None:
         self.name = name
-        # The last entry folded in.
+        # The last entry that was applied.
         self.last: Entry | None = None
         self.opened = False
         self.certain = 0.0
@@ -49,14 +52,16 @@ class Contents:
         # By an agent's path: the task that it holds, and its own write once it has answered.
         self.held: dict[str, Task] = {}
         self.answers: dict[str, Entry | None] = {}
-        # (agent, failure) -> the turn in which the agent was told of it.
+        # By an agent's path and a failure's key: the turn in which the agent was told of that failure.
         self.told: dict[tuple[str, str], int] = {}
         self._cells: dict[tuple[str, str], list[Finding]] = defaultdict(list)
         self._conflicts: dict[int, set[int]] = defaultdict(set)
-        # By a holder's path: the items around it, whose failure ends it too.
+        # By the path of an agent that holds a task: the items that enclose it. If one ends, so does the
+        # claim.
         self._items: dict[str, list[str]] = {}
 
     def apply(self, entry: Entry) -> None:
+        """Apply a change to the board, or the end of a step. An entry that was applied before is skipped."""
         if self.last and entry.seq <= self.last.seq:
             return
         step = entry.step or ""
@@ -132,18 +137,21 @@ class Contents:
             self._on_finish(holder, "open", f"{holder} ended without finishing it.")
 
     def unmet(self, task: Task) -> list[int]:
+        """Return the ids of the tasks that must still be done before this one."""
         return [number for number in task.after if self.tasks[number].status != "done"]
 
     def ready(self) -> list[Task]:
-        """The tasks that can be claimed, most urgent first."""
+        """Return the tasks that can be claimed, most urgent first."""
         found = [task for task in self.tasks.values() if task.status == "open" and not self.unmet(task)]
         return sorted(found, key=lambda task: -task.priority)
 
     def evidence(self, entity: str, attribute: str) -> list[Finding]:
+        """Return the findings for a cell, without those that a later finding has refined."""
         found = self._cells.get((plain(entity), plain(attribute)), ())
         return [finding for finding in found if finding.id not in self.refined]
 
     def cell(self, entity: str, attribute: str) -> Cell:
+        """Work out a cell's status and value from its findings."""
         found = self.evidence(entity, attribute)
         if not found:
             return Cell(status="missing")
@@ -172,12 +180,15 @@ class Contents:
 
 
 async def load(ledger: Ledger, name: str, known: Contents | None = None) -> Contents:
-    """The board now. `known`, from the same epoch, is brought up to date in place: only news is read."""
+    """Return the board's current contents.
+
+    `known` is an earlier result from the same epoch. It is updated in place, by reading only newer entries.
+    """
     contents = known or Contents(name)
     last = contents.last
     entries = await ledger.about(topic(name), "done", after=last.seq - 1 if last else 0, bodies=False)
     if last and (not entries or (entries[0].seq, entries[0].at) != (last.seq, last.at)):
-        # The database was restored from a backup, and no longer has what was folded.
+        # The database was restored from a backup, and no longer has the last entry that was applied.
         return await load(ledger, name)
     changes = [entry.seq for entry in entries[bool(last) :] if entry.topic != "done"]
     whole = {entry.seq: entry for entry in await ledger.numbered(changes)} if changes else {}
@@ -187,6 +198,7 @@ async def load(ledger: Ledger, name: str, known: Contents | None = None) -> Cont
 
 
 async def read(ledger: Ledger, name: str) -> BoardState:
+    """Return the board's state for a client. Raises `NotFound` if no agent has opened the board."""
     contents = await load(ledger, name) if name.isascii() and name.isprintable() else None
     if contents is None or not contents.opened:
         raise NotFound(f"No agent of the run has begun work on a board {name[:100]!r}.")

@@ -1,4 +1,4 @@
-"""A board in words, within a number of bytes. One thing takes one line, whatever its text holds."""
+"""Renders a board as text for a model, within a budget of bytes. Each item takes exactly one line."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -52,7 +52,7 @@ def _finding_lines(board: Contents) -> list[str]:
 
 
 def lines(board: Contents, section: str) -> list[str]:
-    """What most needs attention comes first."""
+    """Return the lines of one of the `SECTIONS`, with those that most need attention first."""
     if section == "tasks":
         ready = board.ready()
         listed = {task.id for task in ready}
@@ -68,12 +68,13 @@ def lines(board: Contents, section: str) -> list[str]:
 
 
 def matching(found: list[str], search: str) -> list[str]:
+    """Return the lines that contain `search`, ignoring case and spacing."""
     wanted = plain(search)
     return [line for line in found if wanted in plain(line)] if wanted else found
 
 
 def page(found: list[str], section: str, offset: int, room: int, longest: int | None = None) -> str:
-    """As many lines as fit, and how to get the rest."""
+    """Join as many lines from `offset` on as fit in `room` bytes, and say how to read the rest."""
     left = room - _FOOTER_BYTES
     longest = max(min(longest or left, left), 40)
     taken: list[str] = []
@@ -90,6 +91,7 @@ def page(found: list[str], section: str, offset: int, room: int, longest: int | 
 
 
 def totals(board: Contents) -> str:
+    """Return one line that counts the board's tasks, cells, findings and failures."""
     tasks = Counter(task.status for task in board.tasks.values())
     cells = Counter(cell.status for row in board.table().values() for cell in row.values())
 
@@ -103,7 +105,7 @@ def totals(board: Contents) -> str:
 
 
 def overview(board: Contents, room: int, search: str = "") -> str:
-    """The totals, and the head of each section that there is room for."""
+    """Return the totals, and the first lines of each section, in `room` bytes."""
     head = totals(board)
     sections = {name: found for name in SECTIONS if (found := matching(lines(board, name), search))}
     wanted = [sum(parts.size(line) + 2 for line in found) + _FOOTER_BYTES for found in sections.values()]

@@ -1,7 +1,8 @@
-"""An agent's prompt at one turn, read back from the ledger exactly as it was sent.
+"""Reads an agent's prompt at one turn back from the ledger, exactly as it was sent.
 
-Each model call's intent is a frame: it lists the parts added since the turn before, or all of them if
-its `base` is its own turn. A `setup` entry beside that one holds the rest of the request.
+Each model call's intent is a `Frame`, which lists the messages added since the turn before. When the context
+is rebuilt, the frame's `base` is its own turn and it lists all of them. A `Setup` entry at that turn holds
+the rest of the request.
 """
 
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from perdure.store.ledger.entries import Entry, Stream
 
 @dataclass(frozen=True)
 class Conversation:
+    """The prompt of one turn: its messages (`parts`) and the rest of the request (`setup`)."""
+
     frame: Entry[kinds.Frame]
     # The `rebuild` entry of the frame's base. Its facts are the limits in force.
     rebuild: Entry[kinds.Rebuild]
@@ -28,12 +31,15 @@ class Conversation:
         return self.frame.facts.turn
 
     def body(self) -> bytes:
-        """The request. Messages are serialised once each, not once a turn."""
+        """Return the request's JSON.
+
+        It joins each part's bytes, so no message is serialised on every turn.
+        """
         messages = b",".join(part.wire for part in self.parts)
         return b'{"messages":[' + messages + b"]," + parts.wire(self.setup)[1:]
 
     def turns(self) -> list[list[Part]]:
-        """Each reply with what followed it."""
+        """Group the parts by turn: each reply of the model, with the messages that followed it."""
         found: list[list[Part]] = []
         for part in self.parts:
             if part.message["role"] == "assistant":
@@ -47,21 +53,26 @@ class Conversation:
 
 
 def frame_of(stream: Stream) -> Entry[kinds.Frame] | None:
-    """The entry that describes the prompt which was last sent in a turn."""
+    """Return the entry that describes the prompt which was last sent in a turn, if there is one."""
     return stream.last(kinds.Frame)
 
 
 def pack(added: list[Part]) -> tuple[list[Any] | None, Any]:
-    """Parts as a frame's `add` and its payload. Plain references need no payload."""
+    """Return a frame's `add` and its payload for these parts.
+
+    References to entries fit in `add`. Literal text must be erasable, so it puts the list in the payload.
+    """
     refs = [part.ref for part in added]
     return (None, refs) if any(isinstance(ref, dict) for ref in refs) else (refs, ...)
 
 
 def call_index(completion: Entry) -> int:
+    """Return a tool call's place in the model's reply, from its position."""
     return int(completion.position.rpartition(".")[2])
 
 
 async def load(ledger: Ledger, path: str, turn: int) -> Conversation:
+    """Read the prompt of an agent's turn. Raises `NotFound` if that turn has made no model call."""
     frame = frame_of(await ledger.stream(position_of(path, turn)))
     if frame is None:
         raise NotFound(f"{path} has made no model call in turn {turn}.")

@@ -10,31 +10,32 @@ from typing import Any
 
 from perdure.store import payloads
 
-# What must be fetched in pages anyway is not worth a large share of a large window.
+# In bytes. An agent must page through a cut result anyway, so a longer excerpt would waste the window.
 _LONGEST_EXCERPT = 32_000
 
 
 def wire(value: Any) -> bytes:
-    """JSON as it is sent. Model servers refuse half a surrogate pair, so one is sent as `?`."""
+    """Encode JSON for a request. Model servers refuse half a surrogate pair, so one is sent as `?`."""
     return payloads.as_text(value).encode(errors="replace")
 
 
 def size(text: str) -> int:
-    """The bytes that a text adds to a request."""
+    """Return the number of bytes that a text adds to a request."""
     return len(wire(text)) - 2
 
 
 def fitting(text: str, room: int) -> int:
-    """How many of a text's first characters fit in `room` bytes."""
+    """Return how many of a text's first characters fit in `room` bytes."""
     head = text[: max(room, 0)]
     if (excess := size(head) - room) <= 0:
         return len(head)
-    # Every character takes a byte or more, so that many fewer are sure to fit.
+    # Every character takes at least a byte, so dropping `excess` of them is sure to be enough.
     sure = max(len(head) - excess, 0)
     return bisect.bisect_right(range(len(head)), room, sure + 1, key=lambda count: size(head[:count])) - 1
 
 
 def clip(text: str, room: int) -> str:
+    """Shorten a text to `room` bytes, ending it with "..." if it is cut."""
     return text if size(text[: room + 1]) <= room else text[: fitting(text, room - 3)] + "..."
 
 
@@ -43,12 +44,16 @@ def text_of(value: Any) -> str:
 
 
 def cut_note(seq: int, length: int) -> str:
+    """Return the note that tells a model that a text was cut, and how to read all of it."""
     return f"\n[Cut here. The whole has {length} characters: recall(entry={seq}) reads it.]"
 
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """`ref` is an entry's number, `[number, characters kept]` for a cut result, or the message itself."""
+    """One message of a prompt, with its encoded bytes (`wire`) and the form in which it is stored (`ref`).
+
+    `ref` is an entry's number, `[number, characters kept]` for a cut result, or the message itself.
+    """
 
     ref: Any
     message: dict[str, Any]
@@ -66,7 +71,7 @@ class Part:
         return isinstance(self.ref, list)
 
     def within(self, room: int) -> "Part":
-        """This part, cut to fit as far as it can be. Only a tool's result can be cut."""
+        """Return this part cut to `room` bytes, or as near as possible. Only a tool's result can be cut."""
         if self.size <= room or not self.seq:
             return self
         kept = self.message["content"][: self.ref[1] if self.is_cut else None]
@@ -78,11 +83,13 @@ class Part:
 
 
 def literal(role: str, content: str) -> Part:
+    """Make a message that is stored as itself, not as a reference to an entry."""
     message = {"role": role, "content": content}
     return Part(message, message, wire(message))
 
 
 def reply(seq: int, recorded: dict[str, Any]) -> Part:
+    """Make the assistant's message from the model reply that the entry `seq` records."""
     message = {"role": "assistant", "content": recorded["content"], **recorded.get("extra", {})}
     calls = [
         {
@@ -102,6 +109,7 @@ def reply(seq: int, recorded: dict[str, Any]) -> Part:
 
 
 def result(seq: int, call_id: str, value: Any, kept: int | None = None) -> Part:
+    """Make a tool's message from the result in the entry `seq`, cut to `kept` characters if that is given."""
     text = text_of(value)
     if kept is not None:
         return _cut(seq, call_id, text[:kept], len(text))
@@ -115,7 +123,7 @@ def _cut(seq: int, call_id: str, kept: str, length: int) -> Part:
 
 
 def shares(sizes: list[int], room: int) -> list[int]:
-    """Split `room` so that the small stay whole and the large are cut alike."""
+    """Divide `room` among items of these sizes. Small ones get all they need, and large ones equal shares."""
     given = [0] * len(sizes)
     order = sorted(range(len(sizes)), key=sizes.__getitem__)
     for place, index in enumerate(order):
@@ -125,7 +133,7 @@ def shares(sizes: list[int], room: int) -> list[int]:
 
 
 def within(parts: list[Part], room: int) -> list[Part]:
-    """One turn's parts with their results cut to fit, as far as they can be."""
+    """Cut the tool results among `parts`, so that all fit in `room` bytes or come as near as possible."""
     if total(parts) <= room:
         return parts
     floors = [part.within(0).size for part in parts]
@@ -134,7 +142,10 @@ def within(parts: list[Part], room: int) -> list[Part]:
 
 
 def admitted(turn: list[Part], room: int) -> list[Part]:
-    """A new turn as it enters a context that has `room` for turns. Its results stay whole if half will do."""
+    """Return a new turn as it enters a context that has `room` bytes for turns.
+
+    Its results stay whole if they take at most half of the room, and are cut to excerpts otherwise.
+    """
     uncuttable = total([part for part in turn if not part.seq])
     if total(turn) - uncuttable <= room // 2:
         return turn

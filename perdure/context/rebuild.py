@@ -16,11 +16,14 @@ _HEADINGS = (
 )
 _REBUILT = "Your context was rebuilt from the run's record. Do not redo what is listed as done."
 _NONE = "None."
-# With less than this beside the essentials, an agent would never see what its calls return.
+# The least room to leave beside the text that can't be cut. With less, an agent would never see what its
+# calls return.
 _LEAST_ROOM = 900
 
 
 class DoesNotFit(InvalidInput):
+    """The text that can't be cut is too large for the window. `needed` is the least size that would do."""
+
     def __init__(self, needed: int) -> None:
         super().__init__("The mission and constraints alone do not fit the model's window.")
         self.needed = needed
@@ -33,13 +36,16 @@ class Source:
     heading: str
     text: str
     seq: int
-    # The run's input, or the agent's own item or task.
+    # Whether it states the agent's mission: it is the run's input, or the agent's own item or task.
     mission: bool = False
 
 
 @dataclass
 class Material:
-    """Lists run oldest first. The system text, memory, constraints and pending actions are never cut."""
+    """Everything that may go into a context.
+
+    Lists run oldest first. The system text, memory, constraints and pending actions are never cut.
+    """
 
     system: str
     sources: list[Source] = field(default_factory=list)
@@ -55,11 +61,14 @@ class Material:
     warnings: list[str] = field(default_factory=list)
     subtask: str = ""
     turns: list[list[Part]] = field(default_factory=list)
+    # This is the agent's first context, not a rebuild of an earlier one.
     first: bool = False
 
 
 @dataclass(frozen=True)
 class Built:
+    """A context that has been laid out, with its limits and what had to be left out of it."""
+
     parts: list[Part]
     # The size at which the context is next rebuilt, and how much of that is for turns.
     ceiling: int
@@ -71,12 +80,16 @@ class Built:
 
 
 def needs(material: Material) -> int:
-    """The size of the smallest context that an agent could work in."""
+    """Return the size of the smallest context that an agent could work in."""
     return _essential(material, [_shortest(source) for source in material.sources]) + _LEAST_ROOM
 
 
 def build(material: Material, soft: int, hard: int, source_share: float = 0.6) -> Built:
-    """A context of at most `hard` bytes, and of at most `soft` unless the essentials crowd that."""
+    """Lay out a context of at most `hard` bytes, or raise `DoesNotFit`.
+
+    It stays within `soft` bytes unless the text that can't be cut leaves too little of that. Sources get at
+    most `source_share` of the space that this text leaves.
+    """
     if needs(material) > hard:
         raise DoesNotFit(needs(material))
     floors = _floors(material, hard)
@@ -87,7 +100,7 @@ def build(material: Material, soft: int, hard: int, source_share: float = 0.6) -
     sources = [_shown(source, count) for source, count in zip(material.sources, kept, strict=True)]
     room = left = ceiling - _essential(material, sources)
 
-    # The turn that the model has not seen the results of comes first.
+    # The newest turn gets its space first, since the model has not seen its results yet.
     turns: list[list[Part]] = []
     if material.turns:
         newest = parts.within(parts.admitted(material.turns[-1], room), room * 2 // 3)
@@ -117,6 +130,7 @@ def build(material: Material, soft: int, hard: int, source_share: float = 0.6) -
 
 
 def _essential(material: Material, sources: list[str]) -> int:
+    """Return the size of a context with these sources and only the text that can't be cut."""
     head = _head(replace(material, first=False), sources, [], [], [], "")
     return parts.literal("system", material.system).size + head.size
 
@@ -126,7 +140,7 @@ def _shortest(source: Source) -> str:
 
 
 def _floors(material: Material, hard: int) -> list[str]:
-    """The least that is shown of each source. What states the mission stays whole if it possibly can."""
+    """Return the least that is shown of each source. A source of the mission stays whole if it can."""
     floors = [_shortest(source) for source in material.sources]
     spare = hard - max(hard // 5, _LEAST_ROOM) - _essential(material, floors)
     for index, source in sorted(enumerate(material.sources), key=lambda pair: len(pair[1].text)):
@@ -137,7 +151,7 @@ def _floors(material: Material, hard: int) -> list[str]:
 
 
 def _kept(sources: list[Source], floors: list[str], spare: int) -> list[int | None]:
-    """How many characters of each source are shown, or None for all of them."""
+    """Return how many characters of each source are shown, or None for all of them."""
     wanted = [parts.size(_shown(s, None)) - parts.size(f) for s, f in zip(sources, floors, strict=True)]
     return [
         None if has == wants else parts.fitting(source.text, has)
@@ -153,7 +167,7 @@ def _subtask(material: Material, newest_shown: bool) -> str:
 
 
 def _take(lines: list[str], most: int, left: int) -> tuple[list[str], int]:
-    """The latest lines that fit in `most`, and what remains of `left`."""
+    """Return the latest lines that fit in both `most` and `left` bytes, and what then remains of `left`."""
     budget = min(most, left)
     taken: list[str] = []
     for line in reversed(lines):
@@ -178,7 +192,7 @@ def _head(
     warnings: list[str],
     subtask: str,
 ) -> Part:
-    """A first context leaves its empty sections out."""
+    """Make the user message that holds the sections. A first context leaves its empty sections out."""
     unlisted = material.older_effects or len(effects) < len(material.effects)
     unwarned = len(material.warnings) - len(warnings)
     done = ["Earlier effects are not listed: search them with recall."] * bool(unlisted)

@@ -19,6 +19,8 @@ _LABELS = {"constraint": "", "decision": "Decided: ", "ruled_out": "Ruled out: "
 
 @dataclass(frozen=True)
 class Rule:
+    """A constraint, a decision or a ruled-out option that is kept in agents' prompts."""
+
     id: str
     text: str
     source: Source
@@ -35,6 +37,7 @@ class Rule:
         return self.target in (None, path if self.scope == "task" else agent)
 
     def line(self) -> str:
+        """Return the rule as a prompt shows it."""
         said = _LABELS[self.kind] + self.text + (f" (Why: {self.why})" if self.why else "")
         if self.source != "agent":
             return f"[{self.id}] {said}"
@@ -47,11 +50,12 @@ def rule_from(entry: Entry[kinds.Constraint]) -> Rule:
 
 
 async def load(ledger: Ledger, pinned: list[dict[str, Any]]) -> dict[str, Rule]:
-    """Every rule, starting with `pinned`: the pipeline's, as they stood when the run began."""
+    """Return every rule by id. `pinned` are the pipeline's own, as they were when the run began."""
     return fold(pinned, await ledger.about(TOPIC))
 
 
 def fold(pinned: list[dict[str, Any]], entries: list[Entry]) -> dict[str, Rule]:
+    """Do as `load`, with entries that have been read already."""
     rules = {
         each["id"]: Rule(
             each["id"],
@@ -71,7 +75,7 @@ def fold(pinned: list[dict[str, Any]], entries: list[Entry]) -> dict[str, Rule]:
 
 
 def adding(position: str, rule: Rule) -> NewEntry:
-    """The entry that adds a rule to the run."""
+    """Make the entry that adds a rule to the run."""
     facts = kinds.Constraint(
         id=rule.id, source=rule.source, kind=rule.kind, scope=rule.scope, target=rule.target
     )
@@ -83,16 +87,18 @@ def new_id() -> str:
 
 
 def active(rules: dict[str, Rule], agent: str, path: str) -> list[Rule]:
+    """Return the active rules that apply to an agent at this path."""
     return [rule for rule in rules.values() if rule.status == "active" and rule.applies(agent, path)]
 
 
 def deployed(rule_id: str, text: str, agent: str | None) -> NewEntry:
-    """Registers a rule that the pipeline gained after the run began."""
+    """Make the entry for a rule that a deploy added to the pipeline after the run began."""
     return adding(
         "!constraint", Rule(rule_id, text, "pipeline", scope="agent" if agent else "run", target=agent)
     )
 
 
 def closing(position: str, rule: Rule, status: Status, by: str, reason: str) -> NewEntry:
+    """Make the entry that marks a rule as satisfied or waived."""
     facts = kinds.ConstraintStatus(id=rule.id, status=status)
     return NewEntry(facts, position, {"by": by, "reason": reason}, topic=TOPIC)
