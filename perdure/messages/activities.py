@@ -12,10 +12,13 @@ TENANT_ATTRIBUTE = "PerdureTenant"
 
 # Inputs, results and signal bodies past this size cross Temporal by reference.
 INLINE_BYTES = 64 * 1024
+# The key of such a reference. Its value is the number of the ledger entry that holds the data.
 STORED = "$perdure_entry"
 
 
 class Activity(StrEnum):
+    """The names under which workers register a run's activities with Temporal."""
+
     OPEN = "perdure.open"
     CLOSE = "perdure.close"
     NOTE = "perdure.note"

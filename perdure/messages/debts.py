@@ -1,4 +1,4 @@
-"""The workflow that pays a run's debts, and what it asks of its activity."""
+"""The name and the messages of the workflow that carries out the undos which a run owes."""
 
 from enum import StrEnum
 
@@ -12,7 +12,7 @@ class DebtActivity(StrEnum):
 
 
 def debt_workflow_id(run_uid: str) -> str:
-    """No run has such an id, since no tenant's name is empty."""
+    """Return the id of a run's debt workflow. It can't clash with a run's, as no tenant's name is empty."""
     return f"tenant::debts:{run_uid}"
 
 
@@ -22,14 +22,17 @@ class Pay(Message):
     tenant: str
     run: str
     before: int | None = None
-    # Where the ledger ended as this round began.
+    # The ledger's last entry when this round through the debts began.
     head: int | None = None
     # Another round from the newest debt must follow this one.
     again: bool = False
 
 
 class Paid(Message):
-    """With `before`, there are older debts to look at. With `seconds`, one is to be looked at again then."""
+    """The answer to `Pay`.
+
+    If `before` is set, there are older debts to look at. If `seconds` is, a debt needs another look then.
+    """
 
     before: int | None = None
     head: int | None = None

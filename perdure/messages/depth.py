@@ -1,4 +1,4 @@
-"""A bound on how deeply JSON from outside may nest. Parsers and serialisers recurse."""
+"""Limits how deeply JSON from outside may nest, because parsers and serialisers recurse."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ MAX_DEPTH = 100
 
 
 def check_depth(value: Any, what: str) -> None:
+    """Raise `InvalidInput`, which calls the value `what`, if it nests more than `MAX_DEPTH` levels."""
     level, depth = [value], 0
     while containers := [each for each in level if isinstance(each, dict | list)]:
         if (depth := depth + 1) > MAX_DEPTH:

@@ -9,7 +9,7 @@ Ending = Literal["completed", "rejected", "failed", "cancelled"]
 
 
 class ActivityInput(Message):
-    """A step or an agent's turn, with what the workflow knows that bears on it."""
+    """Names a step or an agent's turn, and carries the workflow's state that the activity needs."""
 
     tenant: str = "default"
     # The run's uid.
@@ -37,7 +37,7 @@ class ActivityInput(Message):
         return position_of(self.path, self.turn)
 
     def shared(self) -> dict[str, Any]:
-        """The fields of this base class, from which to make a more specific input."""
+        """Return the fields of this base class, from which to make a more specific input."""
         return {name: getattr(self, name) for name in ActivityInput.model_fields}
 
     def at_step(self, path: str) -> "ActivityInput":
@@ -48,7 +48,7 @@ class ActivityInput(Message):
 
 
 class CallInput(ActivityInput):
-    """A position that may be one of the tool calls in a turn."""
+    """The input for a position that may be one of the tool calls in a turn."""
 
     # The call's place in the model's reply, from 0.
     call: int | None = sent_as("index", None)
@@ -82,6 +82,9 @@ class UndoWaitInput(ActivityInput):
 
 
 class OldUndoInput(ActivityInput):
-    """Only a workflow that release 0.1.0 began sends this. `effect` is the entry of an effect's intent."""
+    """Asks to undo the effect whose intent is the entry `effect`.
+
+    Only a workflow that release 0.1.0 began sends this.
+    """
 
     effect: int = sent_as("index", 0)

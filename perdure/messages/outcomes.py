@@ -19,7 +19,7 @@ class _Outcome(Message):
 
 
 class Done(_Outcome):
-    """The position is settled. A step that holds other steps also says how to go on."""
+    """The position is finished. A step that holds other steps also says how to go on."""
 
     state: Literal["done"] = "done"
     # The number of an Each's items, of a Repeat's next pass, or of a Swarm's handoffs so far.
@@ -37,7 +37,8 @@ class PendingCall(Message):
     """A tool call in a model's reply."""
 
     name: str
-    # What runs it: any activity, one that is not local, a VM worker, or any activity after the other calls.
+    # What must run it: any activity, one that is not local, a VM worker, or (`alone`) any activity once the
+    # other calls are done.
     via: Literal["any", "ordinary", "vm", "alone"] = "any"
     # An earlier execution of the workflow has finished it, so it need not be asked about.
     settled: bool = False

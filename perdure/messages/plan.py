@@ -14,11 +14,15 @@ Kind = Literal[
 
 
 class Message(BaseModel):
-    """Crosses Temporal as a small JSON object, so any data converter carries it."""
+    """The base of Perdure's messages.
+
+    Each crosses Temporal as plain JSON, which any data converter carries.
+    """
 
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     def pack(self) -> dict[str, Any]:
+        """Return the JSON data to send, without the fields that have their default value."""
         return self.model_dump(exclude_defaults=True)
 
     def replace(self, **changes: Any) -> Self:
@@ -26,7 +30,7 @@ class Message(BaseModel):
 
 
 def sent_as(name: str, default: Any = ...) -> Any:
-    """A field that crosses Temporal under another name, which running workflows and older workers use."""
+    """Declare a field that crosses Temporal under another name, which older workflows and workers use."""
     return Field(default, validation_alias=name, serialization_alias=name)
 
 
@@ -36,7 +40,7 @@ class Node(Message):
     kind: Kind
     name: str = ""
     children: list["Node"] = []
-    # The name that the step's code uses -> the partition.
+    # The partitions that the step reads, by the names that its code uses for them.
     reads: dict[str, str] = {}
     # The each, repeat, team and swarm steps around this one, outermost first.
     within: list[str] = []
@@ -54,23 +58,30 @@ class Node(Message):
     seconds: float | None = None
 
     def walk(self) -> Iterator["Node"]:
+        """Yield this node and all below it, parents first."""
         yield self
         for child in self.children:
             yield from child.walk()
 
 
 class Partition(Message):
+    """A partition in a plan. `owner` is the step that may write it."""
+
     owner: str
     # How many enclosing steps give each of their items its own copy of this partition.
     depth: int = 0
 
 
 class SandboxPlan(Message):
+    """A sandbox in a plan. If it is `shared`, all items use one VM rather than one each."""
+
     spec: dict[str, Any] = {}
     shared: bool = False
 
 
 class Plan(Message):
+    """A pipeline's steps, partitions and sandboxes, without its code."""
+
     pipeline: str
     version: str
     root: Node
@@ -83,13 +94,14 @@ class Plan(Message):
 
     @cached_property
     def groups(self) -> dict[str, str]:
-        """A lead -> its team, and a peer -> its swarm."""
+        """The name of each lead's team and each swarm member's swarm, by the agent's name."""
         members = {"team": slice(1), "swarm": slice(None)}
         groups = [node for node in self.steps.values() if node.kind in members]
         return {agent.name: node.name for node in groups for agent in node.children[members[node.kind]]}
 
     @cached_property
     def steps(self) -> dict[str, Node]:
+        """The named nodes by name, in the order of the plan."""
         return {node.name: node for node in self.root.walk() if node.kind not in ("sequence", "parallel")}
 
     @cached_property

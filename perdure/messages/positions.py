@@ -20,12 +20,12 @@ _FRAME = re.compile(r"\[\d+\]|#\d+")
 
 
 def frames(scope: str) -> list[str]:
-    """`[3]#2` as `["[3]", "#2"]`."""
+    """Split a scope, which is what follows the step's name in a path: `[3]#2` gives `["[3]", "#2"]`."""
     return _FRAME.findall(scope)
 
 
 def split_path(path: str) -> tuple[str, str]:
-    """A path as its step's name and its scope."""
+    """Split a path into its step's name and its scope: `draft[3]#2` gives `("draft", "[3]#2")`."""
     first = _FRAME.search(path)
     return (path[: first.start()], path[first.start() :]) if first else (path, "")
 
@@ -35,18 +35,22 @@ def _items(scope: str) -> list[str]:
 
 
 def partition_in(plan: Plan, name: str, scope: str) -> str:
-    """The copy of a partition that a step in `scope` sees."""
+    """Return the name of the copy of a partition that a step in `scope` sees."""
     return name + "".join(_items(scope)[: plan.partitions[name].depth])
 
 
 def sandbox_in(plan: Plan, node: Node, scope: str) -> str | None:
-    """The VM of an agent in `scope`: one for each item, unless the sandbox is shared by name."""
+    """Return the name of the VM of an agent in `scope`.
+
+    Each item has its own, unless the sandbox is shared.
+    """
     if node.sandbox is None or plan.sandboxes[node.sandbox].shared:
         return node.sandbox
     return node.sandbox + "".join(_items(scope))
 
 
 def position_of(path: str, turn: int | None = None, index: int | None = None) -> str:
+    """Return the position of a step, of its model call in `turn`, or of that turn's tool call `index`."""
     if turn is None:
         return path
     return f"{path}:{turn}" if index is None else f"{path}:{turn}.{index}"
@@ -59,6 +63,7 @@ def check_tenant(tenant: str) -> str:
 
 
 def workflow_id(tenant: str, run_id: str) -> str:
+    """Return a run's Temporal workflow id. Raises `InvalidInput` if the tenant or the run id is malformed."""
     if not 0 < len(run_id) <= MAX_ID_LENGTH or not run_id.isprintable():
         raise InvalidInput(f"A run id must be 1 to {MAX_ID_LENGTH} printable characters.")
     if run_id.startswith(_TENANT_PREFIX):
@@ -67,7 +72,10 @@ def workflow_id(tenant: str, run_id: str) -> str:
 
 
 def check_new_id(tenant: str, run_id: str) -> None:
-    """Only a new run is held to this limit. One that release 0.1.0 stored with a longer id still opens."""
+    """Raise `InvalidInput` if a new run's workflow id would be too long for Temporal.
+
+    Existing runs are not checked, so one that release 0.1.0 stored with a longer id still opens.
+    """
     excess = len(workflow_id(tenant, run_id)) - MAX_WORKFLOW_ID_LENGTH
     if excess > 0:
         raise InvalidInput(
@@ -77,7 +85,7 @@ def check_new_id(tenant: str, run_id: str) -> None:
 
 
 def split_workflow_id(text: str) -> tuple[str, str]:
-    """The tenant and run id that a workflow id stands for."""
+    """Return the tenant and run id that a workflow id stands for."""
     tenant, run_id = DEFAULT_TENANT, text
     if text.startswith(_TENANT_PREFIX):
         tenant, _, run_id = text.removeprefix(_TENANT_PREFIX).partition(":")

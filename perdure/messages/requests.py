@@ -45,6 +45,7 @@ class _Rules:
 
 
 def request_kind(name: RequestKindName) -> RequestKind:
+    """Return the rules for a kind of request."""
     match name:
         case "approval" | "check_failed":
             return _Rules(approvable=True, binding=True)

@@ -26,6 +26,7 @@ class ResidentActivity(StrEnum):
 
 
 def check_resident(name: str) -> str:
+    """Return the name, or raise `InvalidInput` if it is neither NAME nor NAME.INSTANCE."""
     if not _NAME.fullmatch(name):
         raise InvalidInput(
             f"{name[:140]!r} can't name a resident. Write its declared name, such as 'assistant', or that "
@@ -35,10 +36,12 @@ def check_resident(name: str) -> str:
 
 
 def declared_name(name: str) -> str:
+    """Return a resident's name without its instance: `assistant.alice` gives `assistant`."""
     return name.partition(".")[0]
 
 
 def scope_of(name: str) -> str:
+    """Return the scope of a resident's memory."""
     return f"/{name}"
 
 
@@ -51,7 +54,7 @@ def resident_workflow_id(tenant: str, name: str) -> str:
 
 
 def split_resident_id(text: str) -> tuple[str, str]:
-    """The tenant and the resident that a workflow id stands for."""
+    """Return the tenant and the resident that a workflow id stands for."""
     tenant, rest = split_workflow_id(text)
     if not rest.startswith(_PREFIX):
         raise InvalidInput(f"A resident's workflow id is '{_PREFIX}NAME'.")
@@ -59,7 +62,7 @@ def split_resident_id(text: str) -> tuple[str, str]:
 
 
 class Said(BaseModel):
-    """The body of the `message` signal. One with the id of an earlier one is a repeat of it."""
+    """The body of the `message` signal. A message with the id of an earlier one is a repeat of it."""
 
     model_config = ConfigDict(extra="forbid")
     text: str = Field(min_length=1, max_length=MAX_MESSAGE)
@@ -76,6 +79,8 @@ class Happened(BaseModel):
 
 
 class Advance(Message):
+    """Asks what the resident is to do next. The answer is a `Next`."""
+
     # The task whose workflow has just ended.
     ended: int | None = None
     # An earlier execution whose history holds the bodies of signals, and is to be deleted.

@@ -9,5 +9,8 @@ REVISION_MEMO = "revision"
 
 
 def revision_id(tenant: str) -> str:
-    """No run has such an id, since no tenant's name is empty."""
+    """Return the id of the workflow that holds a tenant's revision.
+
+    It can't clash with a run's id, since no tenant's name is empty.
+    """
     return f"tenant::revision:{tenant}"

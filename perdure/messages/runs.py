@@ -7,6 +7,8 @@ from perdure.messages.plan import Message, Plan, sent_as
 
 
 class Open(Message):
+    """Asks to start a run in the ledger, or to take over one that is there. The answer is an `Opened`."""
+
     workflow_id: str
     pipeline: str
     # The id of the first execution in this chain. Continue-as-new and reset both keep it.
@@ -19,6 +21,8 @@ class Open(Message):
 
 
 class MachineState(Message):
+    """What a workflow needs to know about one of its run's VMs."""
+
     # The unfinished agent that used it last.
     holder: str | None = None
     host: str | None = None
@@ -28,7 +32,10 @@ class MachineState(Message):
 
 
 class Progress(Message):
-    """How far the ledger has got. It only saves time: a settled position answers from its record."""
+    """The finished steps, agents' turns and VMs of a run, from which a new workflow execution goes on.
+
+    It only saves time, since a finished position would answer from the ledger if it were asked again.
+    """
 
     done: list[str] = []
     turns: dict[str, int] = {}
@@ -36,6 +43,8 @@ class Progress(Message):
 
 
 class Closed(Message):
+    """How a run has ended."""
+
     status: Ending
     result: Any = None
     message: str = ""
@@ -46,6 +55,8 @@ class Closed(Message):
 
 
 class Close(Message):
+    """Asks to end a run with `status`. `entry` is the ledger entry that has the details of a failure."""
+
     at: ActivityInput = sent_as("ref")
     status: Ending
     message: str = ""
@@ -53,15 +64,19 @@ class Close(Message):
 
 
 class Opened(Message):
+    """The plan, progress and settings that a workflow runs by, or `closed` if the run is over or refused."""
+
     at: ActivityInput | None = sent_as("ref", None)
     plan: Plan | None = None
     progress: Progress = Progress()
     closed: Closed | None = None
     cancelling: bool = False
+    # The run must wait for undos before it goes on.
     undoing: bool = False
     # The run has failed, and was undoing its effects.
     ending: Close | None = None
     vm_task_queue: str = ""
+    # Whether the workflow may set Perdure's search attributes.
     searchable: bool = False
     history_events: int = 0
     vm_heartbeat_seconds: float = 5
@@ -76,6 +91,8 @@ class Signal(Message):
 
 
 class Delivery(Message):
+    """Asks to record a signal in the run's ledger. The answer is a `Receipt`."""
+
     at: ActivityInput = sent_as("ref")
     signal: Signal
 

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+# The signals that have a workflow look again at what it waits for, and open its run afresh.
 WAKE = "perdure.wake"
 RELOAD = "perdure.reload"
 # A client's reason for cancelling a workflow. The run's epoch follows it.
@@ -14,7 +15,7 @@ _Name = Annotated[str, Field(min_length=1, max_length=300)]
 
 
 class _Body(BaseModel):
-    # A misspelt field could turn one decision into another, so none is passed over.
+    # A misspelt field could turn one decision into another, so unknown fields are refused.
     model_config = ConfigDict(extra="forbid")
 
 
@@ -27,7 +28,7 @@ class Decision(_Body):
     reason: str = Field(default="", max_length=10_000)
     happened: Any = None
     retry: bool = False
-    # Set by the client, to find this decision's fate in the ledger.
+    # Set by the client, so that it can find in the ledger whether this decision was recorded or refused.
     nonce: str | None = Field(default=None, pattern=r"^[0-9a-f]{1,64}$")
     # Shows that the HTTP API checked the sender's token and roles.
     proof: str | None = None
