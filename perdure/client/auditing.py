@@ -14,7 +14,10 @@ _RUNS_AT_ONCE = 200
 
 
 class AuditFault(BaseModel):
-    """`rule` is gapless, effect, approval, consent, conflict or debt. `seq` is the entry at fault."""
+    """A place where a ledger breaks a guarantee.
+
+    `rule` is gapless, effect, approval, consent, conflict or debt. `seq` is the entry at fault.
+    """
 
     run: str
     seq: int
@@ -23,16 +26,17 @@ class AuditFault(BaseModel):
 
 
 class Audit(BaseModel):
-    """With no `faults`, every ledger that was read keeps the guarantees."""
+    """The result of an audit. If `faults` is empty, every ledger that was read keeps the guarantees."""
 
     runs: int = 0
     entries: int = 0
     faults: list[AuditFault] = []
-    # It stopped at the limit of 1,000 faults, and there may be more.
+    # The audit stopped at the limit of 1,000 faults, and there may be more.
     truncated: bool = False
 
 
 async def audit(database: Database, tenant: str, run_id: str | None) -> Audit:
+    """Audit the run `run_id`, or all of the tenant's runs if that is None."""
     report = Audit()
     async for run in _runs(database, tenant, run_id):
         report.runs += 1

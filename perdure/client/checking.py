@@ -1,4 +1,4 @@
-"""Refuses a value that can't fit its contract, before anything is recorded."""
+"""Checks a caller's values and page sizes, before anything is recorded."""
 
 from typing import Any
 
@@ -14,11 +14,13 @@ from perdure.values.problems import wrong_shape
 from perdure.values.tree import MASK
 
 MAX_PAGE = 1000
-# A worker has the last word, with the app's own validators. These are the faults that none can mend.
-_CERTAIN = ("required", "type", "enum", "const", "additionalProperties")
+# The JSON Schema keywords whose failure is taken as final. Others are left to the worker, where the app's own
+# validators may still accept the value.
+_CERTAIN_FAULTS = ("required", "type", "enum", "const", "additionalProperties")
 
 
 def check_page(limit: int, start: int | None = None, most: int = MAX_PAGE) -> int:
+    """Return `limit`, or raise `InvalidInput` if it or the page's `start` is out of range."""
     if not 1 <= limit <= most:
         raise InvalidInput(f"A page holds 1 to {most} items, not {limit}.")
     if not 0 <= (start or 0) < 2**63:
@@ -27,7 +29,10 @@ def check_page(limit: int, start: int | None = None, most: int = MAX_PAGE) -> in
 
 
 def stored(value: Any, what: str, schema: dict[str, Any] | None = None) -> Stored:
-    """A value from the caller, with the secrets that `schema` declares masked."""
+    """Convert a caller's value to its stored form, and mask the secrets that `schema` declares.
+
+    `what` names the value in the `InvalidInput` that is raised if it can't be stored.
+    """
     if isinstance(value, dict | list):
         check_depth(value, what)
     captured = capture(value)
@@ -37,7 +42,7 @@ def stored(value: Any, what: str, schema: dict[str, Any] | None = None) -> Store
 
 
 def json_data(value: Any, what: str) -> Any:
-    """For a resident's queue, which holds only JSON."""
+    """Convert a caller's value to plain JSON data for a resident's queue, refusing any secret in it."""
     given = stored(value, what)
     if given.secrets():
         raise InvalidInput(
@@ -47,24 +52,29 @@ def json_data(value: Any, what: str) -> Any:
 
 
 def partition_schema(described: dict[str, Any] | None, partition: str) -> dict[str, Any]:
+    """Return a partition's JSON Schema from its pipeline's description, or {} if it is unknown."""
     return dict((described or {}).get("partitions", {}).get(split_path(partition)[0], {}).get("schema", {}))
 
 
 def result_schema(described: dict[str, Any] | None, call: Entry) -> dict[str, Any]:
-    """Of the call that an intent or a request is about."""
+    """Return the JSON Schema of the result of the call that an intent or a request is about, or {}."""
     of_step = (described or {}).get("results", {}).get(split_path(call.step or "")[0], {})
     return dict(of_step.get(call.subject, {}))
 
 
-def by_code(pipeline: Pipeline, partition: str, value: Stored, what: str) -> None:
+def check_contract(pipeline: Pipeline, partition: str, value: Stored, what: str) -> None:
+    """Raise `InvalidInput` unless the value fits the partition's Python type."""
     try:
         pipeline.contracts[partition].admit(value)
     except Misfit as error:
         raise InvalidInput(f"{what}: {error}.") from None
 
 
-def by_schema(schema: dict[str, Any], value: Stored, what: str, strict: bool = False) -> None:
-    """An instance of a model is left to the worker: its JSON need not be what the type takes as input."""
+def check_json_schema(schema: dict[str, Any], value: Stored, what: str, strict: bool = False) -> None:
+    """Raise `InvalidInput` if the value does not fit the schema. Without `strict`, only certain faults count.
+
+    An instance of a model is left to the worker, since its JSON need not be what its type takes as input.
+    """
     from jsonschema import Draft202012Validator
 
     if value.has_records:
@@ -72,7 +82,7 @@ def by_schema(schema: dict[str, Any], value: Stored, what: str, strict: bool = F
     errors = [
         error
         for error in Draft202012Validator(schema).iter_errors(value.data)
-        if (strict or error.validator in _CERTAIN) and error.instance != MASK
+        if (strict or error.validator in _CERTAIN_FAULTS) and error.instance != MASK
     ]
     lines = [f"{'.'.join(map(str, e.path))}: {e.message[-200:]}".removeprefix(": ") for e in errors[:10]]
     if lines:

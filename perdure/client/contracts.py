@@ -1,4 +1,4 @@
-"""A pipeline's contracts, from its description, as JSON Schema and as a Mermaid diagram."""
+"""Renders a pipeline's description as a JSON Schema and as a Mermaid diagram."""
 
 from typing import Any
 from urllib.parse import quote
@@ -10,7 +10,7 @@ _SHAPES = {"agent": ('(["', '"])'), "check": ('{"', '"}'), "approval": ('{{"', '
 
 
 def json_schema(described: dict[str, Any]) -> dict[str, Any]:
-    """One schema for a run's state, with a property for each partition."""
+    """Return one schema for a run's state, with a property for each partition."""
     plan = Plan.model_validate(described["plan"])
     properties = {}
     for name, partition in described["partitions"].items():
@@ -31,7 +31,7 @@ def json_schema(described: dict[str, Any]) -> dict[str, Any]:
 
 
 def mermaid(described: dict[str, Any]) -> str:
-    """Solid arrows give the order of steps, and dotted ones what each reads."""
+    """Draw the pipeline. Solid arrows give the order of the steps, and dotted ones what each reads."""
     return _Diagram(described).text()
 
 
@@ -53,7 +53,7 @@ class _Diagram:
     def __init__(self, described: dict[str, Any]) -> None:
         self._plan = Plan.model_validate(described["plan"])
         self._partitions = described["partitions"]
-        # Not the names themselves: a step may be called `end`, which Mermaid reserves.
+        # Boxes get numbered ids, because a step may be called `end`, which Mermaid reserves.
         self._ids = {name: f"s{number}" for number, name in enumerate(["input", *self._plan.steps])}
         self._boxes: list[str] = []
         self._arrows: list[str] = []

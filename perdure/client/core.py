@@ -1,6 +1,5 @@
 """The client: starts runs, lists them, and decides requests. It needs no app code."""
 
-import contextlib
 import getpass
 import uuid
 from collections.abc import Collection, Mapping
@@ -14,7 +13,7 @@ from pydantic import AnyUrl, RootModel, SecretStr, ValidationError
 from temporalio.client import Client as Temporal
 
 from perdure.client import auditing, checking, describing
-from perdure.client import residents as housing
+from perdure.client import residents as resident_handles
 from perdure.client.governance import Governance
 from perdure.client.link import Link, new_nonce
 from perdure.client.memory import MemoryHandle
@@ -25,6 +24,7 @@ from perdure.definitions import Pipeline
 from perdure.definitions.options import is_name
 from perdure.definitions.pipeline import PipelineAccepting, ResultT
 from perdure.errors import Forbidden, InvalidInput, NotFound, Unavailable
+from perdure.logs import about, logger
 from perdure.messages.positions import DEFAULT_TENANT, check_tenant, workflow_id
 from perdure.messages.signals import RELOAD, WAKE, Decision, Verdict
 from perdure.settings import Settings
@@ -65,7 +65,11 @@ async def connect(
     settings: Settings | None = None,
     temporal: Temporal | None = None,
 ) -> "Client":
-    """Connect by the environment's settings, or to the running `perdure dev`."""
+    """Return a `Client` for one tenant, using the environment's settings or the running `perdure dev`.
+
+    It connects to PostgreSQL now, and to Temporal on first use unless you pass a `temporal` client. Raises
+    `SetupError` if the database has not been migrated.
+    """
     settings = settings or Settings.load()
     check_tenant(tenant)
     database = await Database.connect(settings.require_database_url(), settings.database_connections)
@@ -81,9 +85,13 @@ async def connect(
 
 
 class Client(Governance):
-    """Sees one tenant. `by` defaults to the name of the user who runs the process."""
+    """Starts and lists one tenant's runs, decides its requests, and manages its limits and secrets.
 
-    # Whether it has checked the token of whoever it decides for. Only the HTTP API's client has.
+    Get one from `connect`. Use it with `async with`, or call `close` when you are done. Wherever a method
+    takes `by`, that names who acts, and defaults to the user who runs the process.
+    """
+
+    # Whether this client has authenticated the person it decides for. Only the HTTP API's client has.
     _checks_tokens = False
 
     def __init__(self, link: Link, tenant: str, task_queue: str) -> None:
@@ -93,10 +101,11 @@ class Client(Governance):
         self.task_queue = task_queue
 
     def for_tenant(self, tenant: str) -> "Client":
-        """A client for another tenant, on the same connections."""
+        """Return a client for another tenant, which shares this one's connections."""
         return type(self)(self._link, tenant, self.task_queue)
 
     async def close(self) -> None:
+        """Close the connections to PostgreSQL, which this client's handles and `for_tenant` clients share."""
         await self._database.close()
 
     async def __aenter__(self) -> Self:
@@ -106,7 +115,7 @@ class Client(Governance):
         await self.close()
 
     async def pipelines(self) -> dict[str, dict[str, Any]]:
-        """The pipelines served on the task queue, each with its plan and its partitions' JSON Schemas."""
+        """Return the task queue's pipelines by name, each with its plan and its partitions' JSON Schemas."""
         return await self._link.pipelines(self.task_queue)
 
     @overload
@@ -136,9 +145,11 @@ class Client(Governance):
     @overload
     async def start(self, pipeline: str, input: Any = None, *, id: str | None = None) -> RunHandle[Any]: ...
     async def start(self, pipeline: Any, input: Any = None, *, id: str | None = None) -> RunHandle:
-        """Start a run. The same id with the same input gives the same run; with other input, `Conflict`.
+        """Start a run, and return its handle without waiting for it to end.
 
         `pipeline` is a `Pipeline` or its name. `input` is a value of its input type, or that value's JSON.
+        Repeating a start with the same `id` and input returns the same run, and with other input raises
+        `Conflict`. Without an `id`, the run gets a random one.
         """
         name = pipeline if isinstance(pipeline, str) else pipeline.name
         run_id = f"{name}-{uuid.uuid4().hex[:12]}" if id is None else id
@@ -152,10 +163,13 @@ class Client(Governance):
         given = checking.stored(input, "The input", schema)
         try:
             self._check_start(pipeline, name, given, served)
-        except (InvalidInput, NotFound):
+        except (InvalidInput, NotFound) as error:
             # A repeated start must still find its run after a deploy has changed the contract.
-            if not await runs.has_started(self._database, self.tenant, run_id):
-                raise
+            with about(tenant=self.tenant, run=run_id):
+                if not await runs.has_started(self._database, self.tenant, run_id):
+                    logger.debug("The start is refused with the error %s.", error.code)
+                    raise
+                logger.debug("The error %s is ignored, because the run has started already.", error.code)
         await self._link.temporal()
         run = await runs.create(self._database, self.tenant, run_id, name, self.task_queue, given)
         if not run.ended:
@@ -167,11 +181,11 @@ class Client(Governance):
     ) -> None:
         what = f"The input does not fit the pipeline {name!r}"
         if isinstance(pipeline, Pipeline):
-            checking.by_code(pipeline, "input", given, what)
+            checking.check_contract(pipeline, "input", given, what)
             return
         # Until a worker has served the queue nothing is known, and the run waits for one.
         if name in served:
-            checking.by_schema(checking.partition_schema(served[name], "input"), given, what)
+            checking.check_json_schema(checking.partition_schema(served[name], "input"), given, what)
         elif served or not is_name(name):
             known = ", ".join(served) or "none"
             raise NotFound(
@@ -179,20 +193,20 @@ class Client(Governance):
             )
 
     def run(self, id: str, pipeline: Pipeline[Any, ResultT] | None = None) -> RunHandle[ResultT]:
-        """A handle on an existing run. Given its `pipeline`, `result()` is typed."""
+        """Return a handle on an existing run. If you pass its `pipeline`, `result()` is typed."""
         workflow_id(self.tenant, id)
         return RunHandle(self._link, self.tenant, id, pipeline)
 
-    def resident(self, name: str) -> housing.ResidentHandle:
-        """A handle on a resident, by its declared name or as NAME.INSTANCE."""
-        return housing.ResidentHandle(self._link, self.tenant, self.task_queue, name)
+    def resident(self, name: str) -> resident_handles.ResidentHandle:
+        """Return a handle on a resident, by its declared name or as NAME.INSTANCE."""
+        return resident_handles.ResidentHandle(self._link, self.tenant, self.task_queue, name)
 
     async def residents(self, *, after: str = "", limit: int = 100) -> list[ResidentSummary]:
-        """By name. For the next page, pass the last one's `name` as `after`."""
-        return await housing.page(self._link, self.tenant, after, limit)
+        """List the residents by name. For the next page, pass the last one's `name` as `after`."""
+        return await resident_handles.page(self._link, self.tenant, after, limit)
 
     def memory(self, scope: str = "/") -> MemoryHandle:
-        """A handle on the memory of a scope, and of those below it."""
+        """Return a handle on the memory records of a scope and of the scopes below it."""
         return MemoryHandle(self._link, self.tenant, scope)
 
     async def runs(
@@ -203,7 +217,7 @@ class Client(Governance):
         before: int | None = None,
         limit: int = 100,
     ) -> list[RunSummary]:
-        """Newest first. For the next page, pass the last one's `number` as `before`."""
+        """List runs, newest first. For the next page, pass the last one's `number` as `before`."""
         if status is not None and status not in STATUSES:
             raise InvalidInput(f"There is no status {status[:50]!r}. Use one of: {', '.join(STATUSES)}.")
         if pipeline is not None and not is_name(pipeline):
@@ -214,12 +228,12 @@ class Client(Governance):
         return [RunSummary.of(run) for run in found]
 
     async def inbox(self, *, after: int = 0, limit: int = 100) -> list[Request]:
-        """Open requests, oldest first. For the next page, pass the last one's `number` as `after`."""
+        """List open requests, oldest first. For the next page, pass the last one's `number` as `after`."""
         found = await requests.inbox(self._database, self.tenant, after, checking.check_page(limit))
         return [await describing.request(self._database, self.tenant, request) for request in found]
 
     async def request(self, id: str) -> Request:
-        """One request, open or not."""
+        """Return the request with this id, open or not. Raises `NotFound` if there is none."""
         return await describing.request(
             self._database, self.tenant, await requests.find(self._database, self.tenant, id)
         )
@@ -231,7 +245,7 @@ class Client(Governance):
         return await auditing.audit(self._database, self.tenant, id)
 
     async def vms(self, *, after: str = "", limit: int = checking.MAX_PAGE) -> list[Vm]:
-        """The tenant's VMs. For the next page, pass the last one's `id` as `after`."""
+        """List the tenant's VMs. For the next page, pass the last one's `id` as `after`."""
         return [
             Vm(**row)
             for row in await vms.page(self._database, self.tenant, after, checking.check_page(limit))
@@ -263,9 +277,10 @@ class Client(Governance):
         roles: Collection[str] | None = None,
         wait: float = DECISION_WAIT,
     ) -> Sent:
-        """An agent is told the reason and goes on; a step ends the run.
+        """Reject a request. An agent is told the reason and goes on, while a rejected step ends the run.
 
-        For a call in doubt it means "it did not happen". A failed undo is written off.
+        For a call in doubt it means "it did not happen". A failed undo is written off. `roles` and `wait` are
+        as for `approve`.
         """
         return await self._decide(request, "reject", by, roles, wait, reason=reason)
 
@@ -312,20 +327,30 @@ class Client(Governance):
             raise InvalidInput(f"The decision is malformed: {problems(error)}.") from None
         needed = request.entry.facts.roles
         if roles is not None and needed and set(needed).isdisjoint(roles):
+            with about(tenant=self.tenant, run=run.id):
+                logger.info("A decision on %s is refused: its sender lacks the role.", request.id)
             raise Forbidden(f"The request {request.id} needs one of these roles: {', '.join(needed)}.")
         if not self._checks_tokens and await _takes_only_api_decisions(ledger):
+            with about(tenant=self.tenant, run=run.id):
+                logger.info("A decision on %s is refused: it must come through the HTTP API.", request.id)
             raise Forbidden("This pipeline takes decisions only through the HTTP API.")
         requests.check_open(request, decision)
         if roles is not None:
             decision.proof = requests.proof(ledger, decision)
         if run.ended:
-            # What is left in doubt outlives the workflow, so nobody waits to be told.
-            checking.by_schema(schema, happened, f"The result does not fit {request.entry.facts.tool}")
+            # A request can outlive its run. No workflow is left to signal, so the client records the
+            # decision.
+            checking.check_json_schema(
+                schema, happened, f"The result does not fit {request.entry.facts.tool}"
+            )
             decided = await decisions.record(ledger, decision, nonce, happened)
             if decided.moves_debts:
                 # The decision stands either way, and a worker's sweep finds the debt.
-                with contextlib.suppress(Unavailable):
+                try:
                     await self._link.pay_debts(run)
+                except Unavailable:
+                    with about(tenant=self.tenant, run=run.id):
+                        logger.info("Temporal is unavailable, so the run's debts wait for a worker's sweep.")
             if decided.ends_run or not (await runs.current(ledger)).ended:
                 await self._link.drive(run, signal=RELOAD if decided.ends_run else WAKE)
             return Sent(run=run.id, recorded=True)

@@ -1,4 +1,4 @@
-"""Requests and effects as people see them: what was recorded, and what relatives have done since."""
+"""Builds the client's records of requests and effects, adding what related runs have done since."""
 
 from perdure.client.records import Effect, Request, RunDetails
 from perdure.store import Database
@@ -6,6 +6,7 @@ from perdure.store.ledger import Ledger, debts, effects, footing, relatives, req
 
 
 async def request(database: Database, tenant: str, stored: requests.Request) -> Request:
+    """Convert a stored request to the client's record, with the present state of the effects it concerns."""
     shown = Request.of(stored)
     if shown.repeats and "uid" in shown.repeats:
         shown.repeats = await relatives.looked_up(database, tenant, shown.repeats)
@@ -17,6 +18,7 @@ async def request(database: Database, tenant: str, stored: requests.Request) -> 
 
 
 async def effects_of(ledger: Ledger) -> list[Effect]:
+    """Return a run's effects, each with the run that made it and the relatives that rest on it."""
     run, found = await runs.current(ledger), await effects.of_run(ledger)
     resting = {
         run_id: await footing.keys_rested_on(theirs, await theirs.about("effect", bodies=False))
@@ -33,6 +35,7 @@ async def effects_of(ledger: Ledger) -> list[Effect]:
 
 
 async def add_effects(details: RunDetails, run: runs.Run, ledger: Ledger) -> None:
+    """Fill in `details.debts` and `details.not_undone`."""
     details.debts = [Effect(**effect.describe()) for effect in await debts.open_effects(ledger)]
     if run.epoch or details.debts or run.status in ("cancelled", "failed", "rejected"):
         left = [e for e in await effects.of_run(ledger) if e.stands and not e.inherited_from]

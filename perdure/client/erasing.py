@@ -1,4 +1,4 @@
-"""Carries a begun erasure through. Every step may be repeated, by this process or by another."""
+"""Finishes an erasure that has begun in PostgreSQL. Any process may repeat any of these steps."""
 
 import asyncio
 import time
@@ -9,6 +9,7 @@ from temporalio.client import Client as Temporal
 
 from perdure.client import histories
 from perdure.client.link import Link, ticks
+from perdure.logs import about
 from perdure.messages.positions import DEFAULT_TENANT, workflow_id
 from perdure.store.tenants import erasures
 from perdure.store.tenants.erasures import Task
@@ -19,13 +20,16 @@ _AT_ONCE = 8
 
 
 class Erasure(BaseModel):
-    """A receipt: names, times and counts. `run` is None where the whole tenant was erased."""
+    """The receipt for an erasure, with counts of what was removed and of what is left to remove.
+
+    `run` is None if the whole tenant was erased.
+    """
 
     number: int
     tenant: str
     run: str | None
     begun_at: datetime
-    # None until nothing is left.
+    # None until everything has been removed.
     finished_at: datetime | None
     runs: int
     memories: int
@@ -37,14 +41,17 @@ class Erasure(BaseModel):
     vms_left: int
     # Runs that were forked from this one. Each has its own copy of the past.
     forks: list[str]
-    # The receipts of other runs, which went too because they repeated a memory of this one.
+    # The numbers of the receipts of other runs, which were erased because they repeated a memory of this one.
     caused: list[int]
-    # Undos that were still owed. Their effects' arguments are gone, so nobody will pay them.
+    # The number of undos that were still owed. They can't be carried out, since their arguments are erased.
     debts: int = 0
 
 
 async def carry_out(link: Link, tenant: str, number: int, wait: float = ERASURE_WAIT) -> Erasure:
-    """Delete the histories, and wait for VM workers to do their part. Past `wait`, workers take over."""
+    """Delete the Temporal histories, wait for the VM hosts to do their part, and return the receipt.
+
+    After `wait` seconds it returns an unfinished receipt, and workers take the erasure over.
+    """
     deadline = time.monotonic() + wait
     database, temporal = link.database, await link.temporal()
     receipt = await _receipt(link, tenant, number)
@@ -52,12 +59,13 @@ async def carry_out(link: Link, tenant: str, number: int, wait: float = ERASURE_
         # A workflow that no worker has opened is unknown to PostgreSQL, and holds its input all the same.
         prefix = workflow_id(tenant, "*").removesuffix("*")
         await erasures.add_workflows(database, tenant, number, await histories.ids_under(temporal, prefix))
-    asked: set[str] = set()
-    room = asyncio.Semaphore(_AT_ONCE)
+    deleting: set[str] = set()
+    slots = asyncio.Semaphore(_AT_ONCE)
 
     async def advance(task: Task) -> None:
-        async with room:
-            await _advance(link, temporal, task, asked)
+        async with slots:
+            with about(tenant=tenant, run=receipt.run):
+                await _advance(link, temporal, task, deleting)
 
     async for _ in ticks(wait, longest=1):
         await asyncio.gather(*map(advance, await erasures.temporal_tasks(database, tenant, number, _BATCH)))
@@ -70,8 +78,8 @@ async def carry_out(link: Link, tenant: str, number: int, wait: float = ERASURE_
     return receipt
 
 
-async def _advance(link: Link, temporal: Temporal, task: Task, asked: set[str]) -> None:
-    """A task is done only once Temporal is seen to have nothing left of it."""
+async def _advance(link: Link, temporal: Temporal, task: Task, deleting: set[str]) -> None:
+    """Stop one workflow and ask Temporal to delete its executions. Finish the task once none is found."""
     await histories.stop(temporal, task.name)
     found = await histories.executions(temporal, task.name)
     if not found:
@@ -79,9 +87,9 @@ async def _advance(link: Link, temporal: Temporal, task: Task, asked: set[str]) 
         return
     await erasures.count_histories(link.database, task, len(found))
     for run_id in found:
-        if run_id not in asked:
+        if run_id not in deleting:
             await histories.delete(temporal, task.name, run_id)
-            asked.add(run_id)
+            deleting.add(run_id)
 
 
 async def _receipt(link: Link, tenant: str, number: int) -> Erasure:

@@ -7,6 +7,7 @@ from perdure.client.records import Explanation, Version
 from perdure.definitions import Check, Evidence, Pipeline
 from perdure.definitions.injected import Observation
 from perdure.errors import InvalidInput, NotFound
+from perdure.logs import logger
 from perdure.messages.positions import partition_in, split_path
 from perdure.store.ledger import Ledger, kinds, partitions
 from perdure.store.ledger.entries import Entry, of_kind
@@ -27,6 +28,7 @@ async def _versions(ledger: Ledger, partition: str) -> list[Write]:
 
 
 async def trace(ledger: Ledger, partition: str) -> Explanation:
+    """Explain a partition's live version, or its last one if all of them were rolled back."""
     versions = await _versions(ledger, partition)
     latest = next((write for write in reversed(versions) if not write.undone), versions[-1])
     numbers = [write.seq for write in await partitions.ancestry(ledger, [latest])]
@@ -62,15 +64,15 @@ async def trace(ledger: Ledger, partition: str) -> Explanation:
 
 
 async def _decisions(ledger: Ledger, ancestry: list[Write], steps: set[str | None], upto: int) -> list[Entry]:
-    """The decisions on these steps' own requests, and on others that covered what they wrote."""
+    """Return the decisions on these steps' own requests, and on others that covered what they wrote."""
     written = {write.seq for write in ancestry if write.step != "input"}
-    bearing = set()
+    relevant = set()
     for request in await ledger.all_of_kind(kinds.Request, upto):
         covered = {version["seq"] for version in request.payload.get("partitions", {}).values()}
         if request.step in steps or covered & written:
-            bearing.add(request.facts.request)
+            relevant.add(request.facts.request)
     decisions = await ledger.all_of_kind(kinds.Decision, upto)
-    return [entry for entry in decisions if entry.facts.request in bearing and not entry.undone]
+    return [entry for entry in decisions if entry.facts.request in relevant and not entry.undone]
 
 
 def _call(completion: Entry[kinds.Report], intent: Entry[kinds.Intent] | None) -> dict[str, Any]:
@@ -88,8 +90,13 @@ def _call(completion: Entry[kinds.Report], intent: Entry[kinds.Intent] | None) -
     }
 
 
-async def bisect(ledger: Ledger, partition: str, name: str, pipeline: Pipeline | None) -> Version | None:
-    """The first version at which a check fails. Each is tried, since a later one may mend an earlier."""
+async def first_failure(
+    ledger: Ledger, partition: str, name: str, pipeline: Pipeline | None
+) -> Version | None:
+    """Return the first version of a partition that the check `name` fails, or None.
+
+    The versions are tried in order, not bisected, because one may pass after an earlier one has failed.
+    """
     if pipeline is None:
         raise InvalidInput("To try a check, the app's code is needed: pass the pipeline, or --app.")
     check = pipeline.code.get(name)
@@ -108,7 +115,7 @@ async def bisect(ledger: Ledger, partition: str, name: str, pipeline: Pipeline |
         values = {}
         for alias, read in reads.items():
             wanted = partition_in(pipeline.plan, read, scope)
-            # What was not written yet is taken as it was first written.
+            # For a partition that had no version at that point, its first version is used.
             write = then.get(wanted) or next((w for w in writes if w.facts.partition == wanted), None)
             if write:
                 values[alias] = _typed(pipeline, read, write)
@@ -118,7 +125,13 @@ async def bisect(ledger: Ledger, partition: str, name: str, pipeline: Pipeline |
         try:
             async with asyncio.timeout(check.timeout):
                 passed = await check.function.run(values, evidence)
-        except (Exception, SystemExit):
+        except (Exception, SystemExit) as error:
+            logger.debug(
+                "The check %s raised %s on version %d, which counts as failing.",
+                name,
+                type(error).__name__,
+                version.facts.version,
+            )
             passed = False
         # As in a run, anything but a true or false answer is a failure.
         if passed not in (True, False) or not passed:
@@ -128,13 +141,13 @@ async def bisect(ledger: Ledger, partition: str, name: str, pipeline: Pipeline |
 
 def _typed(pipeline: Pipeline, name: str, write: Write) -> Any:
     try:
-        lifted = pipeline.migrated(name, write.value, write.facts.schema_version)
+        migrated = pipeline.migrated(name, write.value, write.facts.schema_version)
     except Misfit as error:
         raise InvalidInput(
             f"Version {write.facts.version} of {name!r} can't be migrated: {error.__cause__!r}"
         ) from None
     try:
-        return pipeline.contracts[name].restore(lifted)
+        return pipeline.contracts[name].restore(migrated)
     except Misfit:
         raise InvalidInput(
             f"Version {write.facts.version} of {name!r} does not fit the app's type."

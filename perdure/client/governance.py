@@ -23,42 +23,55 @@ from perdure.values import problems
 if TYPE_CHECKING:
     from perdure.store.tenants.oauth import Consents
 
-# A shorter one would be found, and blanked, all over results that have nothing to do with it.
+# Secrets are blanked wherever they occur in a result, and a shorter one would occur by chance.
 MIN_SECRET_LENGTH = 8
 MAX_SECRET_LENGTH = 65_536
 _SECRET_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,127}")
 
 
 class Tenant(BaseModel):
+    """A customer or user whose data is kept apart from all others'. `erased_at` is set if it is erased."""
+
     name: str
     created_at: datetime
     erased_at: datetime | None
 
 
 class Usage(BaseModel):
+    """What a tenant is using now, to compare with the quotas in its `Limits`."""
+
+    # Runs that have not ended.
     open_runs: int
+    # Open runs that are neither queued nor waiting for a person, an event or a timer.
     active_runs: int
+    # Runs that the `active_runs` quota keeps from starting.
     queued_runs: int
-    # Counted only while the tenant has `tokens_per_day`.
+    # Model tokens since 00:00 UTC. They are counted only while the tenant has `tokens_per_day`.
     tokens_today: int | None
+    # VMs that are running or starting.
     vms: int
 
 
 class Governance:
-    """Every change binds each call that starts after the method has returned."""
+    """The part of `Client` that manages a tenant.
+
+    A change applies to every call that starts after the method has returned.
+    """
 
     _link: Link
     tenant: str
 
     async def tenants(self, *, after: str = "", limit: int = MAX_PAGE) -> list[Tenant]:
-        """All tenants, by name. For the next page, pass the last one's `name` as `after`."""
+        """List all tenants by name. For the next page, pass the last one's `name` as `after`."""
         check_page(limit)
         return [Tenant(**row) for row in await tenants.page(self._link.database, after, limit)]
 
     async def limits(self) -> Limits:
+        """Return the tenant's quotas and tool policy. `set_limits` changes them."""
         return (await tenants.grants(self._link.database, self.tenant)).limits
 
     async def usage(self) -> Usage:
+        """Return how many runs, tokens and VMs the tenant is using."""
         return Usage(**await quotas.usage(self._link.database, self.tenant))
 
     async def set_limits(self, **changes: Any) -> Limits:
@@ -69,11 +82,11 @@ class Governance:
             raise InvalidInput(f"The limits are malformed: {problems(error)}.") from None
         await tenants.change_limits(self._link.database, self.tenant, wanted)
         policy = not changes.keys().isdisjoint(("allow_tools", "deny_tools", "own_model_key"))
-        await withdrawals.settle(self._link, self.tenant, withdrawn=policy)
+        await withdrawals.propagate(self._link, self.tenant, withdrawn=policy)
         return await self.limits()
 
     async def secrets(self) -> dict[str, datetime]:
-        """The names of the tenant's secrets, and when each was set. No method gives a value back."""
+        """Return the names of the tenant's secrets, and when each was set. No method returns a value."""
         return await tenants.secret_names(self._link.database, self.tenant)
 
     async def set_secret(self, name: str, value: str) -> None:
@@ -86,20 +99,24 @@ class Governance:
         replaced = await tenants.set_secret(
             self._link.database, await self._vault(), self.tenant, name, value
         )
-        await withdrawals.settle(self._link, self.tenant, withdrawn=replaced)
+        await withdrawals.propagate(self._link, self.tenant, withdrawn=replaced)
 
     async def revoke_secret(self, name: str) -> None:
+        """Delete a secret. No call that starts after this returns can use it.
+
+        Raises `NotFound` if the tenant has no secret of that name.
+        """
         _check_secret_name(name)
         existed = await tenants.delete_secret(self._link.database, self.tenant, name)
-        # Even if it is gone: an earlier try may have stopped half way.
-        await withdrawals.settle(self._link, self.tenant, withdrawn=True)
+        # Do this even if the secret was gone already: an earlier call may have stopped half way.
+        await withdrawals.propagate(self._link, self.tenant, withdrawn=True)
         if not existed:
             raise NotFound(f"The tenant {self.tenant!r} has no secret named {name!r}.")
 
     async def confirm_grants(self) -> None:
-        """After a restore of the database: say that the tenant's secrets and tool policy are right again."""
-        await withdrawals.record(self._link, self.tenant, reviewed=True)
-        await withdrawals.settle(self._link, self.tenant, withdrawn=False)
+        """Confirm, after a restore of the database, that the tenant's secrets and tool policy are right."""
+        await withdrawals.raise_revision(self._link, self.tenant, reviewed=True)
+        await withdrawals.propagate(self._link, self.tenant, withdrawn=False)
 
     async def begin_consent(
         self,
@@ -112,7 +129,7 @@ class Governance:
         client_secret: str | None = None,
         issuer: str | None = None,
     ) -> str:
-        """The address at which a person lets this tenant use the MCP server at `url`.
+        """Begin OAuth for the MCP server at `url`, and return the address at which a person consents.
 
         The path of `redirect_uri` must hold `{issuer_hash}`. `session` names the person's browser
         session, which alone can finish. `client_id` and `issuer` are for a client registered by hand.
@@ -121,13 +138,13 @@ class Governance:
         return await (await self._consents()).begin(_server(url), redirect_uri, session, scopes, registered)
 
     async def finish_consent(self, callback_url: str, *, session: str) -> str:
-        """Take the URL that the browser was sent back to. Returns the MCP server's."""
+        """Finish OAuth with the URL that the browser was sent back to, and return the MCP server's URL."""
         url = await (await self._consents()).finish(callback_url, session)
-        await withdrawals.settle(self._link, self.tenant, withdrawn=False)
+        await withdrawals.propagate(self._link, self.tenant, withdrawn=False)
         return url
 
     async def consents(self) -> dict[str, str]:
-        """For each MCP server's URL: `authorized`, `expired` or `not_authorized`."""
+        """Return the state of consent by MCP server's URL: `authorized`, `expired` or `not_authorized`."""
         return await (await self._consents()).states()
 
     async def revoke_consent(self, url: str) -> bool:
@@ -135,7 +152,7 @@ class Governance:
         consents = await self._consents()
         known = _server(url) in await consents.states()
         confirmed = known and await consents.revoke(url)
-        await withdrawals.settle(self._link, self.tenant, withdrawn=True)
+        await withdrawals.propagate(self._link, self.tenant, withdrawn=True)
         if not known:
             raise NotFound(f"The tenant {self.tenant!r} has given no consent for {url}.")
         return confirmed
@@ -156,16 +173,16 @@ class Governance:
             raise InvalidInput(f"To erase the whole tenant {self.tenant!r}, confirm with its name.")
         await self._link.temporal()
         number = await erasures.begin_tenant(self._link.database, self.tenant)
-        await withdrawals.record(self._link, self.tenant)
+        await withdrawals.raise_revision(self._link, self.tenant)
         return await erasing.carry_out(self._link, self.tenant, number, wait)
 
     async def reopen_tenant(self) -> None:
         """Let an erased tenant's name be used again, with no limits and no secrets."""
         await tenants.reopen(self._link.database, self.tenant)
-        await withdrawals.settle(self._link, self.tenant, withdrawn=False)
+        await withdrawals.propagate(self._link, self.tenant, withdrawn=False)
 
     async def erasures(self, *, after: int = 0, limit: int = 100) -> list[Erasure]:
-        """Receipts, oldest first. For the next page, pass the last one's `number` as `after`."""
+        """List receipts, oldest first. For the next page, pass the last one's `number` as `after`."""
         check_page(limit, after)
         rows = await erasures.receipts(self._link.database, self.tenant, after, limit)
         return [Erasure(**row) for row in rows]

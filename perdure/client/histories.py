@@ -1,20 +1,21 @@
-"""Deleting histories from Temporal, which does it in the background and lists them with some delay."""
+"""Deletes workflows' histories from Temporal, which deletes in the background and lists with a delay."""
 
-import contextlib
 import re
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client, WorkflowExecutionStatus
-from temporalio.service import RPCError
 
-from perdure.client.temporal import reaching
+from perdure.client.temporal import ignoring_missing_workflow, reaching
 
-_PATIENCE = 120
+_LIST_TIMEOUT_SECONDS = 120
 
 
 def _query(workflow_id: str) -> str:
-    """Temporal's queries match no text with an escaped character, so such an id is sought by its start."""
+    """Return a visibility query for a workflow id.
+
+    Queries can't match an escaped character, so an id with a quote or backslash is matched by its prefix.
+    """
     start = re.split(r"""[\\'"]""", workflow_id)[0]
     if start == workflow_id:
         return f"WorkflowId = '{workflow_id}'"
@@ -22,14 +23,16 @@ def _query(workflow_id: str) -> str:
 
 
 async def ids_under(temporal: Client, prefix: str) -> set[str]:
-    async with reaching(temporal, 10 * _PATIENCE):
+    """Return the ids of all workflows, open or closed, that start with `prefix`."""
+    async with reaching(temporal, 10 * _LIST_TIMEOUT_SECONDS):
         listed = temporal.list_workflows(f"WorkflowId STARTS_WITH '{prefix}'")
         # Some of Temporal's databases ignore case.
         return {each.id async for each in listed if each.id.startswith(prefix)}
 
 
 async def stop(temporal: Client, workflow_id: str) -> None:
-    with contextlib.suppress(RPCError):
+    """Terminate the workflow, if it is running."""
+    with ignoring_missing_workflow("terminate"):
         async with reaching(temporal):
             handle = temporal.get_workflow_handle(workflow_id)
             if (await handle.describe()).status == WorkflowExecutionStatus.RUNNING:
@@ -37,15 +40,15 @@ async def stop(temporal: Client, workflow_id: str) -> None:
 
 
 async def executions(temporal: Client, workflow_id: str) -> list[str]:
-    """Every execution under an id, oldest first: its chain, and earlier chains and resets."""
-    async with reaching(temporal, _PATIENCE):
+    """Return the Temporal run ids of all executions with this workflow id, oldest first, resets included."""
+    async with reaching(temporal, _LIST_TIMEOUT_SECONDS):
         listed = temporal.list_workflows(_query(workflow_id))
         found = sorted([(each.start_time, each.run_id) async for each in listed if each.id == workflow_id])
     known = [run_id for _, run_id in found]
     # The newest may not be listed yet, so the chain is followed back until it meets one that is.
     unlisted: list[str] = []
     run_id: str | None = None
-    with contextlib.suppress(RPCError):
+    with ignoring_missing_workflow("describe"):
         while run_id != "":
             async with reaching(temporal):
                 handle = temporal.get_workflow_handle(workflow_id, run_id=run_id)
@@ -63,10 +66,11 @@ async def executions(temporal: Client, workflow_id: str) -> list[str]:
 
 
 async def delete(temporal: Client, workflow_id: str, run_id: str) -> None:
+    """Ask Temporal to delete one execution. `run_id` is Temporal's, not Perdure's."""
     request = DeleteWorkflowExecutionRequest(
         namespace=temporal.namespace,
         workflow_execution=WorkflowExecution(workflow_id=workflow_id, run_id=run_id),
     )
-    with contextlib.suppress(RPCError):
+    with ignoring_missing_workflow("delete"):
         async with reaching(temporal):
             await temporal.workflow_service.delete_workflow_execution(request, retry=True)

@@ -1,4 +1,4 @@
-"""Reading a run. All of it comes from PostgreSQL, so it works after Temporal has forgotten the run."""
+"""Reads a run. Its content comes from PostgreSQL, so this works after Temporal has forgotten the run."""
 
 import json
 from collections.abc import AsyncIterator
@@ -24,12 +24,13 @@ from perdure.client.temporal import reaching
 from perdure.context import board, conversation, registry
 from perdure.definitions import BoardState, File, Pipeline
 from perdure.errors import InvalidInput, NotFound, PerdureError
+from perdure.logs import about, logger
 from perdure.messages.plan import Plan
 from perdure.messages.positions import frames, position_of, split_path, workflow_id
 from perdure.store.ledger import Ledger, files, kinds, partitions, requests, runs, tries
 from perdure.store.ledger.entries import RUN, Entry, of_kind
 
-# A run that has been still for this long may have lost its workflow or its workers.
+# A run that has written nothing for this long may have lost its workflow or its workers.
 _QUIET_SECONDS = 5
 _MOST_LOSSES = 50
 
@@ -42,6 +43,8 @@ def _losses(entries: list[Entry]) -> list[str]:
 
 
 class RunReader:
+    """The methods of `RunHandle` that only read."""
+
     def __init__(self, link: Link, tenant: str, run_id: str, pipeline: Pipeline | None = None) -> None:
         self._link = link
         self._pipeline = pipeline
@@ -63,8 +66,10 @@ class RunReader:
         return " ".join(ended.payload[part] for part in ("message", "detail") if part in ended.payload)
 
     async def show(self) -> RunDetails:
+        """Return the run's status, input, result or error, open requests, and what else it is waiting for."""
         _, ledger = await self._open()
-        # One view of the run, or it could be "waiting" with no request, or "completed" with no result.
+        # Read from one snapshot, or the run could be "waiting" with no request, or "completed" with no
+        # result.
         async with ledger.snapshot() as ledger:
             run = await runs.current(ledger)
             run_entries = await ledger.stream(RUN)
@@ -89,18 +94,23 @@ class RunReader:
         details.requests = [
             await describing.request(self._link.database, self.tenant, each) for each in asked
         ]
-        # One that a quota holds back has no workflow yet, on purpose.
+        # A run that a quota has queued is meant to have no workflow yet.
         if quiet and not run.ended and (run.opened or not run.waiting):
-            details.waiting_for += await self._stalls(run)
+            details.waiting_for += await self._explain_stall(run)
         return details
 
-    async def _stalls(self, run: runs.Run) -> list[str]:
+    async def _explain_stall(self, run: runs.Run) -> list[str]:
+        """Ask Temporal why the run is not moving, and return the reasons as sentences."""
         try:
             async with reaching(await self._link.temporal(), timeout=2):
                 found = await (await self._link.handle(run)).describe()
         except PerdureError as error:
+            with about(tenant=self.tenant, run=self.id):
+                logger.debug("The run's workflow can't be described, because of the error %s.", error.code)
             return [str(error)]
         except RPCError:
+            with about(tenant=self.tenant, run=self.id):
+                logger.debug("Temporal has no workflow for the run.")
             found = None
         if found and found.status == WorkflowExecutionStatus.RUNNING:
             raw = found.raw_description
@@ -129,12 +139,15 @@ class RunReader:
     async def ledger(
         self, *, after: int = 0, limit: int | None = None, payloads: bool = True
     ) -> list[LedgerEntry]:
-        """Entries in order, rolled-back ones included."""
+        """Return the entries after the number `after`, oldest first, including those that were rolled back.
+
+        With `payloads=False`, the entries come without their payloads.
+        """
         _, ledger = await self._open()
         return [LedgerEntry.of(entry) for entry in await ledger.page(after, limit, bodies=payloads)]
 
     async def follow(self, *, after: int = 0, payloads: bool = True) -> AsyncIterator[LedgerEntry]:
-        """Entries as they are written, until the run has ended."""
+        """Yield the entries after the number `after`, and then each new one, until the run has ended."""
         _, ledger = await self._open()
         async for _ in ticks(None, longest=0.2):
             run = await runs.current(ledger)
@@ -146,7 +159,7 @@ class RunReader:
                 return
 
     async def state(self, at: int | None = None) -> dict[str, Version]:
-        """Every partition as it stands, or as it stood just after entry `at`."""
+        """Return each partition's current version by name, or its version just after the entry `at`."""
         run, ledger = await self._open()
         if at is not None and not 0 <= at <= run.head:
             raise InvalidInput(f"There is no entry {at}: the ledger ends at {run.head}.")
@@ -154,7 +167,7 @@ class RunReader:
         return {name: Version.of(write) for name, write in writes.items()}
 
     async def plan(self) -> dict[str, Any]:
-        """The plan that the run was started with."""
+        """Return the plan that the run was started with, as JSON data."""
         _, ledger = await self._open()
         return dict((await self._started(ledger))["plan"])
 
@@ -165,12 +178,15 @@ class RunReader:
         return dict(started.payload)
 
     async def effects(self) -> list[Effect]:
-        """Every call that could change the world, rolled back or not."""
+        """List every call that could change the outside world, rolled back or not, oldest first."""
         _, ledger = await self._open()
         return await describing.effects_of(ledger)
 
     async def checkpoints(self) -> list[Checkpoint]:
-        """The ends of steps and of VM commands. Any other live entry can be rolled back to as well."""
+        """List points to roll back to or fork at: the start, and the ends of steps and of VM commands.
+
+        Any other entry that has not been rolled back can be used as well.
+        """
         _, ledger = await self._open()
         found = []
         for entry in await ledger.page(bodies=False):
@@ -180,7 +196,8 @@ class RunReader:
             elif entry.topic == "done":
                 after = f"the step {entry.step}"
             elif isinstance(entry.facts, kinds.CommandCompletion):
-                # Not its snapshot's entry, which may come after the model's next reply. A cut keeps that.
+                # The command's completion is the point to offer. Its snapshot's entry may come after the
+                # model's next reply, and a cut here keeps that entry anyway.
                 after = f"a command in the VM {entry.facts.sandbox}"
             if after and not entry.undone:
                 found.append(Checkpoint(seq=entry.seq, at=entry.at, step=entry.step, after=after))
@@ -189,18 +206,26 @@ class RunReader:
     async def why(
         self, partition: str, *, check: str | None = None, pipeline: Pipeline | None = None
     ) -> Explanation:
-        """Trace a value. With `check`, also find its first version that the check fails, using `pipeline`."""
+        """Trace a partition's value to the calls, decisions and other values that it was made from.
+
+        Given the name of a `check`, also find the first version that fails it. That runs the check's code in
+        this process, so it needs the `pipeline`, unless the handle has it already.
+        """
         _, ledger = await self._open()
         explanation = await explaining.trace(ledger, partition)
         if check is not None:
             explanation.check = check
-            explanation.first_failure = await explaining.bisect(
-                ledger, partition, check, pipeline or self._pipeline
-            )
+            with about(tenant=self.tenant, run=self.id):
+                explanation.first_failure = await explaining.first_failure(
+                    ledger, partition, check, pipeline or self._pipeline
+                )
         return explanation
 
     async def context(self, agent: str, turn: int | None = None) -> Prompt:
-        """What a model was sent at a turn, by default the latest. `agent` may be a path: `draft[3]`."""
+        """Return what an agent's model was sent at a turn, by default the latest.
+
+        `agent` is the agent's name, or a path such as `draft[3]`.
+        """
         _, ledger = await self._open()
         await self._check_agent(ledger, agent)
         paths = [entry.step or "" for entry in await ledger.about("agent", bodies=False)]
@@ -233,7 +258,7 @@ class RunReader:
             raise NotFound(f"The run has no agent {path[:100]!r}. It has: {', '.join(agents) or 'none'}.")
 
     async def constraints(self) -> list[ConstraintRecord]:
-        """The registry: constraints from the pipeline, people and agents, and agents' decisions."""
+        """List the constraints from the pipeline, people and agents, and the decisions that agents noted."""
         _, ledger = await self._open()
         return [ConstraintRecord(**vars(rule)) for rule in (await self._rules(ledger)).values()]
 
@@ -241,7 +266,7 @@ class RunReader:
         return await registry.load(ledger, (await self._started(ledger))["constraints"])
 
     async def logs(self) -> dict[str, str]:
-        """For each VM, what its guest has written to the console. The text is the guest's: escape it."""
+        """Return what each VM's guest has written to its console. The text is untrusted, so escape it."""
         _, ledger = await self._open()
         found: dict[str, str] = {}
         for entry in of_kind(await ledger.about("console"), kinds.Console):
@@ -249,11 +274,11 @@ class RunReader:
         return found
 
     async def board(self, name: str = "board") -> BoardState:
-        """A shared board as it stands."""
+        """Return the current tasks, findings and table of a shared board."""
         _, ledger = await self._open()
         return await board.read(ledger, name)
 
     async def read(self, file: File | dict[str, Any] | str) -> bytes:
-        """The bytes of a `File` value, given as itself, its JSON or its SHA-256."""
+        """Return the content of a file, given its `File` value, that value's JSON, or its SHA-256."""
         _, ledger = await self._open()
         return await files.load(ledger, file if isinstance(file, str) else File.model_validate(file).sha256)

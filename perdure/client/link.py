@@ -1,7 +1,6 @@
-"""A client's two connections, and the few things that it does to a run's workflow."""
+"""Holds a client's connections to PostgreSQL and Temporal, and starts and signals runs' workflows."""
 
 import asyncio
-import contextlib
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from temporalio.service import RPCError
 
 from perdure.client.temporal import connect_temporal, reaching
 from perdure.errors import Conflict, Unavailable, error_from_code
+from perdure.logs import about, logger
 from perdure.messages.activities import INLINE_BYTES, STORED, WORKFLOW_TASK_TIMEOUT
 from perdure.messages.debts import DEBT_WORKFLOW, Pay, debt_workflow_id
 from perdure.messages.positions import workflow_id
@@ -30,11 +30,15 @@ from perdure.values.masking import has_secrets
 
 
 def new_nonce() -> str:
+    """Return a random id by which the sender of a signal can find its outcome in the ledger."""
     return secrets.token_hex(16)
 
 
 async def ticks(seconds: float | None, longest: float = 0.25) -> AsyncIterator[None]:
-    """Now, and then at growing intervals until the time is up."""
+    """Pace a polling loop: yield at once, then at intervals that grow to `longest` seconds.
+
+    It ends after `seconds`, or never if that is None.
+    """
     loop = asyncio.get_running_loop()
     began = loop.time()
     while True:
@@ -42,12 +46,14 @@ async def ticks(seconds: float | None, longest: float = 0.25) -> AsyncIterator[N
         waited = loop.time() - began
         if seconds is not None and waited >= seconds:
             return
-        # So that looking late adds at most a tenth to a wait.
+        # The interval is a tenth of the time waited so far, so polling adds at most that to a wait.
         await asyncio.sleep(min(max(waited / 10, 0.003), longest))
 
 
 @dataclass
 class Link:
+    """The connections that a client and all of its handles share."""
+
     settings: Settings
     database: Database
     # Made on first use, so that reading a run needs only PostgreSQL.
@@ -65,22 +71,28 @@ class Link:
         return (await self.temporal()).get_workflow_handle(workflow_id(run.tenant, run.id))
 
     async def pipelines(self, task_queue: str) -> dict[str, dict[str, Any]]:
+        """Read the descriptions of a task queue's pipelines, and keep them for `signal_without_database`."""
         self._catalogs[task_queue] = await catalog.pipelines(self.database, task_queue)
         return self._catalogs[task_queue]
 
     async def described(self, run: Run) -> dict[str, Any] | None:
-        """The run's pipeline, as the last worker to start has described it."""
+        """Return the description of the run's pipeline that a worker last published, if there is one."""
         return (await self.pipelines(run.task_queue)).get(run.pipeline)
 
     async def drive(self, run: Run, *, input: Any = ..., signal: str | None = None, body: Any = ...) -> None:
-        """See that a workflow is following the run. With no `input`, it takes everything from the ledger."""
-        # A worker drives a queued run when its turn comes. A signal can't wait for that.
+        """Start the run's workflow unless it is running or a quota queues the run, and send it `signal`.
+
+        With no `input`, the workflow takes everything from the ledger.
+        """
+        # A worker starts a queued run when its turn comes. A signal needs a workflow now, so it skips the
+        # queue.
         if run.opened or signal or await quotas.admit(self.database, run):
             await self.start_workflow(run, input=input, signal=signal, body=body)
 
     async def start_workflow(
         self, run: Run, *, input: Any = ..., signal: str | None = None, body: Any = ...
     ) -> None:
+        """Do as `drive`, but without checking the tenant's quota."""
         await self._start(run.tenant, run.id, run.pipeline, run.task_queue, input, signal, body)
 
     async def _start(
@@ -110,7 +122,7 @@ class Link:
             )
 
     async def pay_debts(self, run: Run) -> None:
-        """Have the workflow that pays the run's debts look at them."""
+        """Start or wake the workflow that carries out the undos which the run owes."""
         temporal = await self.temporal()
         async with reaching(temporal):
             await temporal.start_workflow(
@@ -132,9 +144,10 @@ class Link:
         wait: float,
         exact: dict[str, Any] | None = None,
     ) -> bool:
-        """Send a signal that bears a nonce. True once it is in the ledger; raises if it is refused.
+        """Send a signal whose body has a nonce, and wait up to `wait` seconds for `recorded()` to be true.
 
-        `exact` is the exact form of the value in the body. It may hold secrets, so it never crosses Temporal.
+        Returns whether it became true, and raises the worker's error if the signal was refused. `exact` is
+        the exact form of the value in the body. It may hold secrets, so it never crosses Temporal.
         """
         ledger, nonce = run.ledger(self.database), body["nonce"]
         if exact or len(payloads.encode(body)) > INLINE_BYTES:
@@ -147,14 +160,21 @@ class Link:
                 await (await self.handle(run)).signal(name, body)
         except RPCError:
             # The workflow has just ended, was terminated, or never began. A new one finds out which.
+            with about(tenant=run.tenant, run=run.id):
+                logger.debug("No open workflow took the signal %s, so it is sent again with a start.", name)
             await self.drive(run, signal=name, body=body)
         async for _ in ticks(wait):
             # Temporal has the signal, so an error here would only make its sender send it twice.
-            with contextlib.suppress(Unavailable):
+            try:
                 if await recorded():
                     return True
                 for refusal in of_kind(await ledger.at([f"!refused:{nonce}"]), kinds.Refused):
+                    with about(tenant=run.tenant, run=run.id):
+                        logger.info("The signal %s was refused with the error %s.", name, refusal.facts.code)
                     raise error_from_code(refusal.facts.code, refusal.payload["reason"])
+            except Unavailable:
+                with about(tenant=run.tenant, run=run.id):
+                    logger.debug("The ledger can't be read to see whether the signal %s is recorded.", name)
         return False
 
     async def signal_without_database(
@@ -171,6 +191,8 @@ class Link:
             async with reaching(temporal):
                 workflow = await temporal.get_workflow_handle(workflow_id(tenant, run_id)).describe()
         except RPCError:
+            with about(tenant=tenant, run=run_id):
+                logger.debug("The signal %s can't be left with Temporal, which does not know the run.", name)
             return False
         described = self._catalogs.get(workflow.task_queue, {}).get(workflow.workflow_type)
         if described is None or has_secrets(described):
@@ -180,5 +202,6 @@ class Link:
 
 
 def require_open(run: Run) -> None:
+    """Raise `Conflict` if the run has ended."""
     if run.ended:
         raise Conflict(f"The run {run.id!r} is {run.status}.")

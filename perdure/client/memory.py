@@ -6,8 +6,6 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from datetime import datetime
 from typing import Literal, get_args
 
-from temporalio.service import RPCError
-
 from perdure.client import erasing
 from perdure.client.checking import check_page
 from perdure.client.link import Link
@@ -20,9 +18,10 @@ from perdure.client.memory_records import (
     Revision,
     RunEffect,
 )
-from perdure.client.temporal import reaching
+from perdure.client.temporal import ignoring_missing_workflow, reaching
 from perdure.definitions.memory import MAX_RECALL, SCOPE_FORM, is_scope
 from perdure.errors import Conflict, InvalidInput, NotFound, Unavailable
+from perdure.logs import about, logger
 from perdure.messages.positions import workflow_id
 from perdure.messages.residents import resident_workflow_id
 from perdure.messages.signals import WAKE
@@ -57,7 +56,11 @@ def _check_times(*times: datetime | None) -> None:
 
 
 class MemoryHandle:
-    """The records of one scope and those below it. `by` defaults to the user who runs the process."""
+    """Reads and changes the memory records of one scope and of the scopes below it.
+
+    Get one from `Client.memory` or `ResidentHandle.memory`. Wherever a method takes `by`, that names who
+    acts, and defaults to the user who runs the process.
+    """
 
     def __init__(self, link: Link, tenant: str, scope: str) -> None:
         if not is_scope(scope):
@@ -73,19 +76,25 @@ class MemoryHandle:
         before: int | None = None,
         limit: int = 100,
     ) -> list[MemoryRecord]:
-        """Newest first. For the next page, pass the last one's `number` as `before`."""
+        """List records, newest first. For the next page, pass the last one's `number` as `before`.
+
+        Only active records are listed, unless you pass another `status`, or None for all.
+        """
         _check_choice(tier, get_args(Tier), "tier")
         _check_choice(status, memories.STATUSES, "status")
         check_page(limit, before)
         async with self._database.session(self.tenant) as connection:
             found = await memories.page(connection, self.scope, tier, status, before, limit)
-            return await _public(connection, found)
+            return await _as_client_records(connection, found)
 
     async def search(self, text: str, limit: int = 8) -> list[MemoryRecord]:
-        """What an agent in this scope would recall by words, best first. That includes wider scopes."""
+        """Search by words as an agent in this scope would, and return the best matches first.
+
+        Like an agent, it sees this scope and the scopes above it.
+        """
         check_page(limit, most=MAX_RECALL)
         async with self._database.session(self.tenant) as connection:
-            return await _public(
+            return await _as_client_records(
                 connection, await memory_search.by_words(connection, self.scope, text, limit)
             )
 
@@ -102,9 +111,10 @@ class MemoryHandle:
         valid_until: datetime | None = None,
         by: str | None = None,
     ) -> MemoryRecord:
-        """Write a record. Raises `Conflict` if another is held on the subject: `revise` that one instead.
+        """Write a record. Raises `Conflict` if another on its subject differs: `revise` that one instead.
 
-        It goes stale when a record in `based_on` falls, or when `source` is reported as `changed`.
+        The record goes stale when one in `based_on` is withdrawn, or when you report its `source` as
+        `changed`.
         """
         _check_text(text, "A record", memories.MAX_TEXT)
         _check_choice(tier, ("semantic", "procedural"), "writable tier")
@@ -127,12 +137,15 @@ class MemoryHandle:
             verdict = await memory_revision.propose(editor, new, replace=False)
             if verdict.held and verdict.outcome != "written":
                 raise Conflict(f"That contradicts {verdict.held.line()} Revise that record instead.")
-            [record] = await _public(editor.connection, [verdict.record])
-        await self._tell(editor.withdrawn)
+            [record] = await _as_client_records(editor.connection, [verdict.record])
+        await self._alert_runs(editor.withdrawn)
         return record
 
     async def revise(self, id: str, text: str, *, by: str | None = None) -> Revision:
-        """Put the user's word in a record's place. That also settles a disputed or stale one."""
+        """Replace a record with one that has this text and the authority `user`.
+
+        This also settles a record that is disputed or stale.
+        """
         _check_text(text, "A record", memories.MAX_TEXT)
         async with self._editing(by) as editor:
             old = await self._find(editor.connection, id)
@@ -147,7 +160,7 @@ class MemoryHandle:
         return await self._report(editor, [record.id])
 
     async def retract(self, id: str, *, by: str | None = None) -> Revision:
-        """Take a record out of use. It stays on file, so a rollback can bring it back."""
+        """Take a record out of use. It is still stored, so a rollback can bring it back."""
         async with self._editing(by) as editor:
             record = await self._find(editor.connection, id)
             if record.status in ("erased", "retracted", "superseded", "done"):
@@ -163,7 +176,10 @@ class MemoryHandle:
         return await self._report(editor, [])
 
     async def rollback(self, to: datetime, *, by: str | None = None) -> Revision:
-        """Put memory back as it stood at a time. What was erased stays so. It can itself be rolled back."""
+        """Give each record the status that it had at the time `to`, and retract those written since.
+
+        Erased records stay erased. A rollback can itself be rolled back.
+        """
         _check_times(to)
         async with self._editing(by) as editor:
             if to > editor.now:
@@ -175,9 +191,12 @@ class MemoryHandle:
         return await self._report(editor, restored)
 
     async def audit(self, id: str) -> MemoryAudit:
+        """Return a record's history, the records derived from it, its uses, and the effects that followed."""
         async with self._database.session(self.tenant) as connection:
             record = await self._find(connection, id)
-            [own, *derived] = await _public(connection, [record, *await memories.derived(connection, [id])])
+            [own, *derived] = await _as_client_records(
+                connection, [record, *await memories.derived(connection, [id])]
+            )
             history, uses = await memories.history(connection, id), await memories.uses(connection, [id])
         return MemoryAudit(
             record=own,
@@ -188,7 +207,10 @@ class MemoryHandle:
         )
 
     async def erase(self, id: str, *, preview: bool = False, by: str | None = None) -> MemoryErasure:
-        """Remove a record's bytes for good, with all that repeats it. A `preview` only says what would go."""
+        """Erase a record for good, with the records and runs that repeat its content.
+
+        With `preview`, nothing is erased, and the receipt says what would be.
+        """
         database, numbers = self._database, []
         if not preview:
             await self._link.temporal()
@@ -214,38 +236,51 @@ class MemoryHandle:
 
     @contextlib.asynccontextmanager
     async def _editing(self, by: str | None) -> AsyncIterator[Editor]:
+        """Lock the tenant's memory for one transaction, and yield its editor."""
         author = _check_name(by or getpass.getuser(), "`by`")
         async with self._database.transaction(self.tenant) as connection:
             yield await Editor.open(connection, author)
 
     async def _report(self, editor: Editor, in_force: list[str]) -> Revision:
-        voided = await self._tell(editor.withdrawn)
+        voided = await self._alert_runs(editor.withdrawn)
         async with self._database.session(self.tenant) as connection:
-            records = await _public(connection, await memories.by_ids(connection, in_force))
-            withdrawn = await _public(connection, await memories.by_ids(connection, editor.withdrawn))
+            records = await _as_client_records(connection, await memories.by_ids(connection, in_force))
+            withdrawn = await _as_client_records(
+                connection, await memories.by_ids(connection, editor.withdrawn)
+            )
         actions = await self._actions(editor.withdrawn)
         return Revision(records=records, withdrawn=withdrawn, voided=voided, actions=actions)
 
-    async def _tell(self, withdrawn: list[str]) -> list[str]:
+    async def _alert_runs(self, withdrawn: list[str]) -> list[str]:
         """Wake the runs that saw these records. Returns the requests that they will find void."""
         alerted, voided = await memory_revision.alert(self._database, self.tenant, withdrawn), []
         for run in alerted:
-            with contextlib.suppress(Erased):
+            try:
                 for request in await requests.of_run(run.ledger(self._database), "open", "approved"):
                     shown = (request.entry.payload or {}).get("memories", {})
                     if any(id in shown and shown[id]["status"] not in memories.WITHDRAWN for id in withdrawn):
                         voided.append(request.id)
+            except Erased:
+                with about(tenant=self.tenant, run=run.id):
+                    logger.debug("The run was erased meanwhile, so it has no requests to void.")
         await self._wake([workflow_id(self.tenant, run.id) for run in alerted])
         return voided
 
     async def _wake(self, workflow_ids: list[str]) -> None:
-        """The change is committed, and is checked at each use, so it holds even if Temporal is away."""
-        with contextlib.suppress(Unavailable):
+        """Wake these workflows if Temporal is reachable.
+
+        A failure is only logged: the change is committed, and records are checked again whenever they are
+        used.
+        """
+        try:
             for each in workflow_ids:
                 temporal = await self._link.temporal()
-                with contextlib.suppress(RPCError):
+                with about(tenant=self.tenant), ignoring_missing_workflow("wake"):
                     async with reaching(temporal):
                         await temporal.get_workflow_handle(each).signal(WAKE)
+        except Unavailable:
+            with about(tenant=self.tenant):
+                logger.info("Temporal is unavailable, so a change to memory did not wake every workflow.")
 
     async def _actions(self, ids: list[str]) -> list[RunEffect]:
         return [
@@ -253,7 +288,7 @@ class MemoryHandle:
         ]
 
 
-async def _public(connection: Connection, records: list[Record]) -> list[MemoryRecord]:
+async def _as_client_records(connection: Connection, records: list[Record]) -> list[MemoryRecord]:
     sources = await memories.sources_of(connection, [each.id for each in records])
     names = await memories.run_ids(connection, [each.run for each in records if each.run])
     found = []

@@ -9,7 +9,10 @@ from perdure.client.records import Effect
 
 
 class MemoryRecord(BaseModel):
-    """`run` is the run that wrote it, if one did. `sources` are the records that it was derived from."""
+    """A text that agents keep from one run to the next.
+
+    `run` is the run that wrote it, if one did. `sources` are the ids of the records that it was derived from.
+    """
 
     id: str
     number: int
@@ -30,6 +33,8 @@ class MemoryRecord(BaseModel):
 
 
 class MemoryChange(BaseModel):
+    """A change of a memory record's status: when it was made, by whom and why."""
+
     at: datetime
     status: str
     by: str
@@ -37,7 +42,7 @@ class MemoryChange(BaseModel):
 
 
 class MemoryUse(BaseModel):
-    """The ledger entry at which a record was put before a model."""
+    """The ledger entry at which a record was shown to a model."""
 
     run: str
     seq: int
@@ -47,20 +52,24 @@ class MemoryUse(BaseModel):
 
 
 class RunEffect(Effect):
+    """An `Effect` whose run is always given."""
+
     run: str
 
 
 class MemoryAudit(BaseModel):
+    """A memory record with its changes of status, the records derived from it, and its uses by models."""
+
     record: MemoryRecord
     history: list[MemoryChange]
     derived: list[MemoryRecord]
     uses: list[MemoryUse]
-    # Taken after it, or something derived from it, was seen.
+    # The effects that still stand, which runs made after they had seen the record or one derived from it.
     actions: list[RunEffect]
 
 
 class Revision(BaseModel):
-    """What a change to memory has led to."""
+    """The consequences of a change to memory."""
 
     # The records that it put in force.
     records: list[MemoryRecord] = []
@@ -68,12 +77,15 @@ class Revision(BaseModel):
     withdrawn: list[MemoryRecord] = []
     # The requests that rested on them. None of these can lead to a call any more.
     voided: list[str] = []
-    # What had been done on the strength of them, and still stands.
+    # The effects that runs made after they had seen the withdrawn records, and that still stand.
     actions: list[RunEffect] = []
 
 
 class MemoryErasure(BaseModel):
-    """A receipt: the records emptied, and the runs erased whole because they wrote or repeated them."""
+    """The receipt for erasing a record: the records erased, and the runs that wrote or repeated them.
+
+    Those runs are erased whole.
+    """
 
     records: list[str]
     runs: list[str]
@@ -82,6 +94,8 @@ class MemoryErasure(BaseModel):
 
 
 class ResidentSummary(BaseModel):
+    """A resident as `Client.residents` lists it, with the number of all its tasks and of unfinished ones."""
+
     name: str
     tasks: int
     unfinished: int
@@ -89,7 +103,10 @@ class ResidentSummary(BaseModel):
 
 
 class ResidentTask(BaseModel):
-    """`kind` is message, event, schedule, commitment or upkeep. `status` is queued, erased, or its run's."""
+    """A task in a resident's queue. Once it has begun, `run` is the id of the run that carries it out.
+
+    `kind` is message, event, schedule, commitment or upkeep. `status` is queued, erased, or that of its run.
+    """
 
     number: int
     id: str | None
@@ -104,7 +121,10 @@ class ResidentTask(BaseModel):
 
 
 class Commitment(BaseModel):
-    """Its `id` is that of a memory record. Retracting the record cancels it."""
+    """A resident's promise to act at the time `at`, or on an `event`.
+
+    Its `id` is that of a memory record. Retracting the record cancels it.
+    """
 
     id: str
     text: str

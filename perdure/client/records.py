@@ -1,4 +1,4 @@
-"""What the client returns. Later releases may add fields, statuses and kinds."""
+"""The records that the client returns. Later releases may add fields, statuses and kinds."""
 
 from datetime import datetime
 from typing import Any, Self
@@ -9,7 +9,7 @@ from perdure.store.ledger import entries, kinds, requests, runs
 
 
 class Request(BaseModel):
-    """Something that waits for a person.
+    """Something that a run needs a person to decide.
 
     `kind` is approval, check_failed or conflict (approve or reject it), or in_doubt, undo_failed,
     question or stand_in (resolve or reject it). A decision covers exactly the fields from `arguments` on.
@@ -31,7 +31,7 @@ class Request(BaseModel):
     why: str = ""
     # What changed since the last request here was voided, or since the agent last looked.
     changes: list[dict[str, Any]] = []
-    # Whether any of it was worked out from compressed input.
+    # Whether anything shown here was made from a prompt that had been shortened.
     compressed: bool = False
     # The run is a fork that only simulates effects, so nothing real follows from a decision.
     rehearsal: bool = False
@@ -74,14 +74,21 @@ class Request(BaseModel):
 
 
 class Sent(BaseModel):
-    """`recorded` is false if Temporal holds the signal but no worker has put it in the ledger yet."""
+    """The result of sending a decision or an event to a run.
+
+    `recorded` is false if Temporal holds the signal but no worker has put it in the ledger yet.
+    """
 
     run: str
     recorded: bool
 
 
 class RunSummary(BaseModel):
-    """`status` is running, waiting, completed, rejected, failed or cancelled."""
+    """A run as `Client.runs` lists it.
+
+    `status` is running, waiting, completed, rejected, failed or cancelled. `epoch` grows with each rollback,
+    and `entries` is the length of the ledger.
+    """
 
     id: str
     number: int
@@ -96,7 +103,7 @@ class RunSummary(BaseModel):
     created_at: datetime
     updated_at: datetime
     erased: bool
-    # A fork that only simulates effects.
+    # The run is a fork that only simulates effects.
     rehearsal: bool = False
 
     @classmethod
@@ -126,13 +133,15 @@ class Effect(BaseModel):
     rolled_back: bool
     undo: str | None
     undo_note: str
-    # From `effects()`: the run that made it, which in a fork may be an ancestor, and the other runs of
-    # the family that have made it or go on from it.
+    # Only `effects()` fills these in. `run` made the call, and in a fork may be an ancestor. `shared_with`
+    # lists the related runs that have made the call or rest on it.
     run: str | None = None
     shared_with: list[str] = []
 
 
 class RunDetails(RunSummary):
+    """What `RunHandle.show` returns: a run's summary, with its input, its outcome and what it waits for."""
+
     workflow_id: str
     input: Any = None
     result: Any = None
@@ -152,6 +161,12 @@ class RunDetails(RunSummary):
 
 
 class LedgerEntry(BaseModel):
+    """One entry in a run's ledger, where `seq` numbers the entries from 1.
+
+    `kind` says what happened, and `position` where in the run. `facts` holds names and numbers, and `payload`
+    the content, such as arguments or a result. `undone` is true if the entry was rolled back.
+    """
+
     seq: int
     at: datetime
     epoch: int
@@ -184,7 +199,7 @@ class Version(BaseModel):
     prior_version: int | None
     policy: str
     schema_version: int
-    # Partition -> the entry that wrote the version which was read.
+    # For each partition that the value was made from, the entry that wrote the version which was read.
     reads: dict[str, int]
     workspaces: dict[str, str]
     compressed: bool
@@ -214,7 +229,7 @@ class Checkpoint(BaseModel):
 
 
 class Explanation(BaseModel):
-    """Where a value came from."""
+    """What `RunHandle.why` returns: the versions, calls and decisions that a value came from."""
 
     partition: str
     # Every version of it, oldest first.
@@ -231,7 +246,7 @@ class Explanation(BaseModel):
 
 
 class Prompt(BaseModel):
-    """Exactly what a model was sent at one turn, and what it replied."""
+    """Exactly what a model was sent at one turn, and what it replied. `RunHandle.context` returns it."""
 
     step: str
     turn: int
@@ -246,6 +261,12 @@ class Prompt(BaseModel):
 
 
 class ConstraintRecord(BaseModel):
+    """A rule that is kept in agents' prompts, or a decision or a ruled-out option that an agent noted.
+
+    `kind` is constraint, decision or ruled_out. `scope` is run, agent or task, and `target` names that agent
+    or task. `status` is active, satisfied or waived. `source` is pipeline, person or agent.
+    """
+
     id: str
     text: str
     kind: str
@@ -259,7 +280,10 @@ class ConstraintRecord(BaseModel):
 
 
 class Vm(BaseModel):
-    """A VM. `tier` is hot, warm or cold."""
+    """A sandbox's VM, with the storage and running time that it has used.
+
+    `tier` is hot (running), warm (in files on its host) or cold (only in the snapshot store).
+    """
 
     id: str
     run: str | None

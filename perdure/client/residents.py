@@ -1,4 +1,4 @@
-"""A handle on one resident: sending it messages and events, and reading what it made of them."""
+"""A handle on one resident, for sending it messages and events and reading its tasks."""
 
 import asyncio
 import uuid
@@ -41,7 +41,10 @@ async def page(link: Link, tenant: str, after: str, limit: int) -> list[Resident
 
 
 class ResidentHandle:
-    """A resident comes into being with the first message or event that it is sent."""
+    """Sends messages and events to a resident, which is a long-lived agent, and reads its tasks.
+
+    Get one from `Client.resident`. The resident is created by the first message or event that it is sent.
+    """
 
     def __init__(self, link: Link, tenant: str, task_queue: str, name: str) -> None:
         self._link, self._database, self._task_queue = link, link.database, task_queue
@@ -52,10 +55,14 @@ class ResidentHandle:
 
     @property
     def memory(self) -> MemoryHandle:
+        """A handle on the resident's own memory, whose scope is `/` followed by the resident's name."""
         return MemoryHandle(self._link, self.tenant, scope_of(self.name))
 
     async def send(self, text: str, *, id: str | None = None) -> ResidentTask:
-        """Queue a user's message. The same id and text give the same task; other text, `Conflict`."""
+        """Queue a user's message, and return its task without waiting for the answer.
+
+        Sending the same `id` and text again returns the same task. With other text, it raises `Conflict`.
+        """
         try:
             said = Said(text=text, id=id)
         except ValidationError as error:
@@ -63,7 +70,7 @@ class ResidentHandle:
         return await self._post(said)
 
     async def notify(self, name: str, value: Any = None, *, id: str | None = None) -> ResidentTask:
-        """Queue an event. What it carries counts as outside text, not as the user's word."""
+        """Queue an event, and return its task. Memory trusts its value as outside text, not as a user's."""
         try:
             happened = Happened(name=name, value=checking.json_data(value, "The event's value"), id=id)
         except ValidationError as error:
@@ -75,30 +82,33 @@ class ResidentHandle:
         temporal = await self._link.temporal()
         id = body.id or residents.own_id(uuid.uuid4().hex)
         async with self._database.transaction(self.tenant) as connection:
-            resident_row = await ResidentRow.move_in(connection, self.tenant, self.name, self._task_queue)
+            resident = await ResidentRow.move_in(connection, self.tenant, self.name, self._task_queue)
             if isinstance(body, Said):
-                task, _ = await resident_row.post(id, "message", {"text": body.text})
+                task, _ = await resident.post(id, "message", {"text": body.text})
                 withdrawn = []
             else:
                 editor = await Editor.open(connection, self.name)
                 task, withdrawn = (
-                    await resident_row.post_event(editor, id, body.name, body.value),
+                    await resident.post_event(editor, id, body.name, body.value),
                     editor.withdrawn,
                 )
-            shown = await self._shown(connection, task)
+            shown = await self._describe(connection, task)
         async with reaching(temporal):
             await temporal.start_workflow(
                 RESIDENT_WORKFLOW,
                 id=resident_workflow_id(self.tenant, self.name),
-                task_queue=resident_row.task_queue,
+                task_queue=resident.task_queue,
                 task_timeout=WORKFLOW_TASK_TIMEOUT,
                 start_signal=WAKE,
             )
-        await self.memory._tell(withdrawn)
+        await self.memory._alert_runs(withdrawn)
         return shown
 
     async def _check_declared(self) -> None:
-        """Until a worker has served the queue nothing is known, and the message waits for one."""
+        """Raise `NotFound` if the resident does not exist and the queue's workers don't declare it.
+
+        Until a worker has served the queue nothing is known, so any name passes and its message waits.
+        """
         async with self._database.session(self.tenant) as connection:
             if await ResidentRow.find(connection, self.name):
                 return
@@ -111,20 +121,27 @@ class ResidentHandle:
             )
 
     async def tasks(self, *, after: int = 0, limit: int = 100) -> list[ResidentTask]:
-        """Oldest first. For the next page, pass the last one's `number` as `after`."""
+        """List tasks, oldest first. For the next page, pass the last one's `number` as `after`."""
         checking.check_page(limit, after)
         async with self._database.session(self.tenant) as connection:
-            resident_row = await ResidentRow.find(connection, self.name)
-            found = await resident_row.tasks(after, limit) if resident_row else []
-            return [await self._shown(connection, task) for task in found]
+            resident = await ResidentRow.find(connection, self.name)
+            found = await resident.tasks(after, limit) if resident else []
+            return [await self._describe(connection, task) for task in found]
 
     async def task(self, number: int) -> ResidentTask:
+        """Return the task with this number as it is now, without waiting.
+
+        Raises `NotFound` if there is none.
+        """
         for task in await self.tasks(after=number - 1, limit=1) if 0 < number < 2**63 else ():
             return task
         raise NotFound(f"The resident {self.name!r} has no task {number}.")
 
     async def wait(self, number: int, timeout: float | None = None) -> ResidentTask:
-        """A task, once it has ended in whatever way. Raises `TimeoutError` past `timeout`."""
+        """Wait until a task has ended, however it ends, and return it.
+
+        Raises `TimeoutError` after `timeout` seconds.
+        """
         async with asyncio.timeout(timeout):
             async for _ in ticks(None):
                 task = await self.task(number)
@@ -133,19 +150,17 @@ class ResidentHandle:
         return task
 
     async def commitments(self) -> list[Commitment]:
-        """What it has promised and not yet done, soonest first."""
+        """List what the resident has promised and not yet done, soonest first."""
         async with self._database.session(self.tenant) as connection:
-            resident_row = await ResidentRow.find(connection, self.name)
-            triggers = (
-                [each for each in await resident_row.triggers() if not each.schedule] if resident_row else []
-            )
+            resident = await ResidentRow.find(connection, self.name)
+            triggers = [each for each in await resident.triggers() if not each.schedule] if resident else []
             texts = {r.id: r.text for r in await memories.by_ids(connection, [each.id for each in triggers])}
         return [Commitment(id=t.id, text=texts[t.id], at=t.due_at, event=t.event) for t in triggers]
 
-    async def _shown(self, connection: Connection, task: Queued) -> ResidentTask:
+    async def _describe(self, connection: Connection, task: Queued) -> ResidentTask:
         given = task.id if task.id.isprintable() else None
         shown = ResidentTask(number=task.number, id=given, kind=task.kind, status="queued", at=task.at)
-        # Only for reading, which needs no key.
+        # The run's key is not known yet, so this ledger is opened without one.
         ledger = Ledger(self._database, self.tenant, task.run, b"", connection) if task.run else None
         run = await runs.current(ledger) if ledger else None
         shown.run = run.id if run else None
@@ -153,12 +168,13 @@ class ResidentHandle:
             shown.status = "erased"
             return shown
         shown.name, shown.text = task.body.get("name", ""), task.body.get("text", "")
-        for promise in await memories.by_ids(connection, [task.memory] if task.memory else []):
-            shown.text = promise.text
+        for commitment in await memories.by_ids(connection, [task.memory] if task.memory else []):
+            shown.text = commitment.text
         if ledger is None or run is None:
             shown.status = "cancelled" if task.finished else "queued"
         elif not task.finished:
-            # It counts as under way until its episode is written and its VMs are handed back.
+            # A task counts as running until its episode is written and its VMs are handed back to the
+            # resident.
             shown.status = "waiting" if run.waiting else "running"
         else:
             shown.status = "waiting" if run.waiting else run.status

@@ -1,7 +1,6 @@
 """A handle on one run: waiting for it, steering it and repairing it."""
 
 import asyncio
-import contextlib
 import getpass
 from typing import Any, Generic, Literal
 
@@ -13,10 +12,11 @@ from perdure.client import auditing, checking
 from perdure.client.inspection import RunReader
 from perdure.client.link import new_nonce, require_open
 from perdure.client.records import ConstraintRecord, Effect, Sent
-from perdure.client.temporal import reaching
+from perdure.client.temporal import ignoring_missing_workflow, reaching
 from perdure.context import registry
 from perdure.definitions.pipeline import ResultT
 from perdure.errors import Conflict, InvalidInput, NotFound, RunFailed, Unavailable
+from perdure.logs import about, logger
 from perdure.messages.positions import split_path, workflow_id
 from perdure.messages.signals import CANCELLED_IN, RELOAD, WAKE, Event
 from perdure.store.ledger import Ledger, effects, kinds, rollback, runs
@@ -33,10 +33,18 @@ def _event_body(name: str, value: Stored, id: str | None, nonce: str) -> dict[st
 
 
 class RunHandle(RunReader, Generic[ResultT]):
-    """`by` defaults to the name of the user who runs the process."""
+    """Waits for, inspects, steers and repairs one run.
+
+    Get one from `Client.start` or `Client.run`. Wherever a method takes `by`, that names who acts, and
+    defaults to the user who runs the process.
+    """
 
     async def result(self, timeout: float | None = None) -> ResultT:
-        """Wait for the end. Raises `RunFailed` unless it completed, and `TimeoutError` past `timeout`."""
+        """Wait for the run to end, and return its output.
+
+        The output has the pipeline's type if the handle was given the `Pipeline`, and is JSON data otherwise.
+        Raises `RunFailed` unless the run completed, and `TimeoutError` after `timeout` seconds.
+        """
         async with asyncio.timeout(timeout):
             run = await self._wait()
         ended = (await run.ledger(self._link.database).stream(RUN)).all(kinds.Ended)[-1]
@@ -53,13 +61,18 @@ class RunHandle(RunReader, Generic[ResultT]):
         run, outages = await self._run(), 0
         while not run.ended:
             # The ledger says whether the run has ended. Temporal only says when to look.
-            with contextlib.suppress(WorkflowFailureError, RPCError, Unavailable):
+            try:
                 await (await self._link.handle(run)).result()
+            except (WorkflowFailureError, RPCError, Unavailable) as error:
+                with about(tenant=self.tenant, run=self.id):
+                    logger.debug("The wait for the workflow ended with %s.", type(error).__name__)
             try:
                 run, outages = await self._run(), 0
             except Unavailable:
                 if (outages := outages + 1) > 60:
                     raise
+                with about(tenant=self.tenant, run=self.id):
+                    logger.info("PostgreSQL is unavailable (try %d). The run will be read again.", outages)
             if not run.ended:
                 await asyncio.sleep(1)
         return run
@@ -83,6 +96,8 @@ class RunHandle(RunReader, Generic[ResultT]):
                 self.tenant, self.id, "event", body
             ):
                 raise
+            with about(tenant=self.tenant, run=self.id):
+                logger.info("PostgreSQL is unavailable, so the event was left with Temporal.")
             return Sent(run=self.id, recorded=False)
         given = checking.stored(value, "The event's value", schema)
         body = _event_body(name, given, id, nonce)
@@ -97,7 +112,7 @@ class RunHandle(RunReader, Generic[ResultT]):
         )
 
     async def _event_schema(self, run: runs.Run, ledger: Ledger, name: Any) -> dict[str, Any]:
-        """Only to mask its secrets. The worker validates the event."""
+        """Return the schema that says which of an event's fields to mask. The worker does the validation."""
         described = await self._link.described(run)
         if not has_secrets(described) or not isinstance(name, str) or not name.isprintable():
             return {}
@@ -109,14 +124,18 @@ class RunHandle(RunReader, Generic[ResultT]):
         )
 
     async def cancel(self, *, undo: bool = False, by: str | None = None) -> None:
-        """No call starts after this returns. With `undo`, the undo of each of the run's effects is owed."""
+        """Cancel the run. No new call starts after this returns, except to undo an effect.
+
+        With `undo`, the undo of each of the run's effects becomes a debt, which workers then carry out.
+        """
         temporal = await self._link.temporal()
         _, ledger = await self._open()
         run = await runs.cancel(ledger, by or getpass.getuser(), undo)
         if not (await self._run()).ended:
-            # A cancellation reaches no workflow that is just ending, or was cancelled before a rollback.
+            # Temporal's cancellation would miss a workflow that is just ending, or that was cancelled before
+            # a rollback. Such a workflow is told to reload the run from the ledger.
             await self._link.drive(run, signal=RELOAD if run.ended or run.epoch else None)
-            with contextlib.suppress(RPCError):
+            with about(tenant=self.tenant, run=self.id), ignoring_missing_workflow("cancel"):
                 async with reaching(temporal):
                     await (await self._link.handle(run)).cancel(reason=f"{CANCELLED_IN}{run.epoch}")
 
@@ -176,7 +195,7 @@ class RunHandle(RunReader, Generic[ResultT]):
     async def _corrections(
         self, run: runs.Run, values: dict[str, Any] | None
     ) -> tuple[dict[str, Stored], dict[str, int]]:
-        """The values, checked against their schemas, and the version of each schema."""
+        """Check corrected values against their schemas. Return them, and the version of each schema."""
         described = await self._link.described(run)
         corrected, versions = {}, {}
         for name, value in (values or {}).items():
@@ -184,7 +203,7 @@ class RunHandle(RunReader, Generic[ResultT]):
             corrected[name] = given = checking.stored(value, f"The value of {name!r}", schema)
             if has_secrets(schema) and (path := masked_path(given.whole())):
                 raise InvalidInput(f"The value of {name!r} has a secret's mask at {path}. Give the secret.")
-            checking.by_schema(schema, given, f"The value does not fit {name!r}", strict=True)
+            checking.check_json_schema(schema, given, f"The value does not fit {name!r}", strict=True)
             versions[name] = (
                 (described or {}).get("partitions", {}).get(split_path(name)[0], {}).get("version", 1)
             )

@@ -2,8 +2,8 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,6 +13,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.errors import SetupError, Unavailable
+from perdure.logs import logger
 from perdure.settings import Settings
 
 _TIMEOUT_SECONDS = 15
@@ -57,6 +58,7 @@ def _refuses_connections(address: str) -> bool:
         if parts.hostname and parts.port:
             socket.create_connection((parts.hostname, parts.port), timeout=1).close()
     except (OSError, ValueError) as error:
+        logger.debug("A test connection to Temporal failed with %s.", type(error).__name__)
         return isinstance(error, ConnectionRefusedError)
     return False
 
@@ -79,6 +81,15 @@ async def reaching(client: Client, timeout: float = _TIMEOUT_SECONDS) -> AsyncIt
         if error.status in _REFUSALS:
             raise SetupError(f"Temporal at {address} refuses the call: {error.message}") from None
         raise Unavailable(f"Can't reach Temporal at {address}: {error.message}") from None
+
+
+@contextmanager
+def ignoring_missing_workflow(action: str) -> Iterator[None]:
+    """Log and ignore the RPCError that `reaching` lets through. `action` is a verb for the log."""
+    try:
+        yield
+    except RPCError:
+        logger.debug("Temporal has no workflow to %s.", action)
 
 
 def _namespace_is_missing(error: RPCError) -> bool:
