@@ -1,1 +1,1 @@
-"""Temporal activities: one module for each kind of call."""
+"""Perdure's Temporal activities, which do all of a run's I/O. Start at `agent_worker`."""

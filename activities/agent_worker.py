@@ -1,4 +1,4 @@
-"""The agent worker's activities, by name."""
+"""Lists the activities that an agent worker registers with Temporal."""
 
 from perdure.activities import registry
 from perdure.activities.calls import paying, tool
@@ -46,6 +46,9 @@ async def _run_step(ctx: ActivityContext) -> Handled:
 
 
 async def _leave_step(ctx: ActivityContext) -> Handled:
-    """A board's snapshot holds no steps, but its histories have it run through this activity."""
+    """Finish a step that holds other steps.
+
+    A board's snapshot holds none, but recorded histories run it through this activity, so it is run here.
+    """
     kind = registry.step_kind(ctx.node.kind)
     return await (kind.leave(ctx) if isinstance(kind, Container) else kind.run(ctx))

@@ -49,7 +49,10 @@ def step_kind(kind: Kind) -> StepKind:
 
 
 def extensions_of(agent: Agent) -> list[Extension]:
-    """The order is that of the tools in a prompt, so changing it rebuilds the contexts of running agents."""
+    """An agent's extensions, in the order in which their tools appear in its prompt.
+
+    Changing that order rebuilds the contexts of running agents.
+    """
     return [TeamTools(), *map(_extension, agent.builtins), NoteTools(agent), RecallTool()]
 
 

@@ -48,7 +48,11 @@ def position_activity(
 async def run_or_replay(
     runtime: Runtime, name: Activity, handler: Handler, at: ActivityInput, tail: Tail | None = None
 ) -> Outcome:
-    """`tail` is what the same activity has learnt of the ledger at an earlier position."""
+    """Run `handler` for the position `at`, and return the outcome for the workflow.
+
+    The handler is run again, with a fresh context, after a write conflict or when it returns `StartOver`.
+    `tail` holds the ledger entries that the same activity already knows from an earlier position.
+    """
 
     async def once() -> Handled:
         ctx = ActivityContext(runtime, await runtime.pinned(at.tenant, at.run), at, tail)
@@ -87,6 +91,7 @@ async def _handle(ctx: ActivityContext, handler: Handler) -> Handled:
 
 
 async def _catching_errors(ctx: ActivityContext, handler: Handler) -> Handled:
+    """Run the handler. Errors that are worth a retry are raised again, and any other fails the step."""
     try:
         return await _noting_waits(ctx, handler)
     except LedgerBehind as error:
@@ -101,7 +106,7 @@ async def _catching_errors(ctx: ActivityContext, handler: Handler) -> Handled:
     except (StepError, WriteConflict, ApplicationError):
         raise
     except Exception as error:
-        # Trying again would not help, and the run must not hang. `perdure retry` resumes it once mended.
+        # Trying again would not help, and the run must not hang. After a fix, `perdure retry` resumes it.
         if not isinstance(error, PerdureError):
             logger.exception("%s of the run %r failed", ctx.position, ctx.run.id)
         name = type(error).__name__
@@ -109,7 +114,10 @@ async def _catching_errors(ctx: ActivityContext, handler: Handler) -> Handled:
 
 
 async def _noting_waits(ctx: ActivityContext, handler: Handler) -> Handled:
-    """A retry, a failure and a block each make the run wait, and `own_effects` must hear of every wait."""
+    """Run the handler, and tell `own_effects` if it ends in a retry, a failure or a block.
+
+    Each of those makes the run wait, and `own_effects` must be called before every wait.
+    """
     try:
         handled = await handler(ctx)
     except (StepError, ApplicationError):

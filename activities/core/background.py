@@ -1,13 +1,12 @@
 """Restarts a long-lived task that fails, and says so in the log."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Awaitable, Callable
 
 from perdure.errors import Unavailable
+from perdure.logs import logger
 
-logger = logging.getLogger("perdure")
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
 
 
@@ -21,7 +20,7 @@ async def keep_running(name: str, work: Callable[[], Awaitable[object]]) -> None
             await work()
             return
         except (Exception, asyncio.CancelledError) as error:
-            # A CancelledError that nobody asked for comes from something that `work` awaited.
+            # If this task was not cancelled, the CancelledError came from something that `work` awaited.
             if task.cancelling():
                 raise
             if time.monotonic() - began > _LONGEST_PAUSE:

@@ -35,7 +35,7 @@ class Author:
 
 
 class ActivityContext:
-    """One position of one run: its place in the plan, today's code for it, and the run's ledger."""
+    """One position of one run: its node in the plan, the deployed code for it, and the run's ledger."""
 
     def __init__(self, runtime: Runtime, run: PinnedRun, at: ActivityInput, tail: Tail | None = None) -> None:
         self.runtime, self.run, self.input = runtime, run, at
@@ -51,7 +51,7 @@ class ActivityContext:
         self.tail = tail or runtime.tail(at)
         # What this activity has appended, at this position or another.
         self.committed: list[Entry] = []
-        # An undo is fenced by its position alone, so that no rollback or ending can stop it.
+        # True while an undo is made. Its writes skip the epoch check, so no rollback or ending can stop it.
         self.undoing = False
 
     def at(self, path: str) -> "ActivityContext":
@@ -79,7 +79,10 @@ class ActivityContext:
 
     @property
     def may_have_debts(self) -> bool:
-        """Only a run that was rolled back, retried or forked can be under way after an undo was asked for."""
+        """Whether an undo may be owed on an effect that this run relies on.
+
+        That is possible only in a run that has been rolled back, retried or forked.
+        """
         return bool(self.epoch or self.retried_at or self.run_uid in self.runtime.forked)
 
     @property
@@ -93,17 +96,18 @@ class ActivityContext:
 
     @property
     def sandbox(self) -> str | None:
+        """The name of the VM that this step uses, if it has one."""
         return sandbox_in(self.plan, self.node, self.scope)
 
     @property
     def pipeline(self) -> Pipeline:
-        """Today's code for the run's pipeline."""
+        """The run's pipeline, as this worker's code defines it."""
         if self.plan.pipeline not in self.runtime.app.pipelines:
             raise code_does_not_fit(f"This worker's app has no pipeline {self.plan.pipeline!r}.")
         return self.runtime.app.pipelines[self.plan.pipeline]
 
     def code(self, kind: type[T]) -> T:
-        """Today's definition of this step."""
+        """This step's definition in the deployed code. Blocks the run if there is none of this `kind`."""
         step = self.pipeline.code.get(self.name)
         if not isinstance(step, kind):
             raise code_does_not_fit(
@@ -118,18 +122,22 @@ class ActivityContext:
     def new_entry(
         self, facts: kinds.Facts, payload: Any = ..., *, topic: str | None = None, position: str | None = None
     ) -> NewEntry:
+        """Build an entry of this step, by default at this position. `commit` appends it."""
         return NewEntry(facts, position or self.position, payload, self.path or None, self.agent_name, topic)
 
     async def commit(
         self, new_entries: Sequence[NewEntry], onto: Stream | None = None, ledger: Ledger | None = None
     ) -> list[Entry]:
-        """Append, if the run is still in this epoch and nobody has written to `onto` meanwhile."""
+        """Append entries, if the run is still in this epoch and nobody has written to `onto` meanwhile.
+
+        Pass `ledger` to append within a transaction that the caller has open.
+        """
         entries = await (ledger or self.ledger).append(
             new_entries, epoch=None if self.undoing else self.epoch, onto=onto, clock=self.input.clock
         )
         self.clock = entries[-1].seq
         self.committed += entries
-        # A transaction may yet be rolled back.
+        # The caller's transaction may yet be rolled back, so its entries must not be cached.
         if ledger and ledger.connection:
             self.tail.forget()
         else:
@@ -155,7 +163,7 @@ class ActivityContext:
         return {alias: found[name] for alias, name in wanted.items() if name in found}
 
     def value(self, write: Entry[kinds.Write]) -> Stored:
-        """A stored version, lifted to the schema version of today's code."""
+        """A write's value, migrated to the schema version of the deployed code."""
         name, version = split_path(write.facts.partition)[0], write.facts.schema_version
         if version > self.pipeline.schema_version(name):
             raise code_does_not_fit(
@@ -167,6 +175,7 @@ class ActivityContext:
             raise code_does_not_fit(str(error)) from error
 
     def contract(self, name: str) -> Contract:
+        """A partition's declared type. Blocks the run if the deployed code lacks the partition."""
         if name not in self.pipeline.contracts:
             raise code_does_not_fit(
                 f"The pipeline {self.plan.pipeline!r} no longer has the partition {name!r}."
@@ -174,11 +183,12 @@ class ActivityContext:
         return self.pipeline.contracts[name]
 
     def typed(self, name: str, value: Stored) -> Any:
-        """A partition's value as the type that today's code declares for it."""
+        """A partition's value as the type that the deployed code declares for it."""
         with _fitting(name):
             return self.contract(name).restore(value)
 
     def typed_write(self, write: Entry[kinds.Write]) -> Any:
+        """A write's value, migrated and then restored to its declared type."""
         return self.typed(split_path(write.facts.partition)[0], self.value(write))
 
     def arguments(self, function: Any, reads: dict[str, Entry[kinds.Write]]) -> Stored:
@@ -192,12 +202,13 @@ class ActivityContext:
         )
 
     def typed_arguments(self, arguments: Stored) -> dict[str, Any]:
+        """Restore the result of `arguments` to the partitions' declared types."""
         return {
             alias: self.typed(self.node.reads[alias], value) for alias, value in arguments.parts().items()
         }
 
     def approved_arguments(self, reads: dict[str, Entry[kinds.Write]]) -> Stored:
-        """Partitions as today's code will get them, which is what an approver must see."""
+        """The partitions as the deployed code will receive them, which is what an approver must see."""
         parts = {}
         for alias, write in reads.items():
             with _fitting(self.node.reads[alias]):
@@ -248,6 +259,7 @@ class ActivityContext:
 
 @contextmanager
 def _fitting(name: str) -> Iterator[None]:
+    """Block the run if the partition's stored value does not fit its declared type."""
     try:
         yield
     except Misfit as error:

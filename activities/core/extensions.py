@@ -1,4 +1,4 @@
-"""The seam through which boards, memory, MCP servers and the like add to an agent.
+"""The interface through which boards, memory, MCP servers and the like add to an agent.
 
 `activities.registry` says which extensions an agent has.
 """
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Extension(Protocol):
-    """Subclass this, and override the methods that you need."""
+    """Adds tools or prompt text to an agent. Subclass it, and override the methods that you need."""
 
     # Whether `brief` adds text that other agents wrote. What the agent remembers is then trusted less.
     briefs_with_others_text: ClassVar[bool] = False
@@ -33,7 +33,10 @@ class Extension(Protocol):
         return []
 
     async def watch(self, requested: "RequestedCall", call: "Invocation") -> outcomes.Done | None:
-        """Look at a call of an ordinary tool before it goes on. To answer it instead, complete it."""
+        """Inspect a call of an ordinary tool before it runs.
+
+        Return None to let it go on, or complete it with `requested.complete` to answer in the tool's place.
+        """
         return None
 
     async def brief(self, ctx: ActivityContext, material: Material, room: int) -> list[NewEntry]:

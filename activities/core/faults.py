@@ -16,5 +16,6 @@ hooks: list[Callable[[Point, ActivityInput, str], None]] = []
 
 
 def reach(point: Point, at: ActivityInput, name: str = "") -> None:
+    """Call the test hooks, if any, to say that the worker has reached `point`."""
     for hook in hooks:
         hook(point, at, name)

@@ -20,14 +20,14 @@ def group_of(ctx: ActivityContext, kind: str) -> ActivityContext | None:
 async def listed(
     group: ActivityContext, suffix: str
 ) -> tuple[list[dict[str, Any]], list[Entry[kinds.Write]]]:
-    """A team's plan or a swarm's handoffs so far, and the write that holds them."""
+    """A team's plan or a swarm's handoffs so far, and a list with the write that holds them, if any."""
     name = group.partition(f"{group.name}.{suffix}")
     writes = list((await partitions.current(group.ledger, [name])).values())
     return (writes[0].payload if writes else []), writes
 
 
 async def clear_for_new_pass(group: ActivityContext, suffix: str) -> None:
-    """In a Repeat, each pass starts with an empty plan, or with no handoffs."""
+    """Empty a team's plan or a swarm's handoffs, if they are left from an earlier pass of a Repeat."""
     so_far, writes = await listed(group, suffix)
     if so_far and writes[0].step != group.path:
         stream = await group.ledger.stream(f"{group.path}:start")
@@ -38,6 +38,7 @@ async def clear_for_new_pass(group: ActivityContext, suffix: str) -> None:
 async def task_results(
     team: ActivityContext, tasks: list[tuple[int, str]], bodies: bool = True
 ) -> dict[int, Entry[kinds.Write]]:
+    """The result of each finished task, by number. `tasks` pairs task numbers with workers' names."""
     names = {number: partition_in(team.plan, worker, f"{team.scope}[{number}]") for number, worker in tasks}
     found = await partitions.current(team.ledger, list(names.values()), bodies=bodies)
     # A task that failed in this pass of a Repeat may have a result from the pass before.
@@ -48,7 +49,10 @@ async def task_results(
 
 
 async def results(ctx: ActivityContext) -> list[Entry[kinds.Write]]:
-    """For a lead, its workers' writes: they are part of the lineage of what it does next."""
+    """The writes of a lead's workers, which are part of the lineage of what it does next.
+
+    The list is empty for a step that leads no team.
+    """
     if not (team := group_of(ctx, "team")):
         return []
     plan, _ = await listed(team, "plan")

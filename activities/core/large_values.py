@@ -10,6 +10,9 @@ T = TypeVar("T")
 
 
 async def off_loop(work: Callable[[], T], value: Any) -> T:
-    """`work` takes time in proportion to `value`. For a small one, a thread would cost more than it does."""
+    """Run `work`, whose cost grows with `value`, in a thread if `value` is large.
+
+    For a small value, the thread would cost more than the work.
+    """
     result: T = await in_thread(work) if is_large(value) else work()
     return result

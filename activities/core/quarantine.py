@@ -5,18 +5,25 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextvars import ContextVar
 
-# The longest that either side waits for the other. Neither may hold a run up for good.
+from perdure.logs import logger
+
+# The longest that a suspect waits for `once` calls, or they for it, so that no run is held up for ever.
 _WAIT_SECONDS = 30.0
-# A suspect that waits holds new calls off for this long, or a busy worker would never have none.
+# A waiting suspect keeps new `once` calls from starting for this long. Otherwise a busy worker would never be
+# free of them.
 _DRAIN_SECONDS = 5.0
-# Code that kills its worker mostly does so at once.
+# How long a running suspect keeps `once` calls from starting. Code that kills its worker mostly does so at
+# once.
 _ALONE_SECONDS = 2.0
 
 _in_suspect: ContextVar[bool] = ContextVar("in_suspect", default=False)
 
 
 class Quarantine:
-    """One for each worker process. A suspect is code that was under way when a worker died."""
+    """Keeps a worker's suspects and its `once` calls from running at the same time.
+
+    A suspect is code that was running when a worker died. Each worker process has one quarantine.
+    """
 
     def __init__(self) -> None:
         self._once_calls = 0
@@ -39,7 +46,7 @@ class Quarantine:
 
     @contextlib.asynccontextmanager
     async def suspect(self) -> AsyncIterator[None]:
-        """Wrap a suspect in this. Suspects take turns, so that only the guilty one loses another try."""
+        """Wrap a suspect in this. Suspects run one at a time, so that a crash uses up a try of only one."""
         with self._holding(_DRAIN_SECONDS):
             await self._until(lambda: not self._once_calls and not self._suspects)
         self._suspects += 1
@@ -76,7 +83,9 @@ class Quarantine:
     async def _until(self, condition: Callable[[], bool]) -> None:
         if condition():
             return
-        with contextlib.suppress(TimeoutError):
+        try:
             async with asyncio.timeout(_WAIT_SECONDS):
                 while not condition():
                     await self._changed.wait()
+        except TimeoutError:
+            logger.warning("After %g s in quarantine, the call starts beside the others.", _WAIT_SECONDS)

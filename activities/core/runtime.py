@@ -52,7 +52,10 @@ class PinnedRun:
 
 @dataclass
 class Runtime:
-    """One for each worker. A miss in any of its caches costs a read, and never changes a result."""
+    """The state that all of a worker's activities share.
+
+    A miss in any of its caches costs a read, and never changes a result.
+    """
 
     app: App
     settings: Settings
@@ -93,6 +96,7 @@ class Runtime:
         self.local_slots = LocalSlots(self.settings.concurrent_calls)
 
     async def pinned(self, tenant: str, uid: str) -> PinnedRun:
+        """The fixed parts of a run that has started, from the cache or else from its ledger."""
         if known := self._runs.get((tenant, uid)):
             return known
         run = await runs.by_uid(self.database, tenant, UUID(uid))
@@ -107,9 +111,11 @@ class Runtime:
         )
 
     def tail(self, at: ActivityInput) -> Tail:
+        """An empty cache of entries, for an activity that starts from the newest entry that is known here."""
         return Tail(max(at.clock, self.heads.get(at.run, 0)))
 
     def pin(self, pinned: PinnedRun) -> PinnedRun:
+        """Add a run's fixed parts to the cache."""
         self._runs[pinned.ledger.tenant, str(pinned.ledger.run)] = pinned
         return pinned
 
@@ -119,14 +125,14 @@ class Runtime:
             cache.clear()
 
     def detach(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
-        """A task that may outlive its activity, such as a call whose attempt was superseded."""
+        """Start a task that may outlive its activity, such as a call whose attempt was superseded."""
         task = asyncio.create_task(work, name=getattr(work, "__qualname__", None))
         self._background.add(task)
         task.add_done_callback(self._forget)
         return task
 
     def keep_running(self, name: str, work: Callable[[], Awaitable[object]]) -> "asyncio.Task[None]":
-        """A task that is logged and started again whenever it fails, until it returns or the worker stops."""
+        """Start a task that is restarted whenever it fails, until it returns or the worker stops."""
         return self.detach(background.keep_running(name, work))
 
     def _forget(self, task: "asyncio.Task[Any]") -> None:

@@ -23,6 +23,8 @@ _HEARTBEAT_SECONDS = 0.5
 
 
 def as_activity(name: str, work: Callable[[Any], Awaitable[Message]]) -> ActivityFunction:
+    """Wrap `work` as the Temporal activity `name`. If it raises `Unavailable`, Temporal retries it."""
+
     @activity.defn(name=str(name))
     async def run(message: Any) -> Any:
         async with _heartbeats():
@@ -46,7 +48,7 @@ async def retrying_conflicts(work: Callable[[], Awaitable[T]]) -> T:
 def run_activity(
     runtime: Runtime, name: Activity, work: Callable[[Runtime, Any], Awaitable[Message]]
 ) -> ActivityFunction:
-    """An activity that concerns a whole run, not one of its positions."""
+    """Wrap `work` as an activity that concerns a whole run, not one of its positions."""
 
     async def observed(message: Any) -> Message:
         answer = await work(runtime, message)
@@ -58,7 +60,10 @@ def run_activity(
 
 
 def in_local_slot(runtime: Runtime, work: ActivityFunction) -> ActivityFunction:
-    """Limit how many local activities do `work` at once, since it takes as long as user code or a model."""
+    """Limit how many local activities do `work` at once, since it takes as long as user code or a model.
+
+    One that gets no slot returns `Busy`, and the workflow starts it again as an ordinary activity.
+    """
 
     async def limited(message: Any) -> Any:
         if not activity.info().is_local:
@@ -71,7 +76,10 @@ def in_local_slot(runtime: Runtime, work: ActivityFunction) -> ActivityFunction:
 
 @asynccontextmanager
 async def _heartbeats() -> AsyncIterator[None]:
-    """Heartbeats come from the event loop, so they go on however long a sync tool's thread runs."""
+    """Send heartbeats during the block, unless the activity is local.
+
+    They come from the event loop, so they go on however long a sync tool's thread runs.
+    """
     if activity.info().is_local:
         yield
         return

@@ -31,7 +31,10 @@ class StepError(Exception):
 
 
 class StepBlocked(StepError):
-    """The run waits, and shows the reason. A deploy or a change to its tenant wakes it, as do `seconds`."""
+    """The run must wait, and shows `reason`.
+
+    It tries again after a deploy, after a change to its tenant, or once `seconds` have passed.
+    """
 
     def __init__(self, reason: str, seconds: float | None = None) -> None:
         self.outcome = outcomes.Blocked(message=reason, seconds=seconds)
@@ -45,6 +48,7 @@ class StepFailed(StepError):
 
 
 def code_does_not_fit(reason: str) -> StepBlocked:
+    """The error that blocks a run which the deployed code can't serve."""
     return StepBlocked(f"{reason} The run waits for a worker whose code fits it.")
 
 

@@ -1,12 +1,17 @@
-"""Tells a workflow that the ledger has changed. Each raises `Unavailable` while Temporal is away."""
+"""Tells a workflow that the ledger has changed.
+
+All but `resident_soon` raise `Unavailable` if Temporal can't be reached.
+"""
 
 from functools import partial
 
 from temporalio.common import Priority
 from temporalio.service import RPCError, RPCStatusCode
 
+from perdure import logs
 from perdure.activities.core.runtime import Runtime
 from perdure.errors import Unavailable
+from perdure.logs import logger
 from perdure.messages.activities import WORKFLOW_TASK_TIMEOUT
 from perdure.messages.debts import DEBT_WORKFLOW, Pay, debt_workflow_id
 from perdure.messages.positions import workflow_id
@@ -16,7 +21,7 @@ from perdure.store.ledger import Ledger
 
 
 async def run(runtime: Runtime, tenant: str, run_id: str) -> None:
-    """A run that has ended has no workflow, and needs none."""
+    """Wake a run's workflow. Does nothing if the run has ended and so has none."""
     try:
         await runtime.temporal.get_workflow_handle(workflow_id(tenant, run_id)).signal(WAKE)
     except RPCError as error:
@@ -25,7 +30,7 @@ async def run(runtime: Runtime, tenant: str, run_id: str) -> None:
 
 
 async def debts(runtime: Runtime, ledger: Ledger) -> None:
-    """Starts the workflow that pays the run's debts, or has it go through them once more."""
+    """Start the workflow that pays the run's debts, or have it go through them once more."""
     try:
         await runtime.temporal.start_workflow(
             DEBT_WORKFLOW,
@@ -41,12 +46,14 @@ async def debts(runtime: Runtime, ledger: Ledger) -> None:
 
 
 async def resident_soon(runtime: Runtime, tenant: str, name: str) -> None:
-    """Wake a resident. If Temporal is away, that is tried again in the background."""
+    """Wake a resident. If Temporal can't be reached, keep trying in the background."""
     wake = partial(resident, runtime, tenant, name)
     try:
         await wake()
     except Unavailable:
-        runtime.keep_running(f"wake the resident {name}", wake)
+        with logs.about(tenant=tenant):
+            logger.warning("The resident %r could not be woken. That is retried in the background.", name)
+            runtime.keep_running(f"wake the resident {name}", wake)
 
 
 async def resident(runtime: Runtime, tenant: str, name: str) -> None:

@@ -10,16 +10,17 @@ STALE_CALL = (
 
 
 def topic(sandbox: str) -> str:
+    """The topic of the entries that record a VM's state."""
     return f"vm:{sandbox}"
 
 
 def files_position(path: str, turn: int | None) -> str:
-    """Where files are listed for a move into the VM before turn 0, or out of it after an answer."""
+    """The position that lists the files to copy into the VM (`turn` is None), or out after an answer."""
     return f"{path}:files" if turn is None else f"{path}:files.{turn}"
 
 
 async def rewound_since(ctx: ActivityContext, frame: Entry[kinds.Frame]) -> bool:
-    """Whether commands were undone that the model, when it was sent this frame, took to be done."""
+    """Whether the agent's VM was rewound after this prompt, undoing commands that the model relied on."""
     if not ctx.sandbox:
         return False
     notices = await ctx.ledger.about("notice", after=frame.facts.upto, bodies=False)

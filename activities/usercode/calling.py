@@ -59,7 +59,7 @@ class Result:
 
 @dataclass
 class _Services:
-    """What the methods of a user's `Call` do."""
+    """Implements the methods of the `Call` that a user's function receives."""
 
     ctx: ActivityContext
     secrets: Mapping[str, str]
@@ -92,7 +92,7 @@ class _Services:
         return File(path=path, sha256=sha256, size=len(data))
 
     async def _from_database(self, work: Callable[[], Awaitable[T]]) -> T:
-        """An outage must not raise inside a tool, which may be half way through its effect."""
+        """Run `work`, waiting out a database outage, since the tool may be half way through its effect."""
         self.pending += 1
         try:
             return await outages.outlast(work, f"{self.ctx.position} of the run {self.ctx.run.id!r}")
@@ -100,11 +100,12 @@ class _Services:
             self.pending -= 1
 
     def start(self, work: Any) -> Any:
+        """Run a coroutine for user code: as a task on the event loop, or to its end from another thread."""
         try:
             if asyncio.get_running_loop() is self.loop:
                 return self.ctx.runtime.detach(work)
         except RuntimeError:
-            pass
+            pass  # There is no running loop, so this is a sync function's thread.
         return asyncio.run_coroutine_threadsafe(work, self.loop).result()
 
     def redact(self, value: Stored) -> Stored:
@@ -119,6 +120,7 @@ async def make_call(
     resumed: Any = None,
     progress: Callable[[Stored], Awaitable[None]] | None = None,
 ) -> Call | None:
+    """The `Call` to pass to `function`, or None if it takes none."""
     if not function.wants(Call):
         return None
     services = _Services(ctx, await secrets.load(ctx.runtime, ctx.tenant), progress)
@@ -134,10 +136,11 @@ async def perform(
     returns: Contract | None = None,
     convert: Callable[[Any], Any] | None = None,
 ) -> Result:
-    """A function that is given up on may still return: `on_late_result` gets its task.
+    """Run a user's function under `timeout`. What it returns or raises becomes the `Result`.
 
-    An async one is cancelled first. A sync one's thread can't be stopped.
-    `convert` is applied to what the function returns, before that is stored.
+    A function that is given up on may still return, so `on_late_result` gets its task. An async function is
+    cancelled, but a sync one's thread can't be stopped. `convert` is applied to what the function returns,
+    before that is stored.
     """
     # The watchdog logs this name if the function blocks the event loop.
     place = current_position.get(None)
@@ -164,7 +167,10 @@ async def perform(
 
 
 async def _wait(work: "asyncio.Task[Result]", timeout: float, services: _Services | None) -> None:
-    """Time is counted in ticks, to leave out a wait for the database or for a blocked event loop."""
+    """Wait until `work` is done or the time is up.
+
+    Time is counted in ticks, so that a wait for the database or a blocked event loop does not use it up.
+    """
     while timeout > 0 and not work.done():
         tick = min(timeout, _TICK_SECONDS)
         await asyncio.wait([work], timeout=tick)
@@ -212,6 +218,7 @@ async def _run(
 
 
 def backoff(failures: int) -> float:
+    """The seconds to wait after this many failures: from 0.5, doubling up to 60."""
     return float(min(0.5 * 2 ** min(failures - 1, 10), 60))
 
 
@@ -219,7 +226,7 @@ Values = Callable[[], dict[str, Any]]
 
 
 def values_of(ctx: ActivityContext, action: Action, arguments: Stored) -> Values:
-    """Makes the typed arguments anew for each hook, so that none can change what the call gets."""
+    """A function that builds the typed arguments afresh, so that no hook can change what the call gets."""
 
     def values() -> dict[str, Any]:
         if isinstance(action, Step):
@@ -231,13 +238,13 @@ def values_of(ctx: ActivityContext, action: Action, arguments: Stored) -> Values
                 f"The recorded arguments of {action.name!r} no longer fit it ({error})."
             ) from None
 
-    # Once now, so that arguments which don't fit block the run before anything is asked or begun.
+    # Built once now, so that arguments which don't fit block the run before anything is asked or begun.
     unused = [values()]
     return lambda: unused.pop() if unused else values()
 
 
 def without_bound(action: Action, arguments: Stored) -> Stored:
-    """Release 0.1.0 recorded what a partial had fixed among the arguments."""
+    """The arguments without those that a `functools.partial` fixes, which release 0.1.0 recorded too."""
     bound = action.function.bound
     if arguments.exact or not bound:
         return arguments
@@ -251,7 +258,7 @@ def typed_result(action: Action, result: Stored) -> Any:
 
 
 async def recorded(ctx: ActivityContext, intent: Entry[kinds.Intent]) -> tuple[Action, Values]:
-    """Today's code for an earlier call, and that call's arguments."""
+    """The deployed code for an earlier call, and that call's arguments."""
     origin = ctx.at(intent.step or "")
     name = intent.facts.tool
     action = (

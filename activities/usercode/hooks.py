@@ -41,15 +41,19 @@ async def run(
     evidence: Evidence | None = None,
     convert: Callable[[Any], Any] | None = None,
 ) -> Result:
-    """What came of the function, or `GAVE_UP`. `key` and `attempt` are those of its `Call`."""
+    """Run a hook, and return its result, or `GAVE_UP` if too many workers have died while running it.
+
+    `key` and `attempt` are passed on in its `Call`.
+    """
     key = key or ctx.key()
     injected = evidence or await calling.make_call(ctx, function, key, attempt)
-    # Not always the context's own position: several calls may each have one earlier check judged again.
+    # This is the activity's position, not always the context's: several calls may each rerun one earlier
+    # check.
     _, position = calling.current_position.get((ctx.run.id, ctx.position))
     use = tries.Use(ctx.epoch, ctx.retried_at, position, function.owner, key)
     what = f"{function.owner}, at {position} of the run {ctx.run.id!r},"
     lost = await tries.lost(ctx.ledger, use, timeout)
-    # A worker that thaws may hold attempts that Temporal has since given to others. They use up no try.
+    # A worker that was frozen may hold attempts that Temporal has since given to others. They use up no try.
     if lost and await tries.begun_since(ctx.ledger, use, activity.info().started_time):
         raise taken_over()
     if lost >= tries.MAX_TRIES:
@@ -65,11 +69,18 @@ async def run(
                     function, values, injected, timeout, returns=returns, convert=convert
                 )
             except asyncio.CancelledError:
-                # A try that was called off is not lost. One that Temporal gave to another worker is.
+                # A try that was cancelled does not count as lost. One that Temporal gave to another worker
+                # does.
                 details = activity.cancellation_details()
                 if not (details and (details.timed_out or details.not_found)):
-                    with contextlib.suppress(Unavailable):
+                    try:
                         await tries.end(ctx.ledger, use)
+                    except Unavailable:
+                        logger.warning(
+                            "%s was cancelled in a database outage, so its try may count as lost.", what
+                        )
                 raise
     await outages.outlast(lambda: tries.end(ctx.ledger, use), what)
+    if result.outcome == "error" and result is not GAVE_UP:
+        logger.info("%s %s.", what, "timed out" if result.timed_out else "raised an error")
     return result
