@@ -64,7 +64,7 @@ async def latest(ctx: ActivityContext, stream: Stream, after: int = 0) -> Reques
         -1
     ]
     status = last.facts.status_after
-    # A rollback withdraws requests, but may undo the very entry that says so.
+    # A rollback voids requests, but may also undo the entry that says so. So the epochs are compared.
     if status in ("open", "approved") and request.epoch != ctx.epoch and stream.position[0] != "!":
         status = "void"
     if status != "open" or request.facts.expires is None:
@@ -73,13 +73,17 @@ async def latest(ctx: ActivityContext, stream: Stream, after: int = 0) -> Reques
     if left > 0:
         return RequestState(request, status, last, left + 0.01)
     [expired] = await ctx.commit([request.follow(kinds.Expired(request=request.facts.request))], stream)
+    logger.info("The request %s has expired.", request.facts.request)
     return RequestState(request, "expired", expired)
 
 
 async def open_request(
     ctx: ActivityContext, stream: Stream, request: NewEntry
 ) -> outcomes.Park | outcomes.Wait:
-    """A request opens only once the VMs are parked, so that it covers files which can no longer change."""
+    """Commit a request, and return the wait for it.
+
+    If a VM is awake, return `Park` instead, so that the request covers files which can no longer change.
+    """
     if ctx.input.vm_awake:
         return outcomes.Park()
     await own_effects.before_wait(ctx)
@@ -92,19 +96,22 @@ async def open_request(
 async def ask(
     ctx: ActivityContext, stream: Stream, kind: RequestKindName, shown: dict[str, Any], tool: str = ""
 ) -> RequestState | outcomes.Park | outcomes.Wait:
-    """Ask something whose answer holds whatever changes meanwhile. Gives the state once it is answered."""
-    asked = await latest(ctx, stream)
-    if asked is None or asked.status == "void":
+    """Ask a question whose answer stays valid whatever changes meanwhile.
+
+    Returns the request's state once it is closed, and until then the outcome that makes the run wait.
+    """
+    state = await latest(ctx, stream)
+    if state is None or state.status == "void":
         facts = kinds.Request(request=kinds.new_request_id(), kind=kind, tool=tool)
         topic = "conflict" if kind == "conflict" else None
         return await open_request(
             ctx, stream, ctx.new_entry(facts, shown, position=stream.position, topic=topic)
         )
-    return asked.wait() if asked.status == "open" else asked
+    return state.wait() if state.status == "open" else state
 
 
 async def clock_conflict(ctx: ActivityContext, what: str) -> outcomes.Outcome:
-    """The workflow and the ledger disagree about the past, so a person must say whether to go on."""
+    """Ask a person whether to go on, because the workflow and the ledger disagree about the past."""
     position = f"!clock:{ctx.position}:{ctx.input.clock}"
     ctx.input = ctx.input.replace(clock=0)
     why = (
@@ -112,14 +119,14 @@ async def clock_conflict(ctx: ActivityContext, what: str) -> outcomes.Outcome:
         "restored from a backup, or a second workflow may be driving this run. Calls that the ledger lacks "
         "could be made again. Approve to go on from the ledger, or reject to end the run."
     )
-    asked = await ask(ctx, await ctx.ledger.stream(position), "conflict", {"why": why})
+    state = await ask(ctx, await ctx.ledger.stream(position), "conflict", {"why": why})
     # The workflow must come back with the same clock, or it would be asked about a second conflict.
     ctx.clock = 0
-    return outcomes.Restart() if isinstance(asked, RequestState) else asked
+    return outcomes.Restart() if isinstance(state, RequestState) else state
 
 
 async def wait_for_conflicts(ctx: ActivityContext) -> outcomes.Wait | None:
-    """No new effect starts while a conflict is open."""
+    """The wait for an open conflict, if there is one. No new effect may start until it is decided."""
     for request in await requests.of_run(ctx.ledger, "open"):
         if request.kind == "conflict":
             return outcomes.Wait(on=request.id, request=request.kind)
@@ -127,7 +134,7 @@ async def wait_for_conflicts(ctx: ActivityContext) -> outcomes.Wait | None:
 
 
 async def wait_for_undos(ctx: ActivityContext) -> outcomes.Blocked | None:
-    """The run fails if it rests on an effect that was undone, and waits while such an undo is owed."""
+    """Block the run while an effect that it relies on is to be undone, and fail it if one was undone."""
     obstacle = await footing.obstacle(ctx.ledger)
     if obstacle is None:
         return None

@@ -10,7 +10,7 @@ from perdure.store.ledger.entries import Entry, of_kind
 
 
 async def covering(ctx: ActivityContext) -> list[str]:
-    """Their paths, in the order in which they were approved."""
+    """The paths of the `Approval` steps that cover this step, in the order in which they were approved."""
     if not ctx.plan.approvals or ctx.name not in ctx.plan.steps:
         return []
     cache = ctx.runtime.covering_approvals
@@ -23,7 +23,10 @@ async def covering(ctx: ActivityContext) -> list[str]:
 
 @dataclass(frozen=True)
 class _Frames:
-    """The frames of a scope, split by whether the covered step is inside the same step that made them."""
+    """A scope's frames, split in two.
+
+    `shared` come from the steps that enclose both the approval and the covered step. `own` are the rest.
+    """
 
     shared: list[str]
     own: list[str]
@@ -60,7 +63,10 @@ async def _passed(ctx: ActivityContext, approval: Node) -> list[Entry[kinds.Done
 async def _of_items_that_count(
     ctx: ActivityContext, approval: Node, found: list[Entry[kinds.Done]], depth: int
 ) -> list[Entry[kinds.Done]]:
-    """After an `Each`: not its skipped items, and if the step works from some of its items, only those."""
+    """Filter the approvals given inside an `Each` that the step comes after.
+
+    Those of skipped items are dropped. If the step's inputs come from only some items, only theirs are kept.
+    """
 
     def item_paths(done: Entry) -> list[str]:
         own = frames(split_path(done.position)[1])
@@ -81,7 +87,7 @@ async def _of_items_that_count(
 
 
 async def _not_replaced(ctx: ActivityContext, found: list[Entry[kinds.Done]]) -> list[Entry[kinds.Done]]:
-    """An approval of a draft has nothing left to cover once a later pass has written the next draft."""
+    """Drop each approval whose partitions a later pass has written again, since it covers nothing now."""
     names = {name for done in found for name in done.facts.approved or ()}
     writes = await partitions.current(ctx.ledger, names, bodies=False)
     return [done for done in found if all(writes[name].seq < done.seq for name in done.facts.approved or ())]

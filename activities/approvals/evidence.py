@@ -18,7 +18,7 @@ _MOST_BYTES = 16 * 2**20
 
 
 @dataclass
-class _Known:
+class _Cache:
     """What has been read of one epoch of a run. Within an epoch, entries are only ever added."""
 
     writes: dict[int, Entry[kinds.Write]] = field(default_factory=dict)
@@ -29,20 +29,20 @@ class _Known:
     reading: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
-def _known(ctx: ActivityContext) -> _Known:
+def _cache_for(ctx: ActivityContext) -> _Cache:
     cache, key = ctx.runtime.evidence, (ctx.run_uid, ctx.epoch)
-    known: _Known = cache.setdefault(key, _Known())
+    known: _Cache = cache.setdefault(key, _Cache())
     return known
 
 
 def _continues(last: Entry | None, newer: Sequence[Entry]) -> bool:
-    """Whether a read from `last` on has found it again. After a restore from a backup, it has not."""
+    """Whether `newer` begins with the cached entry `last`. After a restore from a backup, it may not."""
     return last is None or (bool(newer) and (newer[0].seq, newer[0].at) == (last.seq, last.at))
 
 
 async def writes(ctx: ActivityContext) -> dict[int, Entry[kinds.Write]]:
     """The run's live writes by number, oldest first, without their values."""
-    known = _known(ctx)
+    known = _cache_for(ctx)
     async with known.reading:
         last = next(reversed(known.writes.values()), None)
         newer = await partitions.written_from(ctx.ledger, last.seq if last else 0)
@@ -53,7 +53,8 @@ async def writes(ctx: ActivityContext) -> dict[int, Entry[kinds.Write]]:
 
 
 async def _observed(ctx: ActivityContext) -> list[Observation]:
-    known = _known(ctx)
+    """The run's successful reads, as fresh copies. Only those that the cache lacks are fetched."""
+    known = _cache_for(ctx)
     async with known.reading:
         last = known.last_read
         newer = await ctx.ledger.about("read", after=last.seq - 1 if last else 0)
@@ -83,7 +84,7 @@ async def _observed(ctx: ActivityContext) -> list[Observation]:
 
 
 async def gather(ctx: ActivityContext, written: dict[int, Entry[kinds.Write]]) -> Evidence:
-    """`written` is what `writes` has just given."""
+    """Build the `Evidence` for a check. `written` is the result of `writes`."""
     provenance = [partitions.provenance(each) for each in written.values()]
     names = {name for each in provenance for name in each.workspaces}
     return Evidence(

@@ -44,51 +44,55 @@ class Question:
 class ApprovalResult:
     """A request that is no longer open. `entries` must be committed with whatever follows from it."""
 
-    asked: RequestState
+    request_state: RequestState
     # How what it covered differs now. If it does at all, the request is void.
     changes: list[dict[str, Any]] = field(default_factory=list)
     entries: list[NewEntry] = field(default_factory=list)
 
     @property
     def approved(self) -> bool:
-        return self.asked.status == "approved" and not self.changes
+        return self.request_state.status == "approved" and not self.changes
 
 
 async def seek(
     ctx: ActivityContext, stream: Stream, question: Question, after: int = 0
 ) -> ApprovalResult | Stop:
-    """Open the request, or wait for it, or recheck its answer. Requests up to entry `after` don't count."""
-    asked = await asking.latest(ctx, stream, after)
-    if asked is None or asked.status in ("void", "used"):
-        since = asked.said.get("changes", []) if asked else []
+    """Get a person's approval: open the request, wait for it, or recheck what an approved one covered.
+
+    Returns a `Stop` until the request is closed. Requests up to entry `after` are ignored.
+    """
+    request_state = await asking.latest(ctx, stream, after)
+    if request_state is None or request_state.status in ("void", "used"):
+        since = request_state.said.get("changes", []) if request_state else []
         changes = question.changes + [change for change in since if change not in question.changes]
         return await _ask(ctx, stream, question, changes)
-    if asked.status not in ("open", "approved"):
-        return ApprovalResult(asked)
-    shown = asked.request.payload
+    if request_state.status not in ("open", "approved"):
+        return ApprovalResult(request_state)
+    shown = request_state.request.payload
     changes = await scopes.differences(ctx, shown)
-    changes += changed_arguments(asked.request, question)
+    changes += changed_arguments(request_state.request, question)
     changes += [
         {"kind": "repeat", "name": question.tool, "was": "not made", "now": f"made by the run {run}"}
         for key, run in question.repeats.items()
         if key not in shown.get("repeats_keys", ())
     ]
     entries: list[NewEntry] = []
-    if asked.status == "approved" and not changes:
+    if request_state.status == "approved" and not changes:
         seen = await ctx.ledger.numbered([each["seq"] for each in shown["observations"]])
         rechecks = await observations.recheck(ctx, await observations.with_intents(ctx, seen))
         entries = [each.new_entry(ctx, stream.position) for each in rechecks]
         changes = [each.change() for each in rechecks if each.changed]
         faults.reach("after_recheck", ctx.input, question.tool or ctx.name)
     if changes:
-        logger.info("The request %s is void, because what it covered has changed.", asked.id)
-        entries.append(void(asked.request, "what it covered has changed", changes))
-    elif asked.status == "open":
-        return asked.wait()
-    return ApprovalResult(asked, changes, entries)
+        logger.info("The request %s is void, because what it covered has changed.", request_state.id)
+        entries.append(void(request_state.request, "what it covered has changed", changes))
+    elif request_state.status == "open":
+        return request_state.wait()
+    return ApprovalResult(request_state, changes, entries)
 
 
 def changed_arguments(request: Entry, question: Question) -> list[dict[str, Any]]:
+    """How the arguments differ from those that the request showed: a list of one change, or of none."""
     was, now = request.value_in("arguments"), question.arguments.for_approver()
     return (
         []
@@ -100,7 +104,7 @@ def changed_arguments(request: Entry, question: Question) -> list[dict[str, Any]
 async def seek_for_step(
     ctx: ActivityContext, stream: Stream, question: Question, after: int = 0
 ) -> ApprovalResult | Stop:
-    """As `seek`. A step has no agent to tell that its approval is void, so it asks anew."""
+    """As `seek`, but a void approval is requested again, since a step has no agent that could be told."""
     result = await seek(ctx, stream, question, after)
     if isinstance(result, ApprovalResult) and result.changes:
         await ctx.commit(result.entries, stream)
@@ -113,7 +117,7 @@ async def require(
 ) -> ApprovalResult | Stop:
     """As `seek_for_step`, where anything but approval ends the run. The message names it as `what`."""
     result = await seek_for_step(ctx, stream, question, after)
-    return result if isinstance(result, Stop) or result.approved else result.asked.rejection(what)
+    return result if isinstance(result, Stop) or result.approved else result.request_state.rejection(what)
 
 
 async def use(
@@ -126,27 +130,28 @@ async def use(
 
 async def spending(ctx: ActivityContext, approval: ApprovalResult, ledger: Ledger) -> list[NewEntry]:
     """The entries that spend an approval. They must be committed in the transaction of `ledger`."""
-    request = approval.asked.request
+    request = approval.request_state.request
     if await scopes.differences(ctx, request.payload, ledger):
         raise WriteConflict
-    return [*approval.entries, request.follow(kinds.Used(request=approval.asked.id))]
+    return [*approval.entries, request.follow(kinds.Used(request=approval.request_state.id))]
 
 
 async def _ask(
     ctx: ActivityContext, stream: Stream, question: Question, changes: list[dict[str, Any]]
 ) -> Stop:
-    # Before the scope is gathered, since a running VM can still change its files.
+    """Open a request that shows the question and the whole scope of the approval."""
+    # The VM is parked before the scope is gathered, since a running VM can still change its files.
     if ctx.input.vm_awake:
         return outcomes.Park()
-    scope = await scopes.gather(ctx)
-    seen = await scopes.observed(ctx, scope)
+    covered = await scopes.gather(ctx)
+    seen = await scopes.observed(ctx, covered)
     refreshed = await observations.recheck(ctx, await _known_outdated(ctx, seen))
     if refreshed:
         await ctx.commit([each.new_entry(ctx, stream.position) for each in refreshed], stream)
         changes = changes + [each.change() for each in refreshed if each.changed]
-        seen = await scopes.observed(ctx, scope)
+        seen = await scopes.observed(ctx, covered)
     arguments = question.arguments.for_approver()
-    shown = scope.show(seen) | {"arguments": arguments.data, "changes": changes}
+    shown = covered.show(seen) | {"arguments": arguments.data, "changes": changes}
     shown |= {"rehearsal": True} if ctx.run.rehearsal else {}
     shown |= {"repeats_keys": list(question.repeats)} if question.repeats else {}
     shown |= question.shown | {"compressed": shown["compressed"] or question.shown.get("compressed", False)}
@@ -156,7 +161,7 @@ async def _ask(
         tool=question.tool,
         roles=list(question.roles),
         expires=question.expires,
-        policy=scope.policy,
+        policy=covered.policy,
         repeats=question.repeats_own,
         consent=question.consent_only,
     )
@@ -165,7 +170,7 @@ async def _ask(
 
 
 async def _known_outdated(ctx: ActivityContext, seen: list[ReadResult]) -> list[ReadResult]:
-    """Reads from before the run's own last effect, or that another step has found changed.
+    """The reads from before the run's own last effect, and those that another step has found changed.
 
     They are made again before asking, and any change is shown. Left to the recheck, they would void
     an approval for what was known beforehand.

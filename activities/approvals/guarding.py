@@ -8,10 +8,13 @@ from perdure.store.ledger.entries import Stream
 
 
 async def guard(ctx: ActivityContext, own: Stream) -> Stop | None:
-    """None if the step may go on. `own` is the stream of its position."""
+    """Check all that must hold before an effect or an approval. Returns None if the step may go on.
+
+    `own` is the stream of the step's position. If the run must wait, a request there is withdrawn.
+    """
     stop = await check_repairs(ctx) or await verdicts.uphold_earlier(ctx) or await holding.hold(ctx)
     if isinstance(stop, outcomes.Wait):
-        # Whatever approval the step was waiting for, or had, was for other circumstances.
+        # The step's own request, open or approved, was made in circumstances that no longer hold.
         why = "a check, a conflict or an earlier approval holds the run"
         if withdrawal := own.withdrawal(why, ctx.epoch):
             await ctx.commit(withdrawal, own)

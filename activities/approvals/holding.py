@@ -1,4 +1,4 @@
-"""An approval holds until it is used: after a wait it is checked again, and asked again if it has lapsed."""
+"""Rechecks approvals after a wait, and asks again for any whose scope has changed."""
 
 from dataclasses import replace
 from typing import Any
@@ -36,8 +36,8 @@ async def hold(ctx: ActivityContext, checked_after: int = 0) -> Stop | None:
         return None
     known = await used_approvals.waits_since(ctx, approvals)
     for each in approvals:
-        # While another step waits, what this effect changes will be taken for the run's own doing.
-        # So nothing else may have changed before it.
+        # While another step waits, any change seen after this effect is attributed to the effect. So the
+        # approval is checked first, to be sure that nothing else has changed.
         due = each.lapse or known.waiting or each.waited(known) or each.checked_upto < checked_after
         if due and (stop := await _uphold(ctx, each, known.head)):
             return stop
@@ -75,32 +75,36 @@ async def _uphold(ctx: ActivityContext, approval: UsedApproval, upto: int) -> St
         await asker.commit([asker.new_entry(facts, position=stream.position)], stream)
         return None
     logger.info("The approval of %s has lapsed, because what it covered has changed.", asker.path)
-    new_entries = [each.new_entry(asker, stream.position) for each in changed]
+    results = [each.new_entry(asker, stream.position) for each in changed]
     changes += [each.change() for each in changed]
     await asker.commit(
-        [*new_entries, asker.new_entry(kinds.Lapsed(), payload=changes, position=stream.position)], stream
+        [*results, asker.new_entry(kinds.Lapsed(), payload=changes, position=stream.position)], stream
     )
-    # From the start again: a check may no longer pass, and then it is put to a person first.
+    # Start over, because a check may no longer pass, and a person must be asked about that first.
     return StartOver()
 
 
 async def _changed_reads(ctx: ActivityContext, approval: UsedApproval, request: Entry) -> list[Recheck]:
+    """Make the approval's reads again, and return the changes that the run's own effects don't explain."""
     expected = await approval.expected(request)
 
-    async def look() -> list[Recheck]:
+    async def read_again() -> list[Recheck]:
         rechecks = await observations.recheck(approval.ctx, expected)
         return await own_effects.unexplained(ctx, [each for each in rechecks if each.changed])
 
-    changed = await look()
-    for _ in range(own_effects.MOST_LOOKS):
+    changed = await read_again()
+    for _ in range(own_effects.MOST_RECHECKS):
         if not changed or not await own_effects.wait_for_other_effects(ctx):
             break
-        changed = await look()
+        changed = await read_again()
     return changed
 
 
 async def _question(approval: UsedApproval, request: Entry[kinds.Request]) -> gate.Question:
-    """By today's code for an `Approval` step that it still has. Otherwise as it was first asked."""
+    """The question with which to renew an approval.
+
+    For an `Approval` step that the deployed code still has, that code gives it. Otherwise it is the original.
+    """
     ctx, facts = approval.ctx, request.facts
     shown: dict[str, Any] = {"why": _LAPSED + _MAY_HAVE_LANDED * bool(facts.tool)}
     if not facts.tool and isinstance(ctx.pipeline.code.get(ctx.name), Approval):

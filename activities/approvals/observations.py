@@ -1,4 +1,4 @@
-"""What a run has read from the world, and reading it again."""
+"""Loads the results of a run's `read` calls, and makes those calls again to see what has changed."""
 
 import asyncio
 from collections.abc import Collection
@@ -11,6 +11,7 @@ from perdure.activities.tenants import limits
 from perdure.activities.usercode import calling, hooks
 from perdure.activities.usercode.calling import Result
 from perdure.definitions import Action
+from perdure.logs import logger
 from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import Entry, NewEntry
 from perdure.values import Misfit, Stored
@@ -32,6 +33,7 @@ class ReadResult:
         return self.intent.facts.tool
 
     def describe(self) -> dict[str, Any]:
+        """The read as a request's payload lists it."""
         shown = {"seq": self.entry.seq, "at": self.entry.at.isoformat(), "hash": self.entry.hash}
         return shown | {"step": self.intent.step, "tool": self.tool, "arguments": self.intent.value.shown()}
 
@@ -45,6 +47,7 @@ class Recheck:
     changed: bool
 
     def change(self) -> dict[str, Any]:
+        """The difference as a request's list of changes shows it."""
         what = {"kind": "observation", "name": self.seen.tool, "arguments": self.seen.intent.value.shown()}
         return what | {"was": self.seen.entry.payload, "now": self.result.value}
 
@@ -53,12 +56,13 @@ class Recheck:
         return kind(tool=seen.tool, intent=seen.intent.seq, outcome=self.result.outcome, changed=self.changed)
 
     def new_entry(self, ctx: ActivityContext, position: str, was: int = 0) -> NewEntry:
+        """The entry that records the new result. `was` is the entry of the result that it replaces."""
         facts = replace(self.facts(kinds.Observation), was=was)
         return ctx.new_entry(facts, self.result.stored, topic="read", position=position)
 
 
 async def with_intents(ctx: ActivityContext, entries: Collection[Entry]) -> list[ReadResult]:
-    """`entries` are the results of reads."""
+    """Pair the result entries of reads with their intents."""
     if not entries:
         return []
     results = [entry.expect(kinds.Report) for entry in entries]
@@ -73,6 +77,7 @@ def latest(seen: list[ReadResult]) -> list[ReadResult]:
 
 
 async def recheck(ctx: ActivityContext, seen: list[ReadResult]) -> list[Recheck]:
+    """Make each read again, several at a time, and compare the results."""
     room = asyncio.Semaphore(_AT_ONCE)
 
     async def one(each: ReadResult) -> Recheck:
@@ -83,8 +88,9 @@ async def recheck(ctx: ActivityContext, seen: list[ReadResult]) -> list[Recheck]
 
 
 async def _recheck(ctx: ActivityContext, seen: ReadResult) -> Recheck:
-    """A read that fails can confirm nothing, so it counts as changed."""
+    """Make one read again. If it fails, it confirms nothing, and so counts as changed."""
     if refusal := await limits.tool_refusal(ctx.at(seen.intent.step or ""), seen.tool):
+        logger.info("The tenant's policy forbids %s, so its read counts as changed.", seen.tool)
         return Recheck(seen, Result("refused", refusal), True)
     action, values = await calling.recorded(ctx, seen.intent)
     key = ctx.key(f"{ctx.position}@{seen.entry.seq}")
@@ -95,10 +101,12 @@ async def _recheck(ctx: ActivityContext, seen: ReadResult) -> Recheck:
         )
         if result.outcome != "error" or result is hooks.GAVE_UP:
             break
+        logger.info("Reading %s again failed, on try %d of %d.", seen.tool, attempt, action.retries + 1)
     return Recheck(seen, result, await _differs(ctx, action, seen, result))
 
 
 async def differs(ctx: ActivityContext, seen: ReadResult, result: Result) -> bool:
+    """Whether `result` differs from an earlier read's, in the part that the tool's `counts` selects."""
     action, _ = await calling.recorded(ctx, seen.intent)
     return await _differs(ctx, action, seen, result)
 
@@ -114,12 +122,13 @@ async def _differs(ctx: ActivityContext, action: Action, seen: ReadResult, resul
 
 
 async def _counted(ctx: ActivityContext, action: Action, seen: ReadResult, value: Stored) -> Stored | None:
-    """The part of a result that counts. None if the tool can't say which, and then all of it does."""
+    """The part of a result that the tool's `counts` hook selects. With None, all of the result counts."""
     if action.counts is None:
         return None
     try:
         typed = await off_loop(lambda: calling.typed_result(action, value), value.data)
     except Misfit:
+        logger.info("A result of %s no longer fits its type, so all of it is compared.", seen.tool)
         return None
     key = ctx.key(f"{ctx.position}@{seen.entry.seq}")
     part = await hooks.run(ctx, action.counts, {"result": typed}, action.timeout, key=key)

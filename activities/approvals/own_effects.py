@@ -5,7 +5,6 @@ give then is the baseline for the check that follows the wait. A run that never 
 """
 
 import asyncio
-import contextlib
 import time
 from dataclasses import replace
 
@@ -20,16 +19,21 @@ from perdure.store.ledger import kinds, waits
 from perdure.store.ledger.entries import Entry, of_kind
 
 TOPIC = "own_change"
-# A look that starts later than this, as on a frozen worker, could take any change for the effect's.
-_PROMPT_SECONDS = 10
-# How long another branch's effect, and then its look, are waited for before a change is not put down to it.
-_EFFECT_SECONDS, _LOOK_SECONDS = 30, 1.5
-MOST_LOOKS = 5
+# A baseline that is read later than this after the effect, as on a frozen worker, could blame the effect for
+# anyone's change.
+_BASELINE_DEADLINE_SECONDS = 10
+# How long to wait for another branch's effect, and then for its baseline, before deciding that it did not
+# cause a change.
+_EFFECT_SECONDS, _BASELINE_SECONDS = 30, 1.5
+MOST_RECHECKS = 5
 _MOST_AT_ONCE = 500
 
 
 async def before_wait(ctx: ActivityContext) -> None:
-    """Called before a wait is recorded, so that whoever sees the wait sees it after the look."""
+    """Record a baseline for each covering approval, if the run has made an effect since the last one.
+
+    Call this before a wait is recorded, so that whoever sees the wait also sees the baseline.
+    """
     # A VM worker has no app code to read with.
     if ctx.undoing or ctx.plan.pipeline not in ctx.runtime.app.pipelines:
         return
@@ -38,28 +42,33 @@ async def before_wait(ctx: ActivityContext) -> None:
     known = await used_approvals.waits_since(ctx, approvals)
     for each in approvals:
         # After a wait with no check since, a change may be anyone's.
-        if not each.waited(known) and await waits.acted_after(ctx.ledger, each.last_look.seq):
-            with contextlib.suppress(WriteConflict):
-                await _look(each)
+        if not each.waited(known) and await waits.acted_after(ctx.ledger, each.last_reading.seq):
+            try:
+                await _record_baseline(each)
+            except WriteConflict:
+                logger.debug("Another step wrote to the approval first, so no baseline is recorded here.")
 
 
 async def after_effect(ctx: ActivityContext, completion: Entry) -> None:
-    """For another step that is waiting, or has just woken, and will check the same approvals."""
+    """Record baselines at once if another step is waiting, or has just woken, under the same approvals."""
     if not (approvals := await used_approvals.covering(ctx)):
         return
     known = await used_approvals.waits_since(ctx, approvals)
     for each in approvals:
         while known.waiting or each.waited(known):
-            if (await ctx.ledger.now() - completion.at).total_seconds() > _PROMPT_SECONDS:
+            if (await ctx.ledger.now() - completion.at).total_seconds() > _BASELINE_DEADLINE_SECONDS:
+                logger.warning("Too long has passed since the effect, so no baseline is recorded for it.")
                 return
             try:
-                await _look(each)
+                await _record_baseline(each)
                 break
             except WriteConflict:
+                logger.debug("Another step wrote to the approval first, so it is read again.")
                 each = await used_approvals.of_step(ctx, each.stream.position)
 
 
-async def _look(approval: UsedApproval) -> None:
+async def _record_baseline(approval: UsedApproval) -> None:
+    """Make the approval's reads again, and record their results as its baseline."""
     ctx, stream = approval.ctx, approval.stream
     if approval.lapse or not (expected := await approval.expected(await approval.request())):
         return
@@ -70,19 +79,19 @@ async def _look(approval: UsedApproval) -> None:
         logger.info("The reads behind the approval of %s can't be made again on this worker.", ctx.path)
         return
     changed = [each for each in rechecks if each.changed and each.result.outcome == "ok"]
-    new_entries = [
+    results = [
         replace(each.new_entry(ctx, stream.position, was=each.seen.entry.seq), topic=TOPIC)
         for each in changed
     ]
     async with ctx.ledger.locked() as ledger:
-        entries = await ctx.commit(new_entries, stream, ledger) if new_entries else []
+        entries = await ctx.commit(results, stream, ledger) if results else []
         replaced = {entry.facts.was: entry.seq for entry in of_kind(entries, kinds.Observation)}
         seen = [replaced.get(each.entry.seq, each.entry.seq) for each in expected]
         await ctx.commit([ctx.new_entry(kinds.Baseline(seen=seen))], stream, ledger)
 
 
 async def unexplained(ctx: ActivityContext, changed: list[Recheck]) -> list[Recheck]:
-    """Without the changes that the run's effects under other approvals were seen to make."""
+    """The changes that remain after those which the run's own effects made under other approvals."""
     if not changed:
         return []
     first = min(each.seen.entry.seq for each in changed)
@@ -103,15 +112,16 @@ async def unexplained(ctx: ActivityContext, changed: list[Recheck]) -> list[Rech
 
 
 async def wait_for_other_effects(ctx: ActivityContext) -> bool:
-    """Wait until no other effect is under way or still to be looked at. False if there was none."""
+    """Wait until other effects have ended and had time to record a baseline. False if there were none."""
     deadline, waited = time.monotonic() + _EFFECT_SECONDS, False
-    while time.monotonic() < deadline and await _busy(ctx):
+    while time.monotonic() < deadline and await _effect_under_way(ctx):
         waited = True
         await asyncio.sleep(0.1)
     return waited
 
 
-async def _busy(ctx: ActivityContext) -> bool:
+async def _effect_under_way(ctx: ActivityContext) -> bool:
+    """Whether another effect is under way, or ended so recently that its baseline may be yet to come."""
     intents = await ctx.ledger.latest("effect", _MOST_AT_ONCE, bodies=False)
     positions = {intent.position for intent in intents} - {ctx.position}
     entries = await ctx.ledger.at(positions, bodies=False)
@@ -119,7 +129,7 @@ async def _busy(ctx: ActivityContext) -> bool:
     now = await ctx.ledger.now()
     return any(
         (now - entry.at).total_seconds()
-        < (_EFFECT_SECONDS if entry.kind in ("intent", "retry") else _LOOK_SECONDS)
+        < (_EFFECT_SECONDS if entry.kind in ("intent", "retry") else _BASELINE_SECONDS)
         for entry in last.values()
         if entry.kind in ("intent", "retry", "completion", "write")
     )

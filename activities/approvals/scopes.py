@@ -19,14 +19,17 @@ from perdure.store.memory import memories, shown_records
 
 @dataclass(frozen=True)
 class ApprovalScope:
+    """What an approval or a verdict covers, apart from the results of reads. `observed` gives those."""
+
     reads: dict[str, Entry[kinds.Write]]
-    # The steps whose work the step stands on, itself included.
+    # The steps whose work this step's inputs were made from, and the step itself.
     steps: set[str]
     workspaces: dict[str, str]
     policy: str
     memories: list[memories.Record]
 
     def show(self, seen: Collection[ReadResult] = ()) -> dict[str, Any]:
+        """The scope as a request's or a verdict's payload holds it. `differences` reads this form."""
         versions = {
             write.facts.partition: {
                 "version": write.facts.version,
@@ -48,7 +51,7 @@ class ApprovalScope:
 async def gather(
     ctx: ActivityContext, writes: Mapping[int, Entry[kinds.Write]] | None = None
 ) -> ApprovalScope:
-    """`writes` are any that the caller has read already, by number."""
+    """Collect the step's scope. `writes` are any that the caller has read already, by entry number."""
     reads = await ctx.reads()
     ancestry = await partitions.ancestry(ctx.ledger, [*reads.values(), *await groups.results(ctx)], writes)
     steps = {ctx.path} | {write.facts.by or write.step or "" for write in ancestry}
@@ -61,6 +64,7 @@ async def gather(
 
 
 async def observed(ctx: ActivityContext, scope: ApprovalScope) -> list[ReadResult]:
+    """The latest result of each distinct read that the scope's steps have made."""
     entries = await ctx.ledger.of_steps("read", scope.steps)
     return observations.latest(await observations.with_intents(ctx, entries))
 
@@ -78,7 +82,7 @@ async def workspaces(ledger: Ledger, names: Collection[str]) -> dict[str, str]:
 async def differences(
     ctx: ActivityContext, shown: dict[str, Any], ledger: Ledger | None = None
 ) -> list[dict[str, Any]]:
-    """How the ledger and the policy differ now from what was shown. The world is not asked."""
+    """How the ledger and the policy now differ from what was shown. No read is made again."""
     ledger = ledger or ctx.ledger
     changes = []
     if shown["policy"] != ctx.pipeline.policy:
@@ -112,6 +116,7 @@ async def _withdrawn_memories(ledger: Ledger, shown: dict[str, Any]) -> list[dic
 
 
 def in_words(changes: list[dict[str, Any]]) -> str:
+    """The changes as lines of text for a model."""
     lines = []
     for change in changes:
         what = f"{change['kind']} {change['name']}" if change["kind"] != change["name"] else change["kind"]

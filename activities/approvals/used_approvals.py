@@ -19,6 +19,8 @@ from perdure.store.ledger.waits import Waits
 
 @dataclass(frozen=True)
 class UsedApproval:
+    """An approval that has been used, with the entries at its position since it was last checked."""
+
     # The step that asked.
     ctx: ActivityContext
     stream: Stream
@@ -27,34 +29,37 @@ class UsedApproval:
 
     @property
     def checked_upto(self) -> int:
-        """A wait that ended after this entry may have outdated it."""
+        """The last entry that the latest check covered. A wait that ended after it calls for another."""
         return (
             self.checked.facts.upto if isinstance(self.checked.facts, kinds.Confirmed) else self.checked.seq
         )
 
     @property
     def lapse(self) -> Entry | None:
+        """The `lapsed` entry since the latest check, if there is one."""
         return self.stream.last(kinds.Lapsed, after=self.checked.seq)
 
     @property
-    def last_look(self) -> Entry:
+    def last_reading(self) -> Entry:
+        """The latest entry at which its reads were made: a baseline, or else the latest check."""
         return self.stream.last(kinds.Baseline, after=self.checked.seq) or self.checked
 
     @property
     def baseline(self) -> list[int] | None:
-        """The entries of the reads' results after the run's own effects, if those were looked at.
+        """The entry numbers of the reads' results after the run's own effects, if there is a baseline.
 
         Each `confirmed` entry repeats them, so that only the end of the stream is ever read.
         """
-        facts = self.last_look.facts
+        facts = self.last_reading.facts
         return facts.seen if isinstance(facts, kinds.Baseline | kinds.Confirmed) else None
 
     async def request(self) -> Entry[kinds.Request]:
+        """The request that the person approved."""
         if isinstance(self.checked.facts, kinds.Confirmed):
             return (await self.ctx.ledger.numbered([self.checked.facts.shown]))[0].expect(kinds.Request)
         used = self.checked.expect(kinds.Used)
-        asked = (await self.ctx.ledger.stream(used.position)).all(kinds.Request)
-        return next(each for each in asked if each.facts.request == used.facts.request)
+        requests = (await self.ctx.ledger.stream(used.position)).all(kinds.Request)
+        return next(each for each in requests if each.facts.request == used.facts.request)
 
     async def expected(self, request: Entry) -> list[ReadResult]:
         """What each read gave when it was approved, or after the run's own effects since."""
@@ -67,16 +72,18 @@ class UsedApproval:
 
 
 async def of_step(ctx: ActivityContext, path: str) -> UsedApproval:
+    """The approval that the `Approval` step at `path` has used."""
     stream = await ctx.ledger.stream_from_last(path, kinds.Used, kinds.Confirmed)
     return UsedApproval(ctx.at(path), stream, stream.entries[0])
 
 
 async def covering(ctx: ActivityContext) -> list[UsedApproval]:
+    """The approvals of the `Approval` steps that cover this step, oldest first."""
     return [await of_step(ctx, path) for path in await coverage.covering(ctx)]
 
 
 async def of_call(ctx: ActivityContext, call: Stream) -> UsedApproval | None:
-    """The call's own approval, if it had one. What follows it is kept apart from the call's attempts."""
+    """The call's own approval, if it had one. Its rechecks have a position apart from the attempts."""
     if not (used := call.last(kinds.Used)):
         return None
     stream = await ctx.ledger.stream(f"{call.position}:approval")
@@ -84,6 +91,7 @@ async def of_call(ctx: ActivityContext, call: Stream) -> UsedApproval | None:
 
 
 async def waits_since(ctx: ActivityContext, approvals: list[UsedApproval]) -> Waits:
+    """The run's waits since the oldest check of these approvals."""
     key, cache = (ctx.run_uid, ctx.epoch), ctx.runtime.waits
     start = min(each.checked_upto for each in approvals)
     known = cache[key] = await waits.since(ctx.ledger, start, cache.get(key))

@@ -8,6 +8,7 @@ from perdure.activities.core.large_values import off_loop
 from perdure.activities.core.stops import Stop
 from perdure.activities.usercode import hooks
 from perdure.definitions import Check, Evidence
+from perdure.logs import logger
 from perdure.messages.positions import frames
 from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import Entry, Stream
@@ -15,7 +16,7 @@ from perdure.values import Stored
 
 
 async def uphold_earlier(ctx: ActivityContext) -> Stop | None:
-    """None if every check before this step still holds."""
+    """Make sure that every check before this step still holds. Returns None if so."""
     paths = [path for name in ctx.node.guards if (path := await _last_run_of(ctx, name))]
     for stream in await ctx.ledger.streams(*paths) if paths else ():
         # A check in a case that was not chosen has no verdict.
@@ -38,13 +39,16 @@ async def _last_run_of(ctx: ActivityContext, check: str) -> str | None:
 
 
 async def uphold(ctx: ActivityContext, stream: Stream) -> Stop | None:
-    """None if the check passes or has been waived. If it fails, a person is asked to waive it."""
+    """Run the check, unless its verdict is current. Returns None if it passes or has been waived.
+
+    If it fails, a person is asked to waive it.
+    """
     code = ctx.code(Check)
     verdict = stream.last(kinds.Verdict)
     # While a request is pending, `gate` is what notices changes.
     pending = verdict and not verdict.facts.passed and stream.entries[-1].kind not in ("used", "done", "void")
     if verdict is None or (not pending and await _outdated(ctx, code, stream, verdict)):
-        verdict = await _judge(ctx, code, stream)
+        verdict = await _run_check(ctx, code, stream)
     if verdict.facts.passed or stream.last(kinds.Used, after=verdict.seq):
         return None
     shown = {"description": code.description, "why": verdict.payload["error"] or "The check returned false."}
@@ -59,6 +63,7 @@ async def uphold(ctx: ActivityContext, stream: Stream) -> Stop | None:
 
 
 async def _outdated(ctx: ActivityContext, code: Check, stream: Stream, verdict: Entry) -> bool:
+    """Whether anything that the verdict or its waiver covered has changed."""
     waiver = stream.last(kinds.Used, after=verdict.seq)
     request = stream.last(kinds.Request, after=verdict.seq)
     if await scopes.differences(ctx, request.payload if waiver and request else verdict.payload):
@@ -68,26 +73,32 @@ async def _outdated(ctx: ActivityContext, code: Check, stream: Stream, verdict: 
     return await ctx.ledger.has_read_since((waiver or verdict).seq, only_changes=bool(waiver))
 
 
-async def _judge(ctx: ActivityContext, code: Check, stream: Stream) -> Entry[kinds.Verdict]:
+async def _run_check(ctx: ActivityContext, code: Check, stream: Stream) -> Entry[kinds.Verdict]:
+    """Run the check's function, and record its verdict."""
     writes = await evidence.writes(ctx)
-    scope = await scopes.gather(ctx, writes)
-    arguments = ctx.arguments(code.function, scope.reads)
-    data = [write.payload for write in scope.reads.values()]
-    values, shown = await off_loop(lambda: (ctx.typed_arguments(arguments), scope.show()), data)
+    covered = await scopes.gather(ctx, writes)
+    arguments = ctx.arguments(code.function, covered.reads)
+    data = [write.payload for write in covered.reads.values()]
+    values, shown = await off_loop(lambda: (ctx.typed_arguments(arguments), covered.show()), data)
     given = await evidence.gather(ctx, writes) if code.function.wants(Evidence) else None
     if given:
         shown["workspaces"] = dict(given.workspaces)
     result = await hooks.run(ctx, code.function, values, code.timeout, evidence=given, convert=_verdict)
     error = None if isinstance(result.value, bool) else result.value
-    facts = kinds.Verdict(passed=result.value is True, policy=scope.policy)
+    if error is not None:
+        logger.warning("The check %s raised an error or returned no boolean, so it fails.", code.name)
+    facts = kinds.Verdict(passed=result.value is True, policy=covered.policy)
     shown |= {"arguments": await off_loop(arguments.shown, data), "error": error}
     payload = Stored(shown, arguments.exact)
-    new_entry = ctx.new_entry(facts, payload, topic="verdict")
-    return (await ctx.commit([new_entry], stream))[0].expect(kinds.Verdict)
+    verdict = ctx.new_entry(facts, payload, topic="verdict")
+    return (await ctx.commit([verdict], stream))[0].expect(kinds.Verdict)
 
 
 def _verdict(answer: Any) -> bool | str:
-    """True or False, or what is wrong with the answer. NumPy's booleans pass, and could not be stored."""
+    """Convert a check's return value to True or False, or to a message that says what is wrong with it.
+
+    NumPy's booleans are accepted, and must be converted because they can't be stored.
+    """
     if answer in (True, False):
         return bool(answer)
     return f"The check returned {type(answer).__name__}, not True or False."

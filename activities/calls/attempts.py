@@ -36,11 +36,11 @@ from perdure.values import Contract, Misfit, Stored
 
 # A call that kills its worker must not be tried for ever.
 MAX_CRASHES = 10
-# One crash is mostly chance. After this many, the call is kept apart from other runs' `once` calls.
+# One crash is usually chance. After this many, the call is kept apart from other runs' `once` calls.
 _SUSPECT_CRASHES = 2
 # How long a cancelled or draining activity lets an effect finish, so as not to leave it in doubt.
 _GRACE_SECONDS = 10
-# A worker that stalled this long after its intent may have been replaced, and looks before it calls.
+# A worker that took this long to commit its intent may have been replaced, so it checks before it calls.
 _STALL_SECONDS = 1
 
 # Runs in the intent's transaction. It raises to prevent the call, or gives entries to commit with the intent.
@@ -48,19 +48,22 @@ Prepare = Callable[[Ledger], Awaitable[list[NewEntry]]]
 
 
 def scheduled_at() -> float:
-    """The time by which attempts are ordered. Temporal's attempt numbers won't do: a reset restarts them."""
+    """When Temporal scheduled this attempt.
+
+    Attempts are ordered by this time, because a workflow reset restarts Temporal's attempt numbers.
+    """
     return round(activity.info().current_attempt_scheduled_time.timestamp(), 3)
 
 
 def yield_to_newer(attempt: Entry[kinds.Attempt]) -> None:
-    """Raises if that attempt was scheduled after this activity's, as happens to a worker that was frozen."""
+    """Give way if `attempt` was scheduled after this activity, as happens to a worker that was frozen."""
     if attempt.facts.scheduled > scheduled_at():
         raise taken_over()
 
 
 @dataclass(frozen=True)
 class Permission:
-    """What an attempt's entry records of why it may go ahead. `kinds.Retry` describes the fields."""
+    """Why an attempt may go ahead, as its entry records it. `kinds.Retry` describes the fields."""
 
     gated: bool = False
     repeats: int = 0
@@ -105,17 +108,24 @@ class Invocation:
 
     @property
     def changes_world(self) -> bool:
+        """Whether the call is an effect: `idempotent` or `once`."""
         # The class at the time of the intent governs, whatever the code says now.
         intent = self.stream.last(kinds.Intent)
         return (intent.facts.effect if intent else self.effect) in ("idempotent", "once")
 
     @property
     def is_guarded(self) -> bool:
-        """Whether approvals, conflicts and undone effects can hold it back. An undo is outside the plan."""
+        """Whether approvals, conflicts and undone effects can hold the call back.
+
+        That is true of every effect but an undo, whose position is outside the plan and starts with "!".
+        """
         return self.changes_world and not self.stream.position.startswith("!")
 
     async def history(self, ledger: Ledger | None = None) -> CallHistory:
-        """Callbacks are read too. They are at other positions, so that they supersede no attempt."""
+        """The call's entries together with its callbacks.
+
+        Callbacks are stored at other positions, so that they supersede no attempt.
+        """
         key = self.intent.facts.key
         callbacks = await (ledger or self.ctx.ledger).about(event_topic(key)) if key else []
         return CallHistory.of(self.intent, [*self.stream, *callbacks])
@@ -182,7 +192,8 @@ class Invocation:
         self, permission: Permission, prepare: Prepare | None
     ) -> Entry[kinds.Report] | StartOver:
         opening = self._opening(permission)
-        # Before the intent, since this reads the database, and a failure after it would be a doubt.
+        # This reads the database, so it comes before the intent: a failure after that would put the call in
+        # doubt.
         call = await self._make_call()
         loop = asyncio.get_running_loop()
         faults.reach("before_intent", self.ctx.input, self.tool)
@@ -195,7 +206,7 @@ class Invocation:
             return await self._call(attempt, call)
         if loop.time() - began > _STALL_SECONDS:
             await self._append_own(self.new_entry(kinds.Stalled()), outlast_outage=True)
-        # An effect that has begun is seen through and recorded, even if Temporal gives up on the activity.
+        # An effect that has begun is finished and recorded, even if Temporal gives up on the activity.
         work = self.ctx.runtime.detach(self._call(attempt, call))
         try:
             return await asyncio.shield(work)
@@ -217,7 +228,10 @@ class Invocation:
         )
 
     async def _open(self, opening: NewEntry, prepare: Prepare | None) -> Entry:
-        """A first attempt with nothing to prepare is one round trip. The database refuses a second intent."""
+        """Commit the entry that starts an attempt.
+
+        A first attempt with nothing to prepare takes no lock, since the database refuses a second intent.
+        """
         try:
             if prepare is None and (opening.kind == "intent" or not self.changes_world):
                 return (await self.ctx.commit([opening], self.stream))[0]
@@ -229,23 +243,26 @@ class Invocation:
                     await self._judge(opening, ledger)
                 return (await self.ctx.commit([*before, opening], self.stream, ledger))[-1]
         except ConflictIsOpen:
+            logger.info("The call of %s is held back, because a conflict is open.", self.tool)
             raise WriteConflict from None
 
-    async def _judge(self, new_entry: NewEntry, ledger: Ledger) -> list[NewEntry]:
-        """Put an entry to the state machine, under the run's lock. Returns the conflict that it raises."""
+    async def _judge(self, entry: NewEntry, ledger: Ledger) -> list[NewEntry]:
+        """Check an entry against the call's state machine. The caller holds the run's lock.
+
+        Returns the conflict request to commit with it, if it contradicts what is recorded.
+        """
         history = await self.history(ledger)
-        succeeded = isinstance(new_entry.facts, kinds.Report) and new_entry.facts.outcome == "ok"
+        succeeded = isinstance(entry.facts, kinds.Report) and entry.facts.outcome == "ok"
         if history.state is State.HAPPENED and not succeeded:
             # A callback has come in since the caller looked.
             raise WriteConflict
-        following = history.judge(new_entry)
+        following = history.judge(entry)
         if isinstance(following, Refusal):
-            raise Conflict(f"{self.tool} can take no {new_entry.kind} entry: {following.why}.")
-        return (
-            [outside.conflict(history, new_entry, following)] if isinstance(following, Contradiction) else []
-        )
+            raise Conflict(f"{self.tool} can take no {entry.kind} entry: {following.why}.")
+        return [outside.conflict(history, entry, following)] if isinstance(following, Contradiction) else []
 
     async def _call(self, attempt: Entry, call: Call | None) -> Entry[kinds.Report] | StartOver:
+        """Run the function and record its result. Asks Temporal for a retry if one is due and safe."""
         key = self.key
 
         def record_late(work: "asyncio.Task[Result]") -> None:
@@ -271,7 +288,7 @@ class Invocation:
             faults.reach("after_completion", self.ctx.input, self.tool)
             return entry
         if failed and await self.may_repeat() and self.tries_left():
-            failures = len(self.stream.all(kinds.Error, after=self._round()))
+            failures = len(self.stream.all(kinds.Error, after=self._tries_counted_after()))
             raise try_again(f"{self.tool} failed; see ledger entry {entry.seq}.", calling.backoff(failures))
         # The call is deferred, in doubt or out of tries. `recovery` takes it from here.
         return StartOver()
@@ -284,23 +301,25 @@ class Invocation:
             try:
                 await self._append_own(self.new_entry(kinds.Progress(), value))
             except (WriteConflict, StaleEpoch):
+                logger.info("The progress of %s is refused, since its attempt was superseded.", self.tool)
                 raise Conflict("This attempt was superseded, so its progress is no longer saved.") from None
 
-    async def _append_own(self, new_entry: NewEntry, outlast_outage: bool = False) -> None:
+    async def _append_own(self, entry: NewEntry, outlast_outage: bool = False) -> None:
         """Append a `progress` or `stalled` entry, if this attempt still holds the position."""
         if outlast_outage:
-            return await outages.outlast(lambda: self._append_own(new_entry), self._named("An attempt"))
+            return await outages.outlast(lambda: self._append_own(entry), self._named("An attempt"))
         try:
-            await self.ctx.commit([new_entry], self.stream)
+            await self.ctx.commit([entry], self.stream)
         except WriteConflict:
-            # The entry that it was fenced by may be its own, committed just as the connection broke.
-            unseen = [e for e in await self.ctx.ledger.at([new_entry.position]) if e.seq > self.stream.token]
-            if not unseen or any(entry.kind not in ("progress", "stalled") for entry in unseen):
+            # The conflicting entry may be this attempt's own, committed just as the connection broke.
+            unseen = [e for e in await self.ctx.ledger.at([entry.position]) if e.seq > self.stream.token]
+            if not unseen or any(e.kind not in ("progress", "stalled") for e in unseen):
                 raise
             self.stream.entries += unseen
-            await self.ctx.commit([new_entry], self.stream)
+            await self.ctx.commit([entry], self.stream)
 
     async def _record(self, attempt: Entry, result: Result) -> Entry[kinds.Report]:
+        """Record this attempt's result, as a late one if the attempt has been superseded."""
         token = self.stream.token
         try:
             return await self.settle(result, attempt=attempt.seq)
@@ -308,7 +327,7 @@ class Invocation:
             await late.record(self.ctx, attempt, result)
             if isinstance(lost, StaleEpoch):
                 raise
-            # It must not go on to settle the call: Temporal may no longer be listening to it.
+            # This attempt must not go on to settle the call: Temporal may no longer be listening to it.
             raise taken_over(0.25) from None
         except Unavailable:
             # The transaction may have failed after its entries were added to the stream.
@@ -334,39 +353,41 @@ class Invocation:
         )
         after: list[NewEntry] = []
         if result.outcome == "later":
-            new_entry = self.new_entry(report.extend(kinds.Deferred, seconds=result.value))
+            entry = self.new_entry(report.extend(kinds.Deferred, seconds=result.value))
         elif result.outcome == "error" and not final:
             error = report.extend(kinds.Error, timed_out=result.timed_out, gave_up=gave_up)
-            new_entry = self.new_entry(error, result.value)
+            entry = self.new_entry(error, result.value)
         elif result.outcome != "ok" and self.is_step:
-            new_entry = self.new_entry(report.extend(kinds.Error, final=True, not_done=True), result.value)
+            entry = self.new_entry(report.extend(kinds.Error, final=True, not_done=True), result.value)
         else:
             before = [*before, *(self.on_completion(result) if self.on_completion else ())]
             topic = "read" if self.intent.facts.effect == "read" and result.outcome != "error" else None
-            new_entry = self.new_entry(report.extend(kinds.Completion), result.stored, topic)
+            entry = self.new_entry(report.extend(kinds.Completion), result.stored, topic)
             after = await self.finish(result.stored) if self.finish and result.outcome == "ok" else []
         # The state machine accepts a first attempt's own success in any state, so that needs no lock.
         if (result.outcome == "ok" and attempt == self.intent.seq) or not self.changes_world:
-            entries = await self.ctx.commit([*before, new_entry, *after], self.stream)
+            entries = await self.ctx.commit([*before, entry, *after], self.stream)
         else:
             async with self.ctx.ledger.locked() as ledger:
-                after += await self._judge(new_entry, ledger)
-                entries = await self.ctx.commit([*before, new_entry, *after], self.stream, ledger)
+                after += await self._judge(entry, ledger)
+                entries = await self.ctx.commit([*before, entry, *after], self.stream, ledger)
         return entries[len(before)].expect(kinds.Report)
 
-    def _round(self) -> int:
-        """The entry after which tries are counted: the last at which a person asked for more."""
+    def _tries_counted_after(self) -> int:
+        """The entry after which tries are counted: the latest retry of the run, or decision on this call."""
         decision = self.stream.last(kinds.Decision)
         return max(self.ctx.retried_at, decision.seq if decision else 0)
 
     def _crashes(self) -> int:
-        start = self._round()
+        """How many of the counted attempts have recorded no error."""
+        start = self._tries_counted_after()
         return len(self.stream.all(kinds.Attempt, after=start)) - len(
             self.stream.all(kinds.Error, after=start)
         )
 
     def tries_left(self) -> bool:
-        failures = len(self.stream.all(kinds.Error, after=self._round()))
+        """Whether the call is still within its limits on failures and on crashes."""
+        failures = len(self.stream.all(kinds.Error, after=self._tries_counted_after()))
         return failures <= self.retries and self._crashes() <= MAX_CRASHES
 
     async def may_repeat(self) -> bool:

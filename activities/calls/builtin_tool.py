@@ -20,6 +20,8 @@ from perdure.values import Contract
 
 @dataclass(frozen=True)
 class BuiltinTool:
+    """A tool that Perdure provides: what the model sees of it, and the handler that carries it out."""
+
     name: str
     description: str
     arguments: Contract
@@ -36,6 +38,7 @@ class BuiltinTool:
         return {"type": "function", "function": function}
 
     async def call(self, requested: RequestedCall) -> Handled:
+        """Check the tenant's policy, parse the arguments, and run the handler."""
         if not requested.stream.entries and (refusal := await limits.tool_refusal(requested.ctx, self.name)):
             return await requested.complete(refusal, outcome="blocked")
         try:
@@ -53,7 +56,7 @@ def of(ctx: ActivityContext, agent: Agent, compressed: bool = True) -> dict[str,
 
 
 def builtin(handler: Callable[..., Awaitable[Handled]]) -> BuiltinTool:
-    """Makes a tool of `async def name(call: AskedCall, ...)`. The model sees its docstring."""
+    """Make a tool of `async def name(call: RequestedCall, ...)`. The model sees its docstring."""
     described = Tool(_without_call(handler), "pure", {"name": handler.__name__})
 
     async def run(call: RequestedCall, arguments: Any) -> Handled:
@@ -63,6 +66,7 @@ def builtin(handler: Callable[..., Awaitable[Handled]]) -> BuiltinTool:
 
 
 def _without_call(handler: Callable[..., Any]) -> Callable[..., Any]:
+    """A stub with the handler's docstring and signature, less the first parameter."""
 
     @functools.wraps(handler)
     def shown() -> None: ...

@@ -1,4 +1,4 @@
-"""Clears a new call to start: by the tenant's policy, constraints, checks, consent and approval."""
+"""Decides whether a new call may start, by the tenant's policy, constraints, checks, consent and approval."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from perdure.activities.core.stops import StartOver, Stop
 from perdure.activities.tenants import limits
 from perdure.activities.usercode import calling, hooks
 from perdure.definitions import Action
+from perdure.logs import logger
 from perdure.store import payloads
 from perdure.store.database import HasRelatives
 from perdure.store.ledger import Ledger, footing, kinds
@@ -27,10 +28,11 @@ class NotCalled:
     # Text for the model, or a stored result that stands in for the call's.
     value: Any
     entries: list[NewEntry]
-    asked: asking.RequestState | None = None
+    request_state: asking.RequestState | None = None
 
 
 def invocation(ctx: ActivityContext, stream: Stream, action: Action, arguments: Stored) -> Invocation:
+    """Build the `Invocation` for a call of a user's tool or step."""
     return Invocation(
         ctx,
         stream,
@@ -51,7 +53,11 @@ def invocation(ctx: ActivityContext, stream: Stream, action: Action, arguments: 
 async def begin(
     call: Invocation, action: Action, after: int = 0, compressed: bool = False
 ) -> Entry | NotCalled | Stop:
-    """Start the call if it may start. Entries up to `after` are from a try that definitely did not happen."""
+    """Clear a new call, and make its first attempt if it may start.
+
+    Returns the entry with its result, the reason why it was not made, or a `Stop` if the run must wait or
+    look again. Requests up to entry `after` are ignored: they belong to a try that definitely did not happen.
+    """
     ctx, stream = call.ctx, call.stream
     if forbidden := await limits.tool_refusal(ctx, action.name):
         return NotCalled(
@@ -68,24 +74,28 @@ async def begin(
     if (action.changes_world or action.approval) and (stop := await guarding.guard(ctx, stream)):
         return stop
     request = stream.last(kinds.Request, after=after)
-    # A request that only seeks consent to a repeat has no point once the earlier effect is gone.
+    # A request that only seeks consent to a repeat does not gate the call: it lapses if the earlier effect is
+    # gone.
     gated = bool(request and not request.facts.consent)
-    doubt = ""
+    predicate_error = ""
     if not request:
-        gated, doubt = await _needs_approval(call, action)
-    asks = gated or bool(request)
+        gated, predicate_error = await _needs_approval(call, action)
+    needs_person = gated or bool(request)
     known = Repeats()
     if action.changes_world:
-        # The database refuses an intent that has not looked at relatives, but not a retried run's `retry`.
-        with_relatives = asks or bool(ctx.epoch or ctx.retried_at or ctx.runtime.forked.get(ctx.run_uid))
+        # In a run that has relatives, the database refuses an intent that was made without looking at them.
+        # It does not refuse a retried run's `retry` entry, so such a run always looks.
+        with_relatives = needs_person or bool(
+            ctx.epoch or ctx.retried_at or ctx.runtime.forked.get(ctx.run_uid)
+        )
         known = await repeats.find(call, with_relatives)
     if not (gated or known.earlier):
         if not request or await _consent_is_moot(call, action, after):
-            return await _attempt_unasked(call, known)
+            return await _attempt_ungated(call, known)
         gated = True
     shown = {"description": action.description, "compressed": compressed} | known.shown()
-    if doubt:
-        shown["why"] = f"{doubt} {shown.get('why', '')}".strip()
+    if predicate_error:
+        shown["why"] = f"{predicate_error} {shown.get('why', '')}".strip()
     question = gate.Question(
         "approval",
         action.name,
@@ -112,33 +122,45 @@ async def begin(
 
 
 def _not_approved(call: Invocation, answer: gate.ApprovalResult, known: Repeats) -> NotCalled:
-    """The request was rejected, has expired, or is void. A rejected repeat keeps the earlier effect."""
+    """The result of a call whose request was rejected, has expired, or is void.
+
+    If a person rejected a repeat, the run keeps the earlier effect.
+    """
     earlier = known.earlier
     if answer.changes:
         text = "Not run: the approval is void, because what it covered has changed.\n"
         text += scopes.in_words(answer.changes) + "\nIf the call is still right, make it again to ask anew."
         return NotCalled("void", text, answer.entries)
-    text, keeping = f"Not run. {answer.asked.refusal()}", []
-    if earlier and answer.asked.status == "rejected":
+    text, keeping = f"Not run. {answer.request_state.refusal()}", []
+    if earlier and answer.request_state.status == "rejected":
         keeping = [call.new_entry(kept, topic=footing.KEPT) for kept in footing.keeping([earlier])]
-    if earlier and earlier.status == "happened" and answer.asked.status == "rejected":
+    if earlier and earlier.status == "happened" and answer.request_state.status == "rejected":
         if call.is_step and earlier.intent.value.same(call.arguments):
             return NotCalled("kept", earlier.value, keeping)
         text += f" The earlier call still stands. It gave: {payloads.as_text(earlier.result)}"
-    return NotCalled("rejected", text, keeping, answer.asked)
+    return NotCalled("rejected", text, keeping, answer.request_state)
 
 
 async def _consent_is_moot(call: Invocation, action: Action, after: int) -> bool:
-    """Withdraws a request for consent that nobody has decided, unless the call now needs approval anyway."""
-    asked = await asking.latest(call.ctx, call.stream, after)
-    if asked is None or asked.status not in ("open", "void") or (await _needs_approval(call, action))[0]:
+    """Whether the call can go on without the consent that was requested. If so, withdraw the request.
+
+    It can't if a person has decided already, or if the call now needs approval anyway.
+    """
+    request_state = await asking.latest(call.ctx, call.stream, after)
+    if (
+        request_state is None
+        or request_state.status not in ("open", "void")
+        or (await _needs_approval(call, action))[0]
+    ):
         return False
     if withdrawal := call.stream.withdrawal("the earlier call no longer stands", call.ctx.epoch):
         await call.ctx.commit(withdrawal, call.stream)
     return True
 
 
-async def _attempt_unasked(call: Invocation, known: Repeats) -> Entry | StartOver:
+async def _attempt_ungated(call: Invocation, known: Repeats) -> Entry | StartOver:
+    """Attempt a call that needs neither approval nor consent."""
+
     async def prepare(ledger: Ledger) -> list[NewEntry]:
         await repeats.require_no_more(call, known, ledger)
         return []
@@ -146,12 +168,16 @@ async def _attempt_unasked(call: Invocation, known: Repeats) -> Entry | StartOve
     try:
         return await call.attempt(known.permission(), None if known.theirs is None else prepare)
     except HasRelatives:
+        logger.debug("The run has relatives, so the call is cleared again with their calls in view.")
         call.ctx.runtime.forked[call.ctx.run_uid] = True
         return StartOver()
 
 
 async def _for_approval(call: Invocation) -> Stored:
-    """A step's intent holds its partitions as they were stored, which a deploy may read differently."""
+    """The arguments to show an approver.
+
+    A step's arguments are partitions as they were stored, which the deployed code may read differently.
+    """
     if not call.is_step:
         return call.arguments
     reads = await call.ctx.reads()
@@ -164,12 +190,16 @@ async def _needs_approval(call: Invocation, action: Action) -> tuple[bool, str]:
         return bool(action.approval), ""
     result = await hooks.run(call.ctx, action.approval, call.values(), action.timeout)
     if result.outcome != "ok":
+        logger.warning("The approval predicate of %s failed, so a person is asked.", action.name)
         return True, f"The predicate that says whether this needs approval failed. {result.value}"
     return result.value not in (False, 0), ""
 
 
 async def _simulate(call: Invocation) -> NotCalled | Stop:
-    """In a fork without real effects, the parent's result stands in where it made the same call."""
+    """Stand in for an effect in a rehearsal, with the parent's result if it made the same call.
+
+    Otherwise a tool is said to have succeeded. A step gives None if its type allows, or else asks a person.
+    """
     for effect in await repeats.rolled_back(call, call.ctx.ledger):
         if effect.status == "happened" and effect.intent.value.same(call.arguments):
             return NotCalled("simulated", effect.value, [])
@@ -183,15 +213,16 @@ async def _simulate(call: Invocation) -> NotCalled | Stop:
         "arguments": call.arguments.shown(),
         "why": "This fork makes no real effects. Give a result to go on with.",
     }
-    asked = await asking.ask(call.ctx, call.stream, "stand_in", shown, tool=call.tool)
-    if isinstance(asked, Stop):
-        return asked
-    if asked.status != "resolved":
-        return NotCalled("rejected", asked.refusal(), [], asked)
-    if problem := call.misfit(asked.happened):
-        withdrawal = asked.request.follow(
-            kinds.Void(request=asked.id), {"why": f"the result was unusable: {problem}"}
+    request_state = await asking.ask(call.ctx, call.stream, "stand_in", shown, tool=call.tool)
+    if isinstance(request_state, Stop):
+        return request_state
+    if request_state.status != "resolved":
+        return NotCalled("rejected", request_state.refusal(), [], request_state)
+    if problem := call.misfit(request_state.happened):
+        logger.info("The stand-in result does not fit the step's type, so a person is asked again.")
+        withdrawal = request_state.request.follow(
+            kinds.Void(request=request_state.id), {"why": f"the result was unusable: {problem}"}
         )
         await call.ctx.commit([withdrawal], call.stream)
         return StartOver()
-    return NotCalled("simulated", asked.happened, [])
+    return NotCalled("simulated", request_state.happened, [])

@@ -1,4 +1,4 @@
-"""Holds a call to the run's constraints before it runs."""
+"""Checks a call against the run's constraints before it runs."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from perdure.context import registry
 from perdure.context.conversation import frame_of
 from perdure.definitions import Action, Tool
 from perdure.definitions.arguments import by_name
+from perdure.logs import logger
 from perdure.messages.positions import position_of
 from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import NewEntry, Stream, of_kind
@@ -16,11 +17,14 @@ from perdure.values import Misfit
 
 @dataclass(frozen=True)
 class Violation:
+    """Why a constraint blocks a call: the text for the model, and the entries that record it."""
+
     text: str
     entries: list[NewEntry]
 
 
 async def violated(ctx: ActivityContext, action: Action, values: calling.Values) -> Violation | None:
+    """The violation that blocks this call, or None if the constraints allow it."""
     if action.changes_world and ctx.call_index is not None and await _made_before_constraint(ctx):
         text = "Not run: a person has just added a constraint. If the call keeps to it, make it again."
         return Violation(text, [])
@@ -40,7 +44,10 @@ async def missed(ctx: ActivityContext, turn: Stream) -> bool:
 
 
 async def _made_before_constraint(ctx: ActivityContext) -> bool:
-    """Whether the model asked for this call without knowing of a constraint. Not if a person is asked."""
+    """Whether a person added a constraint after the prompt from which the model asked for this call.
+
+    False if the call has a request, since a person then judges the call itself.
+    """
     turn, own = await ctx.tail.streams(ctx.ledger, position_of(ctx.path, ctx.turn), ctx.position)
     return not own.last(kinds.Request) and await missed(ctx, turn)
 
@@ -56,6 +63,7 @@ async def _by_predicates(ctx: ActivityContext, action: Action, values: calling.V
         assert rule.allows
         result = await hooks.run(ctx, rule.allows, values(), action.timeout)
         if result.outcome != "ok" or not result.value:
+            logger.info("The constraint %s blocks the call of %s.", rule.id, action.name)
             failed = f" Its predicate failed: {result.value}" if result.outcome != "ok" else ""
             entries = [ctx.new_entry(kinds.Violation(constraint=rule.id, tool=action.name))]
             if rule.id not in known:
@@ -79,6 +87,7 @@ async def screen_command(ctx: ActivityContext, index: int, tool: Tool) -> None:
     try:
         values = by_name(tool.arguments.parse(recorded["arguments"]))
     except (Misfit, ValueError, RecursionError):
+        logger.debug("The arguments of %s do not parse, so no constraint is checked.", tool.name)
         return  # The VM worker refuses it, and says why.
     if violation := await _by_predicates(command, tool, values.copy):
         blocked = command.new_entry(kinds.Completion(tool=tool.name, outcome="blocked"), violation.text)

@@ -14,7 +14,7 @@ def taken_topic(name: str) -> str:
 
 
 async def _oldest(ctx: ActivityContext, name: str) -> Entry | None:
-    """Events are taken in order, so only those after the last one taken are read."""
+    """The oldest event of this name that no step has taken. Events are taken in order."""
     taken = await ctx.ledger.latest(taken_topic(name), bodies=False)
     after = taken[0].expect(kinds.Continued).facts.event if taken else 0
     events = of_kind(await ctx.ledger.about(event_topic(name), after=after, bodies=False), kinds.Event)
@@ -32,7 +32,7 @@ async def await_event(
     if left is not None and left <= 0:
         return None
     reason = f"It waits for {what}."
-    # After a retry or a rollback, the wait is put on show again.
+    # A retry or a rollback clears the displayed wait, so it is recorded again.
     if not stream.last(kinds.Waiting, after=max(began.seq - 1, ctx.retried_at)):
         await own_effects.before_wait(ctx)
         await ctx.commit([ctx.new_entry(kinds.Waiting(), payload=reason, position=stream.position)], stream)

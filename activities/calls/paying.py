@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
+from perdure import logs
 from perdure.activities.calls import recovery
 from perdure.activities.calls.attempts import Invocation, Permission
 from perdure.activities.core import waking
@@ -15,6 +16,7 @@ from perdure.activities.core.stops import Handled, Stop
 from perdure.activities.run_or_replay import run_or_replay
 from perdure.activities.usercode import calling
 from perdure.definitions import Action
+from perdure.logs import logger
 from perdure.messages import outcomes
 from perdure.messages.activities import Activity
 from perdure.messages.debts import DebtActivity, Paid, Pay
@@ -32,10 +34,15 @@ _BLOCKED_SECONDS = 60.0
 
 
 def pay_activity(runtime: Runtime) -> ActivityFunction:
+    """The activity that works on a run's newest open debt, and tells `DebtWorkflow` what comes next."""
+
     async def work(message: Any) -> Paid:
+        request = Pay.model_validate(message)
         try:
-            return await _pay(runtime, Pay.model_validate(message))
+            return await _pay(runtime, request)
         except Erased:
+            with logs.about(tenant=request.tenant):
+                logger.info("The debts of the run with the uid %s are dropped: it was erased.", request.run)
             return Paid()
 
     return as_activity(DebtActivity.PAY, work)
@@ -46,7 +53,7 @@ async def _pay(runtime: Runtime, request: Pay) -> Paid:
     ledger = run.ledger(runtime.database)
     newest = await debts.open_seqs(ledger, request.before, limit=1)
     if not newest:
-        await _tell_family(runtime, run, ledger, request)
+        await _end_round(runtime, run, ledger, request)
         return Paid()
     at = ActivityInput(tenant=run.tenant, run=request.run, epoch=run.epoch)
     outcome = await run_or_replay(runtime, Activity.UNDO, partial(_advance, newest[0]), at)
@@ -72,8 +79,8 @@ def _why_stuck(outcome: Outcome) -> str | None:
             return "The undo could not be made."
 
 
-async def _tell_family(runtime: Runtime, run: runs.Run, ledger: Ledger, request: Pay) -> None:
-    """The round is over. The run may be waiting for that, and so may each relative that shares an effect."""
+async def _end_round(runtime: Runtime, run: runs.Run, ledger: Ledger, request: Pay) -> None:
+    """End a round of paying: wake the run, and each blocked relative, since they may be waiting for it."""
     await waking.run(runtime, run.tenant, run.id)
     for run_id, theirs in (await relatives.real(ledger)).items():
         if any(entry.kind == "blocked" for entry in await runs.waits(theirs)):
@@ -82,15 +89,13 @@ async def _tell_family(runtime: Runtime, run: runs.Run, ledger: Ledger, request:
 
 
 async def _note_block(ledger: Ledger, seq: int, reason: str | None) -> None:
-    """Have `show` say why an undo is held back, or with None no longer say so."""
+    """Record why an undo is held back, for `perdure show`. None records that it no longer is."""
     position = f"!blocked:{effects.undo_position(seq)}"
     noted = next((entry.payload for entry in await runs.waits(ledger) if entry.position == position), None)
     if noted != reason:
         [intent] = await ledger.numbered([seq], bodies=False)
-        new_entry = (
-            intent.follow(kinds.Blocked(), payload=reason) if reason else intent.follow(kinds.Continued())
-        )
-        await ledger.append([replace(new_entry, position=position)])
+        note = intent.follow(kinds.Blocked(), payload=reason) if reason else intent.follow(kinds.Continued())
+        await ledger.append([replace(note, position=position)])
 
 
 async def _advance(seq: int, ctx: ActivityContext) -> Handled:
@@ -115,17 +120,20 @@ async def _advance(seq: int, ctx: ActivityContext) -> Handled:
 
 
 async def _reviewed(ctx: ActivityContext, seq: int) -> Effect:
+    """Bring the effect's debt up to date, under the run's lock, and return the effect."""
     async with ctx.ledger.locked() as ledger:
         return await debts.review(ledger, seq)
 
 
 async def _cannot_undo(ctx: ActivityContext, effect: Effect, why: str) -> Outcome:
+    """Close a debt that nothing can pay, and record why."""
     async with ctx.ledger.locked() as ledger:
         await _require_unchanged(effect, ledger)
         note = ctx.new_entry(
             kinds.NotUndone(), payload=why, position=effects.undo_position(effect.intent.seq)
         )
         await ctx.commit([note, debts.settled(effect, Debt.IMPOSSIBLE)], ledger=ledger)
+    logger.warning("The call of %s (entry %d) can't be undone. %s", effect.tool, effect.intent.seq, why)
     return outcomes.Done()
 
 
@@ -135,9 +143,10 @@ async def _undo(ctx: ActivityContext, effect: Effect, action: Action, values: ca
     try:
         result = calling.typed_result(action, effect.value)
     except Misfit:
+        logger.info("The result of %s no longer fits its type, so the undo gets it as JSON.", action.name)
         result = effect.result
     stream = await ctx.ledger.stream(effects.undo_position(effect.intent.seq))
-    # The stream is what fences this attempt, so it must be no newer than the state that was acted on.
+    # The stream fences this attempt, so the effect's state must still be the one that led here.
     await _require_unchanged(effect, ctx.ledger)
     call = Invocation(
         ctx,
@@ -157,6 +166,7 @@ async def _undo(ctx: ActivityContext, effect: Effect, action: Action, values: ca
 
 
 async def _require_unchanged(effect: Effect, ledger: Ledger) -> list[NewEntry]:
+    """Raise `WriteConflict` if the effect's debt or undo has moved on. It fits `attempts.Prepare`."""
     now = await effects.of_intent(ledger, effect.intent.seq)
     if (now.duty, now.undo_state) != (effect.duty, effect.undo_state):
         raise WriteConflict

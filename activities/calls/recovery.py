@@ -1,4 +1,4 @@
-"""Goes on with a call that has an intent but no completion, by the state that its history gives."""
+"""Resumes a call that has an intent but no completion."""
 
 from typing import assert_never
 
@@ -17,22 +17,23 @@ from perdure.store.ledger.history import CallHistory
 
 
 async def recover(call: Invocation) -> Entry | Stop:
+    """Take the call's next step, by its state: settle it, attempt it again, wait, or ask a person."""
     history = await call.history()
-    asked = await asking.latest(call.ctx, call.stream, after=history.attempt.seq)
+    request_state = await asking.latest(call.ctx, call.stream, after=history.attempt.seq)
     match history.state:
         case State.HAPPENED | State.REFUSED:
-            return await _take_own_result(call, history, asked)
+            return await _take_own_result(call, history, request_state)
         case State.RETRY_ALLOWED:
             return await _attempt_again(call, by="person")
         case State.SAID_NOT:
-            assert asked
+            assert request_state
             return await call.settle(
-                Result("refused", f"Error: it did not happen. {asked.refusal()}"), by="person"
+                Result("refused", f"Error: it did not happen. {request_state.refusal()}"), by="person"
             )
-        case State.SAID_HAPPENED if asked and asked.status == "resolved":
-            return await _take_persons_result(call, asked)
-        case State.IN_DOUBT if asked and asked.status == "open":
-            return asked.wait()
+        case State.SAID_HAPPENED if request_state and request_state.status == "resolved":
+            return await _take_persons_result(call, request_state)
+        case State.IN_DOUBT if request_state and request_state.status == "open":
+            return request_state.wait()
         case State.DEFERRED:
             return await _await_callback(call, history)
         case State.NEW | State.RUNNING | State.ERRED | State.IN_DOUBT | State.SAID_HAPPENED:
@@ -42,24 +43,26 @@ async def recover(call: Invocation) -> Entry | Stop:
 
 
 async def _take_own_result(
-    call: Invocation, history: CallHistory, asked: asking.RequestState | None
+    call: Invocation, history: CallHistory, request_state: asking.RequestState | None
 ) -> Entry | Stop:
     """Go on with a result that came from a superseded attempt, or from a callback."""
     assert history.cause
     before = [call.new_entry(kinds.Continued())] if call.stream.last(kinds.Waiting) else []
-    if asked and asked.status == "open":
-        before.append(void(asked.request, "the call's own result came in"))
+    if request_state and request_state.status == "open":
+        before.append(void(request_state.request, "the call's own result came in"))
     result = Result.of(history.cause.value, "ok" if history.state is State.HAPPENED else "refused")
     return await call.settle(result, before, by=history.cause.kind)
 
 
-async def _take_persons_result(call: Invocation, asked: asking.RequestState) -> Entry | Stop:
+async def _take_persons_result(call: Invocation, request_state: asking.RequestState) -> Entry | Stop:
+    """Settle a call in doubt with the result that a person gave, or ask again if that does not fit."""
     # A worker that lacked the code may have recorded it unchecked.
-    if problem := call.misfit(asked.happened):
-        withdrawal = void(asked.request, f"The result given was unusable: {problem}.")
+    if problem := call.misfit(request_state.happened):
+        logger.info("The result given for %s does not fit its type, so a person is asked again.", call.tool)
+        withdrawal = void(request_state.request, f"The result given was unusable: {problem}.")
         await call.ctx.commit([withdrawal], call.stream)
         return StartOver()
-    return await call.settle(Result.of(asked.happened), by="person")
+    return await call.settle(Result.of(request_state.happened), by="person")
 
 
 async def _await_callback(call: Invocation, history: CallHistory) -> Entry | Stop:
@@ -70,13 +73,14 @@ async def _await_callback(call: Invocation, history: CallHistory) -> Entry | Sto
     if isinstance(callback, outcomes.Wait):
         return callback
     if callback is None:
+        logger.warning("The callback of %s did not come in time.", call.tool)
         timeout = Result("error", "Its callback did not come in time.", timed_out=True)
         await call.settle(timeout, [call.new_entry(kinds.Continued())], gave_up=True)
     return StartOver()
 
 
 async def _without_result(call: Invocation, history: CallHistory) -> Entry | Stop:
-    """Nothing says whether the latest attempt happened."""
+    """Go on from an attempt that left no result: repeat it if that is safe, fail it, or put it in doubt."""
     error = call.stream.last(kinds.Error, after=history.attempt.seq)
     if history.state is State.RUNNING:
         yield_to_newer(history.attempt)
@@ -86,6 +90,7 @@ async def _without_result(call: Invocation, history: CallHistory) -> Entry | Sto
         return await _attempt_again(call)
     why = str(error.payload) if error else "Its worker stopped before the result was recorded."
     if not call.changes_world:
+        logger.warning("The call of %s is given up, and ends as an error.", call.tool)
         return await call.settle(Result("error", f"Error: {why}"), final=True)
     under_way = call.intent.facts.key in call.ctx.runtime.keys_in_use
     if history.state is not State.IN_DOUBT:
@@ -126,7 +131,10 @@ async def _attempt_again(call: Invocation, by: str = "") -> Entry | Stop:
 
 
 async def _follows_crash_at_once(call: Invocation) -> bool:
-    """Such an attempt is not checked again: the call may itself have changed what was approved."""
+    """Whether the last attempt crashed only a short time ago.
+
+    Approvals are not rechecked then, because the call may itself have changed what was approved.
+    """
     last = [entry for entry in call.stream if entry.kind not in ("progress", "stalled")][-1]
     if last.kind not in ("intent", "retry"):
         return False

@@ -11,9 +11,10 @@ from perdure.values import Stored
 
 
 async def _may_repeat(ctx: ActivityContext, frame: Entry[kinds.Frame], arguments: Stored) -> bool:
-    """False if it is certain, with no query, that no effect before the last rebuild had these arguments.
+    """Whether an effect from before the last rebuild may have had these arguments.
 
-    That needs the rebuild's entry, which only the worker that built this prompt has in its cache.
+    The answer comes from a cache of argument hashes. That needs the rebuild's entry, which only the worker
+    that built this prompt has, so any other worker answers True.
     """
     key, caches = ctx.cache_key, ctx.runtime.argument_hashes
     sent = ctx.runtime.conversations.get(key)
@@ -25,14 +26,17 @@ async def _may_repeat(ctx: ActivityContext, frame: Entry[kinds.Frame], arguments
 
 
 async def due(requested: RequestedCall, call: Invocation) -> str | None:
-    """The text to give the agent in place of making the call. It is told once, and may then insist."""
+    """The reminder to give the agent in place of making the call, if one is due.
+
+    An agent is reminded once. If it then makes the call again, the call runs.
+    """
     ctx, base = requested.ctx, requested.frame.facts.base
     if not base or not await _may_repeat(ctx, requested.frame, call.arguments):
         return None
     if not (earlier := await effects.last_alike(ctx.ledger, ctx.path, call.tool, call.arguments)):
         return None
-    limits = (await ctx.ledger.stream(position_of(ctx.path, base))).all(kinds.Rebuild)[-1]
-    visible_from = limits.facts.visible_from or limits.seq
+    rebuild = (await ctx.ledger.stream(position_of(ctx.path, base))).all(kinds.Rebuild)[-1]
+    visible_from = rebuild.facts.visible_from or rebuild.seq
     if earlier.intent.seq > visible_from or earlier.status != "happened":
         return None
     reminders = of_kind(await ctx.ledger.of_steps("reminder", [ctx.path], 20), kinds.Reminder)

@@ -20,6 +20,7 @@ class Repeats:
 
     @property
     def earlier(self) -> Effect | None:
+        """The effect to show as the one that is repeated: the run's own, or else a relative's."""
         return self.own or next((call.effect for call in self.theirs or ()), None)
 
     @property
@@ -34,12 +35,12 @@ class Repeats:
         return self.keys | ({own.key: own.inherited_from} if own and own.key and own.inherited_from else {})
 
     def permission(self, gated: bool = False) -> Permission:
-        """The intent names these effects, so that no later call is taken for a repeat of the same ones."""
+        """A `Permission` that names these effects, so that no later call counts as their repeat."""
         relatives = None if self.theirs is None else list(self.keys)
         return Permission(gated, self.own.intent.seq if self.own else 0, relatives)
 
     def shown(self) -> dict[str, Any]:
-        """For the request that asks for consent."""
+        """The fields that describe the repeat in a request for consent."""
         why = ["An earlier call of this tool was rolled back, but its effect still stands."] * bool(self.own)
         why += [
             f"The run {run!r}, which shares this run's past, has made this call."
@@ -51,12 +52,16 @@ class Repeats:
 
 
 async def find(call: Invocation, with_relatives: bool) -> Repeats:
+    """The effects that the call would repeat. Relatives' are looked for only if `with_relatives`."""
     own = await _own(call, call.ctx.ledger) if call.ctx.epoch else None
     return Repeats(own, await _theirs(call, call.ctx.ledger) if with_relatives else None)
 
 
 async def require_no_more(call: Invocation, known: Repeats, ledger: Ledger) -> None:
-    """`ledger` is locked, and the intent follows in its transaction."""
+    """Raise `WriteConflict` if the call would now repeat a relative's call that `known` lacks.
+
+    `ledger` must be locked, and the intent must follow in the same transaction.
+    """
     await relatives.lock(ledger)
     own = await _own(call, ledger) if call.ctx.run.inherited else None
     if Repeats(own, await _theirs(call, ledger)).shared.keys() - known.shared.keys():
@@ -68,6 +73,7 @@ async def _theirs(call: Invocation, ledger: Ledger) -> list[RelativesCall]:
 
 
 async def rolled_back(call: Invocation, ledger: Ledger) -> list[Effect]:
+    """The run's rolled-back effects that were made by the same tool."""
     return [effect for effect in await effects.rolled_back(ledger) if effect.tool == call.tool]
 
 

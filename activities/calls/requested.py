@@ -25,6 +25,8 @@ class Arguments:
 
 @dataclass(frozen=True)
 class RequestedCall:
+    """One tool call from a model's reply, with the ledger entries at its position."""
+
     ctx: ActivityContext
     # The entries at the call's own position.
     stream: Stream
@@ -35,6 +37,7 @@ class RequestedCall:
 
     @classmethod
     async def read(cls, ctx: ActivityContext) -> "RequestedCall":
+        """Load the call at the context's position."""
         turn, own = await ctx.tail.streams(ctx.ledger, position_of(ctx.path, ctx.turn), ctx.position)
         reply, frame = turn.last(kinds.ModelReply), frame_of(turn)
         if reply is None or frame is None or (ctx.call_index or 0) >= len(reply.payload["calls"]):
@@ -93,7 +96,10 @@ class RequestedCall:
         return Arguments(parsed)
 
     async def stored(self, contract: Contract, arguments: Any) -> Stored:
-        """Arguments that fit but can't be stored fail the step: that is the type's fault, not the model's."""
+        """The arguments in stored form.
+
+        If they fit but can't be stored, the step fails: that is the type's fault, not the model's.
+        """
         try:
             return contract.store(arguments)
         except Misfit as error:

@@ -1,7 +1,5 @@
 """The activity for one tool call: finds the tool and its arguments, then begins or recovers the call."""
 
-import contextlib
-
 from perdure.activities.calls import builtin_tool, clearance, recovery, reminders
 from perdure.activities.calls.clearance import NotCalled
 from perdure.activities.calls.requested import RequestedCall
@@ -11,6 +9,7 @@ from perdure.activities.core.stops import Handled, Stop, code_does_not_fit
 from perdure.activities.usercode import calling
 from perdure.context import conversation, parts
 from perdure.definitions import Agent, Tool
+from perdure.logs import logger
 from perdure.messages import outcomes
 from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import Entry
@@ -18,6 +17,7 @@ from perdure.values import Contract, Misfit, Stored
 
 
 async def tool(ctx: ActivityContext) -> Handled:
+    """Run the tool call at this position, or replay its recorded completion."""
     requested = await RequestedCall.read(ctx)
     if done := requested.stream.last(kinds.Completion):
         ctx.clock = done.seq
@@ -31,6 +31,7 @@ async def tool(ctx: ActivityContext) -> Handled:
 
 
 async def _users_tool(requested: RequestedCall, agent: Agent, code: Tool) -> Handled:
+    """Call one of the app's tools: recover the call if it has an intent, and otherwise clear and begin it."""
     ctx, stream = requested.ctx, requested.stream
     arguments = await _arguments(requested, code)
     if isinstance(arguments, outcomes.Done):
@@ -55,7 +56,11 @@ async def _users_tool(requested: RequestedCall, agent: Agent, code: Tool) -> Han
 
 
 async def _missing_tool(requested: RequestedCall) -> outcomes.Done:
-    """Either a deploy has removed the tool, and the run waits, or the model made it up, and is told so."""
+    """Handle a call of a tool that the agent does not have.
+
+    If the prompt offered it, a deploy has removed it, and the run waits. Otherwise the model made it up, and
+    is told so.
+    """
     ctx = requested.ctx
     sent = await conversation.load(ctx.ledger, ctx.path, ctx.turn or 0)
     offered = [each["function"]["name"] for each in sent.setup.get("tools", ())]
@@ -67,7 +72,10 @@ async def _missing_tool(requested: RequestedCall) -> outcomes.Done:
 
 
 async def _arguments(requested: RequestedCall, code: Tool) -> Stored | outcomes.Done:
-    """The model's text is validated once. Later tries use what was recorded, since defaults can vary."""
+    """The call's arguments, or `Done` if the call was completed as invalid or stale instead.
+
+    The model's text is validated once. Later tries use what was recorded, since defaults can vary.
+    """
     intent, request = requested.stream.last(kinds.Intent), requested.stream.last(kinds.Request)
     contract = code.arguments
     recorded = intent.value if intent else request and request.value_in("arguments")
@@ -77,10 +85,12 @@ async def _arguments(requested: RequestedCall, code: Tool) -> Stored | outcomes.
         return recorded if intent else contract.store(contract.restore(recorded))
     if not recorded.exact:
         # Release 0.1.0 kept only JSON, which lacks secrets and excluded fields. The model's text has them.
-        with contextlib.suppress(Misfit, ValueError):
+        try:
             again = contract.store(contract.parse(requested.recorded["arguments"]))
             if again.same(calling.without_bound(code, recorded)):
                 return again if again.same(recorded) or not intent else recorded
+        except (Misfit, ValueError):
+            logger.debug("The model's arguments for %s no longer parse, so the record is used.", code.name)
     try:
         return contract.refresh(recorded)
     except Misfit:
@@ -88,6 +98,7 @@ async def _arguments(requested: RequestedCall, code: Tool) -> Stored | outcomes.
             raise code_does_not_fit(
                 f"The recorded arguments of {code.name!r} no longer fit its parameters."
             ) from None
+    logger.info("The requested arguments of %s no longer fit, so the model's are parsed again.", code.name)
     return await _from_model(requested, contract)
 
 

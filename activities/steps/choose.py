@@ -12,6 +12,7 @@ from perdure.store.ledger.entries import Entry
 
 class ChooseStep(Container):
     async def run(self, ctx: ActivityContext) -> outcomes.Done:
+        """Pick a case, once, and return its label as `choice`."""
         stream = await ctx.ledger.stream(f"{ctx.path}:start")
         if start := stream.last(kinds.Start):
             return outcomes.Done(choice=start.facts.case)

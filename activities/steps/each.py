@@ -22,12 +22,13 @@ from perdure.values import Misfit, Stored
 
 class EachStep(Container):
     async def run(self, ctx: ActivityContext) -> outcomes.Done:
+        """List the items, once, and return their number as `count`."""
         stream = await ctx.ledger.stream(f"{ctx.path}:start")
         start = stream.last(kinds.Start) or await _list_items(ctx, stream)
         return outcomes.Done(count=start.facts.items or 0)
 
     async def sources(self, ctx: ActivityContext) -> list[Entry[kinds.Write] | None]:
-        """One for each item, and None for an item that failed."""
+        """The write that each item gave, with None for an item that failed."""
         scopes = [f"{ctx.scope}[{index}]" for index in range((await self.run(ctx)).count)]
         ends = of_kind(await ctx.ledger.at([ctx.name + scope for scope in scopes], bodies=False), kinds.Done)
         failed = {split_path(end.position)[1] for end in ends if end.facts.failed}
@@ -40,12 +41,14 @@ class EachStep(Container):
 
 
 async def _list_items(ctx: ActivityContext, stream: Stream) -> Entry[kinds.Start]:
+    """Write each item to a partition of its own, and commit the step's `start` entry with them."""
     each, reads = ctx.code(Each), await ctx.reads()
     items = await _items(ctx, each, reads)
     names = [partition_in(ctx.plan, f"{ctx.name}.item", f"{ctx.scope}[{n}]") for n in range(len(items))]
     versions = await partitions.next_versions(ctx.ledger, names)
     origins = await _origins(ctx, each, reads, len(items))
-    # Apart from `start`, which each later execution reads; and before it, so that no rollback keeps it alone.
+    # The items have their own position, so that reading `start` does not load them. They are committed before
+    # `start`, so that no rollback can keep it without them.
     position = f"{ctx.path}:items"
     writes = [
         ctx.write_version(versions[name], item, origin, finishes=False, position=position)
@@ -87,7 +90,11 @@ async def _items(ctx: ActivityContext, each: Each, reads: dict[str, Entry[kinds.
 async def _origins(
     ctx: ActivityContext, each: Each, reads: dict[str, Entry[kinds.Write]], count: int
 ) -> list[list[Entry[kinds.Write]]]:
-    """What each item was made from. After another Each, that is its own item there, and not all of them."""
+    """The writes that each item was made from.
+
+    If the list is an earlier Each's value, that is the matching item's write. Otherwise it is all that is
+    read.
+    """
     whole = list(reads.values())
     earlier = ctx.plan.steps.get(ctx.node.reads.get(each.over, "")) if isinstance(each.over, str) else None
     gives = earlier and earlier.kind == "each" and earlier.children[0].gives

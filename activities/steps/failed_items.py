@@ -1,6 +1,7 @@
 """Skips an item of an Each, or a task of a Team, that has failed."""
 
 from perdure.activities.core.context import ActivityContext
+from perdure.logs import logger
 from perdure.messages import outcomes
 from perdure.messages.inputs import LeaveInput
 from perdure.messages.positions import split_path
@@ -26,16 +27,17 @@ async def skip(ctx: ActivityContext, stream: Stream) -> outcomes.Outcome:
             why.append(str(entry.payload))
 
     async with ctx.ledger.locked() as ledger:
-        new_entries = [
+        entries = [
             void(request.entry, f"{ctx.path} failed")
             for request in await requests.of_run(ledger, "open", "approved")
             if _is_inside(ctx, request.entry) and not request_kind(request.kind).lasting
         ]
         # The undo of an earlier pass's effect goes on, whatever becomes of the item.
         waits = [entry for entry in await runs.waits(ledger) if effects.UNDO not in entry.position]
-        new_entries += [entry.follow(kinds.Continued()) for entry in waits if _is_inside(ctx, entry)]
+        entries += [entry.follow(kinds.Continued()) for entry in waits if _is_inside(ctx, entry)]
         done = ctx.new_entry(kinds.Done(failed=True), " ".join(why), topic="done", position=ctx.path)
-        await ctx.commit([*new_entries, done], stream, ledger)
+        await ctx.commit([*entries, done], stream, ledger)
+    logger.warning("The item failed, and is skipped.")
     return outcomes.Done()
 
 

@@ -8,6 +8,7 @@ from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.large_values import off_loop
 from perdure.activities.core.stops import Handled, Stop
 from perdure.definitions import Step
+from perdure.logs import logger
 from perdure.messages import outcomes
 from perdure.protocol.calls import State
 from perdure.store.ledger import kinds
@@ -25,7 +26,8 @@ async def run(ctx: ActivityContext) -> Handled:
     call = await off_loop(lambda: clearance.invocation(ctx, stream, code, arguments), arguments.data)
 
     async def write(result: Stored) -> list[NewEntry]:
-        # The effect has been made, and no type says what its result should have been.
+        # The effect has been made, and the step declares no type, so what could be stored of the result is
+        # kept.
         if result.problem and code.result.type is Any:
             result = Stored(result.data)
         value = await off_loop(lambda: code.result.admit(result), result.data)
@@ -35,6 +37,8 @@ async def run(ctx: ActivityContext) -> Handled:
         try:
             return await write(result)
         except Misfit:
+            # The step fails below, when the write is tried again.
+            logger.debug("The result of %s does not fit its type, so it is recorded alone.", code.name)
             return []
 
     call.is_step, call.finish = True, finish
@@ -52,13 +56,13 @@ async def run(ctx: ActivityContext) -> Handled:
 
 
 async def _advance(call: Invocation, code: Step) -> Entry | Stop:
-    """The step's completion, or the error that it ended with."""
+    """Begin or recover the step's call. Returns its completion, its final error, or a `Stop`."""
     ctx, stream = call.ctx, call.stream
     last = stream.last(kinds.Attempt, kinds.Error)
     if last and not (isinstance(last.facts, kinds.Error) and last.facts.final):
         return await recovery.recover(call)
     if stream.last(kinds.Intent) and (await call.history()).state is State.HAPPENED:
-        # Its success came in after it had been given up.
+        # The call's success came in after it had been given up.
         return await recovery.recover(call)
     if last and last.seq > ctx.retried_at:
         return last
@@ -66,8 +70,8 @@ async def _advance(call: Invocation, code: Step) -> Entry | Stop:
     result = await clearance.begin(call, code, after=last.seq if last else 0)
     if not isinstance(result, clearance.NotCalled):
         return result
-    if result.asked:
-        return result.asked.rejection(ctx.path)
+    if result.request_state:
+        return result.request_state.rejection(ctx.path)
     facts = (
         kinds.Error(tool=code.name, outcome="blocked", final=True)
         if result.outcome == "blocked"

@@ -16,7 +16,7 @@ from perdure.values import Stored
 
 
 class StepKind(Protocol):
-    """A module with a function `run` fits this."""
+    """The code that carries out one kind of step. A module with a function `run` fits this."""
 
     async def run(self, ctx: ActivityContext) -> Handled:
         """Carry the step out. This may be called any number of times, so it first reads what is recorded."""
@@ -70,6 +70,7 @@ class Container(ABC):
 
 
 def _after(done: kinds.Done) -> outcomes.Done:
+    """The outcome that tells the workflow whether a Repeat stops after this pass."""
     return outcomes.Done(choice="stop" if done.stop else None)
 
 

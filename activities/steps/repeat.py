@@ -11,7 +11,7 @@ from perdure.store.ledger import kinds
 
 class RepeatStep(Container):
     async def run(self, ctx: ActivityContext) -> outcomes.Done:
-        """`count` is the next pass to run, or the limit if no more are due."""
+        """Return the number of the next pass as `count`, or the limit if no more are due."""
         passes = await ctx.ledger.done_under(f"{ctx.path}#")
         return outcomes.Done(count=ctx.node.limit if passes and passes[-1].facts.stop else len(passes))
 

@@ -11,7 +11,7 @@ from perdure.values import Stored
 
 
 async def select(ctx: ActivityContext, function: Function, reads: dict[str, Entry[kinds.Write]]) -> Stored:
-    """What the function returns. If it raises, the step fails."""
+    """Call a selector with the partitions it names, and return its value. If it raises, fail the step."""
     arguments = ctx.arguments(function, reads)
     values = await off_loop(lambda: ctx.typed_arguments(arguments), arguments.data)
     result = await hooks.run(ctx, function, values, DEFAULT_TIMEOUT)

@@ -10,7 +10,7 @@ from perdure.store.ledger.entries import Entry
 
 class SwarmStep(Container):
     async def run(self, ctx: ActivityContext) -> outcomes.Done:
-        """`choice` is the agent that has control now, or None once that agent has answered."""
+        """Return the agent that now has control as `choice`, or None once that agent has answered."""
         await groups.clear_for_new_pass(ctx, "handoffs")
         agents = await _in_control(ctx)
         number, name = len(agents) - 1, agents[-1]

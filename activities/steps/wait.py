@@ -30,21 +30,24 @@ async def run(ctx: ActivityContext) -> Outcome:
     if isinstance(event, outcomes.Wait):
         return event
     if name is None:
-        new_entries = [ctx.new_entry(kinds.Continued()), ctx.new_entry(kinds.Done(), topic="done")]
+        entries = [ctx.new_entry(kinds.Continued()), ctx.new_entry(kinds.Done(), topic="done")]
     elif event is None:
-        new_entries = [ctx.new_entry(kinds.Continued()), await ctx.write(None, [])]
+        entries = [ctx.new_entry(kinds.Continued()), await ctx.write(None, [])]
     else:
         value = await off_loop(lambda: _value(ctx, event), event.payload)
-        new_entries = [
+        entries = [
             ctx.new_entry(kinds.Continued(event=event.seq), topic=taken_topic(name)),
             await ctx.write(value, []),
         ]
-    await ctx.commit(new_entries, stream)
+    await ctx.commit(entries, stream)
     return outcomes.Done()
 
 
 def _value(ctx: ActivityContext, event: Entry) -> Stored:
-    """It was validated as it arrived, unless the worker that took it lacked the code."""
+    """The event's value, as the step's partition stores it.
+
+    It is validated again here, because the worker that recorded it may have lacked the code.
+    """
     contract = ctx.code(Wait).event or ctx.contract(ctx.name)
     try:
         admitted = contract.admit(event.value)
