@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from perdure import logs
 from perdure.activities.core import faults
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.runtime import Runtime
@@ -19,25 +20,33 @@ from perdure.values import Stored
 
 
 async def close_run(runtime: Runtime, message: Any) -> Closed:
+    """Record the run's ending. If the run has changed meanwhile, tell the workflow to open it again."""
     request = Close.model_validate(message)
-    ref = request.at
+    at = request.at
+    pinned = None
     try:
-        pinned = await runtime.pinned(ref.tenant, ref.run)
-        outcome = await _outcome(ActivityContext(runtime, pinned, ref), request)
-        faults.reach("before_close", ref)
-        await runs.end(pinned.ledger, request.status, outcome, ref.epoch)
+        pinned = await runtime.pinned(at.tenant, at.run)
+        outcome = await _outcome(ActivityContext(runtime, pinned, at), request)
+        faults.reach("before_close", at)
+        await runs.end(pinned.ledger, request.status, outcome, at.epoch)
     except (StaleEpoch, NotFound):
         # Closed by an earlier attempt, or rolled back, cancelled or undone meanwhile: opening it tells which.
-        logger.info("The run was not closed, since it has changed meanwhile. It is opened again.")
+        with logs.about(tenant=at.tenant, run=pinned.id if pinned else None):
+            logger.info("The run was not closed, since it has changed meanwhile. It is opened again.")
         return Closed(status="failed", reopened=True)
     return _closed(request.status, outcome.data)
 
 
 def _migrated(ctx: ActivityContext, write: Entry[kinds.Write]) -> Stored:
-    """A result that this code can't lift is given as it was stored: the run is over either way."""
+    """The result in the deployed code's schema version, or as stored if it can't be migrated.
+
+    The run is over either way, so this must not block it.
+    """
     try:
         return ctx.value(write)
     except StepError:
+        with logs.about(tenant=ctx.tenant, run=ctx.run.id):
+            logger.warning("This worker's code can't migrate the run's result, so it is given as stored.")
         return write.value
 
 
@@ -58,7 +67,7 @@ async def _outcome(ctx: ActivityContext, request: Close) -> Stored:
 
 
 async def recorded(ledger: Ledger) -> Closed:
-    """How a run that has ended did so."""
+    """The recorded ending of a run that has ended."""
     ended = (await ledger.stream(RUN)).all(kinds.Ended)[-1]
     return _closed(ended.facts.status, ended.payload)
 

@@ -21,30 +21,33 @@ from perdure.values.masking import masked
 
 
 async def open_run(runtime: Runtime, message: Any) -> Opened:
+    """Find or create the workflow's run, and return its plan and progress, or its ending if it has one."""
     request = Open.model_validate(message)
     settings = runtime.settings
+    tenant = run_id = None
     try:
         tenant, run_id = split_workflow_id(request.workflow_id)
         run, run_entries = await _find_or_create(runtime, request, tenant, run_id)
         ledger = run.ledger(runtime.database)
     except (InvalidInput, NotFound, Conflict, Forbidden) as error:
-        logger.info("The start of the workflow %r is refused: %s.", request.workflow_id, error.code)
+        with logs.about(tenant=tenant, run=run_id):
+            logger.info("The start of the workflow %r is refused: %s.", request.workflow_id, error.code)
         return Opened(closed=Closed(status="failed", message=str(error), code=error.code))
-    ref = ActivityInput(tenant=tenant, run=str(run.uid), epoch=run.epoch, retried_at=run.since)
+    at = ActivityInput(tenant=tenant, run=str(run.uid), epoch=run.epoch, retried_at=run.since)
     fresh = not run.opened and not run.ended
     if fresh and not await _start(runtime, run, ledger, run_entries, request.chain):
-        return Opened(at=ref, closed=await closing.recorded(ledger), searchable=runtime.searchable)
+        return Opened(at=at, closed=await closing.recorded(ledger), searchable=runtime.searchable)
     if run.ended:
-        return Opened(at=ref, closed=await closing.recorded(ledger), searchable=runtime.searchable)
+        return Opened(at=at, closed=await closing.recorded(ledger), searchable=runtime.searchable)
     last = run_entries.all(kinds.Driver)[-1]
     driver: Entry = last
     if last.facts.chain != request.chain:
         with logs.about(tenant=tenant, run=run_id):
             logger.info("A new workflow takes the run over.")
         [driver] = await ledger.append([NewEntry(kinds.Attached(chain=request.chain), RUN)], onto=run_entries)
-    pinned = await runtime.pinned(tenant, ref.run)
+    pinned = await runtime.pinned(tenant, at.run)
     opened = Opened(
-        at=ref.replace(driver=driver.seq),
+        at=at.replace(driver=driver.seq),
         plan=pinned.plan,
         cancelling=run.cancelling,
         undoing=not fresh and await _waits_for_undos(ledger, run_entries),
@@ -55,10 +58,11 @@ async def open_run(runtime: Runtime, message: Any) -> Opened:
     )
     if (ending := debts.winding_down(run_entries)) and not run.cancelling:
         status, entry = ending.facts.status, ending.facts.entry
-        opened.ending = Close(at=ref, status=status, message=ending.payload, entry=entry)
+        opened.ending = Close(at=at, status=status, message=ending.payload, entry=entry)
     elif run.epoch and not run.cancelling:
         try:
-            opened.ending = await corrections.validate(ActivityContext(runtime, pinned, ref))
+            with logs.about(tenant=tenant, run=run_id):
+                opened.ending = await corrections.validate(ActivityContext(runtime, pinned, at))
         except StaleEpoch:
             raise WriteConflict from None
     if not fresh:
@@ -121,6 +125,8 @@ async def _start(runtime: Runtime, run: runs.Run, ledger: Ledger, run_entries: S
         except Misfit as error:
             raise InvalidInput(f"The input does not fit the pipeline {run.pipeline!r}: {error}.") from None
     except (NotFound, InvalidInput) as error:
+        with logs.about(tenant=run.tenant, run=run.id):
+            logger.info("The start of the run is refused: %s.", error.code)
         await runs.end(ledger, "failed", {"message": str(error), "code": error.code}, None)
         return False
     rules = [

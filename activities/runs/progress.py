@@ -8,9 +8,11 @@ from perdure.store.ledger.entries import of_kind
 
 
 async def load(ledger: Ledger, plan: Plan) -> Progress:
+    """The run's finished steps, the turns of its unfinished agents, and the state of its VMs."""
     finished = {entry.step for entry in await ledger.about("done", bodies=False) if entry.step}
 
     def settled_above(path: str) -> bool:
+        """Whether a step, item or pass that encloses `path` has finished."""
         name, scope = split_path(path)
         own = frames(scope)
         around = enumerate(plan.steps[name].within)
@@ -29,7 +31,7 @@ async def load(ledger: Ledger, plan: Plan) -> Progress:
     for last in await ledger.machines():
         assert last.topic
         name = last.topic.removeprefix("vm:")
-        # A shared one is released when the run ends, and needed again if it is retried.
+        # A shared VM is released when the run ends, and needed again if the run is retried.
         needed = plan.sandboxes[split_path(name)[0]].shared or last.undone or under_way(last.facts.user)
         if isinstance(last.facts, kinds.Released) and not needed:
             continue

@@ -1,4 +1,4 @@
-"""Puts a signal to the ledger. One that is refused is recorded too, with the reason."""
+"""Records a signal in the ledger. One that is refused is recorded too, with the reason."""
 
 from typing import Any
 from uuid import UUID
@@ -35,12 +35,15 @@ _WITHHELD = "(Not kept, since it may hold a secret.)"
 
 
 async def deliver(runtime: Runtime, message: Any) -> Receipt:
+    """Record a decision or an event. The receipt says what to wake, or why the signal was refused."""
     delivery = Delivery.model_validate(message)
-    ref, signal = delivery.at, delivery.signal
+    at, signal = delivery.at, delivery.signal
     try:
-        run = await runs.by_uid(runtime.database, ref.tenant, UUID(ref.run))
+        run = await runs.by_uid(runtime.database, at.tenant, UUID(at.run))
         ledger = run.ledger(runtime.database)
     except Erased as error:
+        with logs.about(tenant=at.tenant):
+            logger.info("A signal is refused, since the run with the uid %s was erased.", at.run)
         return Receipt(code=error.code, reason=str(error))
     body, exact = signal.body, None
     if isinstance(body, dict) and isinstance(body.get(STORED), int):
@@ -57,7 +60,7 @@ async def deliver(runtime: Runtime, message: Any) -> Receipt:
     try:
         if not run.opened:
             raise NotFound("The run never started.")
-        pinned = await runtime.pinned(ref.tenant, ref.run)
+        pinned = await runtime.pinned(at.tenant, at.run)
         if signal.name == "event":
             return await _event(runtime, pinned, _parse(Event, "event", body), exact, mark)
         if signal.name not in ("approve", "reject", "resolve", "decide"):
@@ -68,7 +71,7 @@ async def deliver(runtime: Runtime, message: Any) -> Receipt:
             if body.get("decision", signal.name) != signal.name:
                 raise InvalidInput(f'The signal is {signal.name}, but its "decision" says otherwise.')
             body = body | {"decision": signal.name}
-        return await _decide(runtime, pinned, ref, _parse(Decision, signal.name, body), exact, mark)
+        return await _decide(runtime, pinned, at, _parse(Decision, signal.name, body), exact, mark)
     except (InvalidInput, NotFound, Conflict, Forbidden) as error:
         if isinstance(error, WriteConflict):
             raise
@@ -106,27 +109,30 @@ def _parse(kind: Any, name: str, body: Any) -> Any:
 
 
 async def _decide(
-    runtime: Runtime, pinned: PinnedRun, ref: ActivityInput, decision: Decision, exact: Any, mark: str
+    runtime: Runtime, pinned: PinnedRun, at: ActivityInput, decision: Decision, exact: Any, mark: str
 ) -> Receipt:
     if pinned.plan.api_decisions_only and not requests.vouched(pinned.ledger, decision):
         raise Forbidden("This pipeline takes decisions only through the HTTP API.")
     happened = Stored(decision.happened, exact)
     if decision.decision == "resolve" and not decision.retry:
         happened = _resolution(
-            runtime, await requests.find(runtime.database, ref.tenant, decision.id), ref, happened
+            runtime, await requests.find(runtime.database, at.tenant, decision.id), at, happened
         )
     decided = await decisions.record(pinned.ledger, decision, mark, happened)
-    faults.reach("after_decision", ref, decided.request.entry.facts.tool)
+    faults.reach("after_decision", at, decided.request.entry.facts.tool)
     if decided.moves_debts:
         await waking.debts(runtime, pinned.ledger)
     return Receipt(wake=RELOAD if decided.ends_run else decided.request.id, request=True)
 
 
-def _resolution(runtime: Runtime, request: Request, ref: ActivityInput, happened: Stored) -> Stored:
-    """Refuse a result that the call could not have given, while the request is open for another."""
+def _resolution(runtime: Runtime, request: Request, at: ActivityInput, happened: Stored) -> Stored:
+    """Validate a person's result against the call's return type.
+
+    A result that does not fit is refused now, while the request is still open for another.
+    """
     pipeline, entry = runtime.app.pipelines.get(request.pipeline), request.entry
-    # `requests.decide` says what is wrong with any other.
-    if not pipeline or (str(request.run), request.status) != (ref.run, "open") or request.kind == "question":
+    # Any other fault in the decision is reported when it is recorded.
+    if not pipeline or (str(request.run), request.status) != (at.run, "open") or request.kind == "question":
         return happened
     contract = pipeline.result_of(split_path(entry.step or "")[0], entry.facts.tool)
     return _admitted(contract, happened, f"The result does not fit {entry.facts.tool}")
@@ -142,6 +148,7 @@ def _admitted(contract: Contract | None, value: Stored, what: str) -> Stored:
 
 
 async def _event(runtime: Runtime, pinned: PinnedRun, event: Event, exact: Any, mark: str) -> Receipt:
+    """Record an event for a Wait step, or a callback for the call whose key is the event's name."""
     is_wait = split_path(event.name)[0] in pinned.plan.steps
     intent = None if is_wait else await effects.with_key(pinned.ledger, event.name)
     contract, what = _type_of_event(runtime, pinned, event, intent)
@@ -152,25 +159,26 @@ async def _event(runtime: Runtime, pinned: PinnedRun, event: Event, exact: Any, 
         stream = await ledger.stream(f"!event:{identity}")
         repeated = bool(stream.entries)
         facts = kinds.EventRepeated(signal=mark) if repeated else kinds.Event(signal=mark)
-        new_entry = NewEntry(facts, stream.position, value, topic=event_topic(event.name))
+        event_entry = NewEntry(facts, stream.position, value, topic=event_topic(event.name))
         effect, call = await effects.of_call(ledger, answers) if answers else (None, None)
         if any(entry.facts.signal == mark for entry in stream.all(kinds.Delivered)):
             pass
         elif effect and call and not repeated:
-            await outside.record(ledger, effect, call, new_entry)
+            await outside.record(ledger, effect, call, event_entry)
         else:
-            await ledger.append([new_entry])
-    # Also for a signal that was recorded before, since its worker may have died just then.
+            await ledger.append([event_entry])
+    # This is done even for a signal that was recorded before, since that worker may have died before this
+    # point.
     if effect and effect.debt.last:
         await waking.debts(runtime, pinned.ledger)
-    # A call that is in doubt sleeps on its request, not on its key.
+    # A callback wakes every step, because a call in doubt waits for its request, not for its key.
     return Receipt(wake=event.name if is_wait else WAKE)
 
 
 def _type_of_event(
     runtime: Runtime, pinned: PinnedRun, event: Event, intent: Entry[kinds.Intent] | None
 ) -> tuple[Contract | None, str]:
-    """The type that its value must have, if this worker knows one, and the start of a refusal."""
+    """The type that the event's value must have, if this worker knows it, and the start of a refusal."""
     pipeline = runtime.app.pipelines.get(pinned.plan.pipeline)
     code = pipeline.code if pipeline else {}
     waits = {name: node for name, node in pinned.plan.steps.items() if node.kind == "wait" and node.gives}

@@ -13,23 +13,24 @@ from perdure.store.ledger.entries import RUN
 
 
 async def wait_for_undos(ctx: ActivityContext) -> Outcome:
-    """Done once the run may go on after a rollback, or may end."""
-    asked = ctx.input_as(UndoWaitInput)
+    """Start the undos that are due. Returns `Done` once the run may go on after a rollback, or may end."""
+    wait = ctx.input_as(UndoWaitInput)
     async with ctx.ledger.locked() as ledger:
         await debts.adopt(ledger)
         # A rollback or a cancellation has opened its debts already.
-        if asked.before not in ("rollback", "cancelled") and not debts.winding_down(await ledger.stream(RUN)):
-            await debts.wind_down(ledger, asked.before, asked.failure_entry, asked.failure, ctx.epoch)
+        if wait.before not in ("rollback", "cancelled") and not debts.winding_down(await ledger.stream(RUN)):
+            await debts.wind_down(ledger, wait.before, wait.failure_entry, wait.failure, ctx.epoch)
     owed = await debts.open_effects(ctx.ledger, bodies=False)
     # A failed undo, or an effect in doubt, holds nothing up: its debt and its request outlast the run.
     due = [effect for effect in owed if effect.duty not in (Duty.AWAIT_EFFECT, Duty.ASK)]
-    # Not for every open debt: each round of paying wakes the run, and the two would wake each other for ever.
+    # An open debt alone is no reason to wake the debt workflow: each round of paying wakes the run, so the
+    # two would wake each other for ever.
     if due or (owed and await debts.any_unseen(ctx.ledger)):
         await waking.debts(ctx.runtime, ctx.ledger)
     if due:
         return await _waiting_for(ctx, due[-1])
     await _ask_about_failures(ctx, owed)
-    if asked.before == "rollback" and (blocked := await asking.wait_for_undos(ctx)):
+    if wait.before == "rollback" and (blocked := await asking.wait_for_undos(ctx)):
         return blocked
     return outcomes.Done()
 
@@ -41,7 +42,7 @@ async def _waiting_for(ctx: ActivityContext, effect: Effect) -> Outcome:
 
 
 async def _ask_about_failures(ctx: ActivityContext, owed: list[Effect]) -> None:
-    """So that whoever sees the run end, or go on, sees these requests too."""
+    """Open the requests about failed undos now, so that whoever sees the run end or go on sees them too."""
     for effect in owed:
         if effect.duty is Duty.ASK:
             async with ctx.ledger.locked() as ledger:
@@ -49,5 +50,5 @@ async def _ask_about_failures(ctx: ActivityContext, owed: list[Effect]) -> None:
 
 
 async def old_undo(ctx: ActivityContext) -> Outcome:
-    """For a workflow that release 0.1.0 had told to make this undo itself. It then waits for it instead."""
+    """Do nothing. Workflows from release 0.1.0 may still schedule this, but `paying` now makes the undo."""
     return outcomes.Done()
