@@ -9,6 +9,7 @@ from perdure.activities.core.context import ActivityContext, Author
 from perdure.context.conversation import frame_of
 from perdure.definitions import Agent, File
 from perdure.definitions.files import files_in, holds_files
+from perdure.logs import logger
 from perdure.messages import outcomes
 from perdure.messages.outcomes import Outcome
 from perdure.messages.positions import position_of
@@ -22,10 +23,14 @@ _ANOTHER_TURN = outcomes.Calls()
 
 
 class _Invalid(Exception):
-    pass
+    """The model's answer can't be accepted. The message tells the model why."""
 
 
 async def conclude(ctx: ActivityContext, agent: Agent, stream: Stream, reply: Entry) -> Outcome:
+    """Write the agent's answer to its partition, or give the agent another turn if it is not acceptable.
+
+    The workflow may first be asked to finish a VM's checkpoint, or to fetch the files that the answer names.
+    """
     if stream.last(kinds.Write):
         return outcomes.Done()
     if stream.last(kinds.Invalid):
@@ -82,6 +87,7 @@ def _parse(agent: Agent, reply: dict[str, Any]) -> Any:
 
 
 async def _send_back(ctx: ActivityContext, stream: Stream, problem: str) -> Outcome:
+    """Record why the answer was not accepted, for the next prompt. Too many in a row fail the step."""
     before = await ctx.ledger.stream(position_of(ctx.path, (ctx.turn or 0) - 1))
     earlier = before.last(kinds.Invalid, after=ctx.retried_at)
     count = earlier.facts.count + 1 if earlier else 1
@@ -89,11 +95,15 @@ async def _send_back(ctx: ActivityContext, stream: Stream, problem: str) -> Outc
         await ctx.fail(f"{ctx.path} gave {count} answers in a row that could not be accepted:", problem)
     text = f"Your answer was not accepted: {problem}. Reply again, with the whole answer."
     await ctx.commit([ctx.new_entry(kinds.Invalid(count=count), text)], stream)
+    logger.info("The agent's answer is not accepted (%d in a row), so it is asked again.", count)
     return _ANOTHER_TURN
 
 
 def _given_files(ctx: ActivityContext, reads: list[Entry[kinds.Write]]) -> list[File]:
-    """Typed values are needed to tell a File from other JSON, so only contracts that hold one are loaded."""
+    """The files among the agent's inputs.
+
+    Only a typed value tells a File from other JSON, so partitions whose type can hold one are restored.
+    """
     found = []
     for write in reads:
         name = write.facts.partition.partition("[")[0]

@@ -1,4 +1,4 @@
-"""Lets a local activity settle an agent's next calls too, while they are quick and need no workflow.
+"""Lets one local activity run several of an agent's turns, while they are quick and need no workflow.
 
 Temporal records local activities only when the workflow task ends, so a crash repeats a batch of them
 anyway. Each call still commits its own intent and completion, which is what makes that safe.
@@ -19,7 +19,7 @@ from perdure.messages.activities import Activity
 from perdure.messages.inputs import ActivityInput
 from perdure.messages.outcomes import Outcome
 
-# No call is begun later than this, so that the workflow can soon roll over, and the worker drain.
+# A batch begins no call after this long, so that the workflow can soon continue as new, and the worker drain.
 SECONDS = 2.0
 
 
@@ -28,7 +28,10 @@ def model_activity(runtime: Runtime) -> ActivityFunction:
 
 
 async def _run_batch(runtime: Runtime, message: object) -> Outcome:
-    """The outcome of the last model call that it reached, with the calls that are left to the workflow."""
+    """Make the model call at this position, and then further tool and model calls while that is allowed.
+
+    Returns the outcome of the last model call, with the tool calls that are left to the workflow.
+    """
     at = ActivityInput.model_validate(message)
     deadline = time.monotonic() + SECONDS
     tail = runtime.tail(at)
@@ -39,7 +42,7 @@ async def _run_batch(runtime: Runtime, message: object) -> Outcome:
         if isinstance(called, outcomes.Failed | outcomes.Rejected | outcomes.Restart):
             return called
         if not isinstance(called, outcomes.Done):
-            # The workflow asks about the call itself, and so hears what it waits for.
+            # The workflow runs this call again itself, and so learns what it waits for.
             return reply
         clock = max(call.clock, called.clock)
         if time.monotonic() >= deadline or activity.is_cancelled():
@@ -53,5 +56,8 @@ async def _run_batch(runtime: Runtime, message: object) -> Outcome:
 
 
 def _is_one_plain_call(reply: Outcome) -> bool:
-    """Calls that run side by side, in a VM or as ordinary activities are the workflow's to start."""
+    """Whether the reply has exactly one call, and that may run in a local activity.
+
+    Only the workflow can start calls that run side by side, in a VM or as ordinary activities.
+    """
     return isinstance(reply, outcomes.Calls) and [call.via for call in reply.calls] == ["any"]

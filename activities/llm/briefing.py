@@ -1,7 +1,7 @@
 """Gathers, from the store, the material that an agent's context is rebuilt from.
 
-A rebuild reads only the turns since the last one. What must outlive those turns it carries on, as entry
-numbers in the facts of its `rebuild` entry, so that turn 5,000 costs what turn 100 did.
+A rebuild reads only the turns since the last one. Whatever must outlive those turns is carried forward, as
+entry numbers in the facts of the `rebuild` entry, so that turn 5,000 costs what turn 100 did.
 """
 
 from collections.abc import Iterable
@@ -33,6 +33,8 @@ _UNVERIFIED = "NEEDS VERIFICATION:"
 
 @dataclass
 class Brief:
+    """The material for one rebuild of an agent's context, and what to record with it."""
+
     material: Material
     # Entries that record the reads made for it.
     entries: list[NewEntry] = field(default_factory=list)
@@ -41,6 +43,7 @@ class Brief:
 
 
 def system_text(agent: Agent, description: str) -> str:
+    """The agent's system message. `description` is the pipeline's."""
     paragraphs = [agent.instructions, description and f"You are one step of this pipeline: {description}"]
     if not agent.writes.is_text:
         schema = payloads.as_text(agent.writes.schema)
@@ -49,7 +52,7 @@ def system_text(agent: Agent, description: str) -> str:
 
 
 async def steps_behind(ctx: ActivityContext, reads: Iterable[Entry[kinds.Write]]) -> set[str]:
-    """The agent itself, and the steps whose work it stands on."""
+    """The paths of the agent and of the steps whose work its inputs were made from."""
     ancestry = await partitions.ancestry(ctx.ledger, reads)
     return {ctx.path} | {write.facts.by or write.step or "" for write in ancestry}
 
@@ -57,7 +60,7 @@ async def steps_behind(ctx: ActivityContext, reads: Iterable[Entry[kinds.Write]]
 async def gather(
     ctx: ActivityContext, agent: Agent, previous: Conversation | None, turns: list[list[Part]], room: int
 ) -> Brief:
-    """`room` bounds what is fetched."""
+    """Collect all that a rebuilt context may hold. `room`, in bytes, bounds how much is fetched."""
     reads = await ctx.reads()
     known = registry.fold(ctx.run.constraints, await ctx.tail.about(ctx.ledger, registry.TOPIC))
     rules = registry.active(known, ctx.name, ctx.path)
@@ -102,7 +105,7 @@ def _when(entry: Entry) -> str:
 
 
 def _quoted(value: Any, room: int) -> str:
-    """As JSON, on one line, so that no tool's output can pass for a section of the context."""
+    """The value as JSON on one line, so that no tool's output can pass for a section of the context."""
     return parts.clip(payloads.as_text(value), room)
 
 
@@ -120,14 +123,16 @@ def _effect_line(ctx: ActivityContext, effect: Effect) -> str:
 async def _add_effects(
     ctx: ActivityContext, brief: Brief, before: kinds.Carried, steps: set[str], most: int
 ) -> None:
+    """List the effects that stand, and those in doubt, of the agent and of the steps behind its inputs."""
     material = brief.material
     found, total = await effects.recent(ctx.ledger, steps, most)
     material.older_effects = total > len(found)
     if ctx.epoch:
-        # An item's agent has no use for what its thousands of siblings did.
+        # An item's agent is not told of the other items' effects, of which there may be thousands.
         standing = await effects.rolled_back(ctx.ledger)
         found += [each for each in standing if not ctx.scope or each.intent.step in steps]
-        # An agent that is told of its own earlier call may go on from it, and never make it again.
+        # An agent that is told of its own rolled-back call may rely on it and never make it again. So the run
+        # records that it keeps that effect.
         own = [each for each in standing if each.intent.step == ctx.path]
         brief.entries += [ctx.new_entry(kept, topic=footing.KEPT) for kept in footing.keeping(own)]
     older = set(before.doubts) - {effect.intent.seq for effect in found}
@@ -142,13 +147,13 @@ async def _add_effects(
 
 
 async def _add_calls(ctx: ActivityContext, material: Material, calls: list[Entry], most: int) -> None:
-    """Reads, computations, commands, and calls that were not run. Effects have lines of their own."""
+    """List recent reads, computations, commands and calls that were not run. Effects are listed apart."""
     intents = {entry.position: entry for entry in calls if entry.kind == "intent"}
     listed = {position for position, intent in intents.items() if intent.topic == "effect"}
     results = [each for each in of_kind(calls, kinds.Completion) if each.facts.tool]
     results = [e for e in results if e.position not in listed or e.facts.outcome != "ok"][-most:]
-    asked = [intents[entry.position] for entry in results if entry.position in intents]
-    texts = await briefs.openings(ctx.ledger, [*results, *asked], _ARGUMENTS + 10)
+    their_intents = [intents[entry.position] for entry in results if entry.position in intents]
+    texts = await briefs.openings(ctx.ledger, [*results, *their_intents], _ARGUMENTS + 10)
     for result in results:
         intent = intents.get(result.position)
         arguments = parts.clip(texts.get(intent.seq, ""), _ARGUMENTS) if intent else "..."
@@ -158,6 +163,7 @@ async def _add_calls(ctx: ActivityContext, material: Material, calls: list[Entry
 
 
 async def _add_pending(ctx: ActivityContext, brief: Brief, before: kinds.Carried, calls: list[Entry]) -> None:
+    """List open conflicts, and calls that were dropped for a void approval and not asked for since."""
     pending = brief.material.pending
     for request in await requests.of_run(ctx.ledger, "open"):
         if request.kind == "conflict":
@@ -177,6 +183,7 @@ async def _add_pending(ctx: ActivityContext, brief: Brief, before: kinds.Carried
 async def _add_freshness(
     ctx: ActivityContext, agent: Agent, brief: Brief, before: kinds.Carried, calls: list[Entry]
 ) -> None:
+    """Make the agent's latest reads again, and warn of any that are stale or could not be checked."""
     warnings = brief.material.warnings
     reads = await _distinct_reads(ctx, before.reads, calls)
     split = max(len(reads) - agent.context.recheck, 0)
@@ -204,8 +211,10 @@ async def _add_freshness(
 async def _distinct_reads(ctx: ActivityContext, carried: list[int], calls: list[Entry]) -> list[int]:
     """The entry of the last result for each tool and arguments, oldest first."""
     results = of_kind(await ctx.ledger.numbered(carried, bodies=False) if carried else [], kinds.Completion)
-    asked = [entry.facts.intent for entry in results]
-    intents = {e.seq: e for e in (await ctx.ledger.numbered(asked, bodies=False) if asked else []) + calls}
+    numbers = [entry.facts.intent for entry in results]
+    intents = {
+        e.seq: e for e in (await ctx.ledger.numbered(numbers, bodies=False) if numbers else []) + calls
+    }
     results += [entry for entry in of_kind(calls, kinds.Completion) if entry.topic == "read"]
     newest = {}
     for result in sorted(results, key=lambda entry: entry.seq):
@@ -214,6 +223,7 @@ async def _distinct_reads(ctx: ActivityContext, carried: list[int], calls: list[
 
 
 async def _read_again(ctx: ActivityContext, numbers: list[int]) -> list[Recheck]:
+    """Make the reads with these result entries again, as far as the deployed code still can."""
     if not numbers:
         return []
     seen = await observations.with_intents(ctx, await ctx.ledger.numbered(numbers))
@@ -223,7 +233,7 @@ async def _read_again(ctx: ActivityContext, numbers: list[int]) -> list[Recheck]
         try:
             action, _ = await calling.recorded(ctx, each.intent)
         except StepError:
-            logger.info("Today's code can't make the read of %s again, so it is left unchecked.", each.tool)
+            logger.info("The deployed code can't read %s again, so it is left unchecked.", each.tool)
             continue
         if not action.changes_world:
             repeatable.append(each)
@@ -231,6 +241,7 @@ async def _read_again(ctx: ActivityContext, numbers: list[int]) -> list[Recheck]
 
 
 async def _add_subtask(ctx: ActivityContext, brief: Brief, before: kinds.Carried) -> None:
+    """Tell the agent which turn it is at, and what it last said."""
     material = brief.material
     own = next((s.heading.split()[0] for s in reversed(material.sources) if s.mission), "input")
     material.subtask = f"You are {ctx.path}, at turn {ctx.turn} of your work on the {own} above."

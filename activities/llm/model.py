@@ -26,14 +26,15 @@ from perdure.store.ledger.entries import RUN, Entry, Stream
 
 
 async def model(ctx: ActivityContext) -> Handled:
+    """Call the model, or replay its recorded reply. Return its tool calls, or else handle its answer."""
     agent = await extensions.agent_at(ctx)
-    stream, since_last_turn = await _read(ctx)
+    stream, recent = await _read(ctx)
     reply = stream.last(kinds.ModelReply)
     recorded = reply is not None
     if reply is None:
         if ctx.turn == 0 and await answer.needs_input_files(ctx):
             return outcomes.MoveFiles()
-        reply = await _ask(ctx, agent, stream, since_last_turn)
+        reply = await _call_model(ctx, agent, stream, recent)
         if reply is None:
             return StartOver()
     elif (await ctx.ledger.stream(RUN)).last(kinds.Attached, after=ctx.input.driver):
@@ -53,14 +54,17 @@ async def model(ctx: ActivityContext) -> Handled:
             await constraints.screen_command(ctx, index, SANDBOX_TOOLS[call.name])
     if recorded and len(calls) > 1 and all(call.via != "vm" for call in calls):
         calls = await _marking_settled(ctx, calls)
-    # An answer does not stand while the agent is behind on what a person has told it.
+    # An answer is not accepted if a person has added a constraint that the agent has not seen yet.
     if calls or (not stream.last(kinds.Write) and await constraints.missed(ctx, stream)):
         return outcomes.Calls(calls=calls)
     return await answer.conclude(ctx, agent, stream, reply)
 
 
 async def _marking_settled(ctx: ActivityContext, calls: list[PendingCall]) -> list[PendingCall]:
-    """A reply may have more calls than one history can hold, so a new execution must skip the finished."""
+    """Mark the calls that have a completion, so that the workflow skips them.
+
+    A reply may have more calls than one workflow history can hold, so they can't all be replayed.
+    """
     positions = [position_of(ctx.path, ctx.turn, index) for index in range(len(calls))]
     done = {e.position for e in await ctx.ledger.at(positions, bodies=False) if e.kind == "completion"}
     return [
@@ -70,6 +74,7 @@ async def _marking_settled(ctx: ActivityContext, calls: list[PendingCall]) -> li
 
 
 async def _read(ctx: ActivityContext) -> tuple[Stream, SinceLastTurn]:
+    """This turn's own entries, and what the ledger has gained since the previous prompt."""
     turn = ctx.turn or 0
     previous: Conversation | None = ctx.runtime.conversations.get(ctx.cache_key)
     if turn == 0 or previous is None or previous.turn != turn - 1:
@@ -101,12 +106,12 @@ async def _load(ctx: ActivityContext, turn: int) -> Conversation:
         raise LedgerBehind(f"the ledger has no turn {turn}") from None
 
 
-async def _ask(
-    ctx: ActivityContext, agent: Agent, stream: Stream, since_last_turn: SinceLastTurn
+async def _call_model(
+    ctx: ActivityContext, agent: Agent, stream: Stream, recent: SinceLastTurn
 ) -> Entry[kinds.ModelReply] | None:
     """Call the model, and record its reply. None if the prompt was too long, and must be rebuilt."""
     await limits.before_model_call(ctx)
-    sent = await _commit_intent(ctx, agent, stream, since_last_turn)
+    sent = await _commit_intent(ctx, agent, stream, recent)
     try:
         reply = await chat.complete(ctx, agent.model, sent)
     except ProviderError as error:
@@ -123,13 +128,14 @@ async def _ask(
 
 
 async def _commit_intent(
-    ctx: ActivityContext, agent: Agent, stream: Stream, since_last_turn: SinceLastTurn
+    ctx: ActivityContext, agent: Agent, stream: Stream, recent: SinceLastTurn
 ) -> Conversation:
+    """Build the prompt, and commit the intent or retry that records it. Returns what is to be sent."""
     attempt = stream.last(kinds.Attempt)
     if attempt is None:
         await _check_budgets(ctx, agent)
-        previous = since_last_turn.previous
-        prompt: prompting.Prompt | None = await prompting.next_prompt(ctx, agent, since_last_turn)
+        previous = recent.previous
+        prompt: prompting.Prompt | None = await prompting.next_prompt(ctx, agent, recent)
     else:
         error = stream.last(kinds.ModelError, after=attempt.seq)
         if error is None:
@@ -142,7 +148,7 @@ async def _commit_intent(
             await ctx.fail(f"The model call of {ctx.path} was begun too many times.")
         previous = await _load(ctx, ctx.turn or 0)
         overflowed = bool(error and error.facts.overflow and error.seq > ctx.retried_at)
-        prompt = await prompting.again(ctx, agent, previous, overflowed)
+        prompt = await prompting.retry_prompt(ctx, agent, previous, overflowed)
     scheduled = attempts.scheduled_at()
     if prompt:
         kind = kinds.RebuiltRetry if attempt else kinds.ModelIntent
@@ -157,9 +163,9 @@ async def _commit_intent(
 
 
 async def _check_budgets(ctx: ActivityContext, agent: Agent) -> None:
-    mend = "Raise it, deploy, and retry the run."
+    advice = "Raise it, deploy, and retry the run."
     if (ctx.turn or 0) >= agent.max_turns:
-        await ctx.fail(f"{ctx.path} gave no answer within its max_turns of {agent.max_turns}. {mend}")
+        await ctx.fail(f"{ctx.path} gave no answer within its max_turns of {agent.max_turns}. {advice}")
     pipeline = ctx.pipeline
     if pipeline.max_turns or pipeline.max_tokens:
         run = await runs.current(ctx.ledger)
@@ -168,11 +174,14 @@ async def _check_budgets(ctx: ActivityContext, agent: Agent) -> None:
             ("tokens", run.tokens, pipeline.max_tokens),
         ):
             if budget and spent >= budget:
-                await ctx.fail(f"The run has spent {spent} {name}, and its max_{name} is {budget}. {mend}")
+                await ctx.fail(f"The run has spent {spent} {name}, and its max_{name} is {budget}. {advice}")
 
 
 async def _record_error(ctx: ActivityContext, agent: Agent, stream: Stream, error: ProviderError) -> None:
-    """Returns only for an overflow, which is tried again at once with a smaller prompt."""
+    """Record a provider's error, then ask Temporal for a retry or fail the step.
+
+    It returns only for an overflow, which is tried again at once with a smaller prompt.
+    """
     facts = kinds.ModelError(overflow=error.overflow)
     [entry] = await ctx.commit([ctx.new_entry(facts, f"{error.summary} {error.detail}".strip())], stream)
     if error.overflow:
@@ -187,7 +196,10 @@ async def _record_error(ctx: ActivityContext, agent: Agent, stream: Stream, erro
 
 
 def _pending(ctx: ActivityContext, agent: Agent, name: str) -> PendingCall:
-    """A name that the model made up is its own text, and stays out of Temporal."""
+    """Tell the workflow how to run a call of the tool `name`.
+
+    A name that the model made up is the model's own text, so it is kept out of Temporal.
+    """
     if ctx.sandbox and name in SANDBOX_TOOLS:
         return PendingCall(name=name, via="vm")
     if name in agent.tools:

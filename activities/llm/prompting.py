@@ -1,4 +1,4 @@
-"""Decides what a turn sends: the last prompt with the news added at its end, or a rebuilt one."""
+"""Decides what a turn sends: the last prompt with the new messages appended, or a rebuilt prompt."""
 
 import math
 from dataclasses import dataclass, replace
@@ -17,17 +17,18 @@ from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import Entry, NewEntry, of_kind
 
 NOTICES = ("notice", registry.TOPIC)
-# No tokenizer is at hand. English runs at about 4 bytes a token, and denser text shows in `usage`.
+# No tokenizer is available. English takes about 4 bytes a token, and the rate is lowered if the server's
+# `usage` shows denser text.
 _BYTES_A_TOKEN = 3.0
 _LONGEST_REPLY = 4096
-# A prompt that can lose fewer tokens than this is as small as it gets.
+# A prompt that can't be shortened by this many tokens is as small as it can get.
 _LEAST_GAIN = 50
 _REBUILD_FOR = {"rollback": "rollback", "fork": "fork", "write": "correction", "rebuild_request": "request"}
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """A frame that is yet to be committed, with the entries that go before it."""
+    """A prompt that is yet to be committed, with the entries that go before it."""
 
     setup: dict[str, Any]
     parts: list[Part]
@@ -46,7 +47,7 @@ class SinceLastTurn:
 
 
 def setup_for(ctx: ActivityContext, agent: Agent, compressed: bool) -> dict[str, Any]:
-    """The request apart from its messages."""
+    """The body of the model request, apart from its messages."""
     offered = [*agent.tools.values(), *(SANDBOX_TOOLS.values() if ctx.sandbox else ())]
     tools = [tool.schema for tool in offered] + [
         each.schema for each in builtin_tool.of(ctx, agent, compressed).values()
@@ -55,7 +56,8 @@ def setup_for(ctx: ActivityContext, agent: Agent, compressed: bool) -> dict[str,
     if tools:
         setup["tools"] = tools
     elif agent.writes.schema.get("type") == "object":
-        # Not beside tools: there, many servers force every reply into the schema, and no tool is called.
+        # Only without tools: with them, many servers force every reply into the schema, and no tool is
+        # called.
         setup["response_format"] = {
             "type": "json_schema",
             "json_schema": {"name": "answer", "schema": agent.writes.schema},
@@ -63,31 +65,26 @@ def setup_for(ctx: ActivityContext, agent: Agent, compressed: bool) -> dict[str,
     return {name: value for name, value in (setup | dict(agent.model.params)).items() if value is not None}
 
 
-async def next_prompt(ctx: ActivityContext, agent: Agent, since_last_turn: SinceLastTurn) -> Prompt:
-    previous = since_last_turn.previous
-    upto = max(
-        [previous.frame.facts.upto if previous else 0, *(entry.seq for entry in since_last_turn.notices)]
-    )
+async def next_prompt(ctx: ActivityContext, agent: Agent, recent: SinceLastTurn) -> Prompt:
+    """The prompt for a new turn. It extends the previous one, unless there is a reason to rebuild."""
+    previous = recent.previous
+    upto = max([previous.frame.facts.upto if previous else 0, *(entry.seq for entry in recent.notices)])
     if previous is None:
         return await _rebuilt(ctx, agent, "start", None, [], upto, _BYTES_A_TOKEN)
     limits = previous.rebuild.facts
-    reply = next(iter(of_kind(since_last_turn.turn, kinds.ModelReply)), None)
+    reply = next(iter(of_kind(recent.turn, kinds.ModelReply)), None)
     if reply is None:
         raise LedgerBehind(f"the ledger has no reply for turn {previous.turn}")
-    added = _turn_parts(reply, since_last_turn.turn) + _notice_parts(ctx, since_last_turn.notices)
+    added = _turn_parts(reply, recent.turn) + _notice_parts(ctx, recent.notices)
     sent, rate = _measured(previous, reply)
     fitted = parts.admitted(added, limits.room)
     footprint = sent + int(parts.total(fitted) / rate)
     compressed = previous.frame.facts.compressed or any(part.is_cut for part in fitted)
-    made = [
-        entry.facts
-        for entry in since_last_turn.turn
-        if isinstance(entry.facts, kinds.Completion | kinds.Write)
-    ]
+    made = [entry.facts for entry in recent.turn if isinstance(entry.facts, kinds.Completion | kinds.Write)]
     compressed = compressed or any(facts.compressed for facts in made)
     setup = setup_for(ctx, agent, compressed)
 
-    reason = _asked_for(ctx, since_last_turn) or ("redeploy" if _outdated(ctx, agent, previous) else None)
+    reason = _requested_rebuild(ctx, recent) or ("redeploy" if _outdated(ctx, agent, previous) else None)
     reason = reason or ("full" if footprint > limits.ceiling else None)
     # Providers put the tools before the messages, so a change of tools is a change to the prompt's start.
     reason = reason or (None if _same(setup, previous.setup) else "tools")
@@ -103,8 +100,10 @@ async def next_prompt(ctx: ActivityContext, agent: Agent, since_last_turn: Since
     return Prompt(setup, previous.parts + fitted, frame, payload, entries)
 
 
-async def again(ctx: ActivityContext, agent: Agent, sent: Conversation, overflowed: bool) -> Prompt | None:
-    """For another attempt at a turn: a rebuilt prompt, or None to send the very same one."""
+async def retry_prompt(
+    ctx: ActivityContext, agent: Agent, sent: Conversation, overflowed: bool
+) -> Prompt | None:
+    """The prompt for another attempt at a turn: a rebuilt one, or None to send the very same one."""
     facts = sent.frame.facts
     compressed = facts.compressed
     current = not _outdated(ctx, agent, sent) and _same(setup_for(ctx, agent, compressed), sent.setup)
@@ -116,11 +115,12 @@ async def again(ctx: ActivityContext, agent: Agent, sent: Conversation, overflow
 
 
 def _same(setup: dict[str, Any], other: dict[str, Any]) -> bool:
-    """As JSON, since one of them may have been read back from the ledger."""
+    """Compare two setups as JSON, since one of them may have been read back from the ledger."""
     return parts.wire(setup) == parts.wire(other)
 
 
 def _outdated(ctx: ActivityContext, agent: Agent, sent: Conversation) -> bool:
+    """Whether a deploy has changed the system message or the model's window since this prompt."""
     same_text = sent.parts[0].message["content"] == briefing.system_text(agent, ctx.pipeline.description)
     return not same_text or sent.rebuild.facts.declared != agent.model.window
 
@@ -129,7 +129,7 @@ def _measured(previous: Conversation, reply: Entry[kinds.ModelReply]) -> tuple[i
     """The last prompt's tokens, and the bytes that a token of this conversation can be counted on to hold."""
     sent = parts.total(previous.parts) + len(parts.wire(previous.setup))
     counted = reply.facts.prompt_tokens
-    # Some servers report no usage, or that of a prompt which they cut short without a word.
+    # Some servers report no usage, or that of a prompt which they have silently truncated.
     if counted * 6 < sent:
         return previous.frame.facts.footprint, previous.rebuild.facts.rate
     return counted, max(min(sent / counted, _BYTES_A_TOKEN), 1.0)
@@ -146,7 +146,7 @@ def _turn_parts(reply: Entry, entries: list[Entry]) -> list[Part]:
 
 
 def _notice_parts(ctx: ActivityContext, notices: list[Entry]) -> list[Part]:
-    """The entries that the agent has missed, in words."""
+    """A message about new or closed constraints and a rewound VM, if the agent must be told of any."""
     lines = []
     for entry in notices:
         if isinstance(entry.facts, kinds.Constraint) and entry.step != ctx.path:
@@ -159,8 +159,9 @@ def _notice_parts(ctx: ActivityContext, notices: list[Entry]) -> list[Part]:
     return [parts.literal("user", "\n".join(lines))] if lines else []
 
 
-def _asked_for(ctx: ActivityContext, since_last_turn: SinceLastTurn) -> str | None:
-    for entry in since_last_turn.notices:
+def _requested_rebuild(ctx: ActivityContext, recent: SinceLastTurn) -> str | None:
+    """The reason for a rebuild, if one of the new notices calls for it."""
+    for entry in recent.notices:
         target = entry.facts.target if isinstance(entry.facts, kinds.RebuildRequest) else None
         if entry.kind in _REBUILD_FOR and target in (None, ctx.name, ctx.path):
             return _REBUILD_FOR[entry.kind]
@@ -177,8 +178,10 @@ async def _rebuilt(
     rate: float,
     compressed: bool = False,
 ) -> Prompt:
+    """Build a prompt afresh from stored data. `rate` is the estimated number of bytes in a token."""
     window = agent.model.window
-    # What an overflow has taught holds until the model's settings change or the run is retried.
+    # A window that was lowered after an overflow stays so until a deploy outdates the prompt, or the run is
+    # retried.
     if previous and previous.rebuild.seq > ctx.retried_at and not _outdated(ctx, agent, previous):
         window = previous.rebuild.facts.window
     fixed = len(parts.wire(setup_for(ctx, agent, compressed=True))) + len('{"messages":[],')
@@ -239,7 +242,10 @@ def _limits(agent: Agent, window: int) -> tuple[int, int]:
 
 
 def _after_overflow(agent: Agent, refused: int, needed: int, window: int) -> int:
-    """A window that makes the next prompt well smaller than the refused one, or too small for any."""
+    """The window to assume after the server has refused a prompt of `refused` tokens.
+
+    The next prompt is then much smaller. If it can't be, the window is too small for any, and the step fails.
+    """
     hard = max(refused * 7 // 10, (needed + refused) // 2)
     if refused - needed < _LEAST_GAIN:
         hard = min(needed, refused) - _LEAST_GAIN

@@ -16,8 +16,11 @@ from perdure.activities.tenants import secrets
 from perdure.context.conversation import Conversation
 from perdure.definitions import Model
 from perdure.definitions.options import seconds
+from perdure.logs import logger
 from perdure.values.numbers import Digits, parse_number
 
+# Servers share no status or code for a prompt that is too long: most answer 400, and some give the reason
+# only as text. So the body is searched for their known codes and phrases.
 _OVERFLOW_SIGNS = (
     "context_length_exceeded",
     "maximum context length",
@@ -30,7 +33,7 @@ MAX_CALLS = 128
 
 @dataclass
 class ProviderError(Exception):
-    """`summary` is Perdure's wording, safe for Temporal; `detail` is the server's."""
+    """A failed model call. `summary` is Perdure's wording, safe for Temporal. `detail` is the server's."""
 
     summary: str
     detail: str = ""
@@ -41,6 +44,8 @@ class ProviderError(Exception):
 
 @dataclass(frozen=True)
 class Reply:
+    """A model's reply in the form that the ledger stores, with its token counts."""
+
     # {"content", "calls": [{"id", "name", "arguments", "problem"?}], "finish", "extra"?}
     recorded: dict[str, Any]
     prompt_tokens: int
@@ -54,7 +59,10 @@ async def client_for(ctx: ActivityContext, model: Model) -> openai.AsyncOpenAI:
 
 
 async def _connection(ctx: ActivityContext, model: Model) -> tuple[openai.AsyncOpenAI, str]:
-    """All tenants share a server's connections, so the key goes with each request."""
+    """The client for the model's server, and the tenant's key.
+
+    All tenants share a server's connections, so the key must go with each request.
+    """
     # Read at each call, so that a key or address set after start-up is used.
     base_url = model.base_url or os.environ.get("OPENAI_BASE_URL")
     key = await secrets.model_key(ctx.runtime, ctx.tenant, model.api_key_env)
@@ -69,6 +77,7 @@ async def _connection(ctx: ActivityContext, model: Model) -> tuple[openai.AsyncO
 
 
 async def complete(ctx: ActivityContext, model: Model, conversation: Conversation) -> Reply:
+    """Send the conversation to the model once. Raises `ProviderError` if no usable reply comes."""
     if "model" not in conversation.setup:
         raise ProviderError(f"{ctx.path} has no model. Set PERDURE_MODEL, or give it Agent(model=...).")
     client, key = await _connection(ctx, model)
@@ -105,7 +114,10 @@ async def complete(ctx: ActivityContext, model: Model, conversation: Conversatio
 
 
 def _number(text: str) -> float | str:
-    """Some servers send a call's arguments as an object. As text, a long number keeps every digit."""
+    """Parse a JSON number, keeping it as text if a float would lose digits.
+
+    This matters because some servers send a call's arguments as an object.
+    """
     number = parse_number(text)
     return text if isinstance(number, Digits) else number
 
@@ -129,6 +141,7 @@ def _from_status(error: openai.APIStatusError, model: Model, key: str) -> Provid
 
 
 def _retry_after(header: str | None) -> float | None:
+    """The seconds that a Retry-After header asks for, or None if it is missing or malformed."""
     if not header:
         return None
     try:
@@ -138,6 +151,7 @@ def _retry_after(header: str | None) -> float | None:
             else (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
         )
     except (ValueError, TypeError):
+        logger.debug("The model server's Retry-After header is malformed, and is ignored.")
         return None
     return min(max(wait, 0.01), _LONGEST_RETRY_AFTER)
 
@@ -166,6 +180,7 @@ def _parse(body: dict[str, Any], key: str, taken: set[str]) -> Reply:
 
 
 def _call(call: dict[str, Any], seed: str, taken: set[str]) -> dict[str, Any]:
+    """One tool call as the ledger stores it. `taken` holds the call ids that the conversation has used."""
     function = call.get("function") or {}
     arguments = function.get("arguments") or "{}"
     call_id = call.get("id")
