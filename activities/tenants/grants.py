@@ -1,4 +1,4 @@
-"""What a worker knows of each tenant's limits and secrets. It holds for `LEASE_SECONDS` at most."""
+"""Caches each tenant's limits and secrets in the worker, for at most `LEASE_SECONDS`."""
 
 import time
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from cachetools import LRUCache
 from temporalio.service import RPCError, RPCStatusCode
 
+from perdure import logs
 from perdure.activities.core.runtime import Runtime
 from perdure.errors import Unavailable
 from perdure.logs import logger
@@ -17,12 +18,14 @@ from perdure.store.keys import Vault
 from perdure.store.tenants import tenants
 from perdure.store.tenants.tenants import Limits
 
-# No database is backed up, changed and restored faster than this.
+# How long Temporal's copy of the revision is cached. No database is backed up, changed and restored faster.
 _COPY_SECONDS = 10
 
 
 @dataclass
 class Granted:
+    """A tenant's grants as last read, with the copy of their revision that Temporal keeps."""
+
     stored: tenants.Grants
     read_at: float
     # Temporal's copy of the revision.
@@ -36,6 +39,7 @@ class Granted:
 
     @property
     def restored(self) -> bool:
+        """Whether the database was restored from a backup that predates the tenant's last revocation."""
         return self.copy > self.stored.revision
 
 
@@ -50,11 +54,13 @@ def restore_notice(tenant: str) -> str:
 
 
 async def of(runtime: Runtime, tenant: str) -> Granted:
+    """The tenant's grants, from the cache if they are fresh enough."""
     known = _known.setdefault(runtime.database, LRUCache(4096))
     last, now = known.get(tenant), time.monotonic()
     if last and now - last.read_at < tenants.LEASE_SECONDS:
         return last
-    # The copy first: read second, it could be ahead only because of a change in between.
+    # Temporal's copy is read first. If it were read second, a change in between could make it look ahead of
+    # the database.
     if last and now - last.copy_read_at < _COPY_SECONDS:
         copy, copy_read_at = last.copy, last.copy_read_at
     else:
@@ -66,6 +72,7 @@ async def of(runtime: Runtime, tenant: str) -> Granted:
 
 
 async def secrets(runtime: Runtime, tenant: str) -> dict[str, str]:
+    """The tenant's stored secrets, decrypted. After a restore there are none, as some may be revoked."""
     granted = await of(runtime, tenant)
     if granted.restored or not granted.stored.sealed:
         return {}
@@ -81,6 +88,7 @@ def forget(runtime: Runtime, tenant: str) -> None:
 
 
 async def _copy(runtime: Runtime, tenant: str, last: Granted | None) -> int:
+    """The revision of the tenant's grants that Temporal has recorded, or 0."""
     handle = runtime.temporal.get_workflow_handle(revision_id(tenant))
     try:
         described = await handle.describe(rpc_timeout=timedelta(seconds=3))
@@ -89,7 +97,8 @@ async def _copy(runtime: Runtime, tenant: str, last: Granted | None) -> int:
             return 0
         # An outage of Temporal must not fail a call between its intent and its start.
         if last:
-            logger.warning("Temporal did not say what has been revoked, so the last answer is used.")
+            with logs.about(tenant=tenant):
+                logger.warning("Temporal did not say what has been revoked, so the last answer is used.")
             return last.copy
         raise Unavailable(f"Can't ask Temporal what has been revoked: {error.status.name}.") from None
     return int(await described.memo_value(REVISION_MEMO, 0))

@@ -10,6 +10,7 @@ from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.stops import StepBlocked, try_again
 from perdure.activities.tenants import grants, secrets, vm_waits
 from perdure.definitions import Agent, Step
+from perdure.logs import logger
 from perdure.store.database import Erased
 from perdure.store.tenants import quotas
 from perdure.store.tenants.tenants import Limits
@@ -20,10 +21,10 @@ _LONGEST_VM_PAUSE = 15
 
 
 async def before_model_call(ctx: ActivityContext) -> None:
-    """Called before each attempt at a model call."""
+    """Apply the tenant's limits to an attempt at a model call. Waits briefly, or blocks the run."""
     tenant, limits = ctx.tenant, await _limits(ctx)
     if limits.own_model_key:
-        # Asked ahead of the intent, so that waiting for a key uses up no attempts.
+        # The key is looked up before the intent, so that waiting for one uses up no attempts.
         await secrets.model_key(ctx.runtime, tenant, ctx.code(Agent).model.api_key_env)
     if limits.tokens_per_day is not None and (wait := await quotas.token_wait(ctx.runtime.database, tenant)):
         raise StepBlocked(
@@ -43,7 +44,10 @@ async def before_model_call(ctx: ActivityContext) -> None:
 
 
 async def before_vm(ctx: ActivityContext, vm: str) -> bool:
-    """Called before a command or a wake that may start a VM. False if a wake is to be left out."""
+    """Claim one of the tenant's running VMs, for a command or a wake.
+
+    At the limit, a command is retried until there is room. For a wake, this returns False.
+    """
     tenant, most = ctx.tenant, (await grants.of(ctx.runtime, ctx.tenant)).limits.vms
     if most is None or await quotas.claim_vm(ctx.runtime.database, tenant, vm, most):
         if most is not None or activity.info().attempt > 1:
@@ -51,6 +55,7 @@ async def before_vm(ctx: ActivityContext, vm: str) -> bool:
         return True
     if ctx.turn is None:
         # Waking ahead of a command only saves time. The command will ask again.
+        logger.info("The tenant is at its limit of running VMs, so the VM is not woken ahead of need.")
         return False
     return await _hold_vm(ctx, f"The tenant {tenant!r} is at its limit of {most} running VMs.")
 
@@ -60,7 +65,7 @@ async def tool_refusal(ctx: ActivityContext, tool: str) -> str | None:
     limits = await _limits(ctx)
     if limits.allow_tools is None and not limits.deny_tools:
         return None
-    # A step that touches nothing outside is the app's own arithmetic, which no tenant is granted.
+    # A pure step is the app's own computation and touches nothing outside, so no tool policy applies to it.
     node = ctx.plan.steps.get(ctx.name)
     if node and node.kind == "step" and ctx.code(Step).effect == "pure":
         return None
@@ -89,6 +94,7 @@ def _matches(tool: str, patterns: list[str]) -> bool:
 
 
 async def _limits(ctx: ActivityContext) -> Limits:
+    """The tenant's limits. Raises if the tenant was erased, or its grants were restored from a backup."""
     granted = await grants.of(ctx.runtime, ctx.tenant)
     if granted.stored.erased:
         raise Erased("The tenant was erased.")
@@ -102,6 +108,6 @@ async def _limits(ctx: ActivityContext) -> Limits:
 
 
 async def _hold_vm(ctx: ActivityContext, reason: str) -> NoReturn:
-    """No signal says when another run's VM stops, so Temporal asks again."""
+    """Record why a VM call waits, and have Temporal retry it: no signal says when it can go on."""
     await vm_waits.say(ctx, reason)
     raise try_again(reason, min(activity.info().attempt, _LONGEST_VM_PAUSE))

@@ -17,7 +17,10 @@ _PREFIX = "PERDURE_SECRET_"
 
 
 async def load(runtime: Runtime, tenant: str) -> dict[str, str]:
-    """Read for each call, so that a change holds at once. The environment serves the default tenant too."""
+    """The tenant's secrets by name. The default tenant also gets the PERDURE_SECRET_* variables.
+
+    They are loaded for each call, so that a change takes effect without a restart.
+    """
     stored = await grants.secrets(runtime, tenant)
     if tenant != DEFAULT_TENANT:
         return stored
@@ -63,7 +66,7 @@ def found_in(data: bytes, secrets: Mapping[str, str]) -> str | None:
 
 
 def _forms(secret: str) -> set[str]:
-    """As it is, and as URLs, JSON and exceptions spell it."""
+    """The ways in which a secret may be spelled: as it is, and as URLs, JSON and exceptions escape it."""
     raw = os.fsencode(secret)
     spelled = {quote(raw), quote(raw, safe=""), quote_plus(raw), json.dumps(secret)[1:-1], repr(secret)[1:-1]}
     return {secret, *spelled} - {""}

@@ -1,6 +1,6 @@
-"""A VM call that waits for something that no signal announces, and says why.
+"""Records why a VM call waits, when no signal will announce the end of the wait.
 
-Temporal asks again, which adds nothing to a history.
+Temporal retries such a call, which adds nothing to the workflow's history.
 """
 
 from perdure.activities.core.context import ActivityContext
@@ -9,11 +9,12 @@ from perdure.store.ledger.entries import Stream
 
 
 async def reason(ctx: ActivityContext) -> str | None:
+    """The recorded reason for the call's wait, or None if it is not waiting."""
     return _reason(await _stream(ctx))
 
 
 async def say(ctx: ActivityContext, why: str | None) -> None:
-    """With None, the call waits no longer."""
+    """Record why the call waits, unless that is recorded already. None records that it no longer does."""
     stream = await _stream(ctx)
     if _reason(stream) != why:
         facts = kinds.Blocked() if why else kinds.Continued()

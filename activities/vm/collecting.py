@@ -14,11 +14,13 @@ GRACE_SECONDS = 3600
 
 
 async def collect(database: Database, store: SnapshotStore, grace_seconds: float = GRACE_SECONDS) -> None:
+    """For each tenant, delete the snapshots that no ledger names and that are older than the grace period."""
     for tenant in await vms.tenants_with_vms(database):
         await store.collect(tenant, await vms.snapshots_in_use(database, tenant), grace_seconds)
 
 
 async def keep_collecting(database: Database, store: SnapshotStore) -> None:
+    """Run `collect` about every six hours, for as long as the worker runs."""
     while True:
         # Spread out, so that hosts which started together don't all do the same work at once.
         await asyncio.sleep(_INTERVAL * random.uniform(0.5, 1.5))

@@ -18,6 +18,7 @@ from perdure.definitions.arguments import by_name
 from perdure.definitions.files import MAX_FILE_BYTES
 from perdure.definitions.sandboxes import SANDBOX_TOOLS
 from perdure.errors import InvalidInput
+from perdure.logs import logger
 from perdure.messages import outcomes
 from perdure.messages.outcomes import Outcome
 from perdure.store.ledger import files, kinds
@@ -38,6 +39,7 @@ _MOST_LOSSES = 3
 
 
 async def command(machine: RunVm) -> Handled:
+    """Run the sandbox tool call at this position in the VM, or replay its recorded completion."""
     ctx = machine.ctx
     requested = await RequestedCall.read(ctx)
     stream = requested.stream
@@ -58,13 +60,14 @@ async def command(machine: RunVm) -> Handled:
         await machine.claim()
         await machine.follow_rollback()
         facts = attempt.extend(kinds.Intent, tool=requested.name, effect="vm", key=ctx.key())
-        # So that an execution which takes over mid-command knows that there is a process to end.
+        # Recorded so that a workflow which takes over during the command knows that there is a process to
+        # end.
         asleep = machine.last is None or machine.last.kind in ("parked", "released")
         waking = [machine.in_use()] if asleep else []
         await machine.commit([*waking, ctx.new_entry(facts, arguments)], stream, fenced=False)
         intent = stream.entries[-1].expect(kinds.Intent)
-    elif verdict := await _resume(machine, requested, intent, attempt):
-        return await requested.complete(verdict, outcome="error", intent=intent.seq)
+    elif failure := await _resume(machine, requested, intent, attempt):
+        return await requested.complete(failure, outcome="error", intent=intent.seq)
 
     operation, opening = _operation(machine, requested.name, arguments), stream.entries[-1].facts
     reattach = isinstance(opening, kinds.Retry) and opening.reattach
@@ -75,6 +78,7 @@ async def command(machine: RunVm) -> Handled:
     except InvalidInput as error:
         return await requested.complete(f"Error: {error}", outcome="refused", intent=intent.seq)
     except VmLost as error:
+        logger.warning("The VM %s was lost during a command.", machine.name)
         await ctx.commit([ctx.new_entry(kinds.Error(intent=intent.seq), str(error))], stream)
         return StartOver()
     except (StorageFailed, SnapshotIncompatible) as error:
@@ -110,37 +114,43 @@ async def command(machine: RunVm) -> Handled:
 async def _resume(
     machine: RunVm, requested: RequestedCall, intent: Entry[kinds.Intent], attempt: kinds.CallAttempt
 ) -> str | None:
-    """Open another attempt, which reattaches if the VM has the command. Or say why there must be none."""
+    """Open another attempt at a command, reattaching to it if the VM still has it.
+
+    Returns None if it may go ahead, and otherwise the error with which the call must be completed.
+    """
     ctx, stream = requested.ctx, requested.stream
     last_attempt = stream.all(kinds.Attempt)[-1]
     attempts.yield_to_newer(last_attempt)
     facts = attempt.extend(kinds.Retry, intent=intent.seq)
     await machine.claim()
     if machine.host.holds(machine.vm, machine.base, intent.facts.key):
+        logger.warning("This worker takes over a command that the VM %s still has.", machine.name)
         await ctx.commit([ctx.new_entry(replace(facts, reattach=True))], stream)
         return None
     retry = ctx.new_entry(facts)
     if not _may_have_begun(stream):
+        logger.info("The command had not begun in the VM %s, and is attempted again.", machine.name)
         await ctx.commit([retry], stream)
         return None
+    logger.warning("The VM %s goes back to its checkpoint from before the command.", machine.name)
     text = f"The VM was lost during {describe(intent)}, and went back to its last checkpoint."
     if cause := stream.last(kinds.Error, after=last_attempt.seq):
         text += f" {parts.clip(cause.payload, 300)}"
     rewound = ctx.new_entry(kinds.Rewound(sandbox=machine.name, commands=[intent.seq]), text)
-    hopeless = len(stream.all(kinds.Rewound, after=ctx.retried_at)) >= _MOST_LOSSES
-    hopeless = hopeless or bool(await limits.tool_refusal(ctx, requested.name))
-    # Under the lock, so that the old VM can't send a request between the look and the new attempt.
+    give_up = len(stream.all(kinds.Rewound, after=ctx.retried_at)) >= _MOST_LOSSES
+    give_up = give_up or bool(await limits.tool_refusal(ctx, requested.name))
+    # The lock keeps the old VM from sending a request between this check and the new attempt.
     async with ctx.ledger.locked() as ledger:
         lost = await losses.beyond(ledger, machine.name, machine.base)
         if any(effect.intent.seq > intent.seq for effect in lost):
             await ctx.commit([rewound, losses.record(machine.name, lost)], stream, ledger)
             return f"Error: {text} It was not run again. {losses.in_words(lost)}"
-        await ctx.commit([rewound] if hopeless else [rewound, retry], stream, ledger)
-    return f"Error: {text} It was not run again." if hopeless else None
+        await ctx.commit([rewound] if give_up else [rewound, retry], stream, ledger)
+    return f"Error: {text} It was not run again." if give_up else None
 
 
 def _may_have_begun(stream: Stream) -> bool:
-    """False if each attempt since the last loss failed to start the VM."""
+    """Whether the command may have started. False if no attempt since the last loss reached the VM."""
     loss = stream.last(kinds.Rewound)
     since = loss.seq if loss else 0
     unstarted = [entry for entry in stream.all(kinds.Error, after=since) if entry.facts.not_done]
@@ -157,6 +167,7 @@ def _operation(machine: RunVm, tool: str, arguments: dict[str, str]) -> Operatio
 
 
 def _report(machine: RunVm, tool: str, result: Result) -> str:
+    """The command's result as text for the model."""
     text = result.output.decode(errors="replace")
     if tool != "shell" and result.exit_code:
         return f"Error: {text}"
@@ -185,7 +196,10 @@ async def transfer(machine: RunVm) -> Outcome:
 
 
 async def _copy_in(machine: RunVm, stream: Stream, wanted: Entry) -> None:
-    """Nothing is recorded until every file is in a durable snapshot, so a loss midway undoes nothing."""
+    """Write the files into the VM.
+
+    Nothing is recorded until every file is in a durable snapshot, so a loss midway undoes nothing.
+    """
     ctx, base = machine.ctx, machine.base
     for index, file in enumerate(wanted.payload):
         key = ctx.key(f"{stream.position}.{index}")
@@ -203,6 +217,7 @@ async def _copy_in(machine: RunVm, stream: Stream, wanted: Entry) -> None:
 
 
 async def _copy_out(machine: RunVm, stream: Stream, wanted: Entry) -> None:
+    """Read the files from the VM, store them, and record each one's hash and size, or its error."""
     ctx = machine.ctx
     found: dict[str, Any] = {}
     for index, file in enumerate(wanted.payload):

@@ -1,4 +1,4 @@
-"""Key custody: gives a VM host the key with which each tenant's snapshots are encrypted."""
+"""Gives a VM host the key with which each tenant's snapshots are encrypted."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,8 @@ from perdure.store import Database, keys
 
 @dataclass(frozen=True)
 class StoredKeys:
+    """Looks up a tenant's snapshot key in PostgreSQL."""
+
     database: Database
     master: bytes
 

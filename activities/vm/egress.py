@@ -9,10 +9,12 @@ from typing import Any, ParamSpec, TypeVar
 
 from cachetools import LRUCache
 
+from perdure import logs
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.tenants import secrets
 from perdure.activities.vm import losses, repeats
 from perdure.errors import Forbidden, NotFound, Unavailable
+from perdure.logs import logger
 from perdure.store import outages, vms
 from perdure.store.database import ConflictIsOpen
 from perdure.store.ledger import Ledger, effects, footing, kinds, outside
@@ -35,12 +37,16 @@ def _outlasting_restart(work: Callable[_P, Coroutine[Any, Any, _T]]) -> Callable
     @functools.wraps(work)
     async def tried(*arguments: _P.args, **options: _P.kwargs) -> _T:
         deadline = time.monotonic() + _OUTAGE_SECONDS
+        logged = False
         while True:
             try:
                 return await work(*arguments, **options)
-            except Unavailable:
+            except Unavailable as error:
                 if time.monotonic() > deadline:
                     raise
+                if not logged:
+                    logger.warning("A guest's request waits for the database. %s", error)
+                logged = True
             await asyncio.sleep(_PAUSE_SECONDS)
 
     return tried
@@ -48,6 +54,8 @@ def _outlasting_restart(work: Callable[_P, Coroutine[Any, Any, _T]]) -> Callable
 
 @dataclass(frozen=True)
 class LedgerEgress:
+    """The egress proxy's log, kept in the ledger. `users` gives the context that last used each VM."""
+
     users: LRUCache[str, ActivityContext]
     host: str
 
@@ -62,6 +70,7 @@ class LedgerEgress:
 
     @_outlasting_restart
     async def secret(self, vm: str, name: str) -> str:
+        """The value of one of the tenant's secrets, for the proxy to put in a request."""
         ctx = self._context(vm)
         known = await secrets.load(ctx.runtime, ctx.tenant)
         if name not in known:
@@ -70,22 +79,27 @@ class LedgerEgress:
 
     @_outlasting_restart
     async def record(self, request: EgressRequest, outcome: Outcome) -> None:
+        """Record a request that is not an effect, together with its outcome."""
         facts = _origin(request).extend(kinds.Egress, status=outcome.status)
-        new_entry = self._new_entry(request, facts, _shown(request) | asdict(outcome))
+        entry = self._new_entry(request, facts, _shown(request) | asdict(outcome))
         async with self._context(request.vm).ledger.locked() as ledger:
-            if not (await ledger.stream(new_entry.position)).last(kinds.Egress):
-                await ledger.append([new_entry])
+            if not (await ledger.stream(entry.position)).last(kinds.Egress):
+                await ledger.append([entry])
 
     async def restored(self, vm: str, snapshot: str | None) -> None:
+        """Record the effects that a VM has forgotten by being restored from `snapshot`."""
         ctx, sandbox = self._context(vm), _sandbox(vm)
         if lost := await losses.beyond(ctx.ledger, sandbox, snapshot):
             known = await losses.recorded(ctx.ledger, sandbox)
             if unrecorded := [effect for effect in lost if effect.intent.seq not in known]:
                 notice = replace(losses.record(sandbox, unrecorded), topic="notice")
                 await ctx.ledger.append([replace(notice, step=ctx.path, agent=ctx.agent_name)])
+                with logs.about(tenant=ctx.tenant, run=ctx.run.id, position=ctx.position):
+                    logger.warning("The restored VM %s has forgotten %d effects.", sandbox, len(unrecorded))
 
     @_outlasting_restart
     async def intend(self, request: EgressRequest) -> None:
+        """Commit the intent of a request that may change the world, or raise `Forbidden` to stop it."""
         ctx = self._context(request.vm)
         if ctx.run.rehearsal:
             raise Forbidden("This run is a rehearsal, and sends nothing that could change the world.")
@@ -102,19 +116,22 @@ class LedgerEgress:
             verdict = await repeats.judge(ledger, ctx, _sandbox(request.vm), _shown(request))
             if not verdict.refusal:
                 intent = self._new_entry(request, replace(facts, repeats=verdict.repeats), _shown(request))
-                new_entries = [*verdict.entries, replace(intent, topic="effect")]
+                entries = [*verdict.entries, replace(intent, topic="effect")]
                 try:
-                    await ledger.append(new_entries, epoch=ctx.epoch)
+                    await ledger.append(entries, epoch=ctx.epoch)
                 except ConflictIsOpen:
                     raise Forbidden(
                         "The run starts no effect until a person has settled a conflict."
                     ) from None
-        # Outside the transaction, which may have asked a person.
+        # Raised outside the transaction, so that a request for consent which it opened is committed.
         if verdict.refusal:
             raise Forbidden(verdict.refusal)
 
     async def _owns(self, ledger: Ledger, ctx: ActivityContext, request: EgressRequest) -> bool:
-        """A guest runs on while its worker is frozen, and another host may be running its command anew."""
+        """Whether this host still holds the VM's lease, and the latest attempt at its command.
+
+        A guest runs on while its worker is frozen, and another host may be running the command anew.
+        """
         if not await vms.holds(ledger, request.vm, request.token):
             return False
         attempt = (await ledger.stream(ctx.position)).last(kinds.Intent, kinds.Retry, kinds.Rewound)
@@ -123,7 +140,10 @@ class LedgerEgress:
         return isinstance(attempt.facts, kinds.CallAttempt) and attempt.facts.host == self.host
 
     async def complete(self, request: EgressRequest, outcome: Outcome) -> None:
-        """The answer exists only in this process, so it waits for the database however long that takes."""
+        """Record how an effect ended, or put it in doubt if it was sent and no answer came.
+
+        The answer exists only in this process, so this waits for the database however long that takes.
+        """
         what = f"The answer to a request from {request.vm}"
         await outages.outlast(lambda: self._complete(request, outcome), what)
 
@@ -146,6 +166,8 @@ class LedgerEgress:
                 return
             if unrecorded.kind == "request":
                 await ledger.append([unrecorded])
+                with logs.about(tenant=ctx.tenant, run=ctx.run.id, position=intent.position):
+                    logger.warning("A guest's request (entry %d) got no answer, and is in doubt.", intent.seq)
             else:
                 await outside.record(ledger, *await effects.of_call(ledger, intent), unrecorded)
 

@@ -10,12 +10,15 @@ from perdure.vmhost import Usage, Vm
 
 @dataclass(frozen=True)
 class StoredLeases:
+    """Grants and checks a VM host's leases. Each lease has a token, which changes when it is acquired."""
+
     database: Database
 
     async def acquire(self, vm: Vm, host: str) -> int:
         return await vms.acquire(self.database, vm.tenant, vm.id, host)
 
     async def superseded(self, held: Sequence[tuple[Vm, int]]) -> Sequence[Vm]:
+        """The VMs among `held` whose token is no longer the current one."""
         by_tenant: dict[str, list[str]] = defaultdict(list)
         for vm, _ in held:
             by_tenant[vm.tenant].append(vm.id)

@@ -1,4 +1,4 @@
-"""A guest's requests that changed the world, when the VM goes back to a snapshot from before them.
+"""Finds and records the effects that a guest sent after the snapshot that its VM goes back to.
 
 The restored guest does not know that it sent them, and a process in it may be about to send them again.
 """
@@ -13,7 +13,7 @@ from perdure.store.ledger.entries import NewEntry, of_kind
 
 
 def _position(sandbox: str) -> str:
-    """No rollback undoes such a position, as none takes a request back."""
+    """The position of a VM's losses. No rollback undoes a "!" position, as none takes a request back."""
     return f"!lost:{sandbox}"
 
 
@@ -21,7 +21,7 @@ async def beyond(ledger: Ledger, sandbox: str, snapshot: str | None) -> list[Eff
     """The effects that a VM made after `snapshot` was taken."""
     previous = await vms.before_snapshot(ledger, workspace.topic(sandbox), snapshot)
     intents = of_kind(await effects.intents(ledger, after=previous.seq if previous else 0), kinds.HttpIntent)
-    # The order of entries won't do: a guest runs on while its snapshot is being recorded.
+    # The order of entries can't decide this, because a guest runs on while its snapshot is being recorded.
     later = [
         intent
         for intent in intents
@@ -32,19 +32,20 @@ async def beyond(ledger: Ledger, sandbox: str, snapshot: str | None) -> list[Eff
 
 
 async def recorded(ledger: Ledger, sandbox: str) -> set[int]:
-    """The intents that losses of this VM have left standing."""
+    """The intents of the effects that this VM has forgotten through losses, as entry numbers."""
     entries = await ledger.at([_position(sandbox)], bodies=False)
     return {seq for entry in of_kind(entries, kinds.Rewound) for seq in entry.facts.requests or ()}
 
 
 def record(sandbox: str, lost: Collection[Effect]) -> NewEntry:
-    """The entry after which none of these is repeated without consent."""
+    """The entry that records these effects as forgotten. After it, none is repeated without consent."""
     facts = kinds.Rewound(sandbox=sandbox, commands=[], requests=[effect.intent.seq for effect in lost])
     text = f"The VM was lost and went back to its last checkpoint. {in_words(lost)}"
     return NewEntry(facts, _position(sandbox), text)
 
 
 def in_words(lost: Collection[Effect]) -> str:
+    """The warning that tells the agent which requests still stand."""
     listed = "; ".join(
         "{method} {url}".format_map(effect.intent.payload)
         + (" (no answer was recorded)" if effect.status == "in_doubt" else "")

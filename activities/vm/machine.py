@@ -1,7 +1,7 @@
-"""One VM of one run, held to the ledger.
+"""Keeps one VM of one run in step with the ledger.
 
-The last entry under the VM's topic says where it stands: at a snapshot, or at a snapshot plus one
-command that has no checkpoint yet. The host is told that on every call, and discards what disagrees.
+The last entry under the VM's topic gives its state: a snapshot, or a snapshot plus one command that has no
+checkpoint yet. The host is told that state on every call, and discards any VM that disagrees with it.
 """
 
 import time
@@ -31,6 +31,8 @@ _CONSOLE_MARK = 4096
 
 @dataclass
 class Hosting:
+    """What a VM worker's activities share: the host, and what is remembered of each VM."""
+
     host: VmHost
     # For each VM, the position that last used it. The proxy's requests are recorded there.
     users: LRUCache[str, ActivityContext]
@@ -40,6 +42,8 @@ class Hosting:
 
 @dataclass
 class RunVm:
+    """One of a run's VMs, as one activity sees it."""
+
     host: VmHost
     ctx: ActivityContext
     name: str
@@ -51,12 +55,14 @@ class RunVm:
 
     @classmethod
     async def open(cls, hosting: Hosting, ctx: ActivityContext) -> "RunVm":
+        """Load the state of the VM that the activity's input names."""
         name = ctx.input.sandbox
         assert name
         settings = ctx.plan.sandboxes[split_path(name)[0]].spec
         spec = Spec(**{key: value for key, value in settings.items() if key not in _PER_COMMAND})
         last = of_kind(await ctx.ledger.latest(workspace.topic(name), bodies=False), kinds.VmState)
-        # A run may be lent a VM that outlasts it. Forked, retried or rolled back, it gets a copy.
+        # A resident lends its task a VM that outlasts the run. A fork, a retry or a rollback gets a copy
+        # instead.
         lent = last[0].facts.vm if last and not ctx.retried_at else None
         vm = Vm(ctx.tenant, lent or f"{ctx.run_uid}/{name}", spec)
         if ctx.path:
@@ -65,10 +71,12 @@ class RunVm:
 
     @property
     def base(self) -> str | None:
+        """The snapshot from which the next command must start, or None for a new VM."""
         return self.last.facts.snapshot if self.last else None
 
     @property
     def lasting(self) -> bool:
+        """Whether the VM was lent to the run, and so outlasts it."""
         return not self.vm.id.startswith(self.ctx.run_uid)
 
     @property
@@ -77,7 +85,7 @@ class RunVm:
         return next(iter(of_kind([self.last] if self.last else [], kinds.CommandCompletion)), None)
 
     def state(self, checkpoint: Checkpoint | None = None) -> kinds.VmState:
-        """Where the VM stands, or will stand once `checkpoint` is recorded."""
+        """The VM's state, or what that will be once `checkpoint` is recorded."""
         last = self.last.facts if self.last else None
         saved = checkpoint or last
         return kinds.VmState(
@@ -90,6 +98,7 @@ class RunVm:
         )
 
     def new_entry(self, facts: kinds.VmState, position: str | None = None, payload: Any = ...) -> NewEntry:
+        """Build an entry under the VM's topic."""
         position = position or f"{self.name}@vm"
         return self.ctx.new_entry(facts, payload, topic=workspace.topic(self.name), position=position)
 
@@ -100,7 +109,7 @@ class RunVm:
     async def commit(
         self, new_entries: list[NewEntry], onto: Stream | None = None, fenced: bool = True
     ) -> None:
-        """Only if the VM stands where it did, and this host still owns it."""
+        """Append entries, if the VM's state is unchanged and, when `fenced`, this host holds its lease."""
         async with self.ctx.ledger.locked() as ledger:
             now = await ledger.latest(workspace.topic(self.name), bodies=False)
             if [entry.seq for entry in now] != ([self.last.seq] if self.last else []):
@@ -118,12 +127,16 @@ class RunVm:
         )
 
     async def claim(self) -> bool:
-        """Make sure that this host can start the VM, and that the tenant may. False if a wake is left out."""
+        """Make sure that this host can start the VM, and that the tenant may. False means: skip this wake."""
         await self.host.check(self.vm, self.base)
         return await limits.before_vm(self.ctx, self.vm.id)
 
     async def follow_rollback(self) -> None:
-        """A live VM may have run on from the very snapshot that the run went back to, so it is dropped."""
+        """Drop the live VM if the run has been rolled back since its last entry.
+
+        It may have run on from the very snapshot that the run went back to, so the host can't tell that it is
+        stale.
+        """
         if self.last and self.last.epoch != self.ctx.epoch:
             await self.host.release(self.vm)
 
@@ -133,10 +146,10 @@ class RunVm:
         known = self.consoles.get(self.vm.id) or ""
         unrecorded = text.partition(known)[2] if known and known in text else text
         if unrecorded.strip():
-            new_entry = self.ctx.new_entry(
+            console = self.ctx.new_entry(
                 kinds.Console(sandbox=self.name), unrecorded, topic="console", position="!console"
             )
-            await self.ctx.ledger.append([new_entry])
+            await self.ctx.ledger.append([console])
             self.consoles[self.vm.id] = text[-_CONSOLE_MARK:]
 
     async def save(self) -> None:
@@ -157,6 +170,7 @@ class RunVm:
         await self.commit([self.new_entry(saved, command.position)])
 
     async def _rewind(self, command: Entry[kinds.CommandCompletion]) -> None:
+        """Record that the VM is back at its last checkpoint, with a notice that tells the agent."""
         [intent] = await self.ctx.ledger.numbered([command.facts.intent])
         text = f"Your VM was lost and went back to its last checkpoint. This was undone: {describe(intent)}."
         lost = await losses.beyond(self.ctx.ledger, self.name, self.base)
@@ -170,4 +184,5 @@ class RunVm:
 
 
 def describe(intent: Entry) -> str:
+    """A command as a short text for the model."""
     return f"{intent.subject}({parts.clip(payloads.as_text(intent.payload), 300)})"

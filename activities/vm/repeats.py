@@ -1,4 +1,4 @@
-"""A guest's request that is the same as one which a rollback or a loss has made the guest forget.
+"""Holds back a guest's request that repeats an effect which a rollback or a loss made the guest forget.
 
 A guest can't be put to sleep mid-request, so the repeat is refused until a person approves it.
 """
@@ -16,7 +16,7 @@ from perdure.store.ledger.entries import NewEntry
 
 @dataclass(frozen=True)
 class Verdict:
-    """With no refusal the request may go, and its intent is committed with `entries`."""
+    """Whether a request may be sent. With no `refusal` it may, and `entries` go with its intent."""
 
     refusal: str = ""
     # The intent of the request that this one repeats with consent, or 0.
@@ -25,7 +25,7 @@ class Verdict:
 
 
 async def judge(ledger: Ledger, ctx: ActivityContext, sandbox: str, request: dict[str, Any]) -> Verdict:
-    """`ledger` is locked."""
+    """Decide whether a request may be sent, and ask for consent if it is a repeat. `ledger` is locked."""
     earlier = await _forgotten(ledger, ctx, sandbox, request)
     if earlier is None:
         return Verdict()
@@ -35,13 +35,13 @@ async def judge(ledger: Ledger, ctx: ActivityContext, sandbox: str, request: dic
         used = last.follow(kinds.Used(request=last.facts.request))
         return Verdict(repeats=earlier.intent.seq, entries=[used])
 
-    mishap = "the run was rolled back" if earlier.intent.undone else "the VM was lost"
-    history = f"was sent before {mishap}, and still stands"
+    cause = "the run was rolled back" if earlier.intent.undone else "the VM was lost"
+    history = f"was sent before {cause}, and still stands"
     if last is None or last.kind == "void":
         why = f"A VM tried to repeat a request that {history}."
-        asked = {"arguments": request, "repeats": earlier.describe(), "why": why}
+        shown = {"arguments": request, "repeats": earlier.describe(), "why": why}
         facts = kinds.Request(request=kinds.new_request_id(), kind="approval", tool=earlier.tool)
-        await ledger.append([ctx.new_entry(facts, asked, position=stream.position)], onto=stream)
+        await ledger.append([ctx.new_entry(facts, shown, position=stream.position)], onto=stream)
     person = "has rejected a repeat" if last and last.kind == "decision" else "is being asked"
     return Verdict(f"This request {history}. A person {person}.")
 

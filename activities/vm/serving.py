@@ -1,4 +1,4 @@
-"""The VM worker's activities, with vmhost's errors in the workflow's terms.
+"""Lists the VM worker's activities, and turns vmhost's errors into retries and failures.
 
 The workflow offers a call to the host that has the VM. If that fails, it offers it to every host.
 """
@@ -23,9 +23,10 @@ from perdure.messages import outcomes
 from perdure.messages.activities import Activity
 from perdure.vmhost import SnapshotDamaged, SnapshotIncompatible, StorageFailed, VmLost
 
-# Enough for a full disk to be noticed as such, and for another host to have its turn.
+# Enough tries to be sure that a fault such as a full disk lasts, and for another host to be offered the call.
 _TRIES = 8
-# Temporal picks the host for each try, so a rare kind of host takes many to find. They start fast.
+# Temporal picks the host for each try, so a rare kind of host takes many tries to find. The first pauses are
+# therefore short.
 _SEARCH_STEP, _LONGEST_SEARCH_PAUSE = 0.05, 15
 
 _WORK: dict[Activity, Callable[[RunVm], Awaitable[Handled]]] = {
@@ -39,7 +40,8 @@ _WORK: dict[Activity, Callable[[RunVm], Awaitable[Handled]]] = {
 
 
 def vm_activities(runtime: Runtime, hosting: Hosting) -> list[ActivityFunction]:
-    # Temporal's count of attempts won't do: it includes waits for a quota or a host, and lost workers.
+    # Failures are counted here, because Temporal's attempts also include waits for a quota or a host, and
+    # lost workers.
     failures: LRUCache[tuple[str | None, str], int] = LRUCache(4096)
 
     def serve(
@@ -54,6 +56,9 @@ def vm_activities(runtime: Runtime, hosting: Hosting) -> list[ActivityFunction]:
                 _pass_on(machine, error)
                 if attempt >= _TRIES and work is tiers.wake:
                     # Waking ahead only saves time, and the run may never need the VM again.
+                    logger.info(
+                        "No host could wake the VM %s ahead of need, so that is skipped.", machine.name
+                    )
                     return outcomes.Done()
                 if attempt >= _TRIES and not await vm_waits.reason(ctx):
                     await vm_waits.say(
@@ -83,7 +88,7 @@ def vm_activities(runtime: Runtime, hosting: Hosting) -> list[ActivityFunction]:
 
 
 def _pass_on(machine: RunVm, error: Exception) -> None:
-    """Give up a call that only this host was offered."""
+    """If only this host was offered the call, fail it, so that the workflow offers it to every host."""
     if activity.info().task_queue.endswith(f"@{machine.host.config.name}"):
         logger.info("This host can't serve the VM %s, and passes the call on.", machine.name)
         raise ApplicationError(str(error), type="passed_on", non_retryable=True) from None

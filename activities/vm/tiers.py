@@ -1,10 +1,10 @@
 """Checkpointing, parking, waking and releasing a run's VM."""
 
-import contextlib
 import time
 
 from perdure.activities.core import faults
 from perdure.activities.vm.machine import RunVm
+from perdure.logs import logger
 from perdure.messages import outcomes
 from perdure.messages.outcomes import Outcome
 from perdure.store.database import StaleEpoch
@@ -12,12 +12,14 @@ from perdure.store.ledger import kinds
 
 
 async def checkpoint(machine: RunVm) -> Outcome:
+    """Save the last command's checkpoint, and the guest's console."""
     await machine.record_console()
     await machine.save()
     return outcomes.Done()
 
 
 async def park(machine: RunVm) -> Outcome:
+    """Snapshot the VM and end its process, unless it is parked already."""
     await machine.save()
     last = machine.last
     if (
@@ -38,6 +40,7 @@ async def park(machine: RunVm) -> Outcome:
 
 
 async def wake(machine: RunVm) -> Outcome:
+    """Resume the VM ahead of its next command, if the tenant's quota allows."""
     await machine.save()
     await machine.follow_rollback()
     if not await machine.claim():
@@ -49,10 +52,15 @@ async def wake(machine: RunVm) -> Outcome:
 
 
 async def release(machine: RunVm) -> Outcome:
-    """A run that has ended takes no checkpoint. If it is retried, a lost command is found out then."""
+    """Give the VM up: park one that was lent to the run, and end any other.
+
+    A run that has ended can record no checkpoint. If it is retried, the lost command is found then.
+    """
     await machine.record_console()
-    with contextlib.suppress(StaleEpoch):
+    try:
         await machine.save()
+    except StaleEpoch:
+        logger.info("The VM %s is released with no checkpoint, as the run has moved on.", machine.name)
     if machine.lasting:
         saved = await machine.host.park(machine.vm, machine.base)
         if not machine.unsaved:
