@@ -32,14 +32,10 @@ class CommitmentTools(Extension):
         return _tools()
 
     async def brief(self, ctx: ActivityContext, material: Material, room: int) -> list[NewEntry]:
-        name = (await provenance.setting(ctx)).resident
+        name = (await provenance.memory_context(ctx)).resident
         async with ctx.ledger.session() as connection:
-            resident_row = await ResidentRow.find(connection, name) if name else None
-            ids = (
-                [each.id for each in await resident_row.triggers() if not each.schedule]
-                if resident_row
-                else []
-            )
+            row = await ResidentRow.find(connection, name) if name else None
+            ids = [each.id for each in await row.triggers() if not each.schedule] if row else []
             records = await memories.by_ids(connection, ids[:_LISTED])
         guide = (
             f"You have {len(ids)} open commitments. You will be woken for each, so do nothing about them now."
@@ -62,7 +58,7 @@ async def remind(
     """
     ctx = call.ctx
     writer = await MemoryWriter.of(call)
-    name = writer.setting.resident
+    name = writer.memory_context.resident
     if name is None:
         raise ToolError("Only a resident can keep a commitment, and this run is no resident's task.")
     if (at is None) == (event is None) or (at and not 1 < at.year < _LAST_YEAR):
@@ -83,22 +79,22 @@ async def remind(
     if ctx.run.rehearsal:
         return await call.complete(toolset.REHEARSAL, outcome="simulated")
     async with ctx.ledger.locked() as ledger, ledger.session() as connection:
-        resident_row = await ResidentRow.lock(connection, name)
-        assert resident_row
+        row = await ResidentRow.lock(connection, name)
+        assert row
         editor = await Editor.open(connection, ctx.name)
-        triggers = await resident_row.triggers()
+        triggers = await row.triggers()
         alike = [each.id for each in triggers if (each.due_at, each.event) == (at, event)]
         record = next((each for each in await memories.by_ids(connection, alike) if each.text == text), None)
         if record is None:
             if len(triggers) >= MAX_COMMITMENTS:
                 raise ToolError(f"You have {MAX_COMMITMENTS} open commitments. Cancel one first.")
             record = await editor.insert(replace(new, subject=when))
-            await resident_row.set_trigger(Trigger(record.id, None, at, event))
+            await row.set_trigger(Trigger(record.id, None, at, event))
         entries = [ctx.new_entry(kinds.Remembered(memory=record.id, verdict="written"))]
         outcome = await call.complete(f"You will be woken {when} ({record.id}).", entries, ledger=ledger)
     if ctx.retried_at or ctx.run.inherited:
         # A task that is retried or forked runs without the resident, which may be asleep.
-        await waking.resident_soon(ctx.runtime, resident_row.tenant, name)
+        await waking.resident_soon(ctx.runtime, row.tenant, name)
     return outcome
 
 

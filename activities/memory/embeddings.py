@@ -1,4 +1,4 @@
-"""Recall by meaning. Records are embedded along with the next query that could find them."""
+"""Searches memory by meaning. Records are embedded along with the next query that could find them."""
 
 import openai
 from temporalio.exceptions import ApplicationError
@@ -12,14 +12,15 @@ from perdure.store.memory import memories, memory_search
 from perdure.store.memory.memories import Record
 
 _BATCH = 127
-_PATIENCE = 30.0
+_TIMEOUT_SECONDS = 30.0
 
 
 class NoEmbeddings(Exception):
-    """Recall goes on by words alone. The message is Perdure's own, and goes in the ledger."""
+    """Embeddings are unavailable, so recall uses words alone. The message is safe for the ledger."""
 
 
 async def nearest(ctx: ActivityContext, model: Model, scope: str, query: str, most: int) -> list[Record]:
+    """The records closest in meaning to `query`. Raises `NoEmbeddings` if they can't be searched so."""
     assert model.name
     async with ctx.ledger.session() as connection:
         if not await memory_search.has_vectors(connection):
@@ -45,7 +46,7 @@ async def _embed(ctx: ActivityContext, model: Model, texts: list[str]) -> list[l
             input=[memories.one_line(text).encode(errors="replace").decode() for text in texts],
             encoding_format="float",
             extra_body=dict(model.params),
-            timeout=min(seconds(model.timeout, "timeout") or _PATIENCE, _PATIENCE),
+            timeout=min(seconds(model.timeout, "timeout") or _TIMEOUT_SECONDS, _TIMEOUT_SECONDS),
         )
         vectors = [each.embedding for each in sorted(answer.data, key=lambda each: each.index)]
         if len(vectors) != len(texts) or not all(map(memory_search.is_usable, vectors)):

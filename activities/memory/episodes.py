@@ -1,4 +1,4 @@
-"""Promotion between tiers: a task becomes an episode, and old episodes a summary and lessons."""
+"""Promotes memory between tiers: a task becomes an episode, and old episodes a summary and lessons."""
 
 from perdure.activities.memory import provenance
 from perdure.context import parts
@@ -31,8 +31,8 @@ async def record(editor: Editor, ledger: Ledger, scope: str) -> None:
 
     connection, seen = editor.connection, await shown_records.of_steps(ledger)
     results = await memories.results_in(ledger)
-    # Episodes are linked to the facts that they repeat, not to each other: through small talk, each
-    # would otherwise come to rest on all before it.
+    # An episode is linked to the facts that it repeats, not to other episodes. Otherwise small talk would
+    # make each one depend on all before it.
     behind = await memories.sources_of(connection, [each.id for each in seen if each.tier == "episodic"])
     known = seen + await memories.by_ids(connection, {id for ids in behind.values() for id in ids})
     facts = {each.id: each for each in known if each.tier != "episodic" and each.status != "erased"}
@@ -51,12 +51,13 @@ async def record(editor: Editor, ledger: Ledger, scope: str) -> None:
 
 
 async def due_a_summary(editor: Editor, scope: str) -> list[Record]:
+    """The batch of old episodes to summarise next, or none until there is a full batch."""
     found = await memory_revision.unsummarised(editor, scope, KEPT_WHOLE, BATCH)
     return found if len(found) == BATCH else []
 
 
 async def promote(editor: Editor, ledger: Ledger, scope: str) -> bool:
-    """Take in what an upkeep run made of its episodes. False if it made nothing that still holds."""
+    """Store the summary and lessons that an upkeep run made. False if it made nothing that still holds."""
     ended = (await ledger.stream(RUN)).all(kinds.Ended)[-1]
     episodes = await shown_records.of_steps(ledger)
     if ended.facts.status != "completed" or any(each.status != "active" for each in episodes):
@@ -72,6 +73,6 @@ async def promote(editor: Editor, ledger: Ledger, scope: str) -> bool:
     for lesson in digest.lessons:
         subject = memories.as_subject(lesson.subject) or None
         new = Proposal(scope, lesson.tier, authority, lesson.text, subject, episodes, ledger.run)
-        # Old episodes never replace what is held. Where they differ, a person is left to judge.
+        # A lesson from old episodes never replaces a current record. If they differ, a person decides.
         await memory_revision.propose(editor, new, replace=False, standing=-1)
     return True

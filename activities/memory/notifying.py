@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
+from perdure import logs
 from perdure.activities.core import waking
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.runtime import Runtime
@@ -21,9 +22,13 @@ def showing(ctx: ActivityContext, records: Iterable[Record], words_only: str = "
 
 
 async def alert(runtime: Runtime, tenant: str, withdrawn: Collection[str]) -> None:
-    """Only for promptness: an approval is checked against memory again when it is used."""
+    """Have the runs that were shown these withdrawn records rebuild their contexts, and wake them.
+
+    A failed wake-up is only logged, since an approval is checked against memory again when it is used.
+    """
     for run in await memory_revision.alert(runtime.database, tenant, withdrawn):
         try:
             await waking.run(runtime, tenant, run.id)
         except Unavailable as error:
-            logger.warning("The run %r was not told of a change to memory. %s", run.id, error)
+            with logs.about(tenant=tenant, run=run.id):
+                logger.warning("The run %r was not told of a change to memory. %s", run.id, error)

@@ -52,17 +52,17 @@ class MemoryTools(Extension):
         memory = self.memory
         if not memory.recall:
             return []
-        where = await provenance.setting(ctx, memory)
+        context = await provenance.memory_context(ctx, memory)
         query = " ".join(
-            [where.given, *(source.text for source in material.sources if source.heading != "input")]
+            [context.given, *(source.text for source in material.sources if source.heading != "input")]
         )
-        relevant, words_only = await _recall(ctx, memory, where.scope, query, memory.recall)
+        relevant, words_only = await _recall(ctx, memory, context.scope, query, memory.recall)
         async with ctx.ledger.session() as connection:
             learned = await memory_search.newest(
-                connection, where.scope, "procedural", _STANDING_INSTRUCTIONS, least="agent"
+                connection, context.scope, "procedural", _STANDING_INSTRUCTIONS, least="agent"
             )
             recent = await memory_search.newest(
-                connection, where.scope, "episodic", _RECENT_EPISODES, stale=True
+                connection, context.scope, "episodic", _RECENT_EPISODES, stale=True
             )
         # The last task comes first when room is short, since "yes, do that" means nothing without it.
         shown = fit(material, [*recent[:1], *learned, *relevant, *recent], room // 8, _GUIDE)
@@ -94,7 +94,7 @@ def fit(material: Material, records: list[Record], room: int, guide: str) -> lis
 async def _recall(
     ctx: ActivityContext, memory: Memory, scope: str, query: str, most: int
 ) -> tuple[list[Record], str]:
-    """The best records, and why embeddings took no part, if they were wanted."""
+    """The best records for a query, and the reason if embeddings were wanted but could not be used."""
     async with ctx.ledger.session() as connection:
         found = await memory_search.by_words(connection, scope, query, most)
     if memory.embeddings is None or not query.strip():
@@ -109,7 +109,7 @@ async def _recall(
 
 @asynccontextmanager
 async def editing(ctx: ActivityContext) -> AsyncIterator[tuple[Ledger, Editor]]:
-    """One transaction for a change to memory and the completion of the call that asked for it."""
+    """Open one transaction for a change to memory and the completion of the call that asked for it."""
     async with ctx.ledger.locked() as ledger, ledger.session() as connection:
         editor = await Editor.open(connection, ctx.name)
         yield ledger, editor
@@ -120,7 +120,7 @@ async def search_memory(call: RequestedCall, query: Text) -> Handled:
     """Search your lasting memory: facts, preferences, instructions and past tasks."""
     ctx, memory = call.ctx, _settings(call.ctx)
     found, words_only = await _recall(
-        ctx, memory, (await provenance.setting(ctx, memory)).scope, query, _HITS
+        ctx, memory, (await provenance.memory_context(ctx, memory)).scope, query, _HITS
     )
     text = "\n".join(record.line() for record in found) or "Nothing was found."
     return await call.complete(text, notifying.showing(ctx, found, words_only))
@@ -178,10 +178,11 @@ async def forget(call: RequestedCall, id: str) -> Handled:
 
 
 async def withdraw(call: RequestedCall, writer: MemoryWriter, id: str, answer: str) -> Handled:
+    """Retract a record, if the agent has the authority to, and complete the call with `answer`."""
     ctx = call.ctx
     async with editing(ctx) as (ledger, editor):
         record = next(iter(await memories.by_ids(editor.connection, [id])), None)
-        if record is None or record.scope != writer.setting.scope:
+        if record is None or record.scope != writer.memory_context.scope:
             raise ToolError(f"You keep no record {id[:40]!r}.")
         if record.status not in ("active", "stale"):
             raise ToolError(f"{id} is {record.status} already.")

@@ -1,4 +1,4 @@
-"""A resident's two activities: take a signal in, and work out what comes next."""
+"""A resident's two activities: `post` records a signal, and `advance` works out what comes next."""
 
 from datetime import timedelta
 from functools import partial
@@ -11,6 +11,7 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.service import RPCError, RPCStatusCode
 
+from perdure import logs
 from perdure.activities.core import waking
 from perdure.activities.core.runtime import Runtime
 from perdure.activities.core.serving import ActivityFunction, as_activity
@@ -40,7 +41,7 @@ from perdure.store.residents import ResidentRow
 from perdure.store.tenants import quotas
 from perdure.values import problems
 
-# How soon to look again at a task that a quota, or a worker with other code, holds back.
+# How soon to look again at a task that a quota holds back. One whose code is missing waits six times as long.
 _HELD_SECONDS = 10.0
 
 
@@ -49,9 +50,10 @@ def resident_activities(runtime: Runtime) -> list[ActivityFunction]:
     return [as_activity(name, partial(each, runtime)) for name, each in work.items()]
 
 
-async def _resident_row(runtime: Runtime, connection: Connection, tenant: str, name: str) -> ResidentRow:
-    if resident_row := await ResidentRow.lock(connection, name):
-        return resident_row
+async def _lock_resident(runtime: Runtime, connection: Connection, tenant: str, name: str) -> ResidentRow:
+    """Lock the resident's row. It is created on first use, if the app declares the resident."""
+    if row := await ResidentRow.lock(connection, name):
+        return row
     if declared_name(name) not in runtime.app.residents:
         known = ", ".join(runtime.app.residents) or "none"
         raise NotFound(f"This app has no resident {declared_name(name)!r}. It has: {known}.")
@@ -59,21 +61,23 @@ async def _resident_row(runtime: Runtime, connection: Connection, tenant: str, n
 
 
 async def post(runtime: Runtime, message: Any) -> Receipt:
+    """Record a message or an event for a resident. The receipt says why, if it is refused."""
     signal = Signal.model_validate(message)
+    tenant = None
     try:
         tenant, name = split_resident_id(activity.info().workflow_id or "")
         body = _read(signal)
         id = body.id or residents.own_id(signal.id)
         async with runtime.database.transaction(tenant) as connection:
-            resident_row = await _resident_row(runtime, connection, tenant, name)
+            row = await _lock_resident(runtime, connection, tenant, name)
             editor = await Editor.open(connection, name)
             if isinstance(body, Said):
-                await resident_row.post(id, "message", {"text": body.text})
+                await row.post(id, "message", {"text": body.text})
             else:
-                await resident_row.post_event(
-                    editor, id, body.name, payloads.checked(body.value, "The value")
-                )
+                await row.post_event(editor, id, body.name, payloads.checked(body.value, "The value"))
     except (InvalidInput, NotFound, Conflict, Forbidden) as error:
+        with logs.about(tenant=tenant):
+            logger.info("A signal to %r is refused: %s.", activity.info().workflow_id, error.code)
         return Receipt(code=error.code, reason=str(error))
     await notifying.alert(runtime, tenant, editor.withdrawn)
     return Receipt()
@@ -91,40 +95,49 @@ def _read(signal: Signal) -> Said | Happened:
 
 
 async def advance(runtime: Runtime, message: Any) -> Next:
+    """Bring a resident's queue up to date, and tell its workflow which task to run or how long to sleep."""
     request = Advance.model_validate(message)
     own_id = activity.info().workflow_id or ""
     if request.drop:
         await _delete_history(runtime, own_id, request.drop)
+    tenant = None
     try:
         tenant, name = split_resident_id(own_id)
         async with runtime.database.transaction(tenant) as connection:
-            resident_row = await _resident_row(runtime, connection, tenant, name)
+            row = await _lock_resident(runtime, connection, tenant, name)
             resident = runtime.app.residents.get(declared_name(name))
             if resident is None:
-                # A deploy that declares it again wakes it. The timer is for a rolling one.
-                resident_row.declared = ""
-                await resident_row.save()
-                return Next(seconds=_HELD_SECONDS * 6 if await resident_row.unfinished(1) else None)
+                # A deploy that declares it again wakes it. The timer is for a rolling deploy, in which an old
+                # worker may take that wake-up.
+                with logs.about(tenant=tenant):
+                    logger.warning("This worker's app has no resident %r, so it waits.", declared_name(name))
+                row.declared = ""
+                await row.save()
+                return Next(seconds=_HELD_SECONDS * 6 if await row.unfinished(1) else None)
             editor = await Editor.open(connection, name)
-            residence = ResidentTasks(runtime.database, resident, resident_row, editor)
-            await residence.follow(_declaration(runtime, resident))
-            task, run = await residence.next_task(request.ended)
-            wake_at = await residence.wake_at()
-            await resident_row.save()
+            tasks = ResidentTasks(runtime.database, resident, row, editor)
+            await tasks.follow(_declaration(runtime, resident))
+            task, run = await tasks.next_task(request.ended)
+            wake_at = await tasks.wake_at()
+            await row.save()
     except (InvalidInput, NotFound, Forbidden) as error:
+        with logs.about(tenant=tenant):
+            logger.warning("The resident's workflow %r is refused: %s.", own_id, error.code)
         return Next(problem=str(error))
     await notifying.alert(runtime, tenant, editor.withdrawn)
     following = Next(tenant=tenant, history_events=runtime.settings.history_events)
     if task is None:
-        left = wake_at and max(wake_at - resident_row.now, timedelta(milliseconds=10))
+        left = wake_at and max(wake_at - row.now, timedelta(milliseconds=10))
         return following.replace(seconds=left and left.total_seconds())
     if run is None or not (run.opened or await quotas.admit(runtime.database, run)):
+        with logs.about(tenant=tenant, run=run.id if run else None):
+            logger.info("A quota holds back task %d of the resident %r.", task.number, name)
         return following.replace(seconds=_HELD_SECONDS)
     return following.replace(task=task.number, workflow_id=workflow_id(tenant, run.id))
 
 
 async def _delete_history(runtime: Runtime, workflow: str, execution: str) -> None:
-    """What signals said is in PostgreSQL now, where erasure can reach it."""
+    """Delete an old execution's history. Its signals are in PostgreSQL now, where erasure can reach them."""
     request = DeleteWorkflowExecutionRequest(
         namespace=runtime.temporal.namespace,
         workflow_execution=WorkflowExecution(workflow_id=workflow, run_id=execution),
@@ -139,12 +152,13 @@ async def _delete_history(runtime: Runtime, workflow: str, execution: str) -> No
 
 
 def _declaration(runtime: Runtime, resident: Resident) -> str:
+    """A hash of the resident's schedules, policy and tools, which shows when a deploy changes them."""
     code = provenance.versions(runtime.settings.task_queue, resident.pipeline)
     return blake3(payloads.encode([resident.schedules, code], sort_keys=True)).hexdigest(8)
 
 
 async def follow_deploy(runtime: Runtime) -> None:
-    """Mark stale what rests on a policy or tool that has changed, and wake the residents concerned."""
+    """Mark memory records stale if their policy or tool has changed, and wake the residents concerned."""
     queue, app = runtime.settings.task_queue, runtime.app
     remembering = [
         pipeline
@@ -170,6 +184,12 @@ async def follow_deploy(runtime: Runtime) -> None:
     for tenant in await residents.tenants(runtime.database):
         try:
             await visit(tenant)
-        except Exception:
-            # One tenant's trouble must not keep the others from being visited.
-            runtime.keep_running(f"check the memory of {tenant} against this deploy", partial(visit, tenant))
+        except Exception as error:
+            # One tenant's failure must not keep the others from being visited.
+            with logs.about(tenant=tenant):
+                logger.warning(
+                    "The check of memory against this deploy failed with %s.", type(error).__name__
+                )
+                runtime.keep_running(
+                    f"check the memory of {tenant} against this deploy", partial(visit, tenant)
+                )
