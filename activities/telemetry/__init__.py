@@ -1,4 +1,4 @@
-"""OpenTelemetry. While it is off, none of it is imported and an activity pays for one `if`."""
+"""Optional OpenTelemetry support. While it is off, none of it is imported, and an activity runs one `if`."""
 
 import os
 import sys
@@ -29,6 +29,7 @@ def _may_be_wanted() -> bool:
 
 @asynccontextmanager
 async def telemetry_for(runtime: Runtime) -> AsyncIterator["Telemetry | None"]:
+    """Yield the worker's `Telemetry`, or None if neither the app nor the environment asks for any."""
     if not _may_be_wanted():
         yield None
         return

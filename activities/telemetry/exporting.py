@@ -26,7 +26,7 @@ _PROTOCOLS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
 
 @asynccontextmanager
 async def started(runtime: Runtime) -> AsyncIterator[Telemetry | None]:
-    """On the way out, what is still buffered is sent."""
+    """Set up the providers and yield a `Telemetry`, if there are any. On exit, flush what is buffered."""
     async with AsyncExitStack() as stack:
         traces, meters = _traces(stack), _meters(stack)
         if traces is None and meters is None:
@@ -70,7 +70,10 @@ def _resource() -> Resource:
 
 
 def _load(signal: str) -> list[Any]:
-    """A missing exporter is no reason to stop a worker: the variables are often set for a whole cluster."""
+    """The exporters that the environment names.
+
+    A missing one is only logged, because the variables are often set for a whole cluster.
+    """
     found = []
     for name in exporters(signal):
         if name == "otlp":

@@ -17,7 +17,7 @@ from perdure.messages.positions import position_of
 from perdure.store.ledger import kinds, pending, requests, runs
 from perdure.store.ledger.entries import Entry, of_kind
 
-# A violation within this many turns of a rebuild is put down to it.
+# A violation within this many turns of a rebuild is attributed to the rebuild.
 _JUST_AFTER = 3
 _CALL_SECONDS = [0.01 * 2**power for power in range(14)]
 _WAIT_SECONDS = [0.1, 1, 10, 60, 300, 1800, 3600, 4 * 3600, 86_400, 3 * 86_400, 7 * 86_400, 30 * 86_400]
@@ -28,6 +28,8 @@ Labels = dict[str, str]
 
 
 class Measures:
+    """Records Perdure's metrics from the entries that activities commit."""
+
     def __init__(self, provider: MeterProvider) -> None:
         meter = provider.get_meter("perdure")
 
@@ -63,7 +65,7 @@ class Measures:
         return [Observation(each.age, {"perdure.pipeline": name}) for name, each in self._pending.items()]
 
     async def watch_pending(self, runtime: Runtime) -> None:
-        """A waiting run has no activity that could report on it, so the database is asked."""
+        """Poll the database for pending intents, since a waiting run has no activity to report them."""
         interval = os.environ.get("OTEL_METRIC_EXPORT_INTERVAL", "")
         seconds = max(int(interval) / 1000, 0.1) if interval.isdecimal() else 60
         idle = dict.fromkeys(runtime.app.pipelines, pending.Backlog(0, 0.0))
@@ -75,6 +77,7 @@ class Measures:
             await asyncio.sleep(seconds)
 
     async def record(self, ctx: ActivityContext, activity: Activity) -> None:
+        """Record the metrics for the entries that one activity has committed."""
         labels = {"perdure.pipeline": ctx.plan.pipeline}
         labels |= {"gen_ai.agent.name": ctx.name} if ctx.agent_name else {}
         for entry in ctx.committed:
@@ -122,6 +125,7 @@ class Measures:
             self._resolutions.record((completion.at - intent.at).total_seconds(), labels | how)
 
     async def decided(self, runtime: Runtime, tenant: str, request_id: str) -> None:
+        """Record how long a request waited, now that it is decided or has expired."""
         try:
             request = await requests.find(runtime.database, tenant, request_id)
         except NotFound:
@@ -135,7 +139,7 @@ class Measures:
 
 
 async def _turns_since_rebuild(ctx: ActivityContext) -> int | None:
-    """None outside an agent, and before its first rebuild."""
+    """The turns since the agent's last rebuild. None outside an agent, and before its first rebuild."""
     turn = ctx.turn
     if not turn:
         return None

@@ -15,7 +15,8 @@ from perdure.messages.runs import Close, Delivery
 
 
 @contextmanager
-def _harmless() -> Iterator[None]:
+def _logging_errors() -> Iterator[None]:
+    """Log and swallow any error, so that telemetry never fails an activity."""
     try:
         yield
     except Exception:
@@ -24,30 +25,33 @@ def _harmless() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Telemetry:
+    """Passes each activity to the spans and the metrics, whichever are on."""
+
     runtime: Runtime
     spans: Spans | None
     measures: Measures | None
 
     @asynccontextmanager
     async def around(self, ctx: ActivityContext, activity: Activity) -> AsyncIterator[None]:
-        """The activity's span is the current one inside, so that a tool's own spans nest under it."""
+        """Observe a position's activity. Its span is current inside, so that a tool's spans nest under it."""
         with self.spans.opened(ctx, activity) if self.spans else nullcontext() as span:
             try:
                 yield
             finally:
-                with _harmless():
+                with _logging_errors():
                     if self.spans and span and span.is_recording():
                         await self.spans.describe(span, ctx, activity)
-                with _harmless():
+                with _logging_errors():
                     if self.measures and ctx.committed:
                         await self.measures.record(ctx, activity)
 
     async def after(self, activity: Activity, message: Any, answer: Any) -> None:
-        with _harmless():
+        """Observe a run-level activity that has ended: the closing of a run, or a decision."""
+        with _logging_errors():
             if activity == Activity.CLOSE and self.spans and not answer.reopened:
-                ref = Close.model_validate(message).at
-                ctx = ActivityContext(self.runtime, await self.runtime.pinned(ref.tenant, ref.run), ref)
+                at = Close.model_validate(message).at
+                ctx = ActivityContext(self.runtime, await self.runtime.pinned(at.tenant, at.run), at)
                 await self.spans.run_ended(ctx, answer.status)
             elif activity == Activity.SIGNAL and self.measures and not answer.code and answer.wake:
-                ref = Delivery.model_validate(message).at
-                await self.measures.decided(self.runtime, ref.tenant, answer.wake)
+                at = Delivery.model_validate(message).at
+                await self.measures.decided(self.runtime, at.tenant, answer.wake)

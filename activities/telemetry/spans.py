@@ -34,6 +34,8 @@ _chosen: ContextVar[SpanContext | None] = ContextVar("perdure_span_ids", default
 
 
 class _ChosenIds(RandomIdGenerator):
+    """Generates random ids, unless `_chosen` holds the derived ids of a run's or an agent's span."""
+
     def generate_span_id(self) -> int:
         return chosen.span_id if (chosen := _chosen.get()) else super().generate_span_id()
 
@@ -42,12 +44,15 @@ class _ChosenIds(RandomIdGenerator):
 
 
 def chat_attributes(ctx: ActivityContext) -> dict[str, Any]:
+    """The GenAI attributes of the agent's model calls."""
     name = ctx.code(Agent).model.name or ctx.runtime.settings.model or ""
     # The conventions name the protocol here, whichever server speaks it.
     return {"gen_ai.operation.name": "chat", "gen_ai.provider.name": "openai", "gen_ai.request.model": name}
 
 
 class Spans:
+    """Makes the spans of runs, agents and activities."""
+
     def __init__(self, provider: TracerProvider) -> None:
         self._sampler = provider.sampler
         self._tracer = provider.get_tracer("perdure")
@@ -65,6 +70,7 @@ class Spans:
 
     @contextmanager
     def opened(self, ctx: ActivityContext, activity: Activity) -> Iterator[Span]:
+        """Open an activity's span, under its agent's or its run's."""
         # A VM is released, and an effect undone, after its agent has ended.
         in_agent = ctx.agent_name and activity not in (Activity.VM_RELEASE, Activity.UNDO)
         with self._tracer.start_as_current_span(
@@ -79,6 +85,7 @@ class Spans:
             yield span
 
     async def describe(self, span: Span, ctx: ActivityContext, activity: Activity) -> None:
+        """Name the span and fill it in, from the entries that the activity has committed."""
         own = [entry for entry in ctx.committed if entry.position == ctx.position]
         if activity == Activity.MODEL and any(entry.kind in ("intent", "retry") for entry in own):
             await self._chat(span, ctx, own)
@@ -136,7 +143,7 @@ class Spans:
                 self._in_vm(span, ctx, entry.expect(kinds.Completion))
 
     def _in_vm(self, parent: Span, ctx: ActivityContext, done: Entry[kinds.Completion]) -> None:
-        """The guest is not trusted with the collector, so its host reports how long the command took."""
+        """Add a command's span. The host reports it, since the guest is not trusted with the collector."""
         attributes: dict[str, Any] = {
             "perdure.sandbox": ctx.input.sandbox or "",
             "process.exit.code": done.facts.exit_code,
@@ -156,6 +163,7 @@ class Spans:
         self._past(ctx, f"invoke_agent {ctx.name}", attributes, start, end, error)
 
     async def run_ended(self, ctx: ActivityContext, status: str) -> None:
+        """Emit the run's span, and those of its agents that never finished."""
         run_entries = await ctx.ledger.stream(RUN)
         start, end = (
             run_entries.all(kinds.Created, kinds.Resumed, kinds.Rollback, kinds.Fork)[-1].at,
@@ -179,6 +187,7 @@ class Spans:
         end: datetime,
         error: str | None,
     ) -> None:
+        """Emit the span of a run or an agent after the fact, under its derived id."""
         parent = _under(self._ids(ctx)) if ctx.path else Context()
         token = _chosen.set(self._ids(ctx, ctx.path))
         try:

@@ -38,12 +38,12 @@ async def ask_person(call: RequestedCall, question: Annotated[str, Field(min_len
         "why": question,
         "compressed": call.frame.facts.compressed,
     }
-    asked = await asking.ask(call.ctx, call.stream, "question", shown, tool=call.name)
-    if isinstance(asked, Stop):
-        return asked
-    if asked.status == "resolved":
-        return await call.complete(f"{asked.said['by']} answers: {parts.text_of(asked.said['happened'])}")
-    return await call.complete(f"No answer. {asked.refusal()}", outcome="rejected")
+    state = await asking.ask(call.ctx, call.stream, "question", shown, tool=call.name)
+    if isinstance(state, Stop):
+        return state
+    if state.status == "resolved":
+        return await call.complete(f"{state.said['by']} answers: {parts.text_of(state.said['happened'])}")
+    return await call.complete(f"No answer. {state.refusal()}", outcome="rejected")
 
 
 @builtin
@@ -61,14 +61,14 @@ async def note(
     for rule in rules:
         if (rule.kind, rule.text, rule.scope) == (kind, text, scope):
             return await call.complete(f"Noted as {rule.id} already.")
-    # Notes are never cut, so without a limit they would in the end leave the agent no room, and fail the run.
+    # Notes are never cut. Without a limit, they would in the end leave the agent no room and fail the run.
     limits = await call.context_limits()
     noted = sum(parts.size(rule.line()) for rule in rules if rule.source == "agent")
     if noted + parts.size(text + why) > limits.ceiling * limits.rate * _NOTES_SHARE:
         raise ToolError("Not noted: notes would take too much of the context. Satisfy some, or be briefer.")
     rule = registry.Rule(registry.new_id(), text, "agent", kind, scope, target, why=why, by=ctx.path)
-    new_entry = registry.adding(ctx.position, rule)
-    return await call.complete(f"Noted as {rule.id}.", [replace(new_entry, step=ctx.path, agent=ctx.name)])
+    entry = registry.adding(ctx.position, rule)
+    return await call.complete(f"Noted as {rule.id}.", [replace(entry, step=ctx.path, agent=ctx.name)])
 
 
 @builtin
@@ -82,8 +82,8 @@ async def satisfy(
         raise ToolError(f"No active constraint of yours has the id {id!r}.")
     if rule.source != "agent" or split_path(rule.by or "")[0] != ctx.name:
         raise ToolError(f"{id} is not a note of yours. Only a person can lift it.")
-    new_entry = registry.closing(ctx.position, rule, "satisfied", ctx.path, why)
-    return await call.complete(f"{id} is satisfied.", [replace(new_entry, step=ctx.path, agent=ctx.name)])
+    entry = registry.closing(ctx.position, rule, "satisfied", ctx.path, why)
+    return await call.complete(f"{id} is satisfied.", [replace(entry, step=ctx.path, agent=ctx.name)])
 
 
 @builtin

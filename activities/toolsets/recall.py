@@ -74,7 +74,7 @@ async def read(call: RequestedCall, entries: Sequence[Entry], offset: int, searc
 
 
 async def _page_size(call: RequestedCall) -> int:
-    """Small enough that a page is not itself cut."""
+    """The size of a page, small enough that the page is not itself cut from the context."""
     return int(min(max((await call.context_limits()).room // 3 - 150, _SMALLEST_PAGE), _LARGEST_PAGE))
 
 
@@ -99,7 +99,7 @@ async def _text(ctx: ActivityContext, entry: Entry) -> str:
 async def _search(
     call: RequestedCall, search: str, skip: int, inputs: Sequence[Entry], steps: set[str]
 ) -> Handled:
-    """The first place in each entry: the inputs, and then the rest from the newest."""
+    """Complete the call with the first match in each entry: the inputs first, then the rest, newest first."""
     ctx, pattern = call.ctx, _pattern(search)
     hits, batch, before = [], inputs, _LAST_ENTRY
     while True:
@@ -121,6 +121,7 @@ async def _list(
     room: int,
     next_offset: Callable[[int, re.Match[str]], int],
 ) -> Handled:
+    """Complete the call with an excerpt for each hit that fits, and the offset at which to go on."""
     shown = hits[: min(_MOST_HITS, max(room // _SMALLEST_PAGE, 1))]
     lines = []
     for entry, match in shown:

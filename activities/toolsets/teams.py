@@ -34,6 +34,8 @@ def _introduction(worker: Agent) -> str:
 
 
 class TeamTools(Extension):
+    """Gives a team's lead the tools to delegate, and a swarm's agent the tools to hand over."""
+
     def tools(self, ctx: ActivityContext) -> list[BuiltinTool]:
         if team := groups.group_of(ctx, "team"):
             listed = "; ".join(_introduction(worker) for worker in team.code(Team).workers.values())
@@ -92,6 +94,7 @@ async def delegate(call: RequestedCall, tasks: Annotated[list[Task], Field(min_l
 async def _plan(
     call: RequestedCall, team: ActivityContext, stream: Stream, tasks: list[Task]
 ) -> Entry[kinds.Start]:
+    """Add the tasks to the team's plan, write each one's partition, and commit the `start` entry."""
     ctx = call.ctx
     workers = [child.name for child in team.node.children[1:]]
     plan, _ = await groups.listed(team, "plan")
@@ -140,6 +143,7 @@ async def open_result(
 async def _hand_over(
     swarm: ActivityContext, target: str, contract: Contract, call: RequestedCall, message: Any
 ) -> Handled:
+    """Record a handoff to `target`, which ends this agent's part."""
     ctx = call.ctx
     handoffs, _ = await groups.listed(swarm, "handoffs")
     if len(handoffs) >= swarm.node.limit:

@@ -1,4 +1,4 @@
-"""Changing a board. A change is decided under the run's lock, and committed with its call's completion."""
+"""Reads and changes a board. A change is made under the run's lock, with its call's completion."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,6 +16,7 @@ from perdure.store.ledger.entries import NewEntry
 
 
 def board_of(ctx: ActivityContext) -> Board:
+    """The board that this step's agent uses."""
     for each in ctx.code(Agent).builtins:
         if isinstance(each, Board):
             return each
@@ -23,7 +24,10 @@ def board_of(ctx: ActivityContext) -> Board:
 
 
 async def current(ctx: ActivityContext, board: Board, ledger: Ledger | None = None) -> Contents:
-    """Shared by the worker's activities, so it holds committed entries only, and may move on at any await."""
+    """The board's contents, brought up to date from the ledger.
+
+    The worker's activities share the object, so it holds only committed entries, and may change at any await.
+    """
     key = ctx.run_uid, ctx.epoch, board.name
     known = ctx.runtime.boards.get(key)
     contents = await load(ledger or ctx.ledger, board.name, known)
@@ -39,26 +43,30 @@ def unused(board: Board) -> Contents:
 
 
 def change(ctx: ActivityContext, board: Board, op: str, /, **payload: Any) -> NewEntry:
+    """The entry that records the operation `op` on a board."""
     facts = kinds.BoardChange(board=board.name, op=op, format=FORMAT)
     return ctx.new_entry(facts, payload, topic=topic(board.name))
 
 
 def opening(ctx: ActivityContext, board: Board, contents: Contents) -> list[NewEntry]:
+    """The entry that opens the board, unless it is open already."""
     return [] if contents.opened else [change(ctx, board, "open", **settings(board))]
 
 
 @dataclass
 class Changes:
+    """Collects the entries with which one call changes a board."""
+
     ctx: ActivityContext
     board: Board
     contents: Contents
-    new_entries: list[NewEntry] = field(default_factory=list)
+    entries: list[NewEntry] = field(default_factory=list)
 
     def add(self, op: str, /, **payload: Any) -> None:
-        self.new_entries.append(change(self.ctx, self.board, op, **payload))
+        self.entries.append(change(self.ctx, self.board, op, **payload))
 
     def warning(self, key: str) -> str | None:
-        """A known failure in words, unless the agent heard of it in an earlier turn and so insists."""
+        """A warning about a known failure. None if the agent was warned in an earlier turn, and insists."""
         failure, turn = self.contents.failures.get(key), self.ctx.turn or 0
         if failure is None or self.contents.told.get((self.ctx.path, key), turn) < turn:
             return None
@@ -67,11 +75,14 @@ class Changes:
 
 
 async def commit(call: RequestedCall, decide: Callable[[Changes], str]) -> Handled:
-    """`decide` sees the board as it stands, and returns what the agent is told."""
+    """Change the board and complete the call, in one transaction.
+
+    `decide` sees the current board, adds its changes, and returns what the agent is told.
+    """
     ctx, board = call.ctx, board_of(call.ctx)
     async with ctx.ledger.locked() as ledger:
         contents = await current(ctx, board, ledger)
         changes = Changes(ctx, board, contents, opening(ctx, board, contents))
         text = decide(changes)
-        # Before the completion, so that no rollback can keep the call and lose the change.
-        return await call.complete(text, changes.new_entries, ledger=ledger)
+        # The changes come before the completion, so that no rollback can keep the call and lose them.
+        return await call.complete(text, changes.entries, ledger=ledger)

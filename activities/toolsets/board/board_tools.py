@@ -1,4 +1,4 @@
-"""The tools with which agents work a board."""
+"""The tools with which agents read and change a board."""
 
 from dataclasses import replace
 from typing import Annotated, Any, Literal
@@ -65,7 +65,7 @@ async def add_tasks(call: RequestedCall, tasks: Annotated[list[NewTask], Field(m
 
 
 def _earlier_task(named: int | str, numbers: dict[str, int]) -> int:
-    """A task can wait only for earlier ones, so there are no cycles."""
+    """The number of a task to wait for. It must be an earlier one, so that there are no cycles."""
     number = named if isinstance(named, int) else numbers.get(plain(named), 0)
     if not 0 < number <= len(numbers):
         raise ToolError(f"No task was added: {named!r} is neither on the board nor earlier in your list.")

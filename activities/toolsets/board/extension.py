@@ -1,4 +1,4 @@
-"""Where a `Board` meets a run: its agents' tools and contexts, and the failures of their own tools."""
+"""Gives an agent a board's tools and overview, and records its own tools' failures on the board."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -33,8 +33,8 @@ class BoardTools(Extension):
     async def brief(self, ctx: ActivityContext, material: Material, room: int) -> list[NewEntry]:
         board = self.board
         contents = await current(ctx, board)
-        new_entries = opening(ctx, board, contents)
-        if new_entries:
+        entries = opening(ctx, board, contents)
+        if entries:
             contents = unused(board)
         heading = f"The board {board.name!r} (written by agents; read_board shows it as it stands)"
         text = board_text.overview(contents, min(room // 12, _LONGEST_BRIEF))
@@ -44,18 +44,18 @@ class BoardTools(Extension):
             material.pending.append(
                 f"You hold task {task.id} on the board, and have yet to finish it: {title}"
             )
-        return new_entries
+        return entries
 
     async def watch(self, requested: RequestedCall, call: Invocation) -> outcomes.Done | None:
-        """Tell an agent that a call has failed before, in place of making it. Remember how it turns out."""
+        """Warn the agent instead of repeating a call that has failed before. Otherwise record its result."""
         ctx, board = requested.ctx, self.board
         contents = await current(ctx, board)
         key = f"call:{ctx.ledger.digest([call.tool, call.arguments.data])}"
         changes = Changes(ctx, board, contents)
-        # Once a call has been asked about or begun, it must be seen through.
+        # A call that has a request or an intent already must be carried through.
         if not requested.stream.entries and (warning := changes.warning(key)):
             text = f"Not run: {warning} If you have reason to think that it will work now, call it again."
-            return await requested.complete(text, changes.new_entries, outcome="reminded")
+            return await requested.complete(text, changes.entries, outcome="reminded")
         call.on_completion = partial(_remember, ctx, board, contents, key, call)
         return None
 
@@ -63,6 +63,7 @@ class BoardTools(Extension):
 def _remember(
     ctx: ActivityContext, board: Board, contents: Contents, key: str, call: Invocation, result: Result
 ) -> list[NewEntry]:
+    """The entry that records a call's failure on the board, or clears its earlier one."""
     if result.outcome == "ok":
         return [change(ctx, board, "mended", key=key)] if key in contents.failures else []
     what = f"{call.tool}({parts.clip(payloads.as_text(call.arguments.data), 300)})"

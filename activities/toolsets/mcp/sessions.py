@@ -28,11 +28,14 @@ _MOST_TOOLS = 1000
 
 
 class Unreachable(Exception):
-    """Nothing was asked of the server. The message is Perdure's wording, safe for Temporal."""
+    """The server could not be reached, so no call was sent. The message is safe for Temporal."""
 
 
 class Session:
-    """The SDK's client must be closed by the task that opened it, so each has a task of its own."""
+    """One open connection to a server.
+
+    The SDK's client must be closed by the task that opened it, so each session has a task of its own.
+    """
 
     def __init__(self, server: "Server", credentials: dict[str, str]) -> None:
         self.credentials = credentials
@@ -44,6 +47,7 @@ class Session:
         self._task = server.runtime.detach(self._hold())
 
     async def client(self) -> Client:
+        """The client, once it has connected. If its only user is cancelled, the connecting stops."""
         try:
             return await asyncio.shield(self._opened)
         except asyncio.CancelledError:
@@ -53,6 +57,7 @@ class Session:
             raise
 
     async def _hold(self) -> None:
+        """Open the connection, and keep it open for as long as it is wanted."""
         # A server's own output may hold a credential, so it does not go straight to the worker's log.
         with tempfile.TemporaryFile("a+", errors="replace") as output:
             try:
@@ -67,16 +72,26 @@ class Session:
                     output.seek(0)
                     if said := secrets.redact(output.read(100_000), self.credentials):
                         logger.warning("%s wrote: %s", self._server.declared.label, said[-2000:])
+                else:
+                    label = self._server.declared.label
+                    logger.warning(
+                        "The session with %s ended with %s.", label, type(cause_of(error)).__name__
+                    )
             finally:
                 self.broken = True
 
     async def _wanted(self) -> bool:
-        """A process must not outlive the credentials that it was started with, or its tenant."""
+        """Whether to keep the session open: it is in use, or is recent and its credentials still hold.
+
+        A server's process must not outlive the credentials that it was started with, or its tenant.
+        """
         try:
             current = await self._server.credentials() == self.credentials
         except Forbidden:
+            logger.info("The tenant may no longer use %s, so its session ends.", self._server.declared.label)
             current = False
         except Unavailable:
+            logger.debug("The credentials for %s can't be checked now.", self._server.declared.label)
             current = True
         fresh = time.monotonic() - self.used_at < _IDLE_SECONDS
         return bool(self.users) or (current and fresh and not self.broken)
@@ -92,7 +107,11 @@ class Server:
 
     @contextlib.asynccontextmanager
     async def connected(self) -> AsyncIterator[tuple[Client, list[mcp_types.Tool]]]:
-        """A client that has just answered, and its tools. So a dead server leaves no call in doubt."""
+        """Yield a client and the server's tools.
+
+        The tools are listed anew each time, so that a dead server is found before a call could be left in
+        doubt.
+        """
         for last_try in (False, True):
             credentials, session = await self.credentials(), self._session
             reused = session is not None and not session.broken and session.credentials == credentials
@@ -107,6 +126,9 @@ class Server:
                 except Exception as error:
                     session.broken = True
                     if reused and not last_try:
+                        logger.info(
+                            "The session with %s is broken, so a new one is opened.", self.declared.label
+                        )
                         continue
                     raise await self._explain(cause_of(error)) from None
                 yield client, listed
@@ -140,6 +162,7 @@ class Server:
         return {"access token": tokens.access_token, "refresh token": tokens.refresh_token or ""}
 
     async def client(self, credentials: dict[str, str], output: TextIO) -> Client:
+        """A client for the server that is not yet connected. A local server's stderr goes to `output`."""
         declared = self.declared
         if declared.url:
             auth = await self._auth(declared.url, credentials)
@@ -163,6 +186,7 @@ class Server:
         return self._oauth
 
     def refusal(self) -> Forbidden:
+        """The error for a server that refuses the tenant's credentials, which says how to fix that."""
         label, tenant = self.declared.label, self.tenant
         if self.declared.token:
             return Forbidden(f"{label} refuses the secret {self.declared.token} of the tenant {tenant!r}.")
@@ -172,6 +196,7 @@ class Server:
         )
 
     async def _explain(self, error: BaseException) -> Exception:
+        """Turn a failure to connect into an error whose message is safe for Temporal."""
         if isinstance(error, AuthorizationRequiredError):
             return self.refusal()
         if isinstance(error, Forbidden | SetupError | Unavailable):
@@ -183,7 +208,7 @@ class Server:
 
 
 def cause_of(error: BaseException) -> BaseException:
-    """The SDK's task groups wrap what goes wrong inside them."""
+    """The first error inside the exception groups in which the SDK's task groups wrap it."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error

@@ -35,6 +35,8 @@ _LISTING_SECONDS = 60
 
 @dataclass
 class _Listing:
+    """A server's tools as one tenant last saw them."""
+
     server: Server
     tools: list[Tool] = field(default_factory=list)
     good_until: float = 0
@@ -52,6 +54,7 @@ class McpTools(Extension):
 
 
 async def _listed(ctx: ActivityContext, declared: Mcp) -> list[Tool]:
+    """The server's tools, from the cache while that is fresh. Blocks the run if they can't be had."""
     runtime, key = ctx.runtime, (ctx.tenant, declared)
     known = _listings.setdefault(runtime.database, LRUCache(1024))
     listing = known.get(key) or known.setdefault(key, _Listing(Server(runtime, ctx.tenant, declared)))
@@ -63,9 +66,10 @@ async def _listed(ctx: ActivityContext, declared: Mcp) -> list[Tool]:
     except Forbidden as error:
         raise StepBlocked(str(error)) from None
     except Unreachable as error:
-        # With the tools it had, the agent goes on, and hears of the outage if it calls one.
+        # The agent goes on with the cached tools, and hears of the outage if it calls one.
         if not listing.tools:
             raise StepBlocked(f"{error} The worker's log says more. The run will try again.") from None
+        logger.warning("%s The tools that it last listed are used.", error)
     listing.good_until = time.monotonic() + _LISTING_SECONDS
     return listing.tools
 
@@ -101,7 +105,10 @@ def _tool(listing: _Listing, listed: mcp_types.Tool) -> Tool:
 
 
 def _contract(schema: dict[str, Any], owner: str) -> Contract:
-    """Arguments are checked here, so that nobody is asked to approve a call that can't work."""
+    """The type of a tool's arguments, which validates them against the server's JSON schema.
+
+    They are checked in the worker, so that nobody is asked to approve a call that can't work.
+    """
     kind = validator_for(schema, default=Draft202012Validator)
     try:
         kind.check_schema(schema)
@@ -120,6 +127,7 @@ def _contract(schema: dict[str, Any], owner: str) -> Contract:
             try:
                 problem = best_match(validator.iter_errors(given))
             except Unresolvable:
+                logger.info("%s has a schema with a broken reference, so its server checks the call.", owner)
                 return given
             if problem:
                 raise ValueError(f"{problem.json_path}: {problem.message[:500]}")
@@ -129,6 +137,7 @@ def _contract(schema: dict[str, Any], owner: str) -> Contract:
 
 
 async def _call(listing: _Listing, name: str, arguments: dict[str, Any], call: Call, effect: Effect) -> Any:
+    """Call a tool on its server. Raises `ToolError` only where the call is known to have had no effect."""
     server = listing.server
     try:
         async with server.connected() as (client, listed):
@@ -143,11 +152,12 @@ async def _call(listing: _Listing, name: str, arguments: dict[str, Any], call: C
                 raise _failure(server, cause_of(error), tokens, effect) from None
     except Forbidden as error:
         listing.good_until = 0
+        logger.info("The tenant has no credentials that %s accepts.", server.declared.label)
         if effect == "idempotent" and call.attempt > 1:
             raise
         raise ToolError(f"Not run. {error}") from None
     except (Unreachable, Unavailable) as error:
-        # The other kinds are tried again, and an earlier attempt of theirs may have got through.
+        # Other effect classes are tried again, and an earlier attempt at such a call may have got through.
         if effect == "once":
             raise ToolError(f"Not run. {error}") from None
         raise
@@ -159,6 +169,7 @@ async def _call(listing: _Listing, name: str, arguments: dict[str, Any], call: C
 
 
 def _failure(server: Server, error: BaseException, tokens: dict[str, str], effect: Effect) -> Exception:
+    """The exception to raise for a call that was sent and failed."""
     if isinstance(error, AuthorizationRequiredError):
         return server.refusal()
     said = secrets.redact(f"{type(error).__name__}: {error}", tokens)
@@ -171,7 +182,7 @@ def _failure(server: Server, error: BaseException, tokens: dict[str, str], effec
 
 
 def _value(result: mcp_types.CallToolResult) -> Any:
-    """The text is what a server means for a model to read."""
+    """A result as text, which is what a server means for a model to read, or else its structured content."""
     if not result.content:
         return result.structured_content
     return "\n".join(map(_text, result.content))
