@@ -31,7 +31,7 @@ class AgentLoop:
     async def run(self) -> None:
         async with self._settler.machines.hold(self._sandbox, self._path) as self._machine:
             turn = self._execution.opened.progress.turns.get(self._path, 0)
-            while isinstance(reply := await self._ask_model(turn), outcomes.Calls):
+            while isinstance(reply := await self._call_model(turn), outcomes.Calls):
                 turn = reply.turn or turn
                 if await self._run_calls(turn, reply.calls):
                     return
@@ -44,8 +44,8 @@ class AgentLoop:
             async with self._settler.machines.hold(self._sandbox, self._path):
                 pass
 
-    async def _ask_model(self, turn: int) -> outcomes.Progressed:
-        """The last command's checkpoint is made meanwhile, and is durable before the reply is acted on."""
+    async def _call_model(self, turn: int) -> outcomes.Progressed:
+        """Run one model call. The last command's checkpoint is made meanwhile, and is durable on return."""
         machine = self._machine
         while True:
             at = self._execution.at(self._path, turn)
@@ -62,7 +62,7 @@ class AgentLoop:
                 return reply
 
     async def _run_calls(self, turn: int, calls: list[PendingCall]) -> bool:
-        """True if the agent has handed control to another."""
+        """Run the calls of one reply. Returns True if the agent has handed control to another."""
         ordinary = [
             (index, call) for index, call in enumerate(calls) if call.via != "alone" and not call.settled
         ]
@@ -78,6 +78,7 @@ class AgentLoop:
         return False
 
     async def _run_call(self, turn: int, index: int, call: PendingCall) -> bool:
+        """Run one tool call, and any tasks that it delegates. Returns True if it is a handoff."""
         at = self._execution.at(self._path, turn).at_call(index)
         if self._machine and call.via == "vm":
             await self._machine.command(Activity.VM_COMMAND, at, call.name)

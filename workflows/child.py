@@ -68,7 +68,7 @@ def _arguments(input: Any) -> list[Any]:
 
 
 def _typed(result: Any, result_type: Any) -> Any:
-    """The result's validators have run in the child, and must not change it again."""
+    """Restore the result to `result_type` without running validators, which ran in the child already."""
     contract = Contract(result_type, "result_type")
     if contract.declared.has_secrets and (path := masked_path(result)):
         raise Misfit(f"{path} is a secret, which Temporal does not carry. Read it with the client")
@@ -76,6 +76,7 @@ def _typed(result: Any, result_type: Any) -> Any:
 
 
 async def _fetch(child: str, task_queue: str | None) -> str:
+    """Read a result that was too large for the child to return, a page at a time, as JSON text."""
     text, entry = "", 0
     while True:
         answer = await workflow.execute_activity(

@@ -7,14 +7,12 @@ from perdure.workflows.settling import Settler
 
 
 async def compensate(settler: Settler, ending: Halt | None) -> None:
-    """Wait before the run's `ending`, or with None after a rollback. The ledger says what is due."""
+    """Wait for the undos that are due before the run's `ending`, or after a rollback if that is None."""
     run = settler.execution.at("").shared()
-    asking = UndoWaitInput(**run, before="rollback")
+    wait = UndoWaitInput(**run, before="rollback")
     if ending:
-        asking = UndoWaitInput(
-            **run, before=ending.status, failure=ending.message, failure_entry=ending.entry
-        )
-    while due := (await settler.finish(Activity.UNDOABLE, asking, "find effects", local=True)).tasks:
+        wait = UndoWaitInput(**run, before=ending.status, failure=ending.message, failure_entry=ending.entry)
+    while due := (await settler.finish(Activity.UNDOABLE, wait, "find effects", local=True)).tasks:
         # Only histories from release 0.1.0 list tasks. They must still replay.
         for seq, tool in due:
             await settler.finish(Activity.UNDO, OldUndoInput(**run, effect=seq), f"undo {tool}", local=False)

@@ -18,6 +18,8 @@ _LONGEST_HISTORY = 1000
 
 @workflow.defn(name=DEBT_WORKFLOW, sandboxed=False)
 class DebtWorkflow:
+    """Runs the paying activity until no debt of the run can be taken further."""
+
     def __init__(self) -> None:
         self._woken = False
 

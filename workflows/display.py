@@ -17,6 +17,7 @@ _MOST_SHOWN = 20
 
 
 def status_of(execution: Execution | None, closed: Closed | None) -> str:
+    """The run's status as Temporal shows it."""
     if closed:
         return closed.status
     return "waiting" if execution and (execution.sleepers or execution.blocked) else "running"
@@ -25,6 +26,7 @@ def status_of(execution: Execution | None, closed: Closed | None) -> str:
 def report(
     execution: Execution | None, closed: Closed | None, refused: list[dict[str, Any]]
 ) -> dict[str, Any]:
+    """The answer to the `status` query."""
     sleepers = execution.sleepers if execution and not closed else []
     waiting = [{"step": s.path, "reason": s.reason} for s in sleepers if not s.request]
     if execution and not closed:
@@ -40,7 +42,10 @@ def report(
 
 
 def show(execution: Execution | None, closed: Closed | None, tenant: str | None) -> None:
-    """`tenant` is None where the namespace lacks Perdure's search attributes."""
+    """Update the workflow's current details and search attributes.
+
+    `tenant` is None if the namespace lacks Perdure's search attributes.
+    """
     lines = (
         [_line(sleeper) for sleeper in execution.sleepers[:_MOST_SHOWN]] if execution and not closed else []
     )

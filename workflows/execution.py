@@ -80,7 +80,7 @@ class Execution:
         self.opened = opened
         self.plan = opened.plan
         self.done = set(opened.progress.done)
-        # The vector of logical clocks: for each step under way, the last entry heard of from it.
+        # For each step under way, the last ledger entry that its activities have reported.
         self.clocks: dict[str, int] = {}
         self.sleepers: list[Sleeper] = []
         self.blocked: dict[str, str] = {}
@@ -89,20 +89,21 @@ class Execution:
         # While this is true no activity starts, so that the workflow can continue as new.
         self.paused = False
         self.in_flight = 0
-        # The most activities and sleepers that there have been at once.
+        # The most activities and sleeping steps that there have been at once.
         self.widest = 0
         self._run = opened.at
         self._room = asyncio.Semaphore(_MOST_IN_FLIGHT)
         self._room_to_free_vms = asyncio.Semaphore(_MOST_IN_FLIGHT)
 
     def at(self, path: str, turn: int | None = None) -> ActivityInput:
+        """The activity input for a step of this run, or for one of an agent's turns."""
         return self._run.replace(path=path, turn=turn)
 
     async def call(
         self, activity: Activity, at: ActivityInput, summary: str, *, local: bool, **routing: Any
     ) -> Answer:
         """Run one activity. Raises `Reload` or `Halt` if its outcome ends this pass over the run."""
-        outcome = await self._ask(activity, at, summary, local, routing)
+        outcome = await self._run_activity(activity, at, summary, local, routing)
         if outcome.clock:
             self.clocks[at.path] = max(outcome.clock, self.clocks.get(at.path, 0))
         match outcome:
@@ -115,8 +116,11 @@ class Execution:
             case _:
                 return outcome
 
-    async def _wait_for_turn(self, activity: Activity) -> asyncio.Semaphore | None:
-        """Returns what must be released when the activity has ended. Callers go on in the order they came."""
+    async def _wait_for_slot(self, activity: Activity) -> asyncio.Semaphore | None:
+        """Wait until an activity may start, first come first served.
+
+        Returns the semaphore to release when the activity has ended, if one was taken.
+        """
         room = self._room_to_free_vms if activity in _FREEING_VMS else self._room
         limited = not room.locked() or workflow.patched("limit-activities-in-flight")
         if limited:
@@ -130,10 +134,10 @@ class Execution:
             raise
         return room if limited else None
 
-    async def _ask(
+    async def _run_activity(
         self, activity: Activity, at: ActivityInput, summary: str, local: bool, routing: dict[str, Any]
     ) -> Outcome:
-        room = await self._wait_for_turn(activity)
+        room = await self._wait_for_slot(activity)
         packed = at.replace(clock=self.clocks.get(at.path, 0)).pack()
         if local:
             handle = workflow.start_local_activity(
@@ -159,6 +163,7 @@ class Execution:
         if room:
             room.release()
         if not handle.cancelled():
+            # Retrieve the exception, so that asyncio does not report it as never retrieved.
             handle.exception()
 
     async def note(self, at: ActivityInput, reason: str | None) -> None:
@@ -172,6 +177,7 @@ class Execution:
         self.changed()
 
     def finish(self, path: str) -> None:
+        """Mark a step as done, so that this pass does not run it again."""
         self.done.add(path)
         self.clocks.pop(path, None)
 
@@ -190,6 +196,7 @@ async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
 
 
 async def stop(tasks: Iterable["asyncio.Task[Any]"]) -> None:
+    """Cancel the tasks, and wait until they have ended."""
     tasks = list(tasks)
     for task in tasks:
         task.cancel()
@@ -197,7 +204,7 @@ async def stop(tasks: Iterable["asyncio.Task[Any]"]) -> None:
 
 
 async def wait_for(condition: Callable[[], bool], seconds: float | None, summary: str) -> bool:
-    """Whether the condition came true in time."""
+    """Wait for a condition, for at most `seconds`. Returns whether it came true."""
     task = asyncio.current_task()
     assert task
     cancellations = task.cancelling()

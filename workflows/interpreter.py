@@ -22,6 +22,8 @@ _ACTIVITIES = {
 
 
 class Interpreter:
+    """Runs the nodes of a plan in order, skipping the steps that are already done."""
+
     def __init__(self, settler: Settler) -> None:
         self._settler = settler
         self._execution = settler.execution
@@ -36,6 +38,7 @@ class Interpreter:
         }
 
     async def run(self, node: Node, scope: str = "", spawn: Spawn | None = None) -> None:
+        """Run a node and all that it holds. `scope` names the enclosing items and passes, as in `[3]#2`."""
         if node.kind == "sequence":
             for child in node.children:
                 await self.run(child, scope)
@@ -79,6 +82,7 @@ class Interpreter:
         await _pooled(items, min(node.concurrency, count))
 
     async def _item(self, node: Node, body: Node, scope: str) -> None:
+        """Run one item of an Each or one task of a Team. A failure is recorded and skipped, if allowed."""
         path = node.name + scope
         if path in self._execution.done:
             return

@@ -1,4 +1,4 @@
-"""Signals and updates. Each is put to the ledger, in order of arrival, and wakes what waits on it."""
+"""Queues signals and updates. Each is recorded in the ledger in order of arrival, and wakes its step."""
 
 import asyncio
 from collections import deque
@@ -24,9 +24,9 @@ class Mailbox:
         self.count = carry.signals
         self.refused = list(carry.refused)
         self.reload = False
-        # Requests that were really decided, not just named in a refused signal.
+        # The ids of requests that were decided, as opposed to only named in a refused signal.
         self.decided: set[str] = set()
-        # What the steps sleep on at the moment.
+        # Gives the requests and events that steps are waiting for at the moment.
         self.awaited: Callable[[], Collection[str | None]] = tuple
         # Counts wake-ups, so that a step can ask whether it was woken after a given moment.
         self.serial = 0
@@ -38,6 +38,7 @@ class Mailbox:
         return not self._queue
 
     def post(self, name: str, body: Any) -> "asyncio.Future[Receipt]":
+        """Queue a signal. The future gives its receipt once the ledger has accepted or refused it."""
         # A reset reapplies signals in order, so they get their old ids and count as repeats.
         self.count += 1
         signal = Signal(name=name, id=f"{workflow.info().first_execution_run_id}:{self.count}", body=body)
@@ -46,14 +47,19 @@ class Mailbox:
         return receipt
 
     def wake(self, name: str) -> None:
+        """Wake the steps that wait for the request or event `name`, or all steps for `EVERYTHING`."""
         self.serial += 1
         self._woken[name] = self.serial
 
     def woken(self, name: str | None, since: int) -> bool:
+        """Whether `name` has been woken since `serial` had the value `since`."""
         return max(self._woken.get(name or EVERYTHING, 0), self._woken.get(EVERYTHING, 0)) > since
 
     async def deliver(self, at: ActivityInput | None) -> None:
-        """Runs for as long as the workflow does. With no `at`, the start was refused."""
+        """Record the queued signals one by one, for as long as the workflow runs.
+
+        `at` is None if the run's start was refused, and then every signal is refused too.
+        """
         while True:
             await workflow.wait_condition(lambda: not self.empty)
             signal, future = self._queue[0]

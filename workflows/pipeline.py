@@ -24,11 +24,13 @@ from perdure.workflows.settling import Settler
 _DRAIN_SECONDS = 30
 _LONGEST_HISTORY = 30_000
 _LARGEST_HISTORY = 8 * 2**20
-# A new execution asks each branch's position again, and must get further than that before it rolls over.
+# After continue-as-new, each branch replays its position. The history must have room for more than that, or
+# the workflow would continue as new for ever.
 _EVENTS_FOR_EACH_BRANCH = 25
 
 
 def _decode(values: Sequence[Any]) -> list[Any]:
+    """Decode raw arguments. Raises ValueError if one is not valid JSON, or is nested too deeply."""
     convert = workflow.payload_converter().from_payload
     try:
         decoded = [convert(value.payload) if isinstance(value, RawValue) else value for value in values]
@@ -42,6 +44,8 @@ def _decode(values: Sequence[Any]) -> list[Any]:
 
 
 class PipelineWorkflow:
+    """Runs one run of a pipeline. Its subclasses register it with Temporal under a workflow type."""
+
     def __init__(self, args: Sequence[Any]) -> None:
         self._problem: str | None = None
         self._input: Any = None
@@ -62,8 +66,8 @@ class PipelineWorkflow:
         self._cancelled_in: int | None = None
         self._delivering: asyncio.Task[None] | None = None
 
-    # One handler for all, because only this kind gets raw bodies. Otherwise Temporal would drop a
-    # misspelt signal, or one that doesn't decode, while its sender saw success.
+    # One dynamic handler takes all signals, because only that kind gets raw bodies. Otherwise Temporal would
+    # drop a misspelt signal, or one that doesn't decode, while its sender saw success.
     @workflow.signal(dynamic=True, description="approve, reject, resolve or event")
     def signal(self, name: str, body: Sequence[RawValue]) -> None:
         if name == RELOAD:
@@ -101,17 +105,18 @@ class PipelineWorkflow:
         display.show(self._execution, self._closed, self._tenant)
 
     async def main(self) -> Any:
+        """Make passes over the run until it has ended, or the workflow must continue as new."""
         if self._problem:
             self._closed = Closed(status="failed", message=self._problem)
             raise ApplicationError(self._problem, type="invalid_input", non_retryable=True)
-        # In a task of its own, so that a cancellation can't interrupt the bookkeeping.
-        driving = asyncio.create_task(self._drive())
+        # The pass runs in a task of its own, so that a cancellation can't interrupt its bookkeeping.
+        current_pass = asyncio.create_task(self._run_pass())
         while True:
             try:
-                await workflow.wait_condition(driving.done)
+                await workflow.wait_condition(current_pass.done)
             except asyncio.CancelledError:
                 # Both are cancelled only when the worker drops the workflow from its cache.
-                if driving.cancelled():
+                if current_pass.cancelled():
                     raise
                 self._cancelled = True
                 # The run may have been rolled back before any worker saw this.
@@ -119,11 +124,15 @@ class PipelineWorkflow:
                 if ours and epoch.isdecimal():
                     self._cancelled_in = int(epoch)
                 continue
-            closed = driving.result()
+            closed = current_pass.result()
             # No await may come between this test and the end, or a signal could be lost there.
-            if self._mailbox.empty and workflow.all_handlers_finished() and not self._must_look_again(closed):
+            if (
+                self._mailbox.empty
+                and workflow.all_handlers_finished()
+                and not self._needs_another_pass(closed)
+            ):
                 break
-            driving = asyncio.create_task(self._drive())
+            current_pass = asyncio.create_task(self._run_pass())
         if closed is None:
             carry = Carry(signals=self._mailbox.count, refused=self._mailbox.refused, rolled_over=True)
             workflow.continue_as_new(
@@ -135,14 +144,16 @@ class PipelineWorkflow:
             raise asyncio.CancelledError
         raise ApplicationError(closed.message, type=closed.code or closed.status, non_retryable=True)
 
-    def _must_look_again(self, closed: Closed | None) -> bool:
+    def _needs_another_pass(self, closed: Closed | None) -> bool:
+        """Whether another pass is needed, because the run changed or was cancelled during the last one."""
         return self._mailbox.reload or (closed.reopened if closed else self._cancelled)
 
-    async def _drive(self) -> Closed | None:
-        """One pass over the run. None asks for continue-as-new."""
+    async def _run_pass(self) -> Closed | None:
+        """Open the run, follow its plan, and close it. A result of None asks for continue-as-new."""
         opened = await self._open()
         closed = opened.closed
-        # Temporal's CLI starts a workflow with a task timeout that would double the time to recover.
+        # Temporal's CLI starts a workflow with a task timeout that would double the time to recover. Such a
+        # workflow continues as new at once, with a shorter one.
         slow = workflow.info().task_timeout > WORKFLOW_TASK_TIMEOUT and not self._carry.rolled_over
         if closed is None and (self._cancelled or not slow):
             closed = await self._follow(opened)
@@ -176,6 +187,7 @@ class PipelineWorkflow:
         return opened
 
     async def _follow(self, opened: Opened) -> Closed | None:
+        """Run the plan, wait for any undos, and record the ending. None asks for continue-as-new."""
         execution = Execution(opened, self._show)
         self._settler = Settler(execution, self._mailbox)
         self._show()
@@ -200,6 +212,7 @@ class PipelineWorkflow:
         return Closed.model_validate(await run_local(Activity.CLOSE, close, "close the run"))
 
     async def _work(self, settler: Settler) -> Halt:
+        """Interpret the plan, and return how the run ends."""
         try:
             if settler.execution.opened.undoing:
                 await compensate(settler, None)
@@ -209,6 +222,7 @@ class PipelineWorkflow:
         return Halt("completed", "")
 
     async def _wind_down(self, settler: Settler, ending: Halt) -> None:
+        """Wait for the undos that are due before the run ends. Raises `Reload` if the run changes first."""
         undoing = asyncio.create_task(compensate(settler, ending))
         await workflow.wait_condition(lambda: undoing.done() or self._mailbox.reload)
         if not undoing.done():
@@ -218,7 +232,10 @@ class PipelineWorkflow:
             raise Reload
 
     async def _supervise(self, work: "asyncio.Task[Halt]", execution: Execution) -> Halt | None:
-        """How the plan ended, or None if it was interrupted. Either way, no activity is left running."""
+        """Wait for the plan to end, and return how. No activity is left running.
+
+        Returns None if a cancellation, a reload or a history that has grown too long interrupts it.
+        """
         assert self._settler
         info = workflow.info()
         allowance = execution.opened.history_events
@@ -234,7 +251,8 @@ class PipelineWorkflow:
         while not interrupted():
             await workflow.wait_condition(lambda: interrupted() or too_long())
             execution.paused = True
-            # One long call must not hold every other branch up, until there is no choice.
+            # One long call must not hold up every other branch, so the drain has a timeout until the history
+            # reaches its limit.
             seconds = _DRAIN_SECONDS if info.get_current_history_length() < _LONGEST_HISTORY else None
             if interrupted() or await wait_for(
                 lambda: interrupted() or not execution.in_flight, seconds, "drain"

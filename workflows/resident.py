@@ -1,4 +1,4 @@
-"""A resident's workflow. Its queue and triggers are in PostgreSQL: this only sleeps, and starts tasks."""
+"""A resident's workflow. It only sleeps and starts tasks: the queue and triggers are in PostgreSQL."""
 
 import asyncio
 import contextlib
@@ -21,24 +21,26 @@ from perdure.workflows.pipeline import PipelineWorkflow
 
 _REFUSALS_KEPT = 20
 _RETRY = RetryPolicy(initial_interval=timedelta(seconds=0.25), maximum_interval=timedelta(seconds=30))
-# A task is waited for as a child. One that somebody else started can only be asked after.
+# A task is normally awaited as a child. One that someone else started must be polled, at these intervals.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 300.0
 # A longer sleep is taken in parts, since Temporal bounds a timer.
 _LONGEST_SLEEP = 365 * 86_400.0
-# Past this, an execution rolls over even though it then loses sight of its child.
-_CROWDED_HISTORY = 8000
+# Past this many events, the workflow continues as new even during a task, which it must then poll.
+_LONGEST_HISTORY = 8000
 
 
-class _Kept(Message):
+class _Carried(Message):
     """What an execution takes over from the one before it."""
 
     refused: list[dict[str, Any]] = []  # noqa: RUF012
-    # Its history holds the bodies of signals.
+    # Whether the previous execution's history holds the bodies of signals, and so must be deleted.
     signalled: bool = False
 
 
 @workflow.defn(name=RESIDENT_WORKFLOW, sandboxed=False, failure_exception_types=[RuntimeError, ValueError])
 class ResidentWorkflow:
+    """Records a resident's signals, and runs its tasks one at a time as child workflows."""
+
     def __init__(self) -> None:
         self._signals: deque[Signal] = deque()
         self._count = 0
@@ -66,26 +68,27 @@ class ResidentWorkflow:
 
     @workflow.run
     async def run(self, carried: Any = None) -> None:
-        kept = _Kept.model_validate(carried or {})
+        kept = _Carried.model_validate(carried or {})
         self._refused = kept.refused
         request = Advance(drop=workflow.info().continued_run_id if kept.signalled else None)
-        # After rolling over for signals, a task goes first, or a stream of them would hold it up for good.
-        owed, pause = kept.signalled, _FIRST_PAUSE
+        # After continuing as new because of signals, run one task before doing so again. Otherwise a stream
+        # of signals would hold the task up for ever.
+        task_goes_first, pause = kept.signalled, _FIRST_PAUSE
         while True:
-            await self._take_in()
+            await self._record_signals()
             self._woken = False
-            self._next = Next.model_validate(await _ask(ResidentActivity.ADVANCE, request))
+            self._next = Next.model_validate(await _run_activity(ResidentActivity.ADVANCE, request))
             request = Advance()
             if self._next.problem:
                 raise ApplicationError(self._next.problem, type="not_found", non_retryable=True)
             # Signals' bodies are in this history. The next execution deletes it.
-            signalled = self._count and not (owed and self._next.task)
+            signalled = self._count and not (task_goes_first and self._next.task)
             if signalled or self._history() > self._next.history_events:
-                await self._roll_over()
-            owed = False
+                await self._continue_as_new()
+            task_goes_first = False
             if self._next.task is None:
                 await self._sleep(self._next.seconds)
-            elif await self._see_through(self._next):
+            elif await self._run_task(self._next):
                 request, pause = Advance(ended=self._next.task), _FIRST_PAUSE
             else:
                 await self._sleep(pause)
@@ -99,17 +102,18 @@ class ResidentWorkflow:
             lambda: self._woken or bool(self._signals), seconds and min(seconds, _LONGEST_SLEEP), "idle"
         )
 
-    async def _take_in(self) -> None:
+    async def _record_signals(self) -> None:
+        """Record the queued signals in PostgreSQL, and keep the latest refusals for the `status` query."""
         while self._signals:
             signal = self._signals.popleft()
-            receipt = Receipt.model_validate(await _ask(ResidentActivity.POST, signal))
+            receipt = Receipt.model_validate(await _run_activity(ResidentActivity.POST, signal))
             if receipt.code:
                 refusal = {"signal": signal.name[:100], "code": receipt.code, "reason": receipt.reason}
                 refusal["at"] = workflow.now().isoformat()
                 self._refused = [*self._refused, refusal][-_REFUSALS_KEPT:]
 
-    async def _see_through(self, task: Next) -> bool:
-        """Run the task's workflow to its end. False if another is following the task already."""
+    async def _run_task(self, task: Next) -> bool:
+        """Run the task's workflow to its end. Returns False if that workflow is running already."""
         try:
             child = await workflow.start_child_workflow(
                 TASK_WORKFLOW,
@@ -122,27 +126,29 @@ class ResidentWorkflow:
         except WorkflowAlreadyStartedError:
             return False
         while not child.done():
-            await workflow.wait_condition(lambda: child.done() or bool(self._signals) or self._crowded())
-            await self._take_in()
-            if self._crowded():
-                await self._roll_over()
-        # How it ended is for the ledger to say.
+            await workflow.wait_condition(
+                lambda: child.done() or bool(self._signals) or self._history_is_full()
+            )
+            await self._record_signals()
+            if self._history_is_full():
+                await self._continue_as_new()
+        # The child's error is ignored, because the ledger records how the task ended.
         with contextlib.suppress(ChildWorkflowError, asyncio.CancelledError):
             child.result()
         return True
 
-    def _crowded(self) -> bool:
+    def _history_is_full(self) -> bool:
         large = workflow.info().get_current_history_size() > 20 * 2**20
-        return large or self._history() > _CROWDED_HISTORY
+        return large or self._history() > _LONGEST_HISTORY
 
-    async def _roll_over(self) -> None:
+    async def _continue_as_new(self) -> None:
         # No await may come between the last look at the signals and the end, or one could be lost.
-        await self._take_in()
-        kept = _Kept(refused=self._refused, signalled=bool(self._count))
+        await self._record_signals()
+        kept = _Carried(refused=self._refused, signalled=bool(self._count))
         workflow.continue_as_new(kept.pack(), task_timeout=WORKFLOW_TASK_TIMEOUT)
 
 
-async def _ask(activity: ResidentActivity, message: Message) -> Any:
+async def _run_activity(activity: ResidentActivity, message: Message) -> Any:
     return await workflow.execute_local_activity(
         activity.value,
         message.pack(),

@@ -1,4 +1,4 @@
-"""Asks about a position until it is settled, sleeping through whatever it waits for."""
+"""Runs the activity for a position until it is settled, sleeping through whatever it waits for."""
 
 from perdure.messages import outcomes
 from perdure.messages.activities import Activity
@@ -7,7 +7,8 @@ from perdure.workflows.execution import Execution, Sleeper, together, wait_for
 from perdure.workflows.mailbox import Mailbox
 from perdure.workflows.vms import VmHandles
 
-# A deploy wakes blocked runs at once. This timer is for a rolling one, where the old worker answered.
+# A deploy wakes blocked runs at once. This timer is for a rolling deploy, in which an old worker may take
+# that wake-up.
 _BLOCKED_FIRST, _BLOCKED_LONGEST = 10.0, 86_400.0
 
 
@@ -23,7 +24,7 @@ class Settler:
     async def settle(
         self, activity: Activity, at: ActivityInput, summary: str, *, local: bool
     ) -> outcomes.Progressed:
-        """Run the activity again and again, until it has got further."""
+        """Run the activity until it makes progress, parking VMs and sleeping whenever it asks for that."""
         blocked_for = 0.0
         while True:
             serial = self._mailbox.serial
@@ -58,7 +59,10 @@ class Settler:
         await together(machine.park(path) for machine in self.machines.idle(path))
 
     async def _sleep(self, sleeper: Sleeper, serial: int, seconds: float | None) -> None:
-        """`serial` is from before the activity looked, so that no wake-up can fall between the two."""
+        """Park idle VMs, and sleep until a wake-up or for `seconds`.
+
+        `serial` was read before the activity ran, so a wake-up that came in since then is not missed.
+        """
         path = sleeper.path
         self.execution.sleepers.append(sleeper)
         try:

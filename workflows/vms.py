@@ -30,13 +30,14 @@ class VmHandle:
         self.tasks: list[asyncio.Task[Outcome]] = []
         self._execution = execution
         self._host = state.host
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._saving: asyncio.Task[Outcome] | None = None
         if state.unsaved:
             self._saving = self._start(Activity.VM_CHECKPOINT, execution.at(""), "checkpoint")
 
     @property
     def unsaved(self) -> bool:
+        """Whether the last command's checkpoint has yet to be waited for."""
         return self._saving is not None
 
     async def saved(self) -> None:
@@ -54,6 +55,7 @@ class VmHandle:
             self._saving = self._start(Activity.VM_CHECKPOINT, self._execution.at(at.path), "checkpoint")
 
     async def park(self, path: str) -> None:
+        """Snapshot the VM and end its process, and wait for all of its pending operations."""
         await self.saved()
         if self.awake:
             self.awake = False
@@ -62,6 +64,7 @@ class VmHandle:
             await asyncio.shield(task)
 
     def wake(self, path: str) -> None:
+        """Start waking the VM, without waiting for that."""
         if self.exists and not self.awake:
             self.awake = True
             self._start(Activity.VM_WAKE, self._execution.at(path), "wake")
@@ -82,8 +85,9 @@ class VmHandle:
         return task
 
     async def _run(self, activity: Activity, at: ActivityInput, summary: str) -> Outcome:
+        """Run a VM activity after those before it. If no host takes it, record that, and wait for one."""
         at, summary = at.replace(sandbox=self.name), f"VM {self.name}: {summary}"
-        async with self._turn:
+        async with self._lock:
             outcome = await self._offer(activity, at, summary)
             if not outcome:
                 queue = self._execution.opened.vm_task_queue
@@ -111,7 +115,7 @@ class VmHandle:
         host: str | None,
         timeout: timedelta | None,
     ) -> Outcome | None:
-        """None if nobody took the task up in time."""
+        """Run the activity on `host`, or on any. None if no host took it in time, or the host gave it up."""
         opened = self._execution.opened
         routing = {
             "task_queue": opened.vm_task_queue + (f"@{host}" if host else ""),
@@ -149,11 +153,12 @@ class VmHandles:
         try:
             yield machine
         except Halt:
-            await self._let_go(machine, path)
+            await self._stop_holding(machine, path)
             raise
-        await self._let_go(machine, path)
+        await self._stop_holding(machine, path)
 
-    async def _let_go(self, machine: VmHandle, path: str) -> None:
+    async def _stop_holding(self, machine: VmHandle, path: str) -> None:
+        """Release an agent's own VM. A shared one is kept for the next agent, and parked if a step waits."""
         if not machine.shared:
             await machine.release()
             del self._all[machine.name]
@@ -177,7 +182,9 @@ class VmHandles:
                 machine.wake(path)
 
     async def stop(self) -> None:
+        """Cancel the VMs' pending operations."""
         await stop(task for machine in self._all.values() for task in machine.tasks)
 
     async def release(self) -> None:
+        """Release every VM. Failures are ignored, since the run has ended."""
         await asyncio.gather(*(machine.release() for machine in self._all.values()), return_exceptions=True)
