@@ -1,7 +1,7 @@
 """Lets an agent read what was left out of its context, by page or by search."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Annotated
@@ -47,7 +47,7 @@ async def recall(call: RequestedCall, entry: int = 0, offset: Offset = 0, search
             or entry in [write.seq for write in inputs]
             or (found.topic == "effect" and found.step in steps)
         ):
-            return await read(call, [found], offset, search)
+            return await read(call, found, offset, search)
     raise ToolError(f"Entry {entry} is not one of your inputs, calls or results.")
 
 
@@ -59,9 +59,8 @@ class RecallTool(Extension):
         return [_RECALL]
 
 
-async def read(call: RequestedCall, entries: Sequence[Entry], offset: int, search: str) -> Handled:
+async def read(call: RequestedCall, entry: Entry, offset: int, search: str) -> Handled:
     """Complete the call with a page of one entry, or with the places in it that hold a text."""
-    [entry] = entries
     text, room = await _text(call.ctx, entry), await _page_size(call)
     if offset > len(text):
         raise ToolError(f"Entry {entry.seq} has only {len(text)} characters.")
@@ -71,6 +70,13 @@ async def read(call: RequestedCall, entries: Sequence[Entry], offset: int, searc
     end = offset + max(parts.fitting(text[offset : offset + room], room), 1)
     more = f"\n[Characters {offset} to {end} of {len(text)}. Go on with offset={end}.]"
     return await call.complete(text[offset:end] + (more if end < len(text) else ""))
+
+
+async def search_among(call: RequestedCall, entries: Iterable[Entry], skip: int, search: str) -> Handled:
+    """Complete the call with the first place in each entry that holds a text, after `skip` such entries."""
+    pattern = _pattern(search)
+    hits = [(entry, match) for entry in entries if (match := pattern.search(await _text(call.ctx, entry)))]
+    return await _list(call, hits[skip:], await _page_size(call), lambda shown, _: skip + shown)
 
 
 async def _page_size(call: RequestedCall) -> int:

@@ -25,7 +25,6 @@ from perdure.store.ledger.entries import Entry, Stream
 from perdure.values import Contract
 
 _LONGEST_SUMMARY = 2000
-_MOST_HITS = 5
 
 
 def _introduction(worker: Agent) -> str:
@@ -133,11 +132,10 @@ async def open_result(
         team, [(e["number"], e["worker"]) for e in plan if task in (0, e["number"])]
     )
     if not task:
-        holding = [e for e in found.values() if search.lower() in parts.text_of(e.payload).lower()]
-        return await recall.read(call, holding[:_MOST_HITS], 0, search)
+        return await recall.search_among(call, found.values(), offset, search)
     if not found:
         raise ToolError(f"Task {task} has no result. The plan has {len(plan)} tasks, numbered from 1.")
-    return await recall.read(call, [found[task]], offset, search)
+    return await recall.read(call, found[task], offset, search)
 
 
 async def _hand_over(

@@ -224,3 +224,18 @@ async def test_rollback_into_a_team_keeps_its_plan_and_into_a_swarm_its_handoff(
             assert [request.step for request in model.requests] == expected
     state = await run.state()
     assert state["team.plan"].version == 1 and "worker[2] did two" in state["team"].value
+
+
+async def test_a_search_of_all_results_may_find_none_or_several(harness, client, model):
+    searches = [{"search": "nowhere"}, {"search": "did"}, {"search": "did", "offset": 5}]
+    chores = [f"chore {number}" for number in range(7)]
+    model.script = {
+        "lead": [delegate(*chores), *(reply.call("open_result", **each) for each in searches), "Done."],
+        "worker": lambda request: f"Did {task_of(request)}.",
+    }
+    async with harness.serve(Pipeline("chores", steps=[team()])):
+        assert await (await client.start("chores")).result(60) == "Done."
+    none, first, rest = [each.results[0] for each in model.requests if each.agent == "lead" and each.turn > 1]
+    assert none == "Nothing holds that text."
+    assert "offset=5" in first and "offset=" not in rest
+    assert re.findall(r"Did (chore \d)", first + rest) == chores
