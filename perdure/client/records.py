@@ -210,13 +210,8 @@ class Version(BaseModel):
     def of(cls, write: entries.Entry[kinds.Write]) -> Self:
         facts = write.facts
         known = {name: getattr(write, name) for name in ("seq", "at", "step", "agent", "undone")}
-        defaults = {
-            "workspaces": facts.workspaces,
-            "compressed": facts.compressed,
-            "corrected": facts.corrected,
-        }
         versions = {"prior_version": facts.prior, "schema_version": facts.schema_version}
-        return cls.model_validate(facts.to_json() | defaults | known | versions | {"value": write.payload})
+        return cls.model_validate(vars(facts) | known | versions | {"value": write.payload})
 
 
 class Checkpoint(BaseModel):

@@ -207,3 +207,15 @@ async def test_a_workflow_that_another_has_overtaken_raises_a_conflict(harness, 
         await client.resolve(second.id, happened="yes")
         assert await run.result(60) == "done"
     assert calls == [0, 1] and len(model.requests) == 5
+
+
+async def test_an_empty_policy_and_version_are_labels_like_any_other(harness, client):
+    @step
+    def total() -> int:
+        return 3
+
+    async with harness.serve(Pipeline("sum", steps=[total], policy="", version="")):
+        run = await client.start("sum")
+        await run.result(60)
+    written = (await run.state())["total"]
+    assert (written.value, written.policy, written.agent_version) == (3, "", "")

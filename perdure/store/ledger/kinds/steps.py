@@ -16,10 +16,10 @@ class Write(Facts, kind="write"):
     # For each partition that the value was made from, the entry of the version that was read.
     reads: dict[str, int]
     input_hash: str
+    policy: str
+    agent_version: str
     # The version of the partition's schema, if it is not the first.
     schema: int | None = None
-    policy: str = ""
-    agent_version: str = ""
     # The path of the agent that wrote a partition of its team or swarm.
     by: str = ""
     # Whether it was made from a context that had been shortened, and that context's size in tokens.
