@@ -49,6 +49,16 @@ def about(
         _current.reset(token)
 
 
+@contextmanager
+def apart() -> Iterator[None]:
+    """Drop the enclosing block's run and position, for work that goes on to serve other runs."""
+    token = _current.set(_Fields(_current.get().tenant))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
 def _adding_fields(make_record: Callable[..., logging.LogRecord]) -> Callable[..., logging.LogRecord]:
     def make_record_with_fields(*args: Any, **kwargs: Any) -> logging.LogRecord:
         record = make_record(*args, **kwargs)

@@ -13,6 +13,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.oauth import AuthorizationRequiredError, BearerAuth, UserAuth
 from mcp.client.stdio import stdio_client
 
+from perdure import logs
 from perdure.activities.core.runtime import Runtime
 from perdure.activities.tenants import grants, secrets
 from perdure.definitions.mcp import Mcp
@@ -44,7 +45,8 @@ class Session:
         self.broken = False
         self._server = server
         self._opened: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
-        self._task = server.runtime.detach(self._hold())
+        with logs.apart():
+            self._task = server.runtime.detach(self._hold())
 
     async def client(self) -> Client:
         """The client, once it has connected. If its only user is cancelled, the connecting stops."""
