@@ -93,7 +93,7 @@ async def _quiet_runs(runtime: Runtime, seconds: float) -> list[Candidate]:
         else:
             needs_waking = await _reopened_after(link, run, found.close_time if found else None)
         if needs_waking:
-            await link.drive(run, signal=RELOAD)
+            await link.ensure_workflow(run, signal=RELOAD)
         return needs_waking
 
     quiet = await runs.quiet(runtime.database, runtime.settings.task_queue, seconds)

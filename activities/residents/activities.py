@@ -57,7 +57,7 @@ async def _lock_resident(runtime: Runtime, connection: Connection, tenant: str, 
     if declared_name(name) not in runtime.app.residents:
         known = ", ".join(runtime.app.residents) or "none"
         raise NotFound(f"This app has no resident {declared_name(name)!r}. It has: {known}.")
-    return await ResidentRow.move_in(connection, tenant, name, runtime.settings.task_queue)
+    return await ResidentRow.lock_or_create(connection, tenant, name, runtime.settings.task_queue)
 
 
 async def post(runtime: Runtime, message: Any) -> Receipt:
@@ -176,7 +176,7 @@ async def follow_deploy(runtime: Runtime) -> None:
         async with runtime.database.transaction(tenant) as connection:
             editor = await Editor.open(connection, "deploy")
             await memory_revision.outdate(editor, prefixes, current, "its policy or a tool has changed")
-            names = await residents.due_a_look(connection, queue, declarations)
+            names = await residents.to_wake_after_deploy(connection, queue, declarations)
         await notifying.alert(runtime, tenant, editor.withdrawn)
         for name in names:
             await waking.resident_soon(runtime, tenant, name)

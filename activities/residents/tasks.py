@@ -14,7 +14,7 @@ from perdure.store.ledger import Ledger, kinds, runs
 from perdure.store.ledger.entries import NewEntry
 from perdure.store.memory import memories, memory_revision
 from perdure.store.memory.memories import Editor, Record
-from perdure.store.residents import Queued, ResidentRow, Trigger
+from perdure.store.residents import ResidentRow, TaskRow, Trigger
 
 _STALE_PROMISE = " (What this rested on has since been revised. Check it before you act.)"
 
@@ -44,7 +44,7 @@ class ResidentTasks:
             if stored.get(name) != rule:
                 await row.set_trigger(Trigger(name, rule, self.resident.next_time(name, row.now), None))
 
-    async def next_task(self, ended: int | None) -> tuple[Queued | None, runs.Run | None]:
+    async def next_task(self, ended: int | None) -> tuple[TaskRow | None, runs.Run | None]:
         """The task to run now, and its run. `ended` is the task whose workflow has just ended, if any.
 
         The run is None while the tenant may not open another.
@@ -74,7 +74,7 @@ class ResidentTasks:
         times = [each.due_at for each in await self.row.triggers()] + [self.row.upkeep_at]
         return min(filter(None, times), default=None)
 
-    def _ledger(self, task: Queued, key: bytes) -> Ledger:
+    def _ledger(self, task: TaskRow, key: bytes) -> Ledger:
         assert task.run
         return Ledger(self.database, self.row.tenant, task.run, key, self.row.connection)
 
@@ -104,7 +104,7 @@ class ResidentTasks:
             return False
         return (await row.post(residents.own_id(f"upkeep@{row.now}"), "upkeep", {}))[1]
 
-    async def _begin(self, task: Queued) -> None:
+    async def _begin(self, task: TaskRow) -> None:
         """Create the task's run, or finish the task at once if it is no longer needed."""
         if task.kind == "upkeep":
             await self._begin_upkeep(task)
@@ -126,7 +126,7 @@ class ResidentTasks:
         if entries := self._lend_vms() + _recall_entries(promised):
             await ledger.append(entries)
 
-    async def _begin_upkeep(self, task: Queued) -> None:
+    async def _begin_upkeep(self, task: TaskRow) -> None:
         old = await episodes.due_a_summary(self.editor, self.scope)
         if not old or not self.resident.upkeep:
             await self.row.finish(task)
@@ -150,7 +150,7 @@ class ResidentTasks:
             entries.append(NewEntry(facts, f"!lent:{name}", topic=workspace.topic(name)))
         return entries
 
-    async def _finish(self, task: Queued, run: runs.Run) -> None:
+    async def _finish(self, task: TaskRow, run: runs.Run) -> None:
         """Finish a task, and keep what its run leaves: VM snapshots, and an episode or a summary."""
         row = self.row
         await row.finish(task)

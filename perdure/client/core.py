@@ -173,7 +173,7 @@ class Client(Governance):
         await self._link.temporal()
         run = await runs.create(self._database, self.tenant, run_id, name, self.task_queue, given)
         if not run.ended:
-            await self._link.drive(run, input=... if given.exact else given.data)
+            await self._link.ensure_workflow(run, input=... if given.exact else given.data)
         return RunHandle(self._link, self.tenant, run_id, None if isinstance(pipeline, str) else pipeline)
 
     def _check_start(
@@ -352,7 +352,7 @@ class Client(Governance):
                     with about(tenant=self.tenant, run=run.id):
                         logger.info("Temporal is unavailable, so the run's debts wait for a worker's sweep.")
             if decided.ends_run or not (await runs.current(ledger)).ended:
-                await self._link.drive(run, signal=RELOAD if decided.ends_run else WAKE)
+                await self._link.ensure_workflow(run, signal=RELOAD if decided.ends_run else WAKE)
             return Sent(run=run.id, recorded=True)
         body = decision.model_dump(exclude_unset=True)
         recorded = await self._link.signal(

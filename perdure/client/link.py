@@ -79,7 +79,9 @@ class Link:
         """Return the description of the run's pipeline that a worker last published, if there is one."""
         return (await self.pipelines(run.task_queue)).get(run.pipeline)
 
-    async def drive(self, run: Run, *, input: Any = ..., signal: str | None = None, body: Any = ...) -> None:
+    async def ensure_workflow(
+        self, run: Run, *, input: Any = ..., signal: str | None = None, body: Any = ...
+    ) -> None:
         """Start the run's workflow unless it is running or a quota queues the run, and send it `signal`.
 
         With no `input`, the workflow takes everything from the ledger.
@@ -162,7 +164,7 @@ class Link:
             # The workflow has just ended, was terminated, or never began. A new one finds out which.
             with about(tenant=run.tenant, run=run.id):
                 logger.debug("No open workflow took the signal %s, so it is sent again with a start.", name)
-            await self.drive(run, signal=name, body=body)
+            await self.ensure_workflow(run, signal=name, body=body)
         async for _ in ticks(wait):
             # Temporal has the signal, so an error here would only make its sender send it twice.
             try:

@@ -29,7 +29,7 @@ from perdure.store.ledger import Ledger, kinds, runs
 from perdure.store.ledger.entries import RUN
 from perdure.store.memory import memories
 from perdure.store.memory.memories import Editor
-from perdure.store.residents import Queued, ResidentRow
+from perdure.store.residents import ResidentRow, TaskRow
 from perdure.values import problems
 
 
@@ -82,7 +82,7 @@ class ResidentHandle:
         temporal = await self._link.temporal()
         id = body.id or residents.own_id(uuid.uuid4().hex)
         async with self._database.transaction(self.tenant) as connection:
-            resident = await ResidentRow.move_in(connection, self.tenant, self.name, self._task_queue)
+            resident = await ResidentRow.lock_or_create(connection, self.tenant, self.name, self._task_queue)
             if isinstance(body, Said):
                 task, _ = await resident.post(id, "message", {"text": body.text})
                 withdrawn = []
@@ -157,7 +157,7 @@ class ResidentHandle:
             texts = {r.id: r.text for r in await memories.by_ids(connection, [each.id for each in triggers])}
         return [Commitment(id=t.id, text=texts[t.id], at=t.due_at, event=t.event) for t in triggers]
 
-    async def _describe(self, connection: Connection, task: Queued) -> ResidentTask:
+    async def _describe(self, connection: Connection, task: TaskRow) -> ResidentTask:
         given = task.id if task.id.isprintable() else None
         shown = ResidentTask(number=task.number, id=given, kind=task.kind, status="queued", at=task.at)
         # The run's key is not known yet, so this ledger is opened without one.

@@ -134,7 +134,7 @@ class RunHandle(RunReader, Generic[ResultT]):
         if not (await self._run()).ended:
             # Temporal's cancellation would miss a workflow that is just ending, or that was cancelled before
             # a rollback. Such a workflow is told to reload the run from the ledger.
-            await self._link.drive(run, signal=RELOAD if run.ended or run.epoch else None)
+            await self._link.ensure_workflow(run, signal=RELOAD if run.ended or run.epoch else None)
             with about(tenant=self.tenant, run=self.id), ignoring_missing_workflow("cancel"):
                 async with reaching(temporal):
                     await (await self._link.handle(run)).cancel(reason=f"{CANCELLED_IN}{run.epoch}")
@@ -145,7 +145,7 @@ class RunHandle(RunReader, Generic[ResultT]):
         run, ledger = await self._open()
         resumed = await runs.resume(ledger, by or getpass.getuser())
         # A reload would cut short the calls of a run that is under way.
-        await self._link.drive(run, signal=RELOAD if resumed else WAKE)
+        await self._link.ensure_workflow(run, signal=RELOAD if resumed else WAKE)
 
     async def rollback(
         self,
@@ -166,7 +166,7 @@ class RunHandle(RunReader, Generic[ResultT]):
             ledger, to, undo, by or getpass.getuser(), *await self._corrections(run, values)
         )
         standing = [Effect(**effect.describe()) for effect in await effects.rolled_back(ledger)]
-        await self._link.drive(run, signal=RELOAD)
+        await self._link.ensure_workflow(run, signal=RELOAD)
         return standing
 
     async def fork(
@@ -189,7 +189,7 @@ class RunHandle(RunReader, Generic[ResultT]):
         run, ledger = await self._open()
         corrected, versions = await self._corrections(run, values)
         child = await rollback.fork(ledger, id, at, corrected, versions, effects, by or getpass.getuser())
-        await self._link.drive(child)
+        await self._link.ensure_workflow(child)
         return RunHandle(self._link, self.tenant, id, self._pipeline)
 
     async def _corrections(

@@ -26,7 +26,7 @@ _LIVE = """(t.schedule IS NOT NULL
 
 
 @dataclass(frozen=True)
-class Queued:
+class TaskRow:
     """A task in a resident's queue, whether it is waiting, running or finished."""
 
     number: int
@@ -64,16 +64,16 @@ def own_id(name: str) -> str:
     return f"\t{name}"
 
 
-def _queued(row: asyncpg.Record) -> Queued:
-    values = {each.name: row[each.name] for each in fields(Queued)}
-    return Queued(**values | {"body": row["body"] and payloads.decode(row["body"])})
+def _queued(row: asyncpg.Record) -> TaskRow:
+    values = {each.name: row[each.name] for each in fields(TaskRow)}
+    return TaskRow(**values | {"body": row["body"] and payloads.decode(row["body"])})
 
 
 @dataclass
 class ResidentRow:
     """One resident's row, with the connection on which it was read.
 
-    A row from `lock` or `move_in` stays locked until the transaction ends.
+    A row from `lock` or `lock_or_create` stays locked until the transaction ends.
     """
 
     connection: Connection
@@ -101,7 +101,7 @@ class ResidentRow:
         return await cls._one(connection, "tenant = current_tenant() AND name = $1 FOR NO KEY UPDATE", name)
 
     @classmethod
-    async def move_in(cls, connection: Connection, tenant: str, name: str, task_queue: str) -> Self:
+    async def lock_or_create(cls, connection: Connection, tenant: str, name: str, task_queue: str) -> Self:
         """Lock the resident, making it if it is new."""
         await connection.execute("INSERT INTO tenants VALUES (current_tenant()) ON CONFLICT DO NOTHING")
         await connection.execute(
@@ -130,19 +130,19 @@ class ResidentRow:
             *(self.uid, self.machines, self.declared, self.upkeep_at),
         )
 
-    async def _tasks(self, rest: str, *arguments: Any) -> list[Queued]:
+    async def _tasks(self, rest: str, *arguments: Any) -> list[TaskRow]:
         query = f"SELECT * FROM resident_tasks WHERE resident = $1 AND {rest}"
         return [_queued(row) for row in await self.connection.fetch(query, self.uid, *arguments)]
 
-    async def tasks(self, after: int, limit: int) -> list[Queued]:
+    async def tasks(self, after: int, limit: int) -> list[TaskRow]:
         return await self._tasks("number > $2 ORDER BY number LIMIT $3", after, limit)
 
-    async def unfinished(self, limit: int | None = None) -> list[Queued]:
+    async def unfinished(self, limit: int | None = None) -> list[TaskRow]:
         return await self._tasks("NOT finished ORDER BY number LIMIT $2", limit)
 
     async def post(
         self, id: str, kind: str, body: dict[str, Any], memory: str | None = None
-    ) -> tuple[Queued, bool]:
+    ) -> tuple[TaskRow, bool]:
         """Queue a task, unless its id has been seen. Returns it, and whether it is new."""
         for known in await self._tasks("id = $2", id):
             if known.body is not None and not (known.kind == kind and payloads.same(known.body, body)):
@@ -157,7 +157,7 @@ class ResidentRow:
         assert row
         return _queued(row), True
 
-    async def post_event(self, editor: Editor, id: str, name: str, value: Any) -> Queued:
+    async def post_event(self, editor: Editor, id: str, name: str, value: Any) -> TaskRow:
         """Queue an event and the commitments that wait for it, and mark records from its source stale."""
         body = {"name": name, "value": value}
         task, new = await self.post(id, "event", body)
@@ -174,7 +174,7 @@ class ResidentRow:
         await self.post(own_id(commitment.id), "commitment", body, commitment.id)
         await self.drop_triggers([commitment.id])
 
-    async def begin(self, database: Database, task: Queued, pipeline: str, given: Any) -> Ledger:
+    async def begin(self, database: Database, task: TaskRow, pipeline: str, given: Any) -> Ledger:
         """Create the task's run, and return its ledger, which uses this connection."""
         wanted = task_run_id(self.name, task.number)
         # Anyone may have used the id, and an erased run keeps it for good.
@@ -193,7 +193,7 @@ class ResidentRow:
         )
         return ledger
 
-    async def finish(self, task: Queued) -> None:
+    async def finish(self, task: TaskRow) -> None:
         await self.connection.execute(
             "UPDATE resident_tasks SET finished = true WHERE resident = $1 AND number = $2",
             *(self.uid, task.number),
@@ -236,7 +236,9 @@ async def tenants(database: Database) -> list[str]:
         return [row["tenant"] for row in await connection.fetch("SELECT tenant FROM tenants")]
 
 
-async def due_a_look(connection: Connection, task_queue: str, declarations: dict[str, str]) -> list[str]:
+async def to_wake_after_deploy(
+    connection: Connection, task_queue: str, declarations: dict[str, str]
+) -> list[str]:
     """Return the residents to wake after a deploy: those now declared otherwise, or with a queued task."""
     rows = await connection.fetch(
         """SELECT name FROM residents WHERE tenant = current_tenant() AND task_queue = $1

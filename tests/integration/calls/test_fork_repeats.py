@@ -58,7 +58,7 @@ async def test_a_fork_asks_before_it_repeats_a_payment_that_its_parent_is_to_ret
         await decisions.record(run.ledger(database), retry, "signal", Stored(None))
         fork = await parent.fork(harness.unique("fork"), at="pay", effects=True)
         await ends_or_asks(fork)
-        await client._link.drive(run, signal=WAKE)
+        await client._link.ensure_workflow(run, signal=WAKE)
         await parent.result(60)
         assert log == ["pay"]
 

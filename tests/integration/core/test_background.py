@@ -70,7 +70,7 @@ async def test_a_janitor_that_raises_is_logged_and_restarted(harness, client, mo
 async def test_one_runs_error_does_not_end_a_sweep(harness, client, monkeypatch, caplog):
     async with agent_worker(GREETING, harness.settings) as runtime:
         both = {(await unsent(harness, runtime, name)).id for name in ("first", "second")}
-        fail_once(monkeypatch, Link, "drive", KeyError("odd"))
+        fail_once(monkeypatch, Link, "ensure_workflow", KeyError("odd"))
         [told] = await janitor.sweep(runtime, quiet_seconds=0)
         assert await client.run(told).result(60) == "hello"
         [skipped] = both - {told}

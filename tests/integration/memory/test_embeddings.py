@@ -50,8 +50,8 @@ def embedder():
 async def harness(model, monkeypatch, tmp_path):
     cache = Settings().cache
     programs = await install_postgres(cache, "pgvector")
-    with tempfile.TemporaryDirectory(prefix="perdure-") as resident_row:
-        async with Stack(Path(resident_row), cache, usual_ports=False, postgres_programs=programs) as stack:
+    with tempfile.TemporaryDirectory(prefix="perdure-") as home:
+        async with Stack(Path(home), cache, usual_ports=False, postgres_programs=programs) as stack:
             harness = Harness(stack, model, tmp_path)
             for name, value in harness.env.items():
                 monkeypatch.setenv(name, value)
