@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from temporalio.envconfig import ClientConfig
 
-from perdure.client import RunHandle, RunSummary
+from perdure.client import LedgerEntry, RunHandle, RunSummary
 from perdure.client.core import STATUSES
 from perdure.errors import NotFound
 from perdure.messages.plan import Plan
@@ -91,7 +91,7 @@ async def entry_page(request: Request, visitor: SignedIn, id: str, seq: Number =
     found = await page.ledger.numbered([page.run.head if seq is None else seq])
     if not found:
         raise NotFound(f"There is no entry {seq}: the ledger ends at {page.run.head}.")
-    return page.render("entry", entry=found[0])
+    return page.render("entry", entry=LedgerEntry.of(found[0]))
 
 
 @routes.get(RUN + "/state")
