@@ -22,6 +22,7 @@ from perdure.store.ledger.entries import Entry
 _MOST_HITS = 5
 _SMALLEST_PAGE, _LARGEST_PAGE = 200, 30_000
 _LAST_ENTRY = 2**62
+_Hit = tuple[Entry, re.Match[str]]
 Offset = Annotated[int, Field(ge=0)]
 Search = Annotated[str, Field(max_length=200)]
 
@@ -74,9 +75,7 @@ async def read(call: RequestedCall, entry: Entry, offset: int, search: str) -> H
 
 async def search_among(call: RequestedCall, entries: Iterable[Entry], skip: int, search: str) -> Handled:
     """Complete the call with the first place in each entry that holds a text, after `skip` such entries."""
-    pattern = _pattern(search)
-    hits = [(entry, match) for entry in entries if (match := pattern.search(await _text(call.ctx, entry)))]
-    return await _list(call, hits[skip:], await _page_size(call), lambda shown, _: skip + shown)
+    return await _list_after(call, await _first_hits(call.ctx, entries, search), skip)
 
 
 async def _page_size(call: RequestedCall) -> int:
@@ -106,24 +105,31 @@ async def _search(
     call: RequestedCall, search: str, skip: int, inputs: Sequence[Entry], steps: set[str]
 ) -> Handled:
     """Complete the call with the first match in each entry: the inputs first, then the rest, newest first."""
-    ctx, pattern = call.ctx, _pattern(search)
-    hits, batch, before = [], inputs, _LAST_ENTRY
-    while True:
-        for entry in batch:
-            if match := pattern.search(await _text(ctx, entry)):
-                hits.append((entry, match))
-        if len(hits) > skip + _MOST_HITS:
-            break
+    ctx, before = call.ctx, _LAST_ENTRY
+    hits = await _first_hits(ctx, inputs, search)
+    while len(hits) <= skip + _MOST_HITS:
         batch = await briefs.search(ctx.ledger, search, ctx.path, steps, before, 2 * _MOST_HITS)
         if not batch:
             break
+        hits += await _first_hits(ctx, batch, search)
         before = batch[-1].seq
+    return await _list_after(call, hits, skip)
+
+
+async def _first_hits(ctx: ActivityContext, entries: Iterable[Entry], search: str) -> list[_Hit]:
+    """The first match in each of the entries that has one."""
+    pattern = _pattern(search)
+    return [(entry, match) for entry in entries if (match := pattern.search(await _text(ctx, entry)))]
+
+
+async def _list_after(call: RequestedCall, hits: list[_Hit], skip: int) -> Handled:
+    """List the hits after the first `skip`. The offset at which to go on counts hits, not characters."""
     return await _list(call, hits[skip:], await _page_size(call), lambda shown, _: skip + shown)
 
 
 async def _list(
     call: RequestedCall,
-    hits: list[tuple[Entry, re.Match[str]]],
+    hits: list[_Hit],
     room: int,
     next_offset: Callable[[int, re.Match[str]], int],
 ) -> Handled:
