@@ -19,6 +19,7 @@ from perdure.client.link import Link, new_nonce
 from perdure.client.memory import MemoryHandle
 from perdure.client.memory_records import ResidentSummary
 from perdure.client.records import Request, RunSummary, Sent, Vm
+from perdure.client.residents import ResidentHandle
 from perdure.client.run import RunHandle
 from perdure.definitions import Pipeline
 from perdure.definitions.options import is_name
@@ -197,9 +198,9 @@ class Client(Governance):
         workflow_id(self.tenant, id)
         return RunHandle(self._link, self.tenant, id, pipeline)
 
-    def resident(self, name: str) -> resident_handles.ResidentHandle:
+    def resident(self, name: str) -> ResidentHandle:
         """Return a handle on a resident, by its declared name or as NAME.INSTANCE."""
-        return resident_handles.ResidentHandle(self._link, self.tenant, self.task_queue, name)
+        return ResidentHandle(self._link, self.tenant, self.task_queue, name)
 
     async def residents(self, *, after: str = "", limit: int = 100) -> list[ResidentSummary]:
         """List the residents by name. For the next page, pass the last one's `name` as `after`."""

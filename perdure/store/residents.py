@@ -64,7 +64,7 @@ def own_id(name: str) -> str:
     return f"\t{name}"
 
 
-def _queued(row: asyncpg.Record) -> TaskRow:
+def _task_row(row: asyncpg.Record) -> TaskRow:
     values = {each.name: row[each.name] for each in fields(TaskRow)}
     return TaskRow(**values | {"body": row["body"] and payloads.decode(row["body"])})
 
@@ -132,7 +132,7 @@ class ResidentRow:
 
     async def _tasks(self, rest: str, *arguments: Any) -> list[TaskRow]:
         query = f"SELECT * FROM resident_tasks WHERE resident = $1 AND {rest}"
-        return [_queued(row) for row in await self.connection.fetch(query, self.uid, *arguments)]
+        return [_task_row(row) for row in await self.connection.fetch(query, self.uid, *arguments)]
 
     async def tasks(self, after: int, limit: int) -> list[TaskRow]:
         return await self._tasks("number > $2 ORDER BY number LIMIT $3", after, limit)
@@ -155,7 +155,7 @@ class ResidentRow:
             *(self.uid, id, kind, payloads.encode(body), memory),
         )
         assert row
-        return _queued(row), True
+        return _task_row(row), True
 
     async def post_event(self, editor: Editor, id: str, name: str, value: Any) -> TaskRow:
         """Queue an event and the commitments that wait for it, and mark records from its source stale."""
