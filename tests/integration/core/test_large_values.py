@@ -2,8 +2,9 @@
 
 import contextlib
 import sys
+import threading
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_serializer
 from temporalio import activity
 
 from perdure import Agent, Choose, Pipeline, Wait, check, step, tool
@@ -84,3 +85,27 @@ async def test_large_inputs_events_and_arguments_are_validated_off_the_loop(harn
             await run.send("more", rows(count), wait=60)
             assert await run.result(120) == 2 * count
     assert 0 < work.calls_about_values < count
+
+
+async def test_a_large_value_is_stored_away_from_the_event_loop(harness, client):
+    threads = set()
+
+    class Line(BaseModel):
+        cents: int
+
+        @field_serializer("cents")
+        def note_the_thread(self, cents):
+            threads.add(threading.current_thread())
+            return cents
+
+    @step
+    async def lines() -> list[Line]:
+        return [Line(cents=cents) for cents in range(5000)]
+
+    @step
+    async def total(lines: list[Line]) -> int:
+        return sum(line.cents for line in lines)
+
+    async with harness.serve(Pipeline("p", steps=[lines, total])):
+        assert await (await client.start("p")).result(60) == sum(range(5000))
+    assert threads and threading.current_thread() not in threads

@@ -7,7 +7,7 @@ import re
 import pytest
 from cachetools import LRUCache
 
-from perdure import Agent, Approval, Context, Model, Pipeline, RunFailed, tool
+from perdure import Agent, Approval, Context, Each, Model, Pipeline, RunFailed, step, tool
 from perdure.context import conversation
 from perdure.testing import eventually, reply
 from perdure.testing.reply import ToolCall
@@ -318,3 +318,18 @@ async def test_a_runs_budget_stops_it_and_a_larger_one_resumes_it(
         await run.retry()
         assert await run.result(60) == "done"
     assert len(model.requests) == 4
+
+
+async def test_an_agent_can_be_kept_from_the_input(harness, client, model):
+    @step
+    def order(input: dict) -> str:
+        return input["item"]
+
+    each = Each("lines", over="input.lines", steps=[Agent("line", sees_input=False)])
+    blind = Agent("blind", instructions="Say hello.", sees_input=False)
+    steps = [order, Agent("buyer", reads=["order"], sees_input=False), each, blind, Agent("usual")]
+    model.script = ["done"]
+    async with harness.serve(Pipeline("p", steps=steps)):
+        await (await client.start("p", {"item": "desks", "lines": ["pens"], "iban": "DE89"})).result(60)
+    shown = {r.agent: [word for word in ("desks", "pens", "DE89") if word in r.text] for r in model.requests}
+    assert shown == {"buyer": ["desks"], "line": ["pens"], "blind": [], "usual": ["desks", "pens", "DE89"]}
