@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from perdure.logs import about, logger
+from perdure.logs import about, apart, logger
 
 
 def fields(caplog):
@@ -23,6 +23,14 @@ def test_a_block_adds_to_the_enclosing_one_until_it_ends(caplog):
         logging.getLogger("perdure.vmhost.slot").warning("from a child logger")
     logger.warning("outside")
     assert fields(caplog) == [("acme", "r-2", "pay:0.0"), ("acme", "r-1", None), (None, None, None)]
+
+
+def test_work_apart_keeps_only_the_tenant(caplog):
+    with about(tenant="acme", run="r-1", position="pay:0.0"):
+        with apart():
+            logger.warning("apart")
+        logger.warning("after")
+    assert fields(caplog) == [("acme", None, None), ("acme", "r-1", "pay:0.0")]
 
 
 async def test_tasks_and_threads_keep_their_own_fields(caplog):
