@@ -49,6 +49,11 @@ def about(
         _current.reset(token)
 
 
+def fields() -> dict[str, str | None]:
+    """Return the fields of the enclosing block, as `about` takes them."""
+    return _current.get()._asdict()
+
+
 @contextmanager
 def apart() -> Iterator[None]:
     """Drop the enclosing block's run and position, for work that goes on to serve other runs."""

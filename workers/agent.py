@@ -10,6 +10,7 @@ from temporalio.worker import Worker
 from perdure.activities.agent_worker import agent_activities
 from perdure.activities.core.runtime import Runtime
 from perdure.activities.residents import activities
+from perdure.activities.usercode.isolation.pool import ProcessPool
 from perdure.client.temporal import reaching
 from perdure.definitions import App
 from perdure.errors import PerdureError
@@ -31,9 +32,11 @@ _CACHED_WORKFLOWS = 500
 
 
 @asynccontextmanager
-async def agent_worker(app: App, settings: Settings) -> AsyncIterator[Runtime]:
+async def agent_worker(
+    app: App, settings: Settings, processes: ProcessPool | None = None
+) -> AsyncIterator[Runtime]:
     """Serve an app. On the way out, calls under way get `drain_seconds` to finish."""
-    async with connected(app, settings) as runtime:
+    async with connected(app, settings, processes=processes) as runtime:
         await prepare_to_serve(runtime)
         options = worker_options(settings)
         worker = Worker(

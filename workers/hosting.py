@@ -11,6 +11,7 @@ from temporalio.client import Client
 from perdure.activities.core.runtime import Runtime
 from perdure.activities.registry import extensions_of
 from perdure.activities.telemetry import telemetry_for
+from perdure.activities.usercode.isolation.pool import ProcessPool
 from perdure.client.temporal import connect_temporal
 from perdure.definitions import App
 from perdure.settings import Settings
@@ -39,8 +40,13 @@ def worker_options(settings: Settings) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def connected(app: App, settings: Settings, temporal: Client | None = None) -> AsyncIterator[Runtime]:
-    """Connect to PostgreSQL and Temporal, enter the app's lifespan, and yield the worker's runtime."""
+async def connected(
+    app: App, settings: Settings, temporal: Client | None = None, processes: ProcessPool | None = None
+) -> AsyncIterator[Runtime]:
+    """Connect to PostgreSQL and Temporal, enter the app's lifespan, and yield the worker's runtime.
+
+    With `processes`, it is they that enter the lifespan and run the app's functions.
+    """
     async with AsyncExitStack() as stack:
         database = await Database.connect(settings.require_database_url(), settings.database_connections)
         stack.push_async_callback(database.close)
@@ -49,7 +55,10 @@ async def connected(app: App, settings: Settings, temporal: Client | None = None
         runtime = Runtime(
             app, settings, database, temporal or await connect_temporal(settings), extensions_of
         )
-        runtime.resources = await stack.enter_async_context(app.lifespan())
+        runtime.processes = processes
+        runtime.resources = await stack.enter_async_context(
+            processes.serving() if processes else app.lifespan()
+        )
         runtime.telemetry = await stack.enter_async_context(telemetry_for(runtime))
         stack.push_async_callback(runtime.close)
         yield runtime

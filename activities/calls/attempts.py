@@ -21,6 +21,7 @@ from perdure.activities.core.stops import StartOver, taken_over, try_again
 from perdure.activities.tenants import limits
 from perdure.activities.usercode import calling
 from perdure.activities.usercode.calling import Result
+from perdure.activities.usercode.services import UNTYPED
 from perdure.definitions import Call
 from perdure.definitions.functions import Function
 from perdure.errors import Conflict, Unavailable
@@ -221,7 +222,7 @@ class Invocation:
     async def _make_call(self) -> Call | None:
         """The `Call` to pass to the function, if it takes one."""
         progress = self.stream.last(kinds.Progress)
-        resumed = progress and calling.UNTYPED.restore(progress.value)
+        resumed = progress and UNTYPED.restore(progress.value)
         number = len(self.stream.all(kinds.Attempt)) + 1
         return await calling.make_call(
             self.ctx, self.function, self.key, number, resumed, self._save_progress
@@ -271,9 +272,8 @@ class Invocation:
         on_late_result = record_late if self.changes_world else None
         self.ctx.runtime.keys_in_use.add(key)
         try:
-            result = await calling.perform(
-                self.function, self.values(), call, self.timeout, on_late_result, self.returns
-            )
+            job = calling.Job(self.function, self.values(), call, self.returns)
+            result = await calling.perform(self.ctx, job, self.timeout, on_late_result)
         finally:
             self.ctx.runtime.keys_in_use.discard(key)
         self._returned = True

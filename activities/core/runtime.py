@@ -32,6 +32,7 @@ from perdure.store.ledger.waits import Waits
 
 if TYPE_CHECKING:
     from perdure.activities.core.extensions import Extension
+    from perdure.activities.usercode.isolation.pool import ProcessPool
 
 T = TypeVar("T")
 
@@ -63,6 +64,8 @@ class Runtime:
     temporal: Client
     extensions_of: Callable[[Agent], list["Extension"]]
     resources: Any = None
+    # With `--isolate`, the processes that run the app's functions.
+    processes: "ProcessPool | None" = None
     searchable: bool = False
     # Each agent's conversation as last sent.
     conversations: LRUCache[Hashable, Conversation] = field(default_factory=lambda: LRUCache(256))

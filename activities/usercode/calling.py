@@ -4,30 +4,26 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from perdure.activities.core import extensions
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.large_values import off_loop
 from perdure.activities.core.stops import code_does_not_fit
 from perdure.activities.tenants import secrets
-from perdure.definitions import Action, Call, Evidence, File, Later, Step
+from perdure.activities.usercode.services import Services, WorkerServices, services_of
+from perdure.definitions import Action, Call, Evidence, Later, Step
 from perdure.definitions.arguments import by_name
-from perdure.definitions.files import MAX_FILE_BYTES
 from perdure.definitions.functions import Function
 from perdure.definitions.options import seconds
-from perdure.errors import InvalidInput, ToolError
-from perdure.store import outages, payloads
-from perdure.store.ledger import files, kinds
+from perdure.errors import ToolError
+from perdure.store import payloads
+from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import Entry
 from perdure.values import Contract, Misfit, Stored, capture, peek
 from perdure.values.capturing import unstorable
 
-T = TypeVar("T")
-
 _TICK_SECONDS = 0.5
-# The type of a checkpoint, which nothing declares.
-UNTYPED = Contract(Any, "A checkpoint")
 # The id of the run, and the position in it, that the current activity is working on.
 current_position: ContextVar[tuple[str, str]] = ContextVar("current_position")
 
@@ -57,61 +53,6 @@ class Result:
         return Stored(self.value, self.exact)
 
 
-@dataclass
-class _Services:
-    """Implements the methods of the `Call` that a user's function receives."""
-
-    ctx: ActivityContext
-    secrets: Mapping[str, str]
-    progress: Callable[[Stored], Awaitable[None]] | None
-    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
-    # How many of the call's requests the database has yet to answer.
-    pending: int = 0
-
-    def secret(self, name: str) -> str | None:
-        return self.secrets.get(name)
-
-    async def save_progress(self, value: Any) -> None:
-        try:
-            stored = UNTYPED.store(value)
-        except Misfit as error:
-            raise InvalidInput(f"The checkpoint can't be stored: {error}.") from None
-        if self.progress:
-            save, checked = self.progress, payloads.checked(self.redact(stored), "The checkpoint")
-            await self._from_database(lambda: save(checked))
-
-    async def read_file(self, file: File) -> bytes:
-        return await self._from_database(lambda: files.load(self.ctx.ledger, file.sha256))
-
-    async def save_file(self, path: str, data: bytes) -> File:
-        if len(data) > MAX_FILE_BYTES:
-            raise InvalidInput(f"{path} has {len(data)} bytes, and the limit for a file is {MAX_FILE_BYTES}.")
-        if name := secrets.found_in(data, self.secrets):
-            raise InvalidInput(f"{path} holds the secret {name}, which may not be stored with a run.")
-        sha256 = await self._from_database(lambda: files.save(self.ctx.ledger, data))
-        return File(path=path, sha256=sha256, size=len(data))
-
-    async def _from_database(self, work: Callable[[], Awaitable[T]]) -> T:
-        """Run `work`, waiting out a database outage, since the tool may be half way through its effect."""
-        self.pending += 1
-        try:
-            return await outages.outlast(work, f"{self.ctx.position} of the run {self.ctx.run.id!r}")
-        finally:
-            self.pending -= 1
-
-    def start(self, work: Any) -> Any:
-        """Run a coroutine for user code: as a task on the event loop, or to its end from another thread."""
-        try:
-            if asyncio.get_running_loop() is self.loop:
-                return self.ctx.runtime.detach(work)
-        except RuntimeError:
-            pass  # There is no running loop, so this is a sync function's thread.
-        return asyncio.run_coroutine_threadsafe(work, self.loop).result()
-
-    def redact(self, value: Stored) -> Stored:
-        return value.rewritten(lambda data: secrets.redact(data, self.secrets)) if self.secrets else value
-
-
 async def make_call(
     ctx: ActivityContext,
     function: Function,
@@ -123,31 +64,42 @@ async def make_call(
     """The `Call` to pass to `function`, or None if it takes none."""
     if not function.wants(Call):
         return None
-    services = _Services(ctx, await secrets.load(ctx.runtime, ctx.tenant), progress)
+    services = WorkerServices(ctx, await secrets.load(ctx.runtime, ctx.tenant), progress)
     return Call(key, ctx.run.id, ctx.tenant, attempt, ctx.runtime.resources, resumed, services)
 
 
+@dataclass(frozen=True)
+class Job:
+    """A function and all that it is called with. `convert` is applied to its result before that is stored."""
+
+    function: Function
+    values: Mapping[str, Any]
+    injected: Call | Evidence | None
+    returns: Contract | None = None
+    convert: Callable[[Any], Any] | None = None
+
+
 async def perform(
-    function: Function,
-    values: Mapping[str, Any],
-    call: Call | Evidence | None,
+    ctx: ActivityContext,
+    job: Job,
     timeout: float,
     on_late_result: Callable[["asyncio.Task[Result]"], None] | None = None,
-    returns: Contract | None = None,
-    convert: Callable[[Any], Any] | None = None,
 ) -> Result:
     """Run a user's function under `timeout`. What it returns or raises becomes the `Result`.
 
     A function that is given up on may still return, so `on_late_result` gets its task. An async function is
-    cancelled, but a sync one's thread can't be stopped. `convert` is applied to what the function returns,
-    before that is stored.
+    cancelled, but a sync one's thread can't be stopped.
     """
+    function, processes = job.function, ctx.runtime.processes
     # The watchdog logs this name if the function blocks the event loop.
     place = current_position.get(None)
     name = f"{function.owner}, at {place[1]} of the run {place[0]!r}," if place else function.owner
-    work = asyncio.create_task(_run(function, values, call, returns, convert), name=name)
+    if processes and processes.can_run(function):
+        work = asyncio.create_task(processes.run(job, may_be_killed=not on_late_result), name=name)
+    else:
+        work = asyncio.create_task(run_here(job), name=name)
     try:
-        await _wait(work, timeout, _services_of(call))
+        await _wait(work, timeout, services_of(job.injected))
         if work.done() and not work.cancelled():
             return work.result()
         if work.done():
@@ -166,7 +118,7 @@ async def perform(
             work.cancel()
 
 
-async def _wait(work: "asyncio.Task[Result]", timeout: float, services: _Services | None) -> None:
+async def _wait(work: "asyncio.Task[Result]", timeout: float, services: Services | None) -> None:
     """Wait until `work` is done or the time is up.
 
     Time is counted in ticks, so that a wait for the database or a blocked event loop does not use it up.
@@ -174,30 +126,21 @@ async def _wait(work: "asyncio.Task[Result]", timeout: float, services: _Service
     while timeout > 0 and not work.done():
         tick = min(timeout, _TICK_SECONDS)
         await asyncio.wait([work], timeout=tick)
-        if not (services and services.pending):
+        if not (isinstance(services, WorkerServices) and services.pending):
             timeout -= tick
 
 
-def _services_of(call: Call | Evidence | None) -> _Services | None:
-    return call._services if isinstance(call, Call) and isinstance(call._services, _Services) else None
-
-
-async def _run(
-    function: Function,
-    values: Mapping[str, Any],
-    call: Call | Evidence | None,
-    returns: Contract | None,
-    convert: Callable[[Any], Any] | None,
-) -> Result:
-    services = _services_of(call)
+async def run_here(job: Job) -> Result:
+    """Run a job in this process, with no time limit."""
+    services = services_of(job.injected)
     redact = services.redact if services else lambda value: value
 
     def said(text: str) -> str:
-        return str(redact(Stored(secrets.masked(text, values))).data)
+        return str(redact(Stored(secrets.masked(text, job.values))).data)
 
     try:
-        returned = await function.run(values, call)
-        returned = convert(returned) if convert else returned
+        returned = await job.function.run(job.values, job.injected)
+        returned = job.convert(returned) if job.convert else returned
         if isinstance(returned, Later):
             return Result("later", seconds(returned.timeout, "Later: timeout"))
     except ToolError as error:
@@ -209,7 +152,7 @@ async def _run(
         return Result("error", said(f"{type(error).__name__}: {error}")[:10_000])
 
     def captured() -> Result:
-        value = redact(returns.capture(returned) if returns else capture(returned))
+        value = redact(job.returns.capture(returned) if job.returns else capture(returned))
         if (size := len(payloads.encode(value.data))) > payloads.MAX_PAYLOAD_BYTES:
             return Result.of(unstorable(f"its {size} bytes are over the limit of 32 MiB"), too_large=True)
         return Result.of(value)

@@ -65,9 +65,8 @@ async def run(
                 logger.warning("%s was under way when a worker stopped. This is try %d.", what, lost + 1)
                 await tries.begin_again(ctx.ledger, use)
             try:
-                result = await calling.perform(
-                    function, values, injected, timeout, returns=returns, convert=convert
-                )
+                job = calling.Job(function, values, injected, returns, convert)
+                result = await calling.perform(ctx, job, timeout)
             except asyncio.CancelledError:
                 # A try that was cancelled does not count as lost. One that Temporal gave to another worker
                 # does.

@@ -21,6 +21,14 @@ ReadyFile = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="For health checks: touched every 5 seconds while the process serves."),
 ]
+Isolate = Annotated[
+    bool,
+    typer.Option(
+        "--isolate",
+        envvar="PERDURE_ISOLATE",
+        help="Run each call of the app's code in a process apart, so that its crash harms no other call.",
+    ),
+]
 _TOUCH_SECONDS = 5
 # `migrate` often runs where Temporal can't be reached, and a deploy waits for it.
 _TEMPORAL_SECONDS = 5
@@ -31,21 +39,28 @@ def worker(
     app: AppName,
     task_queue: TaskQueue = None,
     ready_file: ReadyFile = None,
+    isolate: Isolate = False,
     log_level: LogLevel = Level.info,
     log_format: LogFormat = Format.text,
 ) -> None:
     """Serve an app's pipelines. SIGTERM drains it."""
+    import asyncio
+
+    from perdure.activities.usercode.isolation.pool import ProcessPool
     from perdure.definitions import load_app
+    from perdure.workers.agent import agent_worker
+    from perdure.workers.cli.log_output import log_to_stderr
 
     settings = load_settings(task_queue)
     loaded = load_app(app)
+    processes = ProcessPool(loaded, lambda: log_to_stderr(log_level, log_format)) if isolate else None
 
     async def work() -> None:
-        from perdure.workers.agent import agent_worker
-
-        async with agent_worker(loaded, settings):
-            names = ", ".join(loaded.pipelines)
-            await _stay_ready(f"serving {names} on the task queue {settings.task_queue}", ready_file)
+        async with agent_worker(loaded, settings, processes):
+            doing = f"serving {', '.join(loaded.pipelines)} on the task queue {settings.task_queue}"
+            await asyncio.gather(
+                _stay_ready(doing, ready_file), *([processes.until_broken()] if processes else ())
+            )
 
     until_signalled(work(), log_level, log_format)
 
