@@ -12,19 +12,19 @@ from perdure.activities.core.runtime import PinnedRun, Runtime
 from perdure.definitions import Pipeline, Step, Wait
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.logs import logger
-from perdure.messages.activities import STORED
+from perdure.messages.activities import SEALED, STORED
 from perdure.messages.inputs import ActivityInput
 from perdure.messages.positions import frames, split_path
 from perdure.messages.runs import Delivery, Receipt
 from perdure.messages.signals import RELOAD, WAKE, Decision, Event
-from perdure.store import payloads
+from perdure.store import payloads, sealed_signals
 from perdure.store.database import Erased, WriteConflict
 from perdure.store.ledger import decisions, effects, kinds, outside, requests, runs
 from perdure.store.ledger.entries import Entry, NewEntry
 from perdure.store.ledger.history import event_topic
 from perdure.store.ledger.requests import Request
 from perdure.values import Contract, Misfit, Stored, problems
-from perdure.values.masking import has_secrets
+from perdure.values.masking import has_secrets, masked
 from perdure.values.problems import wrong_shape
 
 _SHAPES = {
@@ -45,10 +45,16 @@ async def deliver(runtime: Runtime, message: Any) -> Receipt:
         with logs.about(tenant=at.tenant):
             logger.info("A signal is refused, since the run with the uid %s was erased.", at.run)
         return Receipt(code=error.code, reason=str(error))
-    body, exact = signal.body, None
+    body, exact, unreadable = signal.body, None, None
     if isinstance(body, dict) and isinstance(body.get(STORED), int):
         for entry in await ledger.numbered([body[STORED]]):
             body, exact = (entry.payload, entry.exact) if entry.kind == "signal" else (body, None)
+    elif isinstance(body, dict) and isinstance(body.get(SEALED), str):
+        try:
+            opened = sealed_signals.unseal(runtime.settings.master_key, run.tenant, run.id, body[SEALED])
+            body, exact = opened.data, opened.exact
+        except InvalidInput as error:
+            unreadable = error
     given = body if isinstance(body, dict) else {}
     # The client's nonce, where there is one, lets it find out what came of what it sent.
     nonce = given.get("nonce")
@@ -58,6 +64,8 @@ async def deliver(runtime: Runtime, message: Any) -> Receipt:
         else ledger.digest([signal.id, body])
     )
     try:
+        if unreadable:
+            raise unreadable
         if not run.opened:
             raise NotFound("The run never started.")
         pinned = await runtime.pinned(at.tenant, at.run)
@@ -152,7 +160,8 @@ async def _event(runtime: Runtime, pinned: PinnedRun, event: Event, exact: Any, 
     is_wait = split_path(event.name)[0] in pinned.plan.steps
     intent = None if is_wait else await effects.with_key(pinned.ledger, event.name)
     contract, what = _type_of_event(runtime, pinned, event, intent)
-    value = await off_loop(lambda: _admitted(contract, Stored(event.value, exact), what), event.value)
+    given = _masked_result(runtime, pinned, intent, Stored(event.value, exact))
+    value = await off_loop(lambda: _admitted(contract, given, what), event.value)
     identity = pinned.ledger.digest([event.name, event.id]) if event.id else mark
     answers = intent if intent and intent.topic == "effect" and intent.seq > pinned.inherited else None
     async with pinned.ledger.locked() as ledger:
@@ -173,6 +182,15 @@ async def _event(runtime: Runtime, pinned: PinnedRun, event: Event, exact: Any, 
         await waking.debts(runtime, pinned.ledger)
     # A callback wakes every step, because a call in doubt waits for its request, not for its key.
     return Receipt(wake=event.name if is_wait else WAKE)
+
+
+def _masked_result(
+    runtime: Runtime, pinned: PinnedRun, intent: Entry[kinds.Intent] | None, value: Stored
+) -> Stored:
+    """Mask the secrets in a call's result, which a sender without the database could not do."""
+    pipeline = runtime.app.pipelines.get(pinned.plan.pipeline)
+    contract = pipeline and intent and pipeline.result_of(split_path(intent.step or "")[0], intent.facts.tool)
+    return masked(value, contract.schema) if contract else value
 
 
 def _type_of_event(

@@ -14,13 +14,13 @@ from temporalio.service import RPCError
 from perdure.client.temporal import connect_temporal, reaching
 from perdure.errors import Conflict, Unavailable, error_from_code
 from perdure.logs import about, logger
-from perdure.messages.activities import INLINE_BYTES, STORED, WORKFLOW_TASK_TIMEOUT
+from perdure.messages.activities import INLINE_BYTES, SEALED, STORED, WORKFLOW_TASK_TIMEOUT
 from perdure.messages.debts import DEBT_WORKFLOW, Pay, debt_workflow_id
 from perdure.messages.positions import workflow_id
 from perdure.messages.runs import Carry
 from perdure.messages.signals import WAKE
 from perdure.settings import Settings
-from perdure.store import Database, catalog, payloads
+from perdure.store import Database, catalog, payloads, sealed_signals
 from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import NewEntry, of_kind
 from perdure.store.ledger.runs import Run
@@ -94,7 +94,7 @@ class Link:
     async def start_workflow(
         self, run: Run, *, input: Any = ..., signal: str | None = None, body: Any = ...
     ) -> None:
-        """Do as `drive`, but without checking the tenant's quota."""
+        """Do as `ensure_workflow`, but without checking the tenant's quota."""
         await self._start(run.tenant, run.id, run.pipeline, run.task_queue, input, signal, body)
 
     async def _start(
@@ -179,15 +179,12 @@ class Link:
                     logger.debug("The ledger can't be read to see whether the signal %s is recorded.", name)
         return False
 
-    async def signal_without_database(
-        self, tenant: str, run_id: str, name: str, body: dict[str, Any]
-    ) -> bool:
+    async def signal_without_database(self, tenant: str, run_id: str, name: str, body: Stored) -> bool:
         """Leave a signal with Temporal while PostgreSQL is down. False if it can't be left there.
 
-        It can't if it is large, if Temporal does not know the run, or if it might hold a secret.
+        A body that is large or not plain JSON, or that might hold a secret, is encrypted, which needs the
+        master key.
         """
-        if len(payloads.encode(body)) > INLINE_BYTES:
-            return False
         temporal = await self.temporal()
         try:
             async with reaching(temporal):
@@ -197,9 +194,18 @@ class Link:
                 logger.debug("The signal %s can't be left with Temporal, which does not know the run.", name)
             return False
         described = self._catalogs.get(workflow.task_queue, {}).get(workflow.workflow_type)
-        if described is None or has_secrets(described):
-            return False
-        await self._start(tenant, run_id, workflow.workflow_type, workflow.task_queue, ..., name, body)
+        sent = body.data
+        if (
+            body.exact
+            or described is None
+            or has_secrets(described)
+            or len(payloads.encode(sent)) > INLINE_BYTES
+        ):
+            master = self.settings.master_key
+            if not master or not (sealed := sealed_signals.seal(master, tenant, run_id, body)):
+                return False
+            sent = {SEALED: sealed}
+        await self._start(tenant, run_id, workflow.workflow_type, workflow.task_queue, ..., name, sent)
         return True
 
 

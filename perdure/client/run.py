@@ -91,10 +91,8 @@ class RunHandle(RunReader, Generic[ResultT]):
             schema = await self._event_schema(run, ledger, name)
         except Unavailable:
             given = checking.stored(value, "The event's value")
-            body = _event_body(name, given, id, nonce)
-            if given.exact or not await self._link.signal_without_database(
-                self.tenant, self.id, "event", body
-            ):
+            held = Stored(_event_body(name, given, id, nonce), given.exact)
+            if not await self._link.signal_without_database(self.tenant, self.id, "event", held):
                 raise
             with about(tenant=self.tenant, run=self.id):
                 logger.info("PostgreSQL is unavailable, so the event was left with Temporal.")

@@ -14,6 +14,8 @@ TENANT_ATTRIBUTE = "PerdureTenant"
 INLINE_BYTES = 64 * 1024
 # The key of such a reference. Its value is the number of the ledger entry that holds the data.
 STORED = "$perdure_entry"
+# The key of a signal's body that was encrypted, because it could not be stored while the database was down.
+SEALED = "$perdure_sealed"
 
 
 class Activity(StrEnum):

@@ -136,12 +136,13 @@ class Database:
         self._pool = pool
 
     @classmethod
-    async def connect(cls, url: str, connections: int = 10) -> Self:
+    async def connect(cls, url: str, connections: int = 10, *, lazily: bool = False) -> Self:
+        """Make the pool, and its first connection unless `lazily`."""
         with wrapped(url):
             try:
                 pool = await asyncpg.create_pool(
                     url,
-                    min_size=1,
+                    min_size=0 if lazily else 1,
                     max_size=connections,
                     connection_class=_TenantConnection,
                     init=_prepare,

@@ -11,7 +11,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from perdure.errors import InvalidInput
+from perdure.errors import InvalidInput, Unavailable
 from perdure.messages.depth import check_depth
 from perdure.store.api import tokens
 from perdure.workers.api.access import ADMIN, STARTER, Caller
@@ -23,10 +23,16 @@ BODY_SECONDS = 60
 bearer = HTTPBearer(scheme_name="token", description="From `perdure token create`.", auto_error=False)
 
 
-async def authenticate(request: Request) -> Caller:
-    service = service_of(request)
-    given = await bearer(request)
-    token = await tokens.by_text(service.database, given.credentials) if given else None
+async def authenticate(request: Request, in_outage: bool = False) -> Caller:
+    """Check the request's token. With `in_outage`, one that was live when PostgreSQL went down passes."""
+    service, token = service_of(request), None
+    if given := await bearer(request):
+        try:
+            token = await tokens.by_text(service.database, given.credentials)
+            service.known_tokens.note(given.credentials, token)
+        except Unavailable:
+            if not (in_outage and (token := service.known_tokens.by_text(given.credentials))):
+                raise
     if token is None:
         why = "The token is unknown, revoked or expired." if given else "Send `Authorization: Bearer TOKEN`."
         raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
@@ -72,15 +78,23 @@ class _ParsedRequest(Request):
 class GuardedRoute(APIRoute):
     """A route that checks the token before it reads the body. A dependency would run only afterwards."""
 
+    works_in_outage = False
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            request.state.caller = await authenticate(request)
+            request.state.caller = await authenticate(request, self.works_in_outage)
             body = await read_body(request, service_of(request).limits.api_max_body_bytes)
             return await handle(_ParsedRequest(request, body))
 
         return guarded
+
+
+class OutageRoute(GuardedRoute):
+    """A route that is served while PostgreSQL is down too."""
+
+    works_in_outage = True
 
 
 def _caller_with_role(*roles: str) -> Any:

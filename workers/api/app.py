@@ -45,8 +45,8 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.get("/health", tags=["server"], responses={503: {"model": Error}})(health)
-    for module in (runs, stream, inbox, residents):
-        app.include_router(module.routes, prefix="/v1", responses=_ERRORS)
+    for routes in (runs.event_routes, runs.routes, stream.routes, inbox.routes, residents.routes):
+        app.include_router(routes, prefix="/v1", responses=_ERRORS)
 
     async def openapi() -> Json:
         return Json(app.openapi())

@@ -10,13 +10,14 @@ from perdure.errors import InvalidInput
 from perdure.messages.positions import MAX_ID_LENGTH
 from perdure.store.api import overview
 from perdure.workers.api.access import DECISION_WAIT
-from perdure.workers.api.admission import Admin, Anyone, GuardedRoute, Starter
+from perdure.workers.api.admission import Admin, Anyone, GuardedRoute, OutageRoute, Starter
 from perdure.workers.api.parameters import PAGE, PAGED, SENT, After, AfterName, Body, Limit, Number, Wait
 from perdure.workers.api.paths import RUN, quoted
 from perdure.workers.api.responses import Json, page, sent
 from perdure.workers.api.service import service_of
 
 routes = APIRouter(route_class=GuardedRoute, tags=["runs"])
+event_routes = APIRouter(route_class=OutageRoute, tags=["runs"])
 
 Status = Literal["running", "waiting", "completed", "rejected", "failed", "cancelled"]
 
@@ -100,7 +101,7 @@ async def read_context(caller: Anyone, id: str, agent: str, turn: Number = None)
     return Json(await caller.client.run(id).context(agent, turn))
 
 
-@routes.post(RUN + "/events", responses=SENT)
+@event_routes.post(RUN + "/events", responses=SENT)
 async def send_event(caller: Starter, id: str, body: Event, wait: Wait = DECISION_WAIT) -> Json:
     """Send an event to a Wait step, or the result of a call that finishes later."""
     return sent(await caller.client.run(id).send(body.name, body.value, id=body.id, wait=wait))

@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import os
 import socket
-from collections.abc import AsyncIterator, Iterator
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 import uvicorn
 
@@ -22,6 +23,8 @@ from perdure.workers.api.notifications import WebhookSender
 from perdure.workers.api.service import Service
 from perdure.workers.api.settings import ServerSettings
 
+_REFRESH_SECONDS = 5
+
 
 class _Server(uvicorn.Server):
     @contextlib.contextmanager
@@ -38,6 +41,16 @@ def _listen(host: str, port: int, listener_fd: int | None) -> socket.socket:
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
         raise SetupError(f"Can't listen on {host}:{port}: {cause}. Give another --host or --port.") from None
+
+
+async def _prepare_for_outages(service: Service) -> None:
+    """Keep a copy of what the server needs in order to take a callback while PostgreSQL is down."""
+    while True:
+        began = time.monotonic()
+        await service.known_tokens.refresh(service.database)
+        await service.client.pipelines()
+        # With very many tenants, this takes at most a twentieth of one connection's time.
+        await asyncio.sleep(max(_REFRESH_SECONDS, min(20 * (time.monotonic() - began), 60)))
 
 
 @contextlib.asynccontextmanager
@@ -61,13 +74,15 @@ async def api_server(
         client = ApiClient(Link(settings, database), DEFAULT_TENANT, settings.task_queue)
         service = Service(settings, limits, database, client, (settings.api_url or listening_at).rstrip("/"))
 
+        def in_background(name: str, work: Callable[[], Awaitable[object]]) -> None:
+            task = asyncio.create_task(keep_running(name, work))
+            started.push_async_callback(asyncio.wait, [task])
+            started.callback(task.cancel)
+
+        in_background("copy tokens", lambda: _prepare_for_outages(service))
         if settings.master_key:
             master = keys.master_key(settings.master_key)
-            sender = asyncio.create_task(
-                keep_running("send webhooks", lambda: WebhookSender(service, master).run())
-            )
-            started.push_async_callback(asyncio.wait, [sender])
-            started.callback(sender.cancel)
+            in_background("send webhooks", lambda: WebhookSender(service, master).run())
         else:
             logger.warning("PERDURE_MASTER_KEY is not set, so this server can sign and send no webhooks.")
 

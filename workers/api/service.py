@@ -8,7 +8,7 @@ from starlette.requests import Request
 from perdure.client import Client
 from perdure.settings import Settings
 from perdure.store import Database
-from perdure.store.api.tokens import Token
+from perdure.store.api.tokens import KnownTokens, Token
 from perdure.workers.api.access import Caller
 from perdure.workers.api.settings import ServerSettings
 
@@ -23,6 +23,7 @@ class Service:
     url: str
     # Set once the server is asked to stop. Event streams then end, so that it does not wait for them.
     closing: asyncio.Event = field(default_factory=asyncio.Event)
+    known_tokens: KnownTokens = field(default_factory=KnownTokens)
 
     def caller(self, token: Token) -> Caller:
         return Caller(token, self.client.for_tenant(token.tenant))

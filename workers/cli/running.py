@@ -8,7 +8,7 @@ import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from perdure.errors import InvalidInput
+from perdure.errors import InvalidInput, Unavailable
 from perdure.workers.cli.arguments import PAGE, Format
 
 if TYPE_CHECKING:
@@ -39,19 +39,33 @@ def silence_temporal_core() -> None:
     Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)), error_if_already_set=False)
 
 
-def with_client(work: Callable[[Client], Awaitable[T]], tenant: str, task_queue: str | None = None) -> T:
+def with_client(
+    work: Callable[[Client], Awaitable[T]],
+    tenant: str,
+    task_queue: str | None = None,
+    *,
+    in_outage: bool = False,
+) -> T:
+    """Run `work` with a client. With `in_outage`, it gets one even if PostgreSQL is down."""
     import asyncio
 
-    from perdure.client import connect
+    from perdure.client import Client, connect
+    from perdure.client.link import Link
+    from perdure.store import Database
 
     silence_temporal_core()
 
     async def connected() -> T:
-        client = await connect(settings=load_settings(task_queue), tenant=tenant)
+        settings = load_settings(task_queue)
         try:
+            client = await connect(settings=settings, tenant=tenant)
+        except Unavailable:
+            if not in_outage:
+                raise
+            database = await Database.connect(settings.require_database_url(), lazily=True)
+            client = Client(Link(settings, database), tenant, settings.task_queue)
+        async with client:
             return await work(client)
-        finally:
-            await client.close()
 
     return asyncio.run(connected())
 

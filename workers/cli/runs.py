@@ -80,7 +80,7 @@ def event(
 ) -> None:
     """Send an event to a run."""
     given = read_json(value, "--value")
-    sent = with_client(lambda client: client.run(run_id).send(name, given, id=id), tenant)
+    sent = with_client(lambda client: client.run(run_id).send(name, given, id=id), tenant, in_outage=True)
     views.print_sent(sent, f"Sent {name}", as_json)
 
 

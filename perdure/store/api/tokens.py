@@ -7,14 +7,15 @@ import hashlib
 import re
 import secrets
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from perdure.errors import InvalidInput, NotFound
 from perdure.store.database import Database
 
 MAX_NAME = 200
 _CREDENTIAL = re.compile(r"pd[ts]\.([a-z0-9_-]{1,63})\.[0-9a-f]{64}")
-_SELECT = "SELECT id, tenant, name, roles, created_at, expires_at FROM api_tokens WHERE tenant = $1"
+_COLUMNS = "id, tenant, name, roles, created_at, expires_at"
+_SELECT = f"SELECT {_COLUMNS} FROM api_tokens WHERE tenant = $1"
 _LIVE = "(expires_at IS NULL OR expires_at > now())"
 
 
@@ -84,6 +85,32 @@ async def _find(database: Database, credential: str, where: str) -> Token | None
 async def by_text(database: Database, text: str) -> Token | None:
     """Return the token with this text, unless it is unknown or has expired."""
     return await _find(database, text, "hash = $2")
+
+
+class KnownTokens:
+    """A server's copy of every live token's hash, by which it checks a callback while PostgreSQL is down."""
+
+    def __init__(self) -> None:
+        self._by_hash: dict[bytes, Token] = {}
+
+    async def refresh(self, database: Database) -> None:
+        found: dict[bytes, Token] = {}
+        for tenant in await database.tenants():
+            async with database.session(tenant) as connection:
+                query = f"SELECT hash, {_COLUMNS} FROM api_tokens WHERE tenant = $1 AND {_LIVE}"
+                found |= {hashed: Token(*rest) for hashed, *rest in await connection.fetch(query, tenant)}
+        self._by_hash = found
+
+    def note(self, text: str, token: Token | None) -> None:
+        """Take in what the database has just said of a token."""
+        if token:
+            self._by_hash[_hash(text)] = token
+        else:
+            self._by_hash.pop(_hash(text), None)
+
+    def by_text(self, text: str) -> Token | None:
+        token = self._by_hash.get(_hash(text))
+        return None if token and token.expires_at and token.expires_at <= datetime.now(UTC) else token
 
 
 async def by_session(database: Database, session: str) -> Token | None:

@@ -281,12 +281,14 @@ async def test_the_client_hands_a_callback_to_temporal_in_an_outage(harness, cli
     await audited(client, run)
 
 
-async def test_a_callback_that_may_hold_a_secret_is_refused_in_an_outage(harness, client):
+async def test_a_callback_that_may_hold_a_secret_is_refused_in_an_outage_without_the_master_key(harness):
+    client = await connect(settings=harness.settings.model_copy(update={"master_key": None}))
+
     @step(effect="once")
     async def issue() -> SecretStr:
         return Later()
 
-    async with harness.serve(Pipeline("order", steps=[issue])):
+    async with client, harness.serve(Pipeline("order", steps=[issue])):
         run = await client.start("order")
         await deferred(run)
         harness.stack.postgres.kill()
