@@ -1,20 +1,24 @@
-"""An OpenAI-compatible Chat Completions server whose replies come from a function."""
+"""A server for all of the model APIs, whose replies come from a function."""
 
 import inspect
 import json
+import re
 import socket
 import threading
 import time
 import traceback
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, Self
 
 import uvicorn
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from perdure.messages.models import VARIABLES
 from perdure.testing import reply
+from perdure.testing.apis import anthropic, bedrock, chat, dialect, gemini, responses
+from perdure.testing.apis.dialect import Dialect, Refused
 from perdure.testing.reply import Raw, Reply
 from perdure.testing.request import BYTES_PER_TOKEN, ModelRequest, find_fault
 
@@ -27,9 +31,26 @@ Script = AgentScript | Mapping[str, AgentScript]
 A dict gives each agent, by name, its own function or list. An answer is text or a value from `reply`.
 """
 
+_DIALECTS: dict[str, Dialect] = {
+    "chat": chat,
+    "responses": responses,
+    "anthropic": anthropic,
+    "gemini": gemini,
+    "bedrock": bedrock,
+}
+_PATHS = {
+    "chat": re.compile(r"/v1/chat/completions"),
+    "responses": re.compile(r"/v1/responses"),
+    "anthropic": re.compile(r"(?:/v1)?/v1/messages"),
+    "gemini": re.compile(r"(?:/v1\w*)+/models/(?P<model>.+):(?:g|(?P<stream>streamG))enerateContent"),
+    "bedrock": re.compile(r"(?:/v1)?/model/(?P<model>.+)/converse(?P<stream>-stream)?"),
+}
+
 
 class ScriptedModel:
-    """A local Chat Completions server that answers from a script, so that tests need no real model.
+    """A local server that answers from a script, so that tests need no real model.
+
+    It speaks every API that `Model` does, and streams when asked to. One script serves them all.
 
     Use the `model` fixture, or `with ScriptedModel(script) as model`. It serves from a thread of its own,
     and the script runs on that thread's event loop, so a script that waits should be `async`.
@@ -61,7 +82,8 @@ class ScriptedModel:
     @property
     def env(self) -> dict[str, str]:
         """The environment variables that make this server a worker's default model."""
-        return {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": "scripted", "PERDURE_MODEL": "scripted"}
+        keys = {key: "scripted" for key, _ in VARIABLES.values()}
+        return keys | {address: self.url for _, address in VARIABLES.values()} | {"PERDURE_MODEL": "scripted"}
 
     def __enter__(self) -> Self:
         listener = socket.create_server(("127.0.0.1", self.port), backlog=2048)
@@ -90,38 +112,56 @@ class ScriptedModel:
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            raw = await self._respond(Request(scope, receive))
+            answer = await self._respond(Request(scope, receive))
         except ClientDisconnect:
             return
-        await Response(raw.body, raw.status, raw.headers, "application/json")(scope, receive, send)
+        if isinstance(answer, Raw):
+            answer = Response(answer.body, answer.status, answer.headers, "application/json")
+        await answer(scope, receive, send)
 
-    async def _respond(self, http: Request) -> Raw:
-        if (http.method, http.scope["path"]) != ("POST", "/v1/chat/completions"):
-            return reply.error(404, "The scripted model serves only POST /v1/chat/completions.")
+    async def _respond(self, http: Request) -> Raw | Response:
+        route = next(
+            ((api, found) for api, path in _PATHS.items() if (found := path.fullmatch(http.scope["path"]))),
+            None,
+        )
+        if http.method != "POST" or route is None:
+            return reply.error(
+                404, "The scripted model serves only the POST with which each API asks a model."
+            )
+        api, in_path = route[0], route[1].groupdict()
         try:
             body = await http.json()
         except ValueError:
             return self._refuse("The body is not valid JSON.")
-        if fault := find_fault(body):
+        try:
+            # Gemini and Bedrock name the model in the path.
+            named = body | {"model": in_path["model"]} if "model" in in_path else body
+            as_chat = _DIALECTS[api].as_chat(named)
+        except Refused as error:
+            return self._refuse(str(error))
+        except (KeyError, TypeError, AttributeError) as error:
+            return self._refuse(f"The request is not in the format of the API {api!r}: {error!r}.")
+        if fault := find_fault(as_chat):
             return self._refuse(fault)
-        request = ModelRequest(body, dict(http.headers))
+        stream = bool(in_path.get("stream") or body.get("stream"))
+        request = ModelRequest(body, dict(http.headers), api, stream, None if api == "chat" else as_chat)
         if self._record:
             self.requests.append(request)
-        if overflow := self._overflow(request):
+        if overflow := self._overflow(request, as_chat):
             return overflow
         try:
             answer = await _ask(self.script, request)
-            return answer if isinstance(answer, Raw) else _completion(request, answer)
+            return answer if isinstance(answer, Raw) else _response(_DIALECTS[api], request, named, answer)
         except Exception as error:
             # 400 and not 500, which would be retried: a broken script should fail its test at once.
             fault = f"The script failed for agent {request.agent!r}: {error!r}"
             self.faults.append(f"{fault}\n{traceback.format_exc()}")
-            return reply.error(400, fault)
+            return reply.error(400, fault, code="script_failed")
 
-    def _overflow(self, request: ModelRequest) -> Raw | None:
+    def _overflow(self, request: ModelRequest, as_chat: dict[str, Any]) -> Raw | None:
         if self.window is None:
             return None
-        reserved = request.body.get("max_completion_tokens") or request.body.get("max_tokens") or 0
+        reserved = as_chat.get("max_completion_tokens") or as_chat.get("max_tokens") or 0
         wanted = request.tokens + reserved
         if wanted <= self.window:
             return None
@@ -130,7 +170,7 @@ class ScriptedModel:
 
     def _refuse(self, fault: str) -> Raw:
         self.faults.append(fault)
-        return reply.error(400, fault)
+        return reply.error(400, fault, code="malformed_request")
 
 
 async def _ask(script: Script, request: ModelRequest) -> Reply | Raw:
@@ -150,29 +190,28 @@ async def _ask(script: Script, request: ModelRequest) -> Reply | Raw:
     return Reply(answer) if isinstance(answer, str) else answer
 
 
-def _completion(request: ModelRequest, answer: Reply) -> Raw:
-    message: dict[str, Any] = {"role": "assistant", "content": answer.content}
-    if answer.tool_calls:
-        message["tool_calls"] = [
-            {
-                "id": f"call_{request.turn}_{index}" if call.id is None else call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": call.argument_text},
-            }
-            for index, call in enumerate(answer.tool_calls)
-        ]
-    prompt, completion = answer.usage or (request.tokens, len(json.dumps(message)) // BYTES_PER_TOKEN)
-    finish_reason = answer.finish_reason or ("tool_calls" if answer.tool_calls else "stop")
-    body = {
-        "id": f"chatcmpl-{request.turn}",
-        "object": "chat.completion",
-        "created": int(time.time()),
-        "model": request.body["model"],
-        "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
-        "usage": {
-            "prompt_tokens": prompt,
-            "completion_tokens": completion,
-            "total_tokens": prompt + completion,
-        },
-    }
-    return Raw(200, json.dumps(body).encode())
+def _response(api: Dialect, request: ModelRequest, body: dict[str, Any], given: Reply) -> Raw | Response:
+    calls = [
+        dialect.Call(
+            f"call_{request.turn}_{index}" if call.id is None else call.id, call.name, call.argument_text
+        )
+        for index, call in enumerate(given.tool_calls)
+    ]
+    written = json.dumps([given.content, given.thinking, [vars(call) for call in calls]])
+    answer = dialect.Answer(
+        body, given, calls, *(given.usage or (request.tokens, len(written) // BYTES_PER_TOKEN))
+    )
+    if not request.stream:
+        return Raw(200, json.dumps(api.whole(answer)).encode())
+    content, ending = api.streamed(answer)
+
+    async def events() -> AsyncIterator[bytes]:
+        for event in content:
+            yield event
+        if given.before_end:
+            await given.before_end()
+        if not given.breaks_off:
+            yield b"".join(ending)
+
+    kind = "application/vnd.amazon.eventstream" if request.api == "bedrock" else "text/event-stream"
+    return StreamingResponse(events(), media_type=kind)

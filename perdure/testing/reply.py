@@ -1,7 +1,7 @@
 """What a script can answer with: `reply.text("Done")`, `reply.call("pay", cents=500)`, `reply.error(503)`."""
 
 import json as jsonlib
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -36,10 +36,34 @@ class Reply:
     tool_calls: tuple[ToolCall, ...] = ()
     finish_reason: str | None = None
     usage: tuple[int, int] | None = None
+    cached_tokens: int = 0
+    thinking_tokens: int = 0
+    thinking: str | None = None
+    before_end: Callable[[], Awaitable[object]] | None = None
+    breaks_off: bool = False
 
-    def with_usage(self, prompt_tokens: int, completion_tokens: int) -> Self:
-        """Return a copy that reports these token counts instead of estimated ones."""
-        return replace(self, usage=(prompt_tokens, completion_tokens))
+    def with_usage(
+        self, prompt_tokens: int, completion_tokens: int, *, cached: int = 0, thinking: int = 0
+    ) -> Self:
+        """Return a copy that reports these token counts instead of estimated ones.
+
+        `cached` are among the prompt's tokens, and `thinking` among the completion's.
+        """
+        return replace(
+            self, usage=(prompt_tokens, completion_tokens), cached_tokens=cached, thinking_tokens=thinking
+        )
+
+    def with_thinking(self, thinking: str) -> Self:
+        """Return a copy in which the model thinks first. The server checks what it gets back of that."""
+        return replace(self, thinking=thinking)
+
+    def pausing(self, until: Callable[[], Awaitable[object]]) -> Self:
+        """Return a copy whose stream awaits `until()` when it has sent all but its end."""
+        return replace(self, before_end=until)
+
+    def broken_off(self) -> Self:
+        """Return a copy whose stream stops when it has sent all but its end."""
+        return replace(self, breaks_off=True)
 
 
 @dataclass(frozen=True)

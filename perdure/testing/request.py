@@ -1,14 +1,16 @@
-"""A Chat Completions request as a script sees it, and the faults that a real server would refuse."""
+"""A request as a script sees it, and the faults that a real server would refuse."""
 
+import base64
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
 Message = dict[str, Any]
 
 BYTES_PER_TOKEN = 4
+_FILE_TOKENS = 1000
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,28 @@ class ModelRequest:
     body: dict[str, Any]
     headers: Mapping[str, str]
     """Names are in lower case."""
+    api: str = "chat"
+    stream: bool = False
+    """Whether the reply is to be streamed."""
+    as_chat: dict[str, Any] | None = field(default=None, repr=False)
+    """For another API than `chat`, the body as Chat Completions would have it."""
+
+    @property
+    def model(self) -> str:
+        """The name of the model that is asked."""
+        return str((self.as_chat or self.body)["model"])
+
+    @property
+    def files(self) -> list[tuple[str, bytes]]:
+        """The media type and the bytes of each image and PDF in the prompt, in order."""
+        blocks = [b for m in self.messages if isinstance(m.get("content"), list) for b in m["content"]]
+        urls = [
+            b["image_url"]["url"] if "image_url" in b else b["file"]["file_data"]
+            for b in blocks
+            if _is_file(b)
+        ]
+        split = [url.removeprefix("data:").split(";base64,") for url in urls]
+        return [(media_type, base64.b64decode(data)) for media_type, data in split]
 
     @property
     def agent(self) -> str:
@@ -36,14 +60,14 @@ class ModelRequest:
 
     @property
     def messages(self) -> list[Message]:
-        """The prompt, as messages in the Chat Completions format."""
-        messages: list[Message] = self.body["messages"]
+        """The prompt, as messages in the Chat Completions format, whichever API carried it."""
+        messages: list[Message] = (self.as_chat or self.body)["messages"]
         return messages
 
     @property
     def tools(self) -> list[str]:
         """The names of the tools that the model may call."""
-        return [tool["function"]["name"] for tool in self.body.get("tools") or []]
+        return [tool["function"]["name"] for tool in (self.as_chat or self.body).get("tools") or []]
 
     @property
     def turn(self) -> int:
@@ -70,9 +94,12 @@ class ModelRequest:
 
     @property
     def tokens(self) -> int:
-        """An estimate of the size of the messages and tools, at four bytes of JSON to a token."""
-        prompt = json.dumps([self.messages, self.body.get("tools")], ensure_ascii=False)
-        return len(prompt.encode(errors="replace")) // BYTES_PER_TOKEN
+        """An estimate of the prompt, at four bytes of JSON to a token and 1,000 tokens to a file."""
+        messages = [
+            m | {"content": _content(m)} if isinstance(m.get("content"), list) else m for m in self.messages
+        ]
+        prompt = json.dumps([messages, (self.as_chat or self.body).get("tools")], ensure_ascii=False)
+        return len(prompt.encode(errors="replace")) // BYTES_PER_TOKEN + _FILE_TOKENS * len(self.files)
 
 
 def find_fault(body: Any) -> str | None:
@@ -82,8 +109,6 @@ def find_fault(body: Any) -> str | None:
             return "'model' and 'messages' must not be empty."
         if body.get("tools") == []:
             return "'tools' must not be an empty list."
-        if body.get("stream"):
-            return "The scripted model does not stream."
         return _history_fault(body["messages"])
     except (KeyError, TypeError, AttributeError) as error:
         return f"The request is not in the Chat Completions format: {error!r}."
@@ -117,3 +142,7 @@ def _history_fault(messages: list[Message]) -> str | None:
 def _content(message: Message) -> str:
     content = message.get("content") or ""
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+
+def _is_file(block: Message) -> bool:
+    return block.get("type") in ("image_url", "file")

@@ -1,0 +1,1 @@
+"""The scripted model's side of each API. `dialect` says what each module here does."""
