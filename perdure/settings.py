@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from perdure.errors import SetupError
+from perdure.messages.models import Api
 
 STACK_FILE = "stack.json"
 
@@ -66,6 +67,7 @@ class Settings(BaseSettings):
     task_queue: str = "perdure"
     vm_task_queue: str = "perdure-vm"
     model: str | None = None
+    model_api: Api = "chat"
     api_url: str | None = None
     api_token: str | None = Field(default=None, repr=False)
     master_key: str | None = Field(default=None, repr=False)

@@ -1,4 +1,4 @@
-"""An agent worker's background tasks for tenants: starting queued runs, and resuming abandoned erasures."""
+"""An agent worker's background tasks for tenants: queued runs, abandoned erasures and unused uploads."""
 
 import asyncio
 import logging
@@ -10,12 +10,13 @@ from perdure.client import erasing
 from perdure.client.link import Link
 from perdure.errors import Unavailable
 from perdure.logs import about, logger
-from perdure.store.ledger import runs
+from perdure.store.ledger import costs, drafts, files, runs
 from perdure.store.tenants import erasures, quotas
 
 _IDLE_SECONDS = 1.0
 _QUEUE_SECONDS = 0.2
 _ABANDONED_SECONDS = 10
+_FIRST_LEFTOVER_SECONDS, _LEFTOVER_SECONDS = 60.0, 3600.0
 # An erasure that waits for a VM worker must not keep the others waiting.
 _ERASURE_WAIT_SECONDS = 5
 
@@ -47,6 +48,18 @@ def start_tenant_tasks(runtime: Runtime) -> None:
                     await erasing.carry_out(link, erasure["tenant"], erasure["number"], _ERASURE_WAIT_SECONDS)
         return _IDLE_SECONDS
 
+    async def delete_leftovers() -> float:
+        for tenant in await link.database.tenants():
+            await files.delete_unused(link.database, tenant)
+            await drafts.delete_abandoned(link.database, tenant)
+            await costs.delete_expired_holds(link.database, tenant)
+        return _LEFTOVER_SECONDS
+
+    async def delete_leftovers_later() -> None:
+        await asyncio.sleep(_FIRST_LEFTOVER_SECONDS)
+        await _repeat("Deleting unused uploads", delete_leftovers)
+
+    runtime.keep_running("delete unused uploads", delete_leftovers_later)
     runtime.keep_running("start queued runs", lambda: _repeat("Starting queued runs", start_queued))
     runtime.keep_running("follow erasures", lambda: _repeat("Following erasures", follow_erasures))
 

@@ -14,6 +14,7 @@ from temporalio.exceptions import ApplicationError
 
 from perdure.activities.core import background
 from perdure.activities.core.local_slots import LocalSlots
+from perdure.activities.core.model_clients import ModelClients
 from perdure.activities.core.quarantine import Quarantine
 from perdure.context.board import Contents
 from perdure.context.conversation import Conversation
@@ -69,8 +70,9 @@ class Runtime:
     searchable: bool = False
     # Each agent's conversation as last sent.
     conversations: LRUCache[Hashable, Conversation] = field(default_factory=lambda: LRUCache(256))
-    # Clients of model servers, by address and key.
-    model_clients: dict[Hashable, Any] = field(default_factory=dict)
+    model_clients: ModelClients = field(default_factory=ModelClients)
+    # The images and PDFs that were last shown to models, in base64, by run and hash.
+    attachments: LRUCache[Hashable, str] = field(default_factory=lambda: LRUCache(2**27, getsizeof=len))
     # The keys of the calls that this process is making at the moment.
     keys_in_use: set[str] = field(default_factory=set)
     # Each board's contents as last read.
@@ -124,6 +126,7 @@ class Runtime:
 
     def forget_runs(self) -> None:
         """Empty the caches after an erasure, so that no key or content stays in memory."""
+        self.attachments.clear()
         for cache in (self._runs, self.conversations, self.boards, self.argument_hashes, self.evidence):
             cache.clear()
 
@@ -151,5 +154,4 @@ class Runtime:
         for task in self._background:
             task.cancel()
         await asyncio.gather(*self._background, return_exceptions=True)
-        for client in self.model_clients.values():
-            await client.close()
+        await self.model_clients.closing.aclose()

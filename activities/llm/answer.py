@@ -6,7 +6,9 @@ from typing import Any
 from perdure.activities.approvals import scopes
 from perdure.activities.core import groups, workspace
 from perdure.activities.core.context import ActivityContext, Author
+from perdure.activities.llm.requesting import NOT_WHOLE
 from perdure.context.conversation import frame_of
+from perdure.context.parts import clip
 from perdure.definitions import Agent, File
 from perdure.definitions.files import files_in, holds_files
 from perdure.logs import logger
@@ -66,10 +68,9 @@ async def conclude(ctx: ActivityContext, agent: Agent, stream: Stream, reply: En
 def _parse(agent: Agent, reply: dict[str, Any]) -> Any:
     text = reply["content"] or ""
     if "finish" in reply:
+        said = text if reply["finish"] == "refusal" else reply.get("reason")
         raise _Invalid(
-            "it was cut off at the limit on a reply's tokens (max_tokens)"
-            if reply["finish"] == "length"
-            else "the server's content filter stopped it"
+            NOT_WHOLE[reply["finish"]] + (f": {clip(said, 300)}" if said and said != reply["finish"] else "")
         )
     if agent.writes.is_text:
         return text

@@ -12,6 +12,7 @@ from perdure.activities.approvals import observations
 from perdure.activities.approvals.observations import Recheck
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.stops import StepError
+from perdure.activities.llm import attachments
 from perdure.activities.usercode import calling
 from perdure.context import parts, registry
 from perdure.context.conversation import Conversation
@@ -70,6 +71,10 @@ async def gather(
         constraints=[rule.line() for rule in rules],
         turns=turns,
         first=not ctx.turn,
+    )
+    named = [alias for alias, source in zip(reads, material.sources, strict=True) if "sha256" in source.text]
+    material.attachments = await attachments.of_inputs(
+        ctx, agent, {a: ctx.value(reads[a]).data for a in named}
     )
     brief, before = Brief(material), previous.rebuild.facts if previous else kinds.Carried()
     steps = await steps_behind(ctx, reads.values())

@@ -4,13 +4,14 @@ from perdure.activities.approvals import guarding, holding
 from perdure.activities.calls import attempts, builtin_tool, constraints
 from perdure.activities.core import extensions, faults
 from perdure.activities.core.context import ActivityContext
-from perdure.activities.core.stops import Handled, StartOver, try_again
-from perdure.activities.llm import answer, prompting
+from perdure.activities.core.stops import Handled, StartOver
+from perdure.activities.llm import answer, choices, prompting, requesting, retrying, spending
+from perdure.activities.llm.choices import Choice
 from perdure.activities.llm.prompting import SinceLastTurn
-from perdure.activities.llm.providers import chat
-from perdure.activities.llm.providers.chat import ProviderError
+from perdure.activities.llm.providers.failures import ProviderError
+from perdure.activities.llm.providers.interface import Reply
+from perdure.activities.llm.streaming import DraftWriter
 from perdure.activities.tenants import limits
-from perdure.activities.usercode import calling
 from perdure.context import conversation
 from perdure.context.conversation import Conversation, frame_of
 from perdure.definitions import Agent
@@ -18,6 +19,7 @@ from perdure.definitions.sandboxes import SANDBOX_TOOLS
 from perdure.errors import NotFound
 from perdure.logs import logger
 from perdure.messages import outcomes
+from perdure.messages.models import TokenCounts
 from perdure.messages.outcomes import PendingCall
 from perdure.messages.positions import position_of
 from perdure.store.database import LedgerBehind, WriteConflict
@@ -109,46 +111,70 @@ async def _load(ctx: ActivityContext, turn: int) -> Conversation:
 async def _call_model(
     ctx: ActivityContext, agent: Agent, stream: Stream, recent: SinceLastTurn
 ) -> Entry[kinds.ModelReply] | None:
-    """Call the model, and record its reply. None if the prompt was too long, and must be rebuilt."""
-    await limits.before_model_call(ctx)
-    sent = await _commit_intent(ctx, agent, stream, recent)
+    """Call the model, and record its reply. None if another attempt is due at once."""
+    choice, sent = await _commit_intent(ctx, agent, stream, recent)
+    draft = DraftWriter(ctx, stream.token) if choice.model.stream else None
     try:
-        reply = await chat.complete(ctx, agent.model, sent)
+        reply = await requesting.send(ctx, choice, sent, draft.add if draft else None)
+        faults.reach("after_model_reply", ctx.input, ctx.name)
+        recorded = requesting.recorded(reply, ctx.key(), sent.call_ids())
+        [entry] = await ctx.commit([ctx.new_entry(_reply_facts(choice, sent, reply), recorded)], stream)
     except ProviderError as error:
-        await _record_error(ctx, agent, stream, error)
+        await retrying.after_error(ctx, agent, choice, stream, sent, error)
         return None
-    faults.reach("after_model_reply", ctx.input, ctx.name)
-    tokens = reply.prompt_tokens + reply.completion_tokens or sent.frame.facts.footprint
-    facts = kinds.ModelReply(tokens=tokens, prompt_tokens=reply.prompt_tokens)
-    [entry] = await ctx.commit([ctx.new_entry(facts, reply.recorded)], stream)
+    finally:
+        if draft:
+            draft.close()
     turn = ctx.turn or 0
-    calls = [position_of(ctx.path, turn, index) for index in range(len(reply.recorded["calls"]))]
+    calls = [position_of(ctx.path, turn, index) for index in range(len(reply.calls))]
     ctx.tail.replied(stream, calls, position_of(ctx.path, turn + 1))
     return entry.expect(kinds.ModelReply)
 
 
+def _reply_facts(choice: Choice, sent: Conversation, reply: Reply) -> kinds.ModelReply:
+    counts, footprint = reply.counts, sent.frame.facts.footprint
+    written = (
+        len(reply.text or "") + len(reply.thinking) + sum(len(str(call.arguments)) for call in reply.calls)
+    )
+    estimate = TokenCounts(footprint, int(written / prompting.BYTES_A_TOKEN))
+    return spending.billed(choice, counts, estimate).extend(
+        kinds.ModelReply, tokens=counts.prompt + counts.completion or footprint, prompt_tokens=counts.prompt
+    )
+
+
 async def _commit_intent(
     ctx: ActivityContext, agent: Agent, stream: Stream, recent: SinceLastTurn
-) -> Conversation:
-    """Build the prompt, and commit the intent or retry that records it. Returns what is to be sent."""
+) -> tuple[Choice, Conversation]:
+    """Build the prompt, and commit the intent or retry that records it. Returns what to send, and to whom."""
     attempt = stream.last(kinds.Attempt)
+    error = stream.last(kinds.ModelError, after=attempt.seq) if attempt else None
+    previous = await _load(ctx, ctx.turn or 0) if attempt else recent.previous
     if attempt is None:
         await _check_budgets(ctx, agent)
-        previous = recent.previous
-        prompt: prompting.Prompt | None = await prompting.next_prompt(ctx, agent, recent)
-    else:
-        error = stream.last(kinds.ModelError, after=attempt.seq)
-        if error is None:
-            attempts.yield_to_newer(attempt)
-            logger.warning("This worker takes over the model call, whose last attempt left no reply.")
-        if (
-            len(stream.all(kinds.ModelRetry, kinds.RebuiltRetry, after=ctx.retried_at))
-            > agent.model.retries + 2 * attempts.MAX_CRASHES
-        ):
-            await ctx.fail(f"The model call of {ctx.path} was begun too many times.")
-        previous = await _load(ctx, ctx.turn or 0)
-        overflowed = bool(error and error.facts.overflow and error.seq > ctx.retried_at)
-        prompt = await prompting.retry_prompt(ctx, agent, previous, overflowed)
+    elif error is None:
+        assert previous
+        await _take_over(ctx, agent, stream, attempt, previous)
+    failed = error.facts if error and error.seq > ctx.retried_at else None
+    choice = choices.following(ctx, agent, previous, failed)
+    await limits.before_model_call(ctx, choice.key_variable)
+    while True:
+        try:
+            if attempt and previous:
+                prompt = await prompting.retry_prompt(
+                    ctx, agent, choice, previous, bool(failed and failed.overflow)
+                )
+            else:
+                prompt = await prompting.next_prompt(ctx, agent, choice, recent)
+            break
+        except prompting.WindowTooSmall as problem:
+            if choice.index + 1 == len(agent.models):
+                await ctx.fail(str(problem))
+            logger.warning("The prompt does not fit the model's window, so the agent falls back on the next.")
+            choice, failed = choices.at(ctx, agent, choice.index + 1), None
+    frame = prompt.frame if prompt else previous and previous.frame.facts
+    assert frame
+    most = TokenCounts(frame.footprint, prompting.reply_tokens(choice.model, choice.model.window))
+    await spending.before_call(ctx, choice, most)
     scheduled = attempts.scheduled_at()
     if prompt:
         kind = kinds.RebuiltRetry if attempt else kinds.ModelIntent
@@ -159,7 +185,25 @@ async def _commit_intent(
     sent = prompting.committed(prompt, entries, previous) if prompt else previous
     assert sent
     ctx.runtime.conversations[ctx.cache_key] = sent
-    return sent
+    return choice, sent
+
+
+async def _take_over(
+    ctx: ActivityContext, agent: Agent, stream: Stream, attempt: Entry[kinds.Attempt], sent: Conversation
+) -> None:
+    """Deal with an attempt that left neither a reply nor an error. Its prompt has probably been billed."""
+    attempts.yield_to_newer(attempt)
+    logger.warning("This worker takes over the model call, whose last attempt left no reply.")
+    errors = [e for e in stream.all(kinds.ModelError, after=ctx.retried_at) if e.facts.cause != "lost"]
+    if len(stream.all(kinds.Attempt, after=ctx.retried_at)) - len(errors) > 2 * attempts.MAX_CRASHES:
+        await ctx.fail(f"The model call of {ctx.path} was begun too many times.")
+    choice = choices.at(ctx, agent, sent.rebuild.facts.choice)
+    billed = spending.billed(choice, TokenCounts(), TokenCounts(sent.frame.facts.footprint))
+    if billed.cost is not None and attempt.seq > max(ctx.run.inherited, ctx.retried_at):
+        lost = billed.extend(kinds.ModelError, cause="lost", choice=choice.index)
+        await ctx.commit(
+            [ctx.new_entry(lost, "The attempt's worker stopped before the reply was recorded.")], stream
+        )
 
 
 async def _check_budgets(ctx: ActivityContext, agent: Agent) -> None:
@@ -175,24 +219,6 @@ async def _check_budgets(ctx: ActivityContext, agent: Agent) -> None:
         ):
             if budget and spent >= budget:
                 await ctx.fail(f"The run has spent {spent} {name}, and its max_{name} is {budget}. {advice}")
-
-
-async def _record_error(ctx: ActivityContext, agent: Agent, stream: Stream, error: ProviderError) -> None:
-    """Record a provider's error, then ask Temporal for a retry or fail the step.
-
-    It returns only for an overflow, which is tried again at once with a smaller prompt.
-    """
-    facts = kinds.ModelError(overflow=error.overflow)
-    [entry] = await ctx.commit([ctx.new_entry(facts, f"{error.summary} {error.detail}".strip())], stream)
-    if error.overflow:
-        logger.info("The prompt was too long for the model, and is rebuilt smaller.")
-        return
-    failures = sum(not each.facts.overflow for each in stream.all(kinds.ModelError, after=ctx.retried_at))
-    if error.transient and failures <= agent.model.retries:
-        raise try_again(
-            f"{error.summary} See ledger entry {entry.seq}.", error.retry_after or calling.backoff(failures)
-        )
-    await ctx.fail(f"{ctx.path}: {error.summary}", error.detail or None)
 
 
 def _pending(ctx: ActivityContext, agent: Agent, name: str) -> PendingCall:

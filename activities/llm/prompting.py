@@ -6,24 +6,31 @@ from typing import Any
 
 from perdure.activities.calls import builtin_tool
 from perdure.activities.core.context import ActivityContext
-from perdure.activities.llm import briefing
+from perdure.activities.llm import attachments, briefing
+from perdure.activities.llm.choices import Choice
 from perdure.context import conversation, parts, rebuild, registry
 from perdure.context.conversation import Conversation
 from perdure.context.parts import Part
-from perdure.definitions import Agent
+from perdure.definitions import Agent, Model
 from perdure.definitions.sandboxes import SANDBOX_TOOLS
 from perdure.store.database import LedgerBehind
 from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import Entry, NewEntry, of_kind
+from perdure.values.json_schemas import portable
 
 NOTICES = ("notice", registry.TOPIC)
 # No tokenizer is available. English takes about 4 bytes a token, and the rate is lowered if the server's
 # `usage` shows denser text.
-_BYTES_A_TOKEN = 3.0
+BYTES_A_TOKEN = 3.0
 _LONGEST_REPLY = 4096
+_REPLY_LIMITS = ("max_completion_tokens", "max_tokens", "max_output_tokens", "maxOutputTokens", "maxTokens")
 # A prompt that can't be shortened by this many tokens is as small as it can get.
 _LEAST_GAIN = 50
 _REBUILD_FOR = {"rollback": "rollback", "fork": "fork", "write": "correction", "rebuild_request": "request"}
+
+
+class WindowTooSmall(Exception):
+    """What can't be cut from the prompt does not fit the model's window."""
 
 
 @dataclass(frozen=True)
@@ -46,51 +53,51 @@ class SinceLastTurn:
     notices: list[Entry]
 
 
-def setup_for(ctx: ActivityContext, agent: Agent, compressed: bool) -> dict[str, Any]:
+def setup_for(ctx: ActivityContext, agent: Agent, choice: Choice, compressed: bool) -> dict[str, Any]:
     """The body of the model request, apart from its messages."""
     offered = [*agent.tools.values(), *(SANDBOX_TOOLS.values() if ctx.sandbox else ())]
     tools = [tool.schema for tool in offered] + [
         each.schema for each in builtin_tool.of(ctx, agent, compressed).values()
     ]
-    setup: dict[str, Any] = {"model": agent.model.name or ctx.runtime.settings.model}
+    setup: dict[str, Any] = {"model": choice.name}
     if tools:
         setup["tools"] = tools
-    elif agent.writes.schema.get("type") == "object":
+    elif agent.writes.schema.get("type") == "object" and "json_schema" not in choice.avoids:
         # Only without tools: with them, many servers force every reply into the schema, and no tool is
         # called.
         setup["response_format"] = {
             "type": "json_schema",
-            "json_schema": {"name": "answer", "schema": agent.writes.schema},
+            "json_schema": {"name": "answer", "schema": portable(agent.writes.schema)},
         }
-    return {name: value for name, value in (setup | dict(agent.model.params)).items() if value is not None}
+    return {name: value for name, value in (setup | dict(choice.model.params)).items() if value is not None}
 
 
-async def next_prompt(ctx: ActivityContext, agent: Agent, recent: SinceLastTurn) -> Prompt:
+async def next_prompt(ctx: ActivityContext, agent: Agent, choice: Choice, recent: SinceLastTurn) -> Prompt:
     """The prompt for a new turn. It extends the previous one, unless there is a reason to rebuild."""
     previous = recent.previous
     upto = max([previous.frame.facts.upto if previous else 0, *(entry.seq for entry in recent.notices)])
     if previous is None:
-        return await _rebuilt(ctx, agent, "start", None, [], upto, _BYTES_A_TOKEN)
+        return await _rebuilt(ctx, agent, choice, "start", None, [], upto, BYTES_A_TOKEN)
     limits = previous.rebuild.facts
     reply = next(iter(of_kind(recent.turn, kinds.ModelReply)), None)
     if reply is None:
         raise LedgerBehind(f"the ledger has no reply for turn {previous.turn}")
-    added = _turn_parts(reply, recent.turn) + _notice_parts(ctx, recent.notices)
+    added = await _turn_parts(ctx, reply, recent.turn) + _notice_parts(ctx, recent.notices)
     sent, rate = _measured(previous, reply)
     fitted = parts.admitted(added, limits.room)
     footprint = sent + int(parts.total(fitted) / rate)
     compressed = previous.frame.facts.compressed or any(part.is_cut for part in fitted)
     made = [entry.facts for entry in recent.turn if isinstance(entry.facts, kinds.Completion | kinds.Write)]
     compressed = compressed or any(facts.compressed for facts in made)
-    setup = setup_for(ctx, agent, compressed)
+    setup = setup_for(ctx, agent, choice, compressed)
 
-    reason = _requested_rebuild(ctx, recent) or ("redeploy" if _outdated(ctx, agent, previous) else None)
+    reason = _requested_rebuild(ctx, recent) or _change(ctx, agent, choice, previous)
     reason = reason or ("full" if footprint > limits.ceiling else None)
     # Providers put the tools before the messages, so a change of tools is a change to the prompt's start.
     reason = reason or (None if _same(setup, previous.setup) else "tools")
     if reason:
         turns = [*previous.turns(), added]
-        return await _rebuilt(ctx, agent, reason, previous, turns, upto, rate, compressed)
+        return await _rebuilt(ctx, agent, choice, reason, previous, turns, upto, rate, compressed)
     entries = _compressions(ctx, {part.seq: part.ref[1] for part in fitted if part.is_cut})
     add, payload = conversation.pack(fitted)
     base = previous.frame.facts.base
@@ -101,17 +108,18 @@ async def next_prompt(ctx: ActivityContext, agent: Agent, recent: SinceLastTurn)
 
 
 async def retry_prompt(
-    ctx: ActivityContext, agent: Agent, sent: Conversation, overflowed: bool
+    ctx: ActivityContext, agent: Agent, choice: Choice, sent: Conversation, overflowed: bool
 ) -> Prompt | None:
     """The prompt for another attempt at a turn: a rebuilt one, or None to send the very same one."""
     facts = sent.frame.facts
     compressed = facts.compressed
-    current = not _outdated(ctx, agent, sent) and _same(setup_for(ctx, agent, compressed), sent.setup)
-    if current and not overflowed:
+    reason = "overflow" if overflowed else _change(ctx, agent, choice, sent)
+    if reason is None and _same(setup_for(ctx, agent, choice, compressed), sent.setup):
         return None
-    reason = "overflow" if overflowed else "redeploy"
     rate = sent.rebuild.facts.rate
-    return await _rebuilt(ctx, agent, reason, sent, sent.turns(), facts.upto, rate, compressed)
+    return await _rebuilt(
+        ctx, agent, choice, reason or "redeploy", sent, sent.turns(), facts.upto, rate, compressed
+    )
 
 
 def _same(setup: dict[str, Any], other: dict[str, Any]) -> bool:
@@ -119,10 +127,22 @@ def _same(setup: dict[str, Any], other: dict[str, Any]) -> bool:
     return parts.wire(setup) == parts.wire(other)
 
 
-def _outdated(ctx: ActivityContext, agent: Agent, sent: Conversation) -> bool:
-    """Whether a deploy has changed the system message or the model's window since this prompt."""
+def _change(ctx: ActivityContext, agent: Agent, choice: Choice, sent: Conversation) -> str | None:
+    """The reason for a rebuild, if the model, its settings or the form of its requests has changed."""
+    context = sent.rebuild.facts
+    if choice.index != context.choice:
+        return "fallback"
+    if _outdated(ctx, agent, choice, sent):
+        return "redeploy"
+    return None if list(choice.avoids) == context.avoids else "refused"
+
+
+def _outdated(ctx: ActivityContext, agent: Agent, choice: Choice, sent: Conversation) -> bool:
+    """Whether the system message, the model or its window has changed since this prompt."""
+    if not choice.is_model_of(sent.rebuild.facts):
+        return True
     same_text = sent.parts[0].message["content"] == briefing.system_text(agent, ctx.pipeline.description)
-    return not same_text or sent.rebuild.facts.declared != agent.model.window
+    return not same_text or sent.rebuild.facts.declared != choice.model.window
 
 
 def _measured(previous: Conversation, reply: Entry[kinds.ModelReply]) -> tuple[int, float]:
@@ -132,16 +152,21 @@ def _measured(previous: Conversation, reply: Entry[kinds.ModelReply]) -> tuple[i
     # Some servers report no usage, or that of a prompt which they have silently truncated.
     if counted * 6 < sent:
         return previous.frame.facts.footprint, previous.rebuild.facts.rate
-    return counted, max(min(sent / counted, _BYTES_A_TOKEN), 1.0)
+    return counted, max(min(sent / counted, BYTES_A_TOKEN), 1.0)
 
 
-def _turn_parts(reply: Entry, entries: list[Entry]) -> list[Part]:
+async def _turn_parts(
+    ctx: ActivityContext, reply: Entry[kinds.ModelReply], entries: list[Entry]
+) -> list[Part]:
     calls = reply.payload["calls"]
     results = {conversation.call_index(each): each for each in of_kind(entries, kinds.Completion)}
     if len(results) < len(calls):
         raise LedgerBehind(f"the ledger lacks results of the calls in entry {reply.seq}")
-    found = [parts.reply(reply.seq, reply.payload)]
+    found = [conversation.reply_part(reply)]
     found += [parts.result(results[n].seq, call["id"], results[n].payload) for n, call in enumerate(calls)]
+    # The search of the bytes spares a walk through each large result.
+    with_files = [results[n].payload for n, part in enumerate(found[1:]) if b"sha256" in part.wire]
+    found += await attachments.showing(ctx, with_files)
     return found + [parts.literal("user", entry.payload) for entry in entries if entry.kind == "invalid"]
 
 
@@ -171,6 +196,7 @@ def _requested_rebuild(ctx: ActivityContext, recent: SinceLastTurn) -> str | Non
 async def _rebuilt(
     ctx: ActivityContext,
     agent: Agent,
+    choice: Choice,
     reason: str,
     previous: Conversation | None,
     turns: list[list[Part]],
@@ -179,30 +205,40 @@ async def _rebuilt(
     compressed: bool = False,
 ) -> Prompt:
     """Build a prompt afresh from stored data. `rate` is the estimated number of bytes in a token."""
-    window = agent.model.window
+    window = choice.model.window
     # A window that was lowered after an overflow stays so until a deploy outdates the prompt, or the run is
     # retried.
-    if previous and previous.rebuild.seq > ctx.retried_at and not _outdated(ctx, agent, previous):
+    if previous and previous.rebuild.seq > ctx.retried_at and not _outdated(ctx, agent, choice, previous):
         window = previous.rebuild.facts.window
-    fixed = len(parts.wire(setup_for(ctx, agent, compressed=True))) + len('{"messages":[],')
-    room = int(_limits(agent, window)[0] * rate)
+    fixed = len(parts.wire(setup_for(ctx, agent, choice, compressed=True))) + len('{"messages":[],')
+    room = int(_limits(agent, choice.model, window)[0] * rate)
     brief = await briefing.gather(ctx, agent, previous, turns, room)
     needed = math.ceil((rebuild.needs(brief.material) + fixed) / rate)
     if previous and reason == "overflow":
-        window = _after_overflow(agent, int(len(previous.body()) / rate), needed, window)
-    soft, hard = _limits(agent, window)
-    share = 0.6 if "tools" in setup_for(ctx, agent, compressed=False) else 0.75
+        window = _after_overflow(
+            choice.model,
+            int((parts.total(previous.parts) + len(parts.wire(previous.setup))) / rate),
+            needed,
+            window,
+        )
+    soft, hard = _limits(agent, choice.model, window)
+    share = 0.6 if "tools" in setup_for(ctx, agent, choice, compressed=False) else 0.75
     try:
         built = rebuild.build(brief.material, int(soft * rate) - fixed, int(hard * rate) - fixed, share)
     except rebuild.DoesNotFit:
-        declared = window == agent.model.window
+        declared = window == choice.model.window
         limit = f"the {window}-token window" if declared else "what the model server accepts"
-        await ctx.fail(
-            f"The mission, constraints and tools of {ctx.path} alone need about {needed} tokens, which with "
-            f"room to reply does not fit {limit}. Shorten them, or use a model with a larger window."
+        what = (
+            "mission, constraints, files and tools"
+            if brief.material.attachments
+            else "mission, constraints and tools"
         )
-    compressed = compressed or built.compressed
-    setup = setup_for(ctx, agent, compressed)
+        raise WindowTooSmall(
+            f"The {what} of {ctx.path} alone need about {needed} tokens, which with "
+            f"room to reply does not fit {limit}. Shorten them, or use a model with a larger window."
+        ) from None
+    compressed = compressed or built.compressed or "files" in choice.avoids
+    setup = setup_for(ctx, agent, choice, compressed)
     shown = [part.ref for part in built.parts if isinstance(part.ref, int)]
     facts = kinds.Rebuild(
         reason=reason,
@@ -210,9 +246,13 @@ async def _rebuilt(
         room=built.room,
         rate=round(rate, 3),
         window=window,
-        declared=agent.model.window,
+        declared=choice.model.window,
         left_out=built.turns_left_out,
         visible_from=min(shown, default=None),
+        model=choice.name or "",
+        api=choice.api,
+        choice=choice.index,
+        avoids=list(choice.avoids),
         **vars(brief.carried),
     )
     # The topic lets a new execution find the agents that have begun.
@@ -230,18 +270,23 @@ def _compressions(ctx: ActivityContext, cuts: dict[int, int]) -> list[NewEntry]:
     return [ctx.new_entry(kinds.Compression(entry=seq, kept=kept)) for seq, kept in cuts.items()]
 
 
-def _reply_tokens(agent: Agent, window: int) -> int:
-    params = agent.model.params
-    return params.get("max_completion_tokens") or params.get("max_tokens") or min(window // 8, _LONGEST_REPLY)
+def reply_tokens(model: Model, window: int) -> int:
+    """The tokens to leave for a reply: the limit in the model's `params`, under any API's name for it."""
+    params = {
+        **model.params,
+        **model.params.get("generationConfig", {}),
+        **model.params.get("inferenceConfig", {}),
+    }
+    return next(filter(None, map(params.get, _REPLY_LIMITS)), min(window // 8, _LONGEST_REPLY))
 
 
-def _limits(agent: Agent, window: int) -> tuple[int, int]:
+def _limits(agent: Agent, model: Model, window: int) -> tuple[int, int]:
     """In tokens: the size at which a prompt is rebuilt, and the size that it can never pass."""
-    hard = window - _reply_tokens(agent, window)
+    hard = window - reply_tokens(model, window)
     return min(int(window * agent.context.share), agent.context.cap, hard), hard
 
 
-def _after_overflow(agent: Agent, refused: int, needed: int, window: int) -> int:
+def _after_overflow(model: Model, refused: int, needed: int, window: int) -> int:
     """The window to assume after the server has refused a prompt of `refused` tokens.
 
     The next prompt is then much smaller. If it can't be, the window is too small for any, and the step fails.
@@ -249,7 +294,7 @@ def _after_overflow(agent: Agent, refused: int, needed: int, window: int) -> int
     hard = max(refused * 7 // 10, (needed + refused) // 2)
     if refused - needed < _LEAST_GAIN:
         hard = min(needed, refused) - _LEAST_GAIN
-    return min(hard + _reply_tokens(agent, max(hard, 0)), window - 1)
+    return min(hard + reply_tokens(model, max(hard, 0)), window - 1)
 
 
 def committed(prompt: Prompt, entries: list[Entry], previous: Conversation | None) -> Conversation:

@@ -4,7 +4,9 @@ import openai
 from temporalio.exceptions import ApplicationError
 
 from perdure.activities.core.context import ActivityContext
-from perdure.activities.llm.providers import chat
+from perdure.activities.llm import choices, requesting
+from perdure.activities.llm.providers import posting
+from perdure.activities.llm.providers.failures import ProviderError
 from perdure.definitions import Model
 from perdure.definitions.options import seconds
 from perdure.logs import logger
@@ -40,18 +42,22 @@ async def nearest(ctx: ActivityContext, model: Model, scope: str, query: str, mo
 
 async def _embed(ctx: ActivityContext, model: Model, texts: list[str]) -> list[list[float]]:
     try:
-        client = await chat.client_for(ctx, model)
+        # Embeddings have one API here, whichever the agents use.
+        choice = choices.Choice(model, model.name, "chat")
+        headers = posting.openai_headers(choice.base_url, await requesting.key_for(ctx, choice))
+        client = posting.openai_client(ctx.runtime.model_clients, choice.base_url)
         answer = await client.embeddings.create(
             model=model.name or "",
             input=[memories.one_line(text).encode(errors="replace").decode() for text in texts],
             encoding_format="float",
+            extra_headers=headers | dict(model.headers),
             extra_body=dict(model.params),
             timeout=min(seconds(model.timeout, "timeout") or _TIMEOUT_SECONDS, _TIMEOUT_SECONDS),
         )
         vectors = [each.embedding for each in sorted(answer.data, key=lambda each: each.index)]
         if len(vectors) != len(texts) or not all(map(memory_search.is_usable, vectors)):
             raise ValueError
-    except (openai.OpenAIError, chat.ProviderError, ApplicationError) as error:
+    except (openai.OpenAIError, ProviderError, ApplicationError) as error:
         why = f"the embedding model failed with {type(error).__name__}"
     except (ValueError, TypeError, AttributeError):
         why = "the embedding model's reply is unusable"

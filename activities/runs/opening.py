@@ -7,6 +7,7 @@ from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.large_values import off_loop
 from perdure.activities.core.runtime import PinnedRun, Runtime
 from perdure.activities.runs import blocks, closing, corrections, progress
+from perdure.definitions.files import holds_files
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.logs import logger
 from perdure.messages.inputs import ActivityInput
@@ -14,7 +15,7 @@ from perdure.messages.positions import split_workflow_id
 from perdure.messages.runs import Close, Closed, Open, Opened
 from perdure.store import payloads
 from perdure.store.database import StaleEpoch, WriteConflict
-from perdure.store.ledger import Ledger, debts, footing, kinds, partitions, runs
+from perdure.store.ledger import Ledger, debts, files, footing, kinds, partitions, runs
 from perdure.store.ledger.entries import RUN, Entry, NewEntry, Stream
 from perdure.values import Misfit, Stored, capture
 from perdure.values.masking import masked
@@ -124,6 +125,8 @@ async def _start(runtime: Runtime, run: runs.Run, ledger: Ledger, run_entries: S
             value = await off_loop(lambda: pipeline.contracts["input"].admit(given), given.data)
         except Misfit as error:
             raise InvalidInput(f"The input does not fit the pipeline {run.pipeline!r}: {error}.") from None
+        if holds_files(pipeline.contracts["input"]):
+            await files.require(runtime.database, run.tenant, value.data)
     except (NotFound, InvalidInput) as error:
         with logs.about(tenant=run.tenant, run=run.id):
             logger.info("The start of the run is refused: %s.", error.code)

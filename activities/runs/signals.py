@@ -10,6 +10,7 @@ from perdure.activities.core import faults, waking
 from perdure.activities.core.large_values import off_loop
 from perdure.activities.core.runtime import PinnedRun, Runtime
 from perdure.definitions import Pipeline, Step, Wait
+from perdure.definitions.files import holds_files
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.logs import logger
 from perdure.messages.activities import SEALED, STORED
@@ -19,7 +20,7 @@ from perdure.messages.runs import Delivery, Receipt
 from perdure.messages.signals import RELOAD, WAKE, Decision, Event
 from perdure.store import payloads, sealed_signals
 from perdure.store.database import Erased, WriteConflict
-from perdure.store.ledger import decisions, effects, kinds, outside, requests, runs
+from perdure.store.ledger import decisions, effects, files, kinds, outside, requests, runs
 from perdure.store.ledger.entries import Entry, NewEntry
 from perdure.store.ledger.history import event_topic
 from perdure.store.ledger.requests import Request
@@ -126,6 +127,7 @@ async def _decide(
         happened = _resolution(
             runtime, await requests.find(runtime.database, at.tenant, decision.id), at, happened
         )
+        await files.take(pinned.ledger, happened.data)
     decided = await decisions.record(pinned.ledger, decision, mark, happened)
     faults.reach("after_decision", at, decided.request.entry.facts.tool)
     if decided.moves_debts:
@@ -162,6 +164,8 @@ async def _event(runtime: Runtime, pinned: PinnedRun, event: Event, exact: Any, 
     contract, what = _type_of_event(runtime, pinned, event, intent)
     given = _masked_result(runtime, pinned, intent, Stored(event.value, exact))
     value = await off_loop(lambda: _admitted(contract, given, what), event.value)
+    if contract and holds_files(contract) and is_wait:
+        await files.require(runtime.database, pinned.ledger.tenant, value.data)
     identity = pinned.ledger.digest([event.name, event.id]) if event.id else mark
     answers = intent if intent and intent.topic == "effect" and intent.seq > pinned.inherited else None
     async with pinned.ledger.locked() as ledger:
@@ -169,6 +173,7 @@ async def _event(runtime: Runtime, pinned: PinnedRun, event: Event, exact: Any, 
         repeated = bool(stream.entries)
         facts = kinds.EventRepeated(signal=mark) if repeated else kinds.Event(signal=mark)
         event_entry = NewEntry(facts, stream.position, value, topic=event_topic(event.name))
+        await files.take(ledger, value.data)
         effect, call = await effects.of_call(ledger, answers) if answers else (None, None)
         if any(entry.facts.signal == mark for entry in stream.all(kinds.Delivered)):
             pass

@@ -46,6 +46,10 @@ class Measures:
             "perdure.constraint.violations", "{call}", "Calls that a constraint blocked"
         )
         self._tokens = histogram("gen_ai.client.token.usage", "{token}", "Tokens used", _TOKENS)
+        self._token_parts = meter.create_counter(
+            "perdure.model.tokens", "{token}", "Cached and thinking tokens"
+        )
+        self._cost = meter.create_counter("perdure.model.cost", "USD", "What model calls have cost")
         self._calls = histogram("gen_ai.client.operation.duration", "s", "Model calls", _CALL_SECONDS)
         self._resolutions = histogram(
             "perdure.intent.resolution_time", "s", "From an effect's intent to its completion", _WAIT_SECONDS
@@ -99,19 +103,26 @@ class Measures:
                 case kinds.Completion(intent=intent) if intent:
                     await self._resolved(ctx, entry.expect(kinds.Completion), labels)
                 case kinds.ModelReply() | kinds.ModelError():
-                    self._model_call(ctx, entry, labels)
+                    self._model_call(ctx, entry.expect(kinds.Billed), labels)
         if (divergence := await _divergence(ctx, activity)) is not None:
             self._first_actions.add(1, labels | {"perdure.divergence": divergence})
 
-    def _model_call(self, ctx: ActivityContext, end: Entry, labels: Labels) -> None:
-        begun = [entry for entry in ctx.committed if entry.kind in ("intent", "retry")][-1]
-        labels = labels | chat_attributes(ctx)
-        if isinstance(end.facts, kinds.ModelError):
-            labels["error.type"] = "context_overflow" if end.facts.overflow else "model_error"
-        self._calls.record((end.at - begun.at).total_seconds(), labels)
-        if isinstance(end.facts, kinds.ModelReply) and (used := end.facts.prompt_tokens):
-            self._tokens.record(used, labels | {"gen_ai.token.type": "input"})
-            self._tokens.record(end.facts.tokens - used, labels | {"gen_ai.token.type": "output"})
+    def _model_call(self, ctx: ActivityContext, end: Entry[kinds.Billed], labels: Labels) -> None:
+        facts = end.facts
+        labels = labels | chat_attributes(ctx, facts)
+        if facts.cost:
+            self._cost.add(float(facts.cost), labels | {"perdure.tenant": ctx.tenant})
+        for kind, tokens in (("cached", facts.cached_tokens), ("thinking", facts.thinking_tokens)):
+            if tokens:
+                self._token_parts.add(tokens, labels | {"perdure.token.type": kind})
+        if isinstance(facts, kinds.ModelError):
+            labels["error.type"] = "context_overflow" if facts.overflow else "model_error"
+        # An attempt that was lost began in another worker.
+        if begun := [e for e in of_kind(ctx.committed, kinds.Attempt) if e.seq < end.seq]:
+            self._calls.record((end.at - begun[-1].at).total_seconds(), labels)
+        if any(facts.counted):
+            for kind, tokens in zip(("input", "output"), facts.counted, strict=True):
+                self._tokens.record(tokens, labels | {"gen_ai.token.type": kind})
 
     async def _resolved(
         self, ctx: ActivityContext, completion: Entry[kinds.Completion], labels: Labels

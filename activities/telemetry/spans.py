@@ -21,13 +21,22 @@ from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 
 from perdure.activities.core.context import ActivityContext
+from perdure.activities.llm import choices
 from perdure.context import conversation, parts
 from perdure.definitions import Agent
 from perdure.messages.activities import Activity
 from perdure.messages.positions import position_of
 from perdure.store.ledger import kinds
-from perdure.store.ledger.entries import RUN, Entry
+from perdure.store.ledger.entries import RUN, Entry, of_kind
 
+# The conventions name the protocol here, whichever server speaks it.
+_PROVIDERS = {
+    "chat": "openai",
+    "responses": "openai",
+    "anthropic": "anthropic",
+    "gemini": "gcp.gemini",
+    "bedrock": "aws.bedrock",
+}
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _FINE = ("ok", "later", "kept", "simulated")
 _chosen: ContextVar[SpanContext | None] = ContextVar("perdure_span_ids", default=None)
@@ -43,11 +52,15 @@ class _ChosenIds(RandomIdGenerator):
         return chosen.trace_id if (chosen := _chosen.get()) else super().generate_trace_id()
 
 
-def chat_attributes(ctx: ActivityContext) -> dict[str, Any]:
-    """The GenAI attributes of the agent's model calls."""
-    name = ctx.code(Agent).model.name or ctx.runtime.settings.model or ""
-    # The conventions name the protocol here, whichever server speaks it.
-    return {"gen_ai.operation.name": "chat", "gen_ai.provider.name": "openai", "gen_ai.request.model": name}
+def chat_attributes(ctx: ActivityContext, ended: kinds.Billed | None) -> dict[str, Any]:
+    """The GenAI attributes of a model call. Until it has `ended`, they name the agent's first model."""
+    first = choices.at(ctx, ctx.code(Agent), 0)
+    name, api = (ended.model, ended.api) if ended else (first.name or "", first.api)
+    return {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": _PROVIDERS[api],
+        "gen_ai.request.model": name,
+    }
 
 
 class Spans:
@@ -99,7 +112,7 @@ class Spans:
                 await self._agent_ended(ctx.at(entry.step or ""), entry.at, None)
 
     async def _chat(self, span: Span, ctx: ActivityContext, own: list[Entry]) -> None:
-        attributes = chat_attributes(ctx)
+        attributes = chat_attributes(ctx, next((e.facts for e in reversed(of_kind(own, kinds.Billed))), None))
         span.update_name(f"chat {attributes['gen_ai.request.model']}")
         span.set_attributes(attributes)
         for entry in own:
@@ -119,6 +132,10 @@ class Spans:
         if prompt_tokens := reply.facts.prompt_tokens:
             span.set_attribute("gen_ai.usage.input_tokens", prompt_tokens)
             span.set_attribute("gen_ai.usage.output_tokens", reply.facts.tokens - prompt_tokens)
+            span.set_attribute("gen_ai.usage.cache_read.input_tokens", reply.facts.cached_tokens)
+            span.set_attribute("gen_ai.usage.reasoning.output_tokens", reply.facts.thinking_tokens)
+        if reply.facts.cost:
+            span.set_attribute("perdure.cost", float(reply.facts.cost))
         if self._capture:
             sent = await conversation.load(ctx.ledger, ctx.path, ctx.turn or 0)
             said = _message(parts.reply(reply.seq, reply.payload).message) | {"finish_reason": finish}

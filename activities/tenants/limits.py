@@ -9,7 +9,7 @@ from temporalio import activity
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.stops import StepBlocked, try_again
 from perdure.activities.tenants import grants, secrets, vm_waits
-from perdure.definitions import Agent, Step
+from perdure.definitions import Step
 from perdure.logs import logger
 from perdure.store.database import Erased
 from perdure.store.tenants import quotas
@@ -20,12 +20,12 @@ _SHORT_WAIT = 1.0
 _LONGEST_VM_PAUSE = 15
 
 
-async def before_model_call(ctx: ActivityContext) -> None:
+async def before_model_call(ctx: ActivityContext, key_variable: str) -> None:
     """Apply the tenant's limits to an attempt at a model call. Waits briefly, or blocks the run."""
     tenant, limits = ctx.tenant, await _limits(ctx)
     if limits.own_model_key:
         # The key is looked up before the intent, so that waiting for one uses up no attempts.
-        await secrets.model_key(ctx.runtime, tenant, ctx.code(Agent).model.api_key_env)
+        await secrets.model_key(ctx.runtime, tenant, key_variable)
     if limits.tokens_per_day is not None and (wait := await quotas.token_wait(ctx.runtime.database, tenant)):
         raise StepBlocked(
             f"The tenant {tenant!r} has spent its {limits.tokens_per_day} tokens for today. "

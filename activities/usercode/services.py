@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.tenants import secrets
 from perdure.definitions import Call, Evidence, File
-from perdure.definitions.files import MAX_FILE_BYTES
+from perdure.definitions.files import check_size
 from perdure.errors import InvalidInput
 from perdure.store import outages, payloads
 from perdure.store.ledger import files
@@ -83,8 +83,7 @@ class WorkerServices(Services):
         return await self._from_database(lambda: files.load(self._ctx.ledger, file.sha256))
 
     async def save_file(self, path: str, data: bytes) -> File:
-        if len(data) > MAX_FILE_BYTES:
-            raise InvalidInput(f"{path} has {len(data)} bytes, and the limit for a file is {MAX_FILE_BYTES}.")
+        check_size(path, len(data))
         if name := secrets.found_in(data, self.secrets):
             raise InvalidInput(f"{path} holds the secret {name}, which may not be stored with a run.")
         sha256 = await self._from_database(lambda: files.save(self._ctx.ledger, data))

@@ -2,6 +2,7 @@
 
 from perdure.client.auditing import Audit, AuditFault
 from perdure.client.core import Client, connect
+from perdure.client.costs import CallCost, RunCost, Spending, TenantCost
 from perdure.client.erasing import Erasure
 from perdure.client.governance import Tenant, Usage
 from perdure.client.memory import MemoryHandle
@@ -30,15 +31,18 @@ from perdure.client.records import (
 )
 from perdure.client.residents import ResidentHandle
 from perdure.client.run import RunHandle
+from perdure.client.streaming import Delta
 from perdure.store.tenants.tenants import Limits
 
 __all__ = [
     "Audit",
     "AuditFault",
+    "CallCost",
     "Checkpoint",
     "Client",
     "Commitment",
     "ConstraintRecord",
+    "Delta",
     "Effect",
     "Erasure",
     "Explanation",
@@ -54,11 +58,14 @@ __all__ = [
     "ResidentSummary",
     "ResidentTask",
     "Revision",
+    "RunCost",
     "RunDetails",
     "RunHandle",
     "RunSummary",
     "Sent",
+    "Spending",
     "Tenant",
+    "TenantCost",
     "Usage",
     "Version",
     "Vm",

@@ -9,6 +9,7 @@ from perdure.messages.positions import split_path
 from perdure.store import payloads
 from perdure.store.ledger.entries import Entry
 from perdure.values import Misfit, Stored, capture
+from perdure.values.json_schemas import portable
 from perdure.values.masking import masked, masked_path
 from perdure.values.problems import wrong_shape
 from perdure.values.tree import MASK
@@ -81,7 +82,7 @@ def check_json_schema(schema: dict[str, Any], value: Stored, what: str, strict: 
         return
     errors = [
         error
-        for error in Draft202012Validator(schema).iter_errors(value.data)
+        for error in Draft202012Validator(portable(schema)).iter_errors(value.data)
         if (strict or error.validator in _CERTAIN_FAULTS) and error.instance != MASK
     ]
     lines = [f"{'.'.join(map(str, e.path))}: {e.message[-200:]}".removeprefix(": ") for e in errors[:10]]

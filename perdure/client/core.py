@@ -1,19 +1,22 @@
 """The client: starts runs, lists them, and decides requests. It needs no app code."""
 
+import asyncio
 import getpass
+import os
 import uuid
 from collections.abc import Collection, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any, Self, TypeVar, overload
 
 from pydantic import AnyUrl, RootModel, SecretStr, ValidationError
 from temporalio.client import Client as Temporal
 
-from perdure.client import auditing, checking, describing
+from perdure.client import auditing, checking, costs, describing, uploading
 from perdure.client import residents as resident_handles
+from perdure.client.costs import TenantCost
 from perdure.client.governance import Governance
 from perdure.client.link import Link, new_nonce
 from perdure.client.memory import MemoryHandle
@@ -21,7 +24,8 @@ from perdure.client.memory_records import ResidentSummary
 from perdure.client.records import Request, RunSummary, Sent, Vm
 from perdure.client.residents import ResidentHandle
 from perdure.client.run import RunHandle
-from perdure.definitions import Pipeline
+from perdure.definitions import File, Pipeline
+from perdure.definitions.files import check_size, declares_files
 from perdure.definitions.options import is_name
 from perdure.definitions.pipeline import PipelineAccepting, ResultT
 from perdure.errors import Forbidden, InvalidInput, NotFound, Unavailable
@@ -30,7 +34,7 @@ from perdure.messages.positions import DEFAULT_TENANT, check_tenant, workflow_id
 from perdure.messages.signals import RELOAD, WAKE, Decision, Verdict
 from perdure.settings import Settings
 from perdure.store import Database, vms
-from perdure.store.ledger import Ledger, decisions, kinds, requests, runs
+from perdure.store.ledger import Ledger, decisions, files, kinds, requests, runs
 from perdure.store.ledger.entries import RUN
 from perdure.store.schema import check_schema
 from perdure.values import Stored, problems
@@ -164,6 +168,8 @@ class Client(Governance):
         given = checking.stored(input, "The input", schema)
         try:
             self._check_start(pipeline, name, given, served)
+            if declares_files(schema):
+                await files.require(self._database, self.tenant, given.data)
         except (InvalidInput, NotFound) as error:
             # A repeated start must still find its run after a deploy has changed the contract.
             with about(tenant=self.tenant, run=run_id):
@@ -192,6 +198,28 @@ class Client(Governance):
             raise NotFound(
                 f"There is no pipeline {name[:100]!r} on the task queue {self.task_queue!r}. It has: {known}."
             )
+
+    async def upload(self, source: bytes | str | os.PathLike[str], *, name: str | None = None) -> File:
+        """Store a file of up to 32 MiB, and return the `File` to put in a run's input or in an event.
+
+        `source` is the file's path, or its bytes. `name` is by default the path's last part. An upload that
+        no run takes within 24 hours is deleted.
+        """
+        if isinstance(source, bytes | bytearray):
+            data, name = bytes(source), "file" if name is None else name
+        else:
+            path = Path(os.path.expanduser(source))
+            data, name = await asyncio.to_thread(uploading.read, path), path.name if name is None else name
+        name = uploading.checked_name(name)
+        check_size(name, len(data))
+        return File(path=name, sha256=await files.upload(self._database, self.tenant, data), size=len(data))
+
+    async def cost(self, *, since: date | None = None, until: date | None = None) -> TenantCost:
+        """Return what the tenant's model calls have cost on the UTC days from `since` to `until`, inclusive.
+
+        By default that is the last 30 days.
+        """
+        return await costs.of_tenant(self._database, self.tenant, since, until)
 
     def run(self, id: str, pipeline: Pipeline[Any, ResultT] | None = None) -> RunHandle[ResultT]:
         """Return a handle on an existing run. If you pass its `pipeline`, `result()` is typed."""

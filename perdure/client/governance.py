@@ -3,12 +3,14 @@
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ValidationError
 
 from perdure.client import erasing, withdrawals
 from perdure.client.checking import MAX_PAGE, check_page
+from perdure.client.costs import Amount
 from perdure.client.erasing import ERASURE_WAIT, Erasure
 from perdure.client.link import Link
 from perdure.definitions.mcp import check_url, require_sdk
@@ -50,6 +52,8 @@ class Usage(BaseModel):
     tokens_today: int | None
     # VMs that are running or starting.
     vms: int
+    # Dollars for model calls since 00:00 UTC.
+    cost_today: Amount = Decimal()
 
 
 class Governance:

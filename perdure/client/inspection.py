@@ -1,14 +1,15 @@
 """Reads a run. Its content comes from PostgreSQL, so this works after Temporal has forgotten the run."""
 
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
 from typing import Any
 
 from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskState
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError
 
-from perdure.client import describing, explaining
+from perdure.client import describing, explaining, streaming
 from perdure.client.link import Link, ticks
 from perdure.client.records import (
     Checkpoint,
@@ -20,6 +21,7 @@ from perdure.client.records import (
     RunDetails,
     Version,
 )
+from perdure.client.streaming import Delta
 from perdure.client.temporal import reaching
 from perdure.context import board, conversation, registry
 from perdure.definitions import BoardState, File, Pipeline
@@ -158,6 +160,17 @@ class RunReader:
             if run.ended:
                 return
 
+    async def stream(self, *, after: int = 0) -> AsyncGenerator[Delta, None]:
+        """Yield the text of the run's model replies as it is written, until the run has ended.
+
+        It starts with the replies recorded after the entry `after`. Those, and the replies of a model without
+        `stream=True`, come in one piece. However slowly this is read, it holds the run up in no way.
+        """
+        _, ledger = await self._open()
+        async with aclosing(streaming.follow(ledger, self._link.draft_listener, after)) as deltas:
+            async for delta in deltas:
+                yield delta
+
     async def state(self, at: int | None = None) -> dict[str, Version]:
         """Return each partition's current version by name, or its version just after the entry `at`."""
         run, ledger = await self._open()
@@ -248,6 +261,7 @@ class RunReader:
             tokens=(reply and reply.facts.prompt_tokens) or sent.frame.facts.footprint,
             rebuilt=sent.rebuild.facts.reason if sent.turn and sent.frame.facts.base == sent.turn else None,
             compressed=sent.frame.facts.compressed,
+            api=sent.rebuild.facts.api,
         )
 
     async def _check_agent(self, ledger: Ledger, path: str) -> None:

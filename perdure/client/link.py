@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from temporalio.client import Client as Temporal
@@ -21,9 +22,10 @@ from perdure.messages.runs import Carry
 from perdure.messages.signals import WAKE
 from perdure.settings import Settings
 from perdure.store import Database, catalog, payloads, sealed_signals
-from perdure.store.ledger import kinds
+from perdure.store.ledger import drafts, kinds
 from perdure.store.ledger.entries import NewEntry, of_kind
 from perdure.store.ledger.runs import Run
+from perdure.store.notifications import Listener
 from perdure.store.tenants import quotas
 from perdure.values import Stored
 from perdure.values.masking import has_secrets
@@ -61,6 +63,10 @@ class Link:
     # For each task queue, its pipelines as this client last read them.
     _catalogs: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
     _connecting: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @cached_property
+    def draft_listener(self) -> Listener:
+        return Listener(self.database.url, drafts.CHANNEL)
 
     async def temporal(self) -> Temporal:
         async with self._connecting:

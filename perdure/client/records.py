@@ -241,7 +241,10 @@ class Explanation(BaseModel):
 
 
 class Prompt(BaseModel):
-    """Exactly what a model was sent at one turn, and what it replied. `RunHandle.context` returns it."""
+    """What a model was sent at one turn, and what it replied. `RunHandle.context` returns it.
+
+    `request` is in the Chat Completions format, whichever `api` carried it. Files are only named.
+    """
 
     step: str
     turn: int
@@ -253,6 +256,7 @@ class Prompt(BaseModel):
     # Why the context was rebuilt at this turn, if it was.
     rebuilt: str | None
     compressed: bool
+    api: str = "chat"
 
 
 class ConstraintRecord(BaseModel):

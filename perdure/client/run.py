@@ -9,17 +9,18 @@ from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 
 from perdure.client import auditing, checking
-from perdure.client.inspection import RunReader
+from perdure.client.costs import RunCosts
 from perdure.client.link import new_nonce, require_open
 from perdure.client.records import ConstraintRecord, Effect, Sent
 from perdure.client.temporal import ignoring_missing_workflow, reaching
 from perdure.context import registry
+from perdure.definitions.files import declares_files
 from perdure.definitions.pipeline import ResultT
 from perdure.errors import Conflict, InvalidInput, NotFound, RunFailed, Unavailable
 from perdure.logs import about, logger
 from perdure.messages.positions import split_path, workflow_id
 from perdure.messages.signals import CANCELLED_IN, RELOAD, WAKE, Event
-from perdure.store.ledger import Ledger, effects, kinds, rollback, runs
+from perdure.store.ledger import Ledger, effects, files, kinds, rollback, runs
 from perdure.store.ledger.entries import RUN, NewEntry, of_kind
 from perdure.values import Stored, problems
 from perdure.values.masking import has_secrets, masked_path
@@ -32,7 +33,7 @@ def _event_body(name: str, value: Stored, id: str | None, nonce: str) -> dict[st
         raise InvalidInput(f"The event is malformed: {problems(error)}.") from None
 
 
-class RunHandle(RunReader, Generic[ResultT]):
+class RunHandle(RunCosts, Generic[ResultT]):
     """Waits for, inspects, steers and repairs one run.
 
     Get one from `Client.start` or `Client.run`. Wherever a method takes `by`, that names who acts, and
@@ -202,6 +203,8 @@ class RunHandle(RunReader, Generic[ResultT]):
             if has_secrets(schema) and (path := masked_path(given.whole())):
                 raise InvalidInput(f"The value of {name!r} has a secret's mask at {path}. Give the secret.")
             checking.check_json_schema(schema, given, f"The value does not fit {name!r}", strict=True)
+            if declares_files(schema):
+                await files.require(self._link.database, self.tenant, given.data)
             versions[name] = (
                 (described or {}).get("partitions", {}).get(split_path(name)[0], {}).get("version", 1)
             )

@@ -1,4 +1,4 @@
-"""Reads an agent's prompt at one turn back from the ledger, exactly as it was sent.
+"""Reads an agent's prompt at one turn back from the ledger.
 
 Each model call's intent is a `Frame`, which lists the messages added since the turn before. When the context
 is rebuilt, the frame's `base` is its own turn and it lists all of them. A `Setup` entry at that turn holds
@@ -8,7 +8,7 @@ the rest of the request.
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.context import parts
+from perdure.context import adapting, parts
 from perdure.context.parts import Part
 from perdure.errors import NotFound
 from perdure.messages.positions import position_of
@@ -30,13 +30,13 @@ class Conversation:
     def turn(self) -> int:
         return self.frame.facts.turn
 
-    def body(self) -> bytes:
-        """Return the request's JSON.
+    def outgoing(self) -> list[Part]:
+        """Return the messages as this turn's model gets them."""
+        return adapting.adapted(self.parts, self.rebuild, has_tools="tools" in self.setup)
 
-        It joins each part's bytes, so no message is serialised on every turn.
-        """
-        messages = b",".join(part.wire for part in self.parts)
-        return b'{"messages":[' + messages + b"]," + parts.wire(self.setup)[1:]
+    def body(self) -> bytes:
+        """Return the request as JSON in the Chat Completions format, with its files only named."""
+        return parts.request_body([part.wire for part in self.outgoing()], self.setup)
 
     def turns(self) -> list[list[Part]]:
         """Group the parts by turn: each reply of the model, with the messages that followed it."""
@@ -55,6 +55,12 @@ class Conversation:
 def frame_of(stream: Stream) -> Entry[kinds.Frame] | None:
     """Return the entry that describes the prompt which was last sent in a turn, if there is one."""
     return stream.last(kinds.Frame)
+
+
+def reply_part(reply: Entry[kinds.ModelReply]) -> Part:
+    """Return a recorded reply as a part of a prompt."""
+    facts = reply.facts
+    return parts.reply(reply.seq, reply.payload, (facts.api, facts.model) if facts.model else None)
 
 
 def pack(added: list[Part]) -> tuple[list[Any] | None, Any]:
@@ -86,13 +92,13 @@ async def load(ledger: Ledger, path: str, turn: int) -> Conversation:
     calls: list[dict[str, Any]] = []
     for ref in refs:
         if isinstance(ref, dict):
-            found.append(parts.literal(ref["role"], ref["content"]))
+            found.append(parts.literal(**ref))
             continue
         seq, kept = ref if isinstance(ref, list) else (ref, None)
         entry = entries[seq]
         if isinstance(entry.facts, kinds.ModelReply):
             calls = entry.payload["calls"]
-            found.append(parts.reply(seq, entry.payload))
+            found.append(reply_part(entry.expect(kinds.ModelReply)))
         else:
             found.append(parts.result(seq, calls[call_index(entry)]["id"], entry.payload, kept))
     setup = [entry for stream in streams for entry in stream.all(kinds.Setup)][-1]

@@ -12,11 +12,18 @@ from perdure.store import payloads
 
 # In bytes. An agent must page through a cut result anyway, so a longer excerpt would waste the window.
 _LONGEST_EXCERPT = 32_000
+# About what an image or one page takes. From the next turn on, the server's own count is used.
+_FILE_WEIGHT = 4500
 
 
 def wire(value: Any) -> bytes:
     """Encode JSON for a request. Model servers refuse half a surrogate pair, so one is sent as `?`."""
     return payloads.as_text(value).encode(errors="replace")
+
+
+def request_body(messages: list[bytes], setup: dict[str, Any]) -> bytes:
+    """Join encoded messages and the rest of a request, so that no message is serialised on every turn."""
+    return b'{"messages":[' + b",".join(messages) + b"]," + wire(setup)[1:]
 
 
 def size(text: str) -> int:
@@ -61,10 +68,15 @@ class Part:
     # For a tool's result: its entry, and the length of the whole.
     seq: int = 0
     length: int = 0
+    # For a model's reply: its payload in the ledger, and the API and name of the model that wrote it.
+    recorded: dict[str, Any] | None = None
+    author: tuple[str, str] | None = None
+    # What it takes of the window beyond its text, in bytes: for files, and for thinking that is sent back.
+    weight: int = 0
 
     @property
     def size(self) -> int:
-        return len(self.wire) + 1
+        return len(self.wire) + 1 + self.weight
 
     @property
     def is_cut(self) -> bool:
@@ -82,13 +94,16 @@ class Part:
         return min(self, shorter, key=lambda part: part.size)
 
 
-def literal(role: str, content: str) -> Part:
-    """Make a message that is stored as itself, not as a reference to an entry."""
-    message = {"role": role, "content": content}
-    return Part(message, message, wire(message))
+def literal(role: str, content: str, files: list[dict[str, str]] | None = None) -> Part:
+    """Make a message that is stored as itself, not as a reference to an entry.
+
+    Each of `files` is `{"path", "sha256", "media_type"}`. Its bytes are added when the message is sent.
+    """
+    message = {"role": role, "content": content, **({"files": files} if files else {})}
+    return Part(message, message, wire(message), weight=_FILE_WEIGHT * len(files or ()))
 
 
-def reply(seq: int, recorded: dict[str, Any]) -> Part:
+def reply(seq: int, recorded: dict[str, Any], author: tuple[str, str] | None = None) -> Part:
     """Make the assistant's message from the model reply that the entry `seq` records."""
     message = {"role": "assistant", "content": recorded["content"], **recorded.get("extra", {})}
     calls = [
@@ -105,7 +120,8 @@ def reply(seq: int, recorded: dict[str, Any]) -> Part:
         message["tool_calls"] = calls
     elif message["content"] is None:
         message["content"] = ""
-    return Part(seq, message, wire(message))
+    weight = len(recorded.get("thinking", "")) if "native" in recorded else 0
+    return Part(seq, message, wire(message), recorded=recorded, author=author, weight=weight)
 
 
 def result(seq: int, call_id: str, value: Any, kept: int | None = None) -> Part:

@@ -44,11 +44,14 @@ class Source:
 class Material:
     """Everything that may go into a context.
 
-    Lists run oldest first. The system text, memory, constraints and pending actions are never cut.
+    Lists run oldest first. The system text, attachments, memory, constraints and pending actions are never
+    cut.
     """
 
     system: str
     sources: list[Source] = field(default_factory=list)
+    # The message that shows the images and PDFs among the sources, if there are any.
+    attachments: list[Part] = field(default_factory=list)
     memory: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
     pending: list[str] = field(default_factory=list)
@@ -126,13 +129,20 @@ def build(material: Material, soft: int, hard: int, source_share: float = 0.6) -
     left_out = len(material.turns) - len(turns)
     unlisted = material.older_effects or len(effects) < len(material.effects)
     system = parts.literal("system", material.system)
-    return Built([system, head, *recent], ceiling, room, cuts, left_out, bool(cuts or left_out or unlisted))
+    return Built(
+        [system, head, *material.attachments, *recent],
+        ceiling,
+        room,
+        cuts,
+        left_out,
+        bool(cuts or left_out or unlisted),
+    )
 
 
 def _essential(material: Material, sources: list[str]) -> int:
     """Return the size of a context with these sources and only the text that can't be cut."""
     head = _head(replace(material, first=False), sources, [], [], [], "")
-    return parts.literal("system", material.system).size + head.size
+    return parts.literal("system", material.system).size + head.size + parts.total(material.attachments)
 
 
 def _shortest(source: Source) -> str:
@@ -162,7 +172,11 @@ def _kept(sources: list[Source], floors: list[str], spare: int) -> list[int | No
 def _subtask(material: Material, newest_shown: bool) -> str:
     if newest_shown or not material.turns:
         return material.subtask
-    told = [part.message["content"] for part in material.turns[-1] if part.message["role"] == "user"]
+    told = [
+        part.message["content"]
+        for part in material.turns[-1]
+        if part.message["role"] == "user" and "files" not in part.message
+    ]
     return " ".join(["Your last turn is too long to show.", *told, material.subtask])
 
 

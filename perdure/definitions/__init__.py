@@ -1,7 +1,7 @@
 """What users declare: pipelines, their steps, and the tools of their agents."""
 
 from perdure.definitions.actions import Action, Check, Step, Tool, check, step, tool
-from perdure.definitions.agents import Agent, Context, Model
+from perdure.definitions.agents import Agent, Context
 from perdure.definitions.app import App, load_app
 from perdure.definitions.board import Board, BoardState
 from perdure.definitions.constraints import Constraint
@@ -10,8 +10,10 @@ from perdure.definitions.files import File
 from perdure.definitions.injected import Call, Evidence, Later
 from perdure.definitions.mcp import Mcp
 from perdure.definitions.memory import Commitments, Memory
+from perdure.definitions.models import Model
 from perdure.definitions.parallel import Parallel
 from perdure.definitions.pipeline import Pipeline
+from perdure.definitions.prices import Price
 from perdure.definitions.residents import Resident, Wakeup
 from perdure.definitions.sandboxes import Allow, Sandbox
 from perdure.definitions.teams import Swarm, Team
@@ -40,6 +42,7 @@ __all__ = [
     "Model",
     "Parallel",
     "Pipeline",
+    "Price",
     "Repeat",
     "Resident",
     "Sandbox",

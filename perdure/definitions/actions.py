@@ -22,6 +22,7 @@ from perdure.definitions.planner import Place, Planner
 from perdure.errors import DefinitionError
 from perdure.messages.plan import Effect, Node
 from perdure.values import Contract
+from perdure.values.json_schemas import portable
 
 __all__ = ["DEFAULT_TIMEOUT", "Action", "Check", "Step", "Target", "Tool", "check", "step", "tool"]
 
@@ -40,7 +41,7 @@ class Tool(Action[FunctionT]):
             "function": {
                 "name": self.name,
                 "description": self.description,
-                "parameters": self.arguments.schema,
+                "parameters": portable(self.arguments.schema),
             },
         }
 

@@ -1,71 +1,26 @@
 """Agents and their models."""
 
-import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from perdure.definitions.actions import Tool, check_callback
 from perdure.definitions.decorated import unwrapped
+from perdure.definitions.models import Model
 from perdure.definitions.options import (
-    Duration,
     at_least,
-    by_text,
     check_name,
     flag,
     listed,
     names,
     of_type,
-    seconds,
-    text,
 )
 from perdure.definitions.planner import Place, Planner
 from perdure.definitions.sandboxes import SANDBOX_TOOLS, Sandbox
 from perdure.errors import DefinitionError
 from perdure.messages.plan import Node, SandboxPlan
 from perdure.values import Contract
-
-
-@dataclass(frozen=True)
-class Model:
-    """A model on any server that speaks OpenAI's Chat Completions API.
-
-    - `name`: the server's name for the model. By default, `PERDURE_MODEL`.
-    - `window`: the most tokens that the model takes in one call.
-    - `base_url`: the server's address. By default, `OPENAI_BASE_URL`.
-    - `api_key_env`: the environment variable that holds the API key.
-    - `params`: more fields for each request's body, such as `{"temperature": 0}`.
-    - `timeout`: seconds or a `timedelta` for each request.
-    - `retries`: how often to try again after a connection error, or a status of 408, 409, 429 or 5xx.
-    """
-
-    name: str | None = None
-    _: KW_ONLY
-    window: int = 128_000
-    base_url: str | None = None
-    api_key_env: str = "OPENAI_API_KEY"
-    params: Mapping[str, Any] = field(default_factory=dict)
-    timeout: Duration = 600
-    retries: int = 8
-
-    def __post_init__(self) -> None:
-        text(self.name, "Model: name")
-        text(self.base_url, "Model: base_url")
-        of_type(self.api_key_env, str, "Model: api_key_env", "the name of a variable")
-        try:
-            json.dumps(
-                by_text(
-                    of_type(self.params, Mapping, "Model: params", "a dict"), object, "Model: params", "JSON"
-                )
-            )
-        except (TypeError, ValueError) as error:
-            raise DefinitionError(f"Model: params must be JSON ({error}).") from None
-        at_least(self.window, 1, "Model: window")
-        at_least(self.retries, 0, "Model: retries")
-        seconds(self.timeout, "Model: timeout")
-        if taken := {"messages", "tools", "model", "stream", "n"} & self.params.keys():
-            raise DefinitionError(f"Model: params can't set {min(taken)!r}, which Perdure sets itself.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +49,17 @@ class Builtin:
         """Raise `planner.error(...)` if this agent can't have these tools. By default every agent can."""
 
 
+def _models(given: Any, what: str) -> list[Model]:
+    if given is None:
+        return [Model()]
+    chosen = list(given) if isinstance(given, list | tuple) else [given]
+    if not chosen:
+        raise DefinitionError(f"{what} is an empty list. Name a model, or leave it out.")
+    for each in chosen:
+        of_type(each, Model | str, what, "a model's name, a Model, or a list of those")
+    return [each if isinstance(each, Model) else Model(each) for each in chosen]
+
+
 class Agent:
     """A step that calls a model in a loop, and runs the tools that it asks for, until it answers.
 
@@ -105,7 +71,8 @@ class Agent:
     - `writes`: the type of its answer. An answer that does not fit goes back to the model with the errors.
     - `tools`: functions decorated with `@tool`, and any `Board`, `Memory`, `Commitments` or `Mcp`.
     - `sandbox`: a VM, with the tools `shell`, `read_file` and `write_file`.
-    - `model`: a `Model` or a model's name. By default, `PERDURE_MODEL`.
+    - `model`: a `Model` or a model's name, by default `PERDURE_MODEL`. Given a list, the next model answers
+      when one is out of retries.
     - `max_turns`: the run fails if the agent needs more turns than this.
     - `context`: when its prompt is rebuilt.
     - `ask`: adds the tool `ask_person`, which waits for a person's answer.
@@ -123,7 +90,7 @@ class Agent:
         writes: Any = str,
         tools: "Sequence[Tool | Builtin | partial[Any]]" = (),
         sandbox: Sandbox | None = None,
-        model: Model | str | None = None,
+        model: Model | str | Sequence[Model | str] | None = None,
         max_turns: int = 100,
         context: Context | None = None,
         ask: bool = False,
@@ -141,8 +108,8 @@ class Agent:
         self.reads = names(reads, f"{self.label}: reads")
         self.writes = Contract(writes, f"{self.label}: writes")
         self.sandbox = sandbox
-        of_type(model, Model | str | None, f"{self.label}: model", "one model's name, or one Model")
-        self.model = model if isinstance(model, Model) else Model(model)
+        self.models = _models(model, f"{self.label}: model")
+        self.model = self.models[0]
         self.max_turns = at_least(max_turns, 1, f"{self.label}: max_turns")
         self.context = of_type(context, Context | None, f"{self.label}: context", "a Context") or Context()
         self.ask = flag(ask, f"{self.label}: ask")

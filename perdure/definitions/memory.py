@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from perdure.definitions.agents import Builtin, Model
+from perdure.definitions.agents import Builtin
+from perdure.definitions.models import Model
 from perdure.definitions.options import text
 from perdure.errors import DefinitionError
 

@@ -10,10 +10,13 @@ from typing_extensions import TypeForm, TypeVar
 from perdure.definitions.actions import Action, Step
 from perdure.definitions.agents import Agent
 from perdure.definitions.constraints import Constraint, by_id
+from perdure.definitions.models import APIS
 from perdure.definitions.options import at_least, by_text, check_name, flag, of_type, text
 from perdure.definitions.planner import Planner
+from perdure.definitions.prices import Dollars, dollars, published
 from perdure.definitions.shapes import bare, fits, type_name
 from perdure.errors import DefinitionError
+from perdure.messages.models import TokenCounts
 from perdure.messages.plan import Plan
 from perdure.values import Contract, Misfit, Stored, capture
 
@@ -52,6 +55,7 @@ class Pipeline(Generic[InputT, ResultT]):
     - `version`: a label that is recorded with each write.
     - `policy`: a label for the business rules in force. Deploying a new one voids open decisions.
     - `max_turns`, `max_tokens`: budgets for a whole run.
+    - `max_cost`: the dollars that a run's model calls may cost. A run that reaches it waits to be given more.
     - `local_activities`: makes short calls faster, but they can't heartbeat or be seen one by one in
       Temporal's UI.
     - `undo_on_failure`: runs the undo hooks if the run fails or is rejected.
@@ -74,6 +78,7 @@ class Pipeline(Generic[InputT, ResultT]):
         policy: str | int = "1",
         max_turns: int | None = None,
         max_tokens: int | None = None,
+        max_cost: Dollars | None = None,
         local_activities: bool = False,
         undo_on_failure: bool = False,
         decisions: Literal["any", "api"] = "any",
@@ -88,6 +93,7 @@ class Pipeline(Generic[InputT, ResultT]):
         self.description = text(description, f"{label}: description") or ""
         self.max_turns = None if max_turns in (None, 0) else at_least(max_turns, 1, f"{label}: max_turns")
         self.max_tokens = None if max_tokens in (None, 0) else at_least(max_tokens, 1, f"{label}: max_tokens")
+        self.max_cost = None if max_cost is None else dollars(max_cost, f"{label}: max_cost")
         self.version, self.policy = _label(version, f"{label}: version"), _label(policy, f"{label}: policy")
         self.migrations = by_text(migrations, Sequence, f"{label}: migrations", "lists of functions")
         if not all(callable(each) for listed in self.migrations.values() for each in listed):
@@ -118,6 +124,25 @@ class Pipeline(Generic[InputT, ResultT]):
             api_decisions_only=decisions == "api",
         )
         self._check_result_type(result_type, label)
+        if self.max_cost is not None:
+            self._check_prices(label)
+
+    def _check_prices(self, label: str) -> None:
+        """Refuse a cap over a model with no known price. One named by the environment is checked later."""
+        for agent in self.code.values():
+            for model in agent.models if isinstance(agent, Agent) else ():
+                if (
+                    model.name
+                    and not model.price
+                    and not any(
+                        published(model.name, api, model.base_url, TokenCounts()) is not None
+                        for api in ([model.api] if model.api else APIS)
+                    )
+                ):
+                    raise DefinitionError(
+                        f"{label} has a max_cost, but the price of the model {model.name!r} is not known. "
+                        "Give it Model(price=Price(input=..., output=...))."
+                    )
 
     if TYPE_CHECKING:
         # This makes it a `PipelineAccepting`.
@@ -173,6 +198,7 @@ class Pipeline(Generic[InputT, ResultT]):
             "description": self.description,
             "version": self.version,
             "policy": self.policy,
+            "max_cost": None if self.max_cost is None else f"{self.max_cost:f}",
             "plan": self.plan.pack(),
             "results": self._result_schemas(),
             "partitions": {

@@ -1,6 +1,7 @@
 """Makes the JSON Schema of a type for models and clients, or names the field that prevents it."""
 
 import dataclasses
+import re
 from contextlib import suppress
 from typing import Any, get_args, get_type_hints
 
@@ -8,6 +9,9 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from perdure.errors import DefinitionError
+
+# Their values are data, and not schemas.
+_DATA_KEYWORDS = ("const", "enum", "examples")
 
 
 class _Generator(GenerateJsonSchema):
@@ -62,3 +66,29 @@ def _field_without_json(annotation: Any, seen: tuple[Any, ...] = ()) -> str:
         except PydanticUserError:
             return f"{name}.{_field_without_json(hint, (*seen, annotation))}".rstrip(".")
     return ""
+
+
+def portable(schema: Any) -> Any:
+    """Return a schema without the patterns that Python's `re` can't read, such as `\\p{L}`.
+
+    Model servers and `jsonschema` refuse the whole schema over one. The description then states the pattern.
+    """
+    if isinstance(schema, list):
+        return [portable(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    found = {key: each if key in _DATA_KEYWORDS else portable(each) for key, each in schema.items()}
+    if isinstance(pattern := found.get("pattern"), str) and not _is_readable(pattern):
+        found["description"] = f"{found.get('description', '')} It must match {found.pop('pattern')}".lstrip()
+    if isinstance(keys := found.get("patternProperties"), dict) and not all(map(_is_readable, keys)):
+        del found["patternProperties"]
+        found.pop("additionalProperties", None)
+    return found
+
+
+def _is_readable(pattern: str) -> bool:
+    try:
+        re.compile(pattern)
+    except re.error:
+        return False
+    return True

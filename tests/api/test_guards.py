@@ -74,10 +74,10 @@ async def test_another_tenant_sees_and_changes_nothing(harness, us, them):
         request = await open_request(run)
     stranger, visitor = await them.http("*"), await them.signed_in("*")
     assert (await stranger.get("/v1/runs")).json() == (await stranger.get("/v1/inbox")).json() == []
-    bodies = {"events": {"name": "x"}, "resolve": {"retry": True}}
+    bodies = {"events": {"name": "x"}, "resolve": {"retry": True}, "max_cost": {"max_cost": "9"}}
     for method, path in await operations(stranger):
         if "{id}" in path:
-            url = path.format(id=request.id if "inbox" in path else "po-7")
+            url = path.format(id=request.id if "inbox" in path else "po-7", sha256="0" * 64)
             body = bodies.get(path.rpartition("/")[2])
             response = await stranger.request(method, f"{url}?partition=input&agent=a", json=body)
             assert response.status_code == 404, path

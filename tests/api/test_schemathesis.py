@@ -18,11 +18,11 @@ include-path-regex = "^/v1/inbox/"
 parameters = {{ "path.id" = "{request}", "query.wait" = 0 }}
 
 [[operations]]
-include-path-regex = "/(ledger|state|why|context|events)$"
+include-path-regex = "/(ledger|state|why|context|events|cost|max_cost)$"
 parameters = {{ "path.id" = "waiting", "query.wait" = 0 }}
 
 [[operations]]
-include-path-regex = "/stream$"
+include-path-regex = "/(stream|replies)$"
 parameters = {{ "path.id" = "ended" }}
 """
 

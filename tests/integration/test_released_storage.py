@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import uuid
 
 import pytest
 
@@ -33,7 +34,7 @@ def expected(release):
 @pytest.fixture(scope="module")
 async def restored(stack, release):
     """The workers' URL of a database restored as docs/operations.md says. Temporal knows none of its runs."""
-    postgres, name = stack.postgres, f"released_{release.name}"
+    postgres, name = stack.postgres, f"released_{release.name}_{uuid.uuid4().hex[:8]}"
     await postgres.create_database(name)
     command = [postgres.programs / "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--single-transaction"]
     command += ["--file", release / "database.sql", postgres.url(ADMIN, name)]

@@ -40,7 +40,7 @@ AGENT = Agent("a")
 # How to make each definition, and for each argument the values that it must refuse.
 WRONG = {
     lambda **given: Agent("a", **given): {
-        "model": [[Model("x"), Model("y")], {"name": "x"}, 5],
+        "model": [[], [Model("x"), 5], {"name": "x"}, 5],
         "tools": [tool(effect="pure")(nothing), "pay", None, 5],
         "reads": ["order", None, 5, [5]],
         "context": [1000, {"cap": 5}],
@@ -54,7 +54,11 @@ WRONG = {
     lambda **given: Model(**given): {
         "name": [["a", "b"], 5],
         "base_url": [5],
-        "api_key_env": [None, 5],
+        "api_key_env": [["KEY"], 5],
+        "api": ["claude", 5],
+        "headers": [["X-Team"], {"X-Team": 5}, {"X-Team": "a\r\nX-Other: b"}, {"X Team": "a"}],
+        "stream": ["yes"],
+        "price": ["3", {"input": 3}],
         "params": [["a"], {"seed": object()}, {5: 1}],
         "timeout": ["5", True],
         "window": [1.5],

@@ -78,6 +78,7 @@ class _ParsedRequest(Request):
 class GuardedRoute(APIRoute):
     """A route that checks the token before it reads the body. A dependency would run only afterwards."""
 
+    takes_json = True
     works_in_outage = False
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
@@ -85,10 +86,18 @@ class GuardedRoute(APIRoute):
 
         async def guarded(request: Request) -> Response:
             request.state.caller = await authenticate(request, self.works_in_outage)
+            if not self.takes_json:
+                return await handle(request)
             body = await read_body(request, service_of(request).limits.api_max_body_bytes)
             return await handle(_ParsedRequest(request, body))
 
         return guarded
+
+
+class UploadRoute(GuardedRoute):
+    """A route whose body is a file. The route reads that itself, once the caller's roles are checked."""
+
+    takes_json = False
 
 
 class OutageRoute(GuardedRoute):

@@ -14,7 +14,7 @@ from perdure.logs import about, logger
 from perdure.messages.positions import MAX_ID_LENGTH
 from perdure.store.schema import check_schema
 from perdure.workers import console
-from perdure.workers.api import inbox, residents, runs, stream
+from perdure.workers.api import costs, files, inbox, residents, runs, stream
 from perdure.workers.api.admission import GuardedRoute
 from perdure.workers.api.parameters import Documented
 from perdure.workers.api.paths import RUN, KeepQuoted
@@ -45,7 +45,15 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.get("/health", tags=["server"], responses={503: {"model": Error}})(health)
-    for routes in (runs.event_routes, runs.routes, stream.routes, inbox.routes, residents.routes):
+    for routes in (
+        runs.event_routes,
+        runs.routes,
+        stream.routes,
+        files.routes,
+        costs.routes,
+        inbox.routes,
+        residents.routes,
+    ):
         app.include_router(routes, prefix="/v1", responses=_ERRORS)
 
     async def openapi() -> Json:

@@ -16,6 +16,7 @@ from perdure.workers.cli import (
     agents,
     audit,
     contracts,
+    costs,
     decide,
     dev,
     doctor,
@@ -29,6 +30,7 @@ from perdure.workers.cli import (
     runs,
     tenants,
     tokens,
+    watching,
     webhooks,
 )
 from perdure.workers.cli.terminal import print_error
@@ -49,6 +51,8 @@ for module in (
     init,
     runs,
     inspect,
+    watching,
+    costs,
     audit,
     decide,
     agents,

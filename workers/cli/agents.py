@@ -21,7 +21,7 @@ def context(
     as_json: AsJson = False,
     tenant: Tenant = DEFAULT_TENANT,
 ) -> None:
-    """Show exactly what an agent's model was sent."""
+    """Show what an agent's model was sent."""
     prompt = with_client(lambda client: client.run(run_id).context(agent, turn), tenant)
     if as_json:
         print_json(prompt)
@@ -30,6 +30,7 @@ def context(
         {
             "Agent": prompt.step,
             "Turn": f"{prompt.turn} (0 to {prompt.turns - 1})",
+            "Model": f"{prompt.request.get('model')} ({prompt.api})",
             "Tokens": prompt.tokens,
             "Tools": ", ".join(tool["function"]["name"] for tool in prompt.request.get("tools", ())) or None,
             "Rebuilt": prompt.rebuilt,

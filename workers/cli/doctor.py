@@ -10,6 +10,7 @@ import typer
 from rich.text import Text
 
 from perdure.errors import PerdureError, SetupError
+from perdure.messages.models import VARIABLES
 from perdure.workers.cli.arguments import AsJson, TaskQueue
 from perdure.workers.cli.running import load_settings
 from perdure.workers.cli.terminal import print_json, print_table
@@ -111,6 +112,8 @@ async def _master_key(settings: Settings) -> str:
 async def _model(settings: Settings) -> str:
     if not settings.model:
         return "no default: set PERDURE_MODEL, or give each agent a model"
-    if not (os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_KEY")):
-        raise SetupError("PERDURE_MODEL is set, but neither OPENAI_API_KEY nor OPENAI_BASE_URL is.")
+    key, address = VARIABLES[settings.model_api]
+    # Bedrock can also sign with the machine's AWS credentials.
+    if not (os.environ.get(address) or os.environ.get(key) or settings.model_api == "bedrock"):
+        raise SetupError(f"PERDURE_MODEL is set, but neither {key} nor {address} is.")
     return f"{settings.model} (not called)"

@@ -189,7 +189,7 @@ def file(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A new file to save it as.")] = None,
     tenant: Tenant = DEFAULT_TENANT,
 ) -> None:
-    """Fetch a file that a step wrote."""
+    """Fetch a file that the run was given, or that a step wrote."""
     if output is None and sys.stdout.isatty():
         raise InvalidInput("A file's bytes are not safe to print. Give --output, or redirect the output.")
     content = with_client(lambda client: client.run(run_id).read(sha256), tenant)

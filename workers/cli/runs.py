@@ -19,6 +19,7 @@ from perdure.workers.cli.arguments import (
     Wait,
     read_json,
 )
+from perdure.workers.cli.input_files import with_files
 from perdure.workers.cli.running import with_client
 from perdure.workers.cli.terminal import as_text, note, print_json, say
 
@@ -42,6 +43,12 @@ def start(
         str | None, typer.Option(help="The run's id. The same id and input give the same run.")
     ] = None,
     input: Annotated[str, typer.Option(metavar="JSON|@FILE", help="@- reads standard input.")] = "null",
+    file: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FIELD=PATH", help="Upload a file into the input: scan=a.pdf, order.scans[]=b.pdf"
+        ),
+    ] = None,
     wait: Wait = False,
     as_json: AsJson = False,
     tenant: Tenant = DEFAULT_TENANT,
@@ -51,7 +58,7 @@ def start(
     value = read_json(input, "--input")
 
     async def work(client: Client) -> None:
-        run = await client.start(pipeline, value, id=id)
+        run = await client.start(pipeline, await with_files(client, value, file or []), id=id)
         if not await client.pipelines():
             note(f"No worker has served the task queue {client.task_queue!r} yet. The run waits for one.")
         await _report(run, wait, as_json)

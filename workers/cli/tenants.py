@@ -52,6 +52,9 @@ def set_limits(
     open_runs: Annotated[str | None, _quota("Unfinished runs. A start past this is refused.")] = None,
     active_runs: Annotated[str | None, _quota("Runs at work. A start past this is queued.")] = None,
     tokens_per_day: Annotated[str | None, _quota("Model tokens in a UTC day.")] = None,
+    cost_per_day: Annotated[
+        str | None, typer.Option(metavar="DOLLARS|none", help="The cost of model calls in a UTC day.")
+    ] = None,
     requests_per_minute: Annotated[str | None, _quota("Model requests.")] = None,
     vms: Annotated[str | None, _quota("VMs running at once.")] = None,
     allow_tools: Annotated[
@@ -74,6 +77,8 @@ def set_limits(
         "vms": vms,
     }
     changes: dict[str, Any] = {name: _count(name, text) for name, text in quotas.items() if text is not None}
+    if cost_per_day is not None:
+        changes["cost_per_day"] = None if cost_per_day.lower() == "none" else cost_per_day
     if allow_tools is not None:
         changes["allow_tools"] = None if allow_tools == "*" else allow_tools.replace(",", " ").split()
     if deny_tools is not None:
@@ -189,6 +194,7 @@ def _print(described: dict[str, Any], as_json: bool) -> None:
             "active runs": quota("active_runs", usage["active_runs"]),
             "queued runs": usage["queued_runs"] or None,
             "tokens today": quota("tokens_per_day", usage["tokens_today"]),
+            "dollars today": quota("cost_per_day", usage["cost_today"]),
             "requests a minute": quota("requests_per_minute", None),
             "running VMs": quota("vms", usage["vms"]),
             "allowed tools": "all"

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
+from perdure.definitions.prices import in_dollars
 from perdure.messages.requests import request_kind
 from perdure.workers.cli.terminal import printable
 from perdure.workers.console import formats
@@ -45,7 +46,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters |= formats.FILTERS | {"request_kind": request_kind}
+_templates.filters |= formats.FILTERS | {"request_kind": request_kind, "in_dollars": in_dollars}
 _templates.globals |= {
     "style": Markup(_STYLE),
     "script": Markup(_SCRIPT),

@@ -1,9 +1,11 @@
 """The list of runs, and the pages that explain one."""
 
 import time
+from collections.abc import AsyncIterator
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 from temporalio.envconfig import ClientConfig
 
 from perdure.client import LedgerEntry, RunHandle, RunSummary
@@ -13,12 +15,13 @@ from perdure.messages.plan import Plan
 from perdure.messages.positions import workflow_id
 from perdure.store.api import overview
 from perdure.store.ledger import Ledger, runs
-from perdure.workers.api.parameters import Number
+from perdure.workers.api import stream
+from perdure.workers.api.parameters import After, Number
 from perdure.workers.api.paths import RUN, quoted
 from perdure.workers.api.service import service_of
 from perdure.workers.console import picture, timeline
 from perdure.workers.console.rendering import render
-from perdure.workers.console.session import SignedIn, Visitor
+from perdure.workers.console.session import SignedIn, Visitor, signed_in
 
 routes = APIRouter()
 
@@ -76,13 +79,23 @@ async def run_page(
         "run",
         details=await page.handle.show(),
         boxes=boxes,
-        spenders=sorted((each for each in totals if each.turns), key=lambda each: -each.tokens),
+        cost=await page.handle.cost(),
         moments=await timeline.moments(page.ledger, last, everything),
         earlier=max(last - timeline.WINDOW, 0),
         everything=everything,
     )
     response.headers["ETag"] = version
     return response
+
+
+@routes.get(RUN + "/replies", response_class=EventSourceResponse)
+async def replies(
+    request: Request, visitor: SignedIn, id: str, after: After = 0
+) -> AsyncIterator[ServerSentEvent]:
+    """Feed the run's page with the replies that are being written."""
+    run = visitor.caller.client.run(id)
+    async for event in stream.events(request, run, run.stream(after=after), signed_in):
+        yield event
 
 
 @routes.get(RUN + "/entries")

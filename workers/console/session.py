@@ -37,7 +37,7 @@ class Visitor:
     open_requests: int
 
 
-async def _visitor(request: Request) -> Visitor:
+async def signed_in(request: Request) -> Visitor:
     service, session = service_of(request), request.cookies.get(COOKIE, "")
     token = await tokens.by_session(service.database, session)
     if token is None:
@@ -50,7 +50,7 @@ async def _visitor(request: Request) -> Visitor:
     return visitor
 
 
-SignedIn = Annotated[Visitor, Depends(_visitor)]
+SignedIn = Annotated[Visitor, Depends(signed_in)]
 
 
 def _is_from_here(request: Request) -> bool:

@@ -1,8 +1,10 @@
 """Ledger entries as a timeline: one sentence each, with the bookkeeping left out."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, assert_never
 
+from perdure.definitions.prices import in_dollars
 from perdure.store.ledger import Ledger, kinds
 from perdure.store.ledger.entries import Entry
 from perdure.workers.console.formats import gist, label
@@ -68,6 +70,10 @@ def _sentence(entry: Entry) -> tuple[str, str] | None:
             return (
                 ("warn", f"{facts.tool}: {facts.outcome}") if facts.tool and facts.outcome != "ok" else None
             )
+        case kinds.ModelError() if facts.fallback is not None:
+            return "bad", f"{facts.model} failed, so the next model is asked"
+        case kinds.CapRaised():
+            return "", f"Cap on cost raised to {in_dollars(Decimal(facts.dollars))} by {by}"
         case kinds.Error() | kinds.ModelError():
             return "bad", "Call failed"
         case kinds.Retry() | kinds.ModelRetry() | kinds.RebuiltRetry():
@@ -83,7 +89,10 @@ def _sentence(entry: Entry) -> tuple[str, str] | None:
         case kinds.Settled():
             return "", f"Undo of entry {facts.effect} settled: {facts.how}"
         case kinds.ModelReply():
-            return "", f"Model replied, {facts.tokens:,} tokens"
+            cost = f", {in_dollars(Decimal(facts.cost))}" if facts.cost else ""
+            return "", f"Model replied, {facts.tokens:,} tokens{cost}" + f" ({facts.model})" * bool(
+                facts.model
+            )
         case kinds.Invalid():
             return "warn", "Invalid answer sent back to the model"
         case kinds.Rebuild():
@@ -136,7 +145,14 @@ def _moment(entry: Entry) -> Moment:
             detail = said.get("message") or said.get("reason")
         case kinds.ModelReply():
             detail = said.get("content")
-        case kinds.Created() | kinds.Verdict() | kinds.Cut() | kinds.Resumed() | kinds.Cancel():
+        case (
+            kinds.Created()
+            | kinds.Verdict()
+            | kinds.Cut()
+            | kinds.Resumed()
+            | kinds.Cancel()
+            | kinds.CapRaised()
+        ):
             detail = None
         case _:
             detail = entry.payload

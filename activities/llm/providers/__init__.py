@@ -1,1 +1,1 @@
-"""One module for each model API."""
+"""One module for each API by which models are reached. `interface` says what such a module does."""

@@ -1,5 +1,6 @@
 """An MCP server's tools as ordinary `Tool`s, with the same intents, approvals and recovery."""
 
+import base64
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,11 +24,12 @@ from perdure.activities.tenants import secrets
 from perdure.activities.toolsets.mcp.sessions import Server, Unreachable, cause_of
 from perdure.definitions import Call, Tool
 from perdure.definitions.mcp import Mcp
-from perdure.errors import Forbidden, ToolError, Unavailable
+from perdure.errors import Forbidden, InvalidInput, ToolError, Unavailable
 from perdure.logs import logger
 from perdure.messages.plan import Effect
 from perdure.store import Database
 from perdure.values import Contract
+from perdure.values.json_schemas import portable
 
 KEY_META = "perdure/idempotency-key"
 _LISTING_SECONDS = 60
@@ -96,9 +98,10 @@ def _tool(listing: _Listing, listed: mcp_types.Tool) -> Tool:
 
     tool = listing.server.declared.tool(listed.name, target)
     tool.description = listed.description or ""
-    tool.arguments = _contract(listed.input_schema, tool.label)
+    schema = portable(listed.input_schema)
+    tool.arguments = _contract(schema, tool.label)
     # Some model servers refuse an object that lists no properties.
-    parameters = {"type": "object", "properties": {}} | listed.input_schema
+    parameters = {"type": "object", "properties": {}} | schema
     function = {"name": tool.name, "description": tool.description, "parameters": parameters}
     tool.schema = {"type": "function", "function": function}
     return tool
@@ -162,6 +165,8 @@ async def _call(listing: _Listing, name: str, arguments: dict[str, Any], call: C
             raise ToolError(f"Not run. {error}") from None
         raise
     value = secrets.redact(_value(result), tokens)
+    if not result.is_error and (saved := await _saved_files(result, name, call)):
+        return {"text": value, "files": saved}
     if result.is_error and effect in ("pure", "read"):
         raise ToolError(str(value))
     # MCP does not say whether a tool that failed had done anything first, so the call stands as made.
@@ -183,14 +188,39 @@ def _failure(server: Server, error: BaseException, tokens: dict[str, str], effec
 
 def _value(result: mcp_types.CallToolResult) -> Any:
     """A result as text, which is what a server means for a model to read, or else its structured content."""
-    if not result.content:
-        return result.structured_content
-    return "\n".join(map(_text, result.content))
+    text = "\n".join(map(_text, result.content or ()))
+    return text if text.strip() or result.structured_content is None else result.structured_content
+
+
+def _shown_content(block: mcp_types.ContentBlock) -> str | None:
+    """The base64 of an image or a PDF, which a model can be shown."""
+    if isinstance(block, mcp_types.ImageContent):
+        return block.data
+    resource = block.resource if isinstance(block, mcp_types.EmbeddedResource) else None
+    if isinstance(resource, mcp_types.BlobResourceContents) and (resource.mime_type or "").startswith(
+        ("image/", "application/pdf")
+    ):
+        return resource.blob
+    return None
+
+
+async def _saved_files(result: mcp_types.CallToolResult, tool: str, call: Call) -> list[dict[str, Any]]:
+    """Store a result's images and PDFs with the run. One that can't be stored is named with the reason."""
+    saved = []
+    for number, content in enumerate(filter(None, map(_shown_content, result.content or ())), 1):
+        try:
+            saved.append((await call.save(f"{tool}-{number}", base64.b64decode(content))).model_dump())
+        except (ValueError, InvalidInput) as error:
+            logger.info("A file in the result of %s can't be stored.", tool)
+            saved.append({"error": str(error)})
+    return saved
 
 
 def _text(block: mcp_types.ContentBlock) -> str:
     if isinstance(block, mcp_types.TextContent):
         return block.text
+    if _shown_content(block):
+        return "[An image or a PDF: see the files.]"
     if isinstance(block, mcp_types.ResourceLink):
         return f"[Resource {block.name}: {block.uri}]"
     if isinstance(block, mcp_types.EmbeddedResource):

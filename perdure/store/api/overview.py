@@ -8,15 +8,13 @@ from perdure.store.ledger import Ledger
 
 @dataclass(frozen=True)
 class StepTotals:
-    """One step's status and usage. Turns and tokens count rolled-back calls too, since they were paid for."""
+    """One step's status. `turns` counts rolled-back calls too."""
 
     path: str
     begun: bool
     done: bool
     waiting: bool
     turns: int
-    prompt_tokens: int
-    tokens: int
 
 
 @dataclass(frozen=True)
@@ -42,9 +40,7 @@ async def steps(ledger: Ledger) -> list[StepTotals]:
                 coalesce(bool_or(live AND topic = 'done'), false) AS done,
                 bool_or(seq IN (SELECT seq FROM waits WHERE run = $1
                     UNION SELECT seq FROM requests WHERE run = $1 AND status = 'open')) AS waiting,
-                count(*) FILTER (WHERE facts ? 'tokens') AS turns,
-                coalesce(sum((facts->>'prompt_tokens')::bigint), 0)::bigint AS prompt_tokens,
-                coalesce(sum((facts->>'tokens')::bigint), 0)::bigint AS tokens
+                count(*) FILTER (WHERE facts ? 'tokens') AS turns
             FROM (SELECT *, NOT seq <@ (SELECT undone FROM runs WHERE uid = $1) AS live
                 FROM ledger WHERE run = $1 AND step IS NOT NULL) e
             GROUP BY step ORDER BY min(seq)""",

@@ -20,6 +20,7 @@ from perdure.store.ledger import (
     corrections,
     debts,
     effects,
+    files,
     footing,
     kinds,
     partitions,
@@ -180,7 +181,7 @@ async def rollback(
         facts = kinds.Rollback(to=cut, undone=_as_ranges(undone), undo=undo, debts=undo, short_of=short_of)
         [entry] = await ledger.append([NewEntry(facts, RUN, {"by": by}, topic="notice")])
         if values:
-            await ledger.append(await corrections.writes(ledger, values, schemas or {}))
+            await _correct(ledger, values, schemas or {})
         if doubts := await effects.unasked_doubts(ledger):
             await ledger.append(doubts)
         if undo:
@@ -210,11 +211,17 @@ async def fork(
             raise Conflict(f"The id {run_id!r} is taken. Choose another for the fork.")
         child = replace(run.ledger(parent.database), connection=connection)
         await _copy(connection, parent, child, head)
+        await files.share(parent, child)
         facts = kinds.Fork(parent=str(source.uid), to=cut, undone=_as_ranges(undone), effects=real_effects)
         await child.append([NewEntry(facts, RUN, {"by": by, "parent": source.id}, topic="notice")])
         if values:
-            await child.append(await corrections.writes(child, values, schemas))
+            await _correct(child, values, schemas)
         return await runs.current(child)
+
+
+async def _correct(ledger: Ledger, values: dict[str, Any], schemas: dict[str, int]) -> None:
+    written = await ledger.append(await corrections.writes(ledger, values, schemas))
+    await files.take(ledger, [entry.payload for entry in written])
 
 
 async def _copy(connection: Connection, parent: Ledger, child: Ledger, head: int) -> None:

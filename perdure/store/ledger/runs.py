@@ -12,7 +12,7 @@ from perdure.errors import Conflict, NotFound
 from perdure.messages.inputs import Ending
 from perdure.messages.positions import check_new_id
 from perdure.store.database import Connection, Database, Erased, StaleEpoch
-from perdure.store.ledger import Ledger, debts, effects, footing, kinds, requests
+from perdure.store.ledger import Ledger, debts, effects, files, footing, kinds, requests
 from perdure.store.ledger.entries import RUN, Entry, NewEntry
 from perdure.values import Stored, capture
 
@@ -143,9 +143,12 @@ async def create(
     Raises `Conflict` if the id belongs to another pipeline or input, or to an erased run.
     """
     created = NewEntry(kinds.Created(pipeline=pipeline, task_queue=task_queue), RUN, given)
+    data = given.data if isinstance(given, Stored) else given
     async with database.transaction(tenant) as connection:
         if run := await insert(connection, tenant, run_id, pipeline, task_queue):
-            await replace(run.ledger(database), connection=connection).append([created])
+            ledger = replace(run.ledger(database), connection=connection)
+            await ledger.append([created])
+            await files.take(ledger, data)
             return run
     run = await find(database, tenant, run_id)
     if run.key is None:
@@ -155,6 +158,7 @@ async def create(
         # A start that was refused did nothing, so it does not use the id up. One that was cancelled does.
         if run.status == "failed" and not run.opened:
             await ledger.append([created])
+            await files.take(ledger, data)
             return await current(ledger)
         entries = await ledger.at([RUN, "!input"])
     inputs = [e for e in entries if e.kind == "created"][-1:] + [e for e in entries if e.kind == "write"]

@@ -6,14 +6,14 @@ from uuid import UUID
 from perdure.logs import about, logger
 from perdure.store.database import Connection, Database
 from perdure.store.ledger import Ledger, kinds, runs
+from perdure.store.ledger.costs import SPENT_TODAY, TODAY
 from perdure.store.ledger.entries import NewEntry
 
 QUEUE = "!queue"
 # The requests of this many seconds may come at once.
 _BURST_SECONDS = 10
 
-_TODAY = "(now() AT TIME ZONE 'UTC')::date"
-_TOKENS = f"CASE WHEN day = {_TODAY} THEN tokens ELSE 0 END"
+_TOKENS = f"CASE WHEN day = {TODAY} THEN tokens ELSE 0 END"
 # A run that waits for a person, an event or a timer is not active. One that is blocked still is.
 _ACTIVE_RUNS = """(SELECT count(*) FROM runs r WHERE r.tenant = $1 AND status = 'running' AND CASE
     WHEN opened THEN NOT EXISTS (SELECT FROM requests q WHERE q.run = r.uid AND q.status = 'open')
@@ -36,6 +36,7 @@ async def usage(database: Database, tenant: str) -> dict[str, Any]:
                 (SELECT count(*) FROM queued_runs WHERE tenant = $1 AND admitted_at IS NULL) AS queued_runs,
                 (SELECT {_TOKENS} FROM tenant_limits WHERE tenant = $1 AND tokens_per_day IS NOT NULL)
                     AS tokens_today,
+                ({SPENT_TODAY}) AS cost_today,
                 (SELECT count(*) FROM {_RUNNING_VMS} running) AS vms""",
             tenant,
         )
@@ -46,7 +47,7 @@ async def token_wait(database: Database, tenant: str) -> float | None:
     """Return the seconds until midnight UTC if today's tokens are spent, and otherwise None."""
     async with database.session(tenant) as connection:
         seconds: float | None = await connection.fetchval(
-            f"SELECT extract(epoch FROM ({_TODAY} + 1) - (now() AT TIME ZONE 'UTC'))::float8"
+            f"SELECT extract(epoch FROM ({TODAY} + 1) - (now() AT TIME ZONE 'UTC'))::float8"
             f" FROM tenant_limits WHERE tenant = $1 AND {_TOKENS} >= tokens_per_day",
             tenant,
         )

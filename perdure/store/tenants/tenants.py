@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from perdure.store.database import Connection, Database
 from perdure.store.keys import Vault
+from perdure.store.ledger.costs import SPENT_TODAY, TODAY
 
 # A worker may cache a tenant's grants for this long, and whoever changes them waits as long.
 # So a change applies to every call that starts after it returns, and few calls pay for a query.
@@ -31,6 +33,8 @@ class Limits(BaseModel):
     allow_tools: list[_Pattern] | None = None
     deny_tools: list[_Pattern] = []
     own_model_key: bool = False
+    # Dollars for model calls in a UTC day.
+    cost_per_day: Annotated[Decimal, Field(ge=0, le=10**12, decimal_places=12)] | None = None
 
 
 @dataclass(frozen=True)
@@ -63,14 +67,16 @@ async def page(database: Database, after: str, limit: int) -> list[dict[str, Any
 async def grants(database: Database, tenant: str) -> Grants:
     async with database.session(tenant) as connection:
         row = await connection.fetchrow(
-            """SELECT revision, erased_at, to_jsonb(l) AS limits,
+            """SELECT revision, erased_at, to_jsonb(l) AS limits, cost_per_day,
                 ARRAY(SELECT (name, sealed) FROM secrets s WHERE s.tenant = $1) AS secrets
             FROM tenants t LEFT JOIN tenant_limits l USING (tenant) WHERE t.tenant = $1""",
             tenant,
         )
     if row is None:
         return Grants(Limits(), {}, 0, False)
-    limits = Limits(**{name: row["limits"][name] for name in Limits.model_fields if row["limits"]})
+    # As JSON, the dollars would pass through a float.
+    stored = (row["limits"] or {}) | {"cost_per_day": row["cost_per_day"]}
+    limits = Limits(**{name: stored[name] for name in Limits.model_fields if name in stored})
     return Grants(limits, dict(row["secrets"]), row["revision"], row["erased_at"] is not None)
 
 
@@ -82,6 +88,11 @@ async def change_limits(database: Database, tenant: str, changes: Limits) -> Non
         await connection.execute("INSERT INTO tenant_limits VALUES ($1) ON CONFLICT DO NOTHING", tenant)
         for name, value in given.items():
             await connection.execute(f"UPDATE tenant_limits SET {name} = $2 WHERE tenant = $1", tenant, value)
+        if "cost_per_day" in given:
+            await connection.execute(
+                f"UPDATE tenant_limits SET cost_day = {TODAY}, cost = ({SPENT_TODAY}) WHERE tenant = $1",
+                tenant,
+            )
         if "requests_per_minute" in given:
             await connection.execute(
                 "UPDATE tenant_limits SET requests_until = DEFAULT WHERE tenant = $1", tenant

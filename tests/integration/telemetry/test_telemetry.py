@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.trace.sampling import ParentBasedTraceIdRatio
 
-from perdure import Agent, Constraint, Pipeline, RunFailed, Sandbox, tool
+from perdure import Agent, Constraint, Model, Pipeline, Price, RunFailed, Sandbox, tool
 from perdure.testing import eventually, reply
 from perdure.workers.vm import vm_worker
 from tests.waiting import open_request
@@ -257,3 +257,22 @@ async def test_a_command_in_a_vm_joins_the_trace_and_its_wake_is_timed(harness, 
     [wake] = collector.points("perdure.vm.wake_time", "perdure.vm.tier").values()
     assert wake.count == 1 and wake.sum > 0
     assert not any(PRIVATE.encode() in body for body in collector.bodies["/v1/traces"])
+
+
+async def test_cost_is_counted_for_the_model_that_answered(harness, client, model, collector):
+    answer = reply.text("Hi.").with_usage(1000, 500, cached=600, thinking=200)
+    model.script = lambda request: reply.error(404) if request.model == "gone" else answer
+    priced = Model("ours", api="anthropic", price=Price(input=1000, output=1000, cached=0))
+    async with harness.serve(Pipeline("p", steps=[Agent("clerk", model=["gone", priced])])):
+        await (await client.start("p")).result(60)
+    costs = collector.points(
+        "perdure.model.cost", "gen_ai.request.model", "gen_ai.provider.name", "perdure.tenant"
+    )
+    assert {labels: point.as_double for labels, point in costs.items()} == {
+        ("ours", "anthropic", "default"): 0.9
+    }
+    assert collector.counts("perdure.model.tokens", "perdure.token.type") == {
+        ("cached",): 600,
+        ("thinking",): 200,
+    }
+    assert [attributes(span)["perdure.cost"] for span in collector.spans("chat ours")] == [0.9]

@@ -5,6 +5,7 @@ import os
 import secrets
 import socket
 from contextlib import asynccontextmanager
+from typing import Annotated
 
 import uvicorn
 from mcp import MCPError
@@ -15,6 +16,8 @@ from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions, Re
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.shared.auth import OAuthToken
+from mcp_types import CallToolResult, ImageContent, TextContent
+from pydantic import Field
 from starlette.responses import RedirectResponse
 
 
@@ -149,6 +152,16 @@ def serve_notes():
         with open(os.environ["PAYMENTS"], "a") as log:
             log.write("x")
         raise MCPError(code, "The receipt's address is invalid.")
+
+    @server.tool()
+    def balance(owner: Annotated[str, Field(pattern=r"^\p{L}+$")], blank: bool) -> CallToolResult:
+        content = [TextContent(type="text", text="")] * blank
+        return CallToolResult(content=content, structured_content={"owner": owner, "cents": 5})
+
+    @server.tool()
+    def chart() -> CallToolResult:
+        image = ImageContent(type="image", data=os.environ["CHART"], mime_type="image/png")
+        return CallToolResult(content=[TextContent(type="text", text="Sales"), image])
 
     server.run()
 

@@ -1,5 +1,6 @@
 """MCP tools against real SDK servers: over stdio, and over HTTP with consent, refresh and revocation."""
 
+import base64
 import re
 import sys
 
@@ -12,6 +13,7 @@ from perdure import Agent, DefinitionError, Forbidden, InvalidInput, Mcp, NotFou
 from perdure.testing import eventually, reply
 from tests.holds import held_for
 from tests.integration.toolsets import mcp_server
+from tests.samples import PNG
 from tests.searching import tables_holding
 from tests.waiting import entries, open_request
 
@@ -213,3 +215,26 @@ async def test_consent_is_bound_to_its_tenant_and_session(harness, acme, shop):
 def test_a_bad_declaration_is_refused_at_import(given):
     with pytest.raises(DefinitionError):
         Mcp("server", **given)
+
+
+async def test_structured_content_and_a_unicode_pattern(harness, client, model):
+    calls = reply.calls(
+        *(reply.ToolCall("notes_balance", {"owner": "Zoë", "blank": each}) for each in (False, True))
+    )
+    model.script = [calls, "done"]
+    async with harness.serve(
+        using(Mcp("notes", command=[sys.executable, mcp_server.__file__], only=["balance"]))
+    ):
+        await (await client.start("p")).result(60)
+    assert model.requests[1].results == ['{"owner":"Zoë","cents":5}'] * 2
+    owner = model.requests[0].body["tools"][0]["function"]["parameters"]["properties"]["owner"]
+    assert "pattern" not in owner and r"^\p{L}+$" in owner["description"]
+
+
+async def test_an_image_in_a_result_reaches_the_model(harness, client, model):
+    model.script = [reply.call("notes_chart"), "done"]
+    env = {"CHART": base64.b64encode(PNG).decode()}
+    async with harness.serve(using(Mcp("notes", command=[sys.executable, mcp_server.__file__], env=env))):
+        await (await client.start("p")).result(60)
+    assert model.requests[1].files == [("image/png", PNG)]
+    assert "Sales" in model.requests[1].results[0]

@@ -3,6 +3,7 @@
 from dataclasses import field
 from typing import Any, Literal
 
+from perdure.messages.models import Api, Form
 from perdure.store.ledger.kinds.base import Facts, NamesTool
 from perdure.store.ledger.kinds.calls import Attempt
 
@@ -34,19 +35,63 @@ class ModelRetry(Attempt, kind="retry"):
     """A further attempt at a model call, with the same prompt."""
 
 
-class ModelReply(Facts, kind="completion", when=("tokens",)):
+class Billed(Facts):
+    """Which model was called, and what the call used. Entries of release 0.1.0 have none of this."""
+
+    model: str = ""
+    api: Api = "chat"
+    # These are among the prompt's tokens, and `thinking_tokens` among the reply's.
+    cached_tokens: int = 0
+    cache_written_tokens: int = 0
+    thinking_tokens: int = 0
+    # In dollars, as a decimal number. None if the model's price is not known.
+    cost: str | None = None
+    # The server reported no tokens, so the cost goes by the size of the text.
+    estimated: bool = False
+
+    @property
+    def counted(self) -> tuple[int, int]:
+        """The tokens of the prompt and of the reply, as the server reported them."""
+        return 0, 0
+
+
+class ModelReply(Billed, kind="completion", when=("tokens",)):
     """The model has replied. The payload has the reply's text and tool calls."""
 
     # The prompt's and the reply's together. `prompt_tokens` is 0 if the server reported no usage.
     tokens: int
     prompt_tokens: int
 
+    @property
+    def counted(self) -> tuple[int, int]:
+        return self.prompt_tokens, self.prompt_tokens and self.tokens - self.prompt_tokens
 
-class ModelError(Facts, kind="error"):
-    """An attempt at a model call has failed."""
+
+class ModelError(Billed, kind="error"):
+    """An attempt at a model call has failed. A reply that was not whole has still used tokens."""
+
+    spent_prompt_tokens: int = 0
+    spent_completion_tokens: int = 0
 
     # The prompt was too long for the model.
     overflow: bool = False
+    # One of `providers.failures.Cause`, or "lost" if the attempt's worker died.
+    cause: str = ""
+    # The model's place in the agent's list, and the place of the one to try instead.
+    choice: int = 0
+    fallback: int | None = None
+    # What the next attempt is to do without.
+    avoid: Form | None = None
+
+    @property
+    def counted(self) -> tuple[int, int]:
+        return self.spent_prompt_tokens, self.spent_completion_tokens
+
+
+class CapRaised(Facts, kind="cap_raised"):
+    """A person has let the run spend up to this many dollars. The payload says who."""
+
+    dollars: str
 
 
 class Invalid(Facts, kind="invalid"):
@@ -83,6 +128,11 @@ class Rebuild(Carried, kind="rebuild"):
     # How many turns were left out, and the oldest entry that the context still shows.
     left_out: int
     visible_from: int | None
+    # The model that the context is for, its place in the agent's list, and what its server has refused.
+    model: str = ""
+    api: Api = "chat"
+    choice: int = 0
+    avoids: list[Form] = field(default_factory=list)
 
 
 class Setup(Facts, kind="setup"):
@@ -166,5 +216,5 @@ class Forgotten(Facts, kind="forgotten"):
 AgentFacts = (
     ModelIntent | RebuiltRetry | ModelRetry | ModelReply | ModelError | Invalid | Rebuild | Setup
     | Compression | Reminder | RebuildRequest | Constraint | ConstraintStatus | Violation | BoardChange
-    | Recalled | Remembered | Forgotten
+    | CapRaised | Recalled | Remembered | Forgotten
 )  # fmt: skip
