@@ -14,7 +14,8 @@ from perdure.testing import ModelRequest, Script, ScriptedModel
 
 
 def default_model() -> Model:
-    return Model(Settings.load().model or "scripted")
+    name = Settings.load().model
+    return Model(name) if name else Model("scripted", api="chat")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The contract and research examples, with no model configured."""
+"""The contract, research and invoice examples, with no model configured."""
 
 import codecs
 import json
@@ -72,3 +72,22 @@ async def test_the_research_team_fills_the_table_however_its_files_are_saved(
         [],
         ["Error: wide.txt is not UTF-8 text. Save it as UTF-8."],
     )
+
+
+async def test_the_invoice_is_read_from_its_pdf_and_paid_after_approval(
+    harness, client, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PERDURE_HOME", str(tmp_path))
+    sample = EXAMPLES / "invoices" / "invoice.pdf"
+    async with harness.serve(EXAMPLES / "invoices" / "app.py"):
+        started = await harness.cli("start", "invoice", "--file", f"scan={sample}", "--json")
+        run = client.run(started.json()["id"])
+        request = await open_request(run)
+        assert (request.tool, request.arguments["invoice"]["total_cents"]) == ("payment", 174_250)
+        assert await run.effects() == []
+        await client.approve(request.id)
+        assert await run.result() == "Paid 2041 of Example Office Supply: payment 1, 174250 cents."
+
+        padded = await client.upload(sample.read_bytes().replace(b"$1,742.50", b"$9,742.50"))
+        assert (await open_request(await client.start("invoice", {"scan": padded}))).kind == "check_failed"
+    assert 0 < (await run.cost()).total.cost < 0.5

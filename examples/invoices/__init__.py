@@ -1,0 +1,1 @@
+"""An example that reads an invoice PDF, and pays it after approval."""
