@@ -5,7 +5,7 @@ FAST := tests/unit tests/properties/test_stored_values.py tests/docs/test_refere
 	$(addprefix tests/integration/,approvals runs/test_corrections.py runs/test_rollback.py runs/test_pipeline.py \
 	usercode/test_tool_forms.py store/test_database_rules.py test_released_storage.py test_replay.py)
 
-.PHONY: help setup system-packages demo test test-fast test-live test-firecracker chaos model bench docs lint format
+.PHONY: help setup system-packages demo test test-fast test-live test-local-model test-firecracker chaos model bench docs lint format
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -24,6 +24,10 @@ test-fast: .venv/.installed ## Run the core's tests, on real Temporal and Postgr
 
 test-live: setup ## Run pipelines on the real model PERDURE_MODEL at OPENAI_BASE_URL; ARGS go to pytest
 	$(BIN)/pytest -rsP --show-capture=stdout tests/live/real_model.py $(ARGS)
+
+test-local-model: .venv/.installed ## Run those on SmolLM2 under llama.cpp, which it downloads (3.4 GB); ARGS go to pytest
+	$(BIN)/pip install --quiet --disable-pip-version-check --requirement tests/live/requirements.txt
+	$(BIN)/python -m tests.live $(ARGS)
 
 test-firecracker: setup ## Run the VM tests on the firecracker and jailer on PATH; ARGS go to pytest
 	$(BIN)/python -m tests.firecracker $(ARGS)

@@ -54,6 +54,9 @@ async def after_error(
         facts = _with_remedy(facts, choice, sent, error, earlier)
     if error.cause in ("transient", "rate_limit"):
         pause = _pause(choice, stream, error, earlier, bool(others))
+    if facts.avoid == "files" and others:
+        # A model that can see the files is better than this one without them.
+        facts = replace(facts, avoid=None)
     mended = facts.overflow or facts.avoid
     if pause is None and not mended and others:
         facts = replace(facts, fallback=others[0])

@@ -3,11 +3,13 @@
 import json
 import os
 import secrets
+from dataclasses import replace
 
 import pytest
 from pydantic import BaseModel
 
 from perdure import Agent, Model, Pipeline, tool
+from perdure.messages.models import VARIABLES
 
 # Read before the harness replaces them with its scripted model's.
 SHELL = dict(os.environ)
@@ -16,20 +18,24 @@ PATIENCE = 900
 
 @pytest.fixture
 def real_model(harness, monkeypatch):
-    if not SHELL.get("PERDURE_MODEL") or not (SHELL.get("OPENAI_BASE_URL") or SHELL.get("OPENAI_API_KEY")):
-        pytest.fail("Set PERDURE_MODEL, with OPENAI_BASE_URL or OPENAI_API_KEY.", pytrace=False)
-    for name in ("OPENAI_BASE_URL", "OPENAI_API_KEY"):
+    api = SHELL.get("PERDURE_MODEL_API") or "chat"
+    if not SHELL.get("PERDURE_MODEL") or not any(map(SHELL.get, VARIABLES[api])):
+        pytest.fail(f"Set PERDURE_MODEL, with {' or '.join(VARIABLES[api])}.", pytrace=False)
+    for name in VARIABLES[api]:
         monkeypatch.setenv(name, SHELL.get(name, ""))
         if not SHELL.get(name):
             monkeypatch.delenv(name)
-    return Model(SHELL["PERDURE_MODEL"], params=json.loads(SHELL.get("LIVE_PARAMS", "{}")), retries=2)
+    params = json.loads(SHELL.get("LIVE_PARAMS", "{}"))
+    return Model(SHELL["PERDURE_MODEL"], api=api, params=params, retries=2)
 
 
-async def finish(harness, client, pipeline, given):
+async def finish(harness, client, pipeline, given, deltas=None):
     """The result and the ledger. What the model and the tools said is printed, for pytest to show."""
     async with harness.serve(pipeline):
         run = await client.start(pipeline, given, id=harness.unique(pipeline.name))
         try:
+            if deltas is not None:
+                deltas += [each async for each in run.stream()]
             return await run.result(timeout=PATIENCE), await run.ledger()
         finally:
             for entry in await run.ledger():
@@ -37,7 +43,8 @@ async def finish(harness, client, pipeline, given):
                     print(entry.seq, entry.kind, entry.facts, json.dumps(entry.payload)[:400])
 
 
-async def test_the_model_calls_a_tool_and_answers_from_its_result(harness, client, real_model):
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+async def test_the_model_calls_a_tool_and_answers_from_its_result(harness, client, real_model, stream):
     # Too many to guess, so an answer that has it came through the tool.
     count, asked = 1000 + secrets.randbelow(9000), []
 
@@ -51,13 +58,18 @@ async def test_the_model_calls_a_tool_and_answers_from_its_result(harness, clien
         "clerk",
         instructions="Call count_stock once. Then say how many are in stock, in digits.",
         tools=[count_stock],
-        model=real_model,
+        model=replace(real_model, stream=stream),
         max_turns=5,
     )
     pipeline = Pipeline("stock", input=str, steps=[clerk])
-    answer, _ = await finish(harness, client, pipeline, "How many teapots are in stock?")
+    deltas = []
+    answer, _ = await finish(harness, client, pipeline, "How many teapots are in stock?", deltas)
     assert asked, f"The model called no tool, and said: {answer}"
     assert str(count) in answer.replace(",", "")
+    pieces = [each.text for each in deltas if (each.kind, each.attempt) == ("text", deltas[-1].attempt)]
+    print("The answer came as", pieces)
+    assert "".join(pieces) == answer
+    assert (len(pieces) > 1) == stream
 
 
 async def test_a_typed_answer_fits_its_contract(harness, client, real_model):
@@ -65,7 +77,9 @@ async def test_a_typed_answer_fits_its_contract(harness, client, real_model):
         item: str
         quantity: int
 
-    reader = Agent("reader", instructions="Extract the order.", writes=Order, model=real_model, max_turns=5)
+    # Where no format is enforced, a small model copies the schema unless it is shown an answer.
+    instructions = 'Extract the order. For "Send 3 mugs", reply {"item": "mugs", "quantity": 3}.'
+    reader = Agent("reader", instructions=instructions, writes=Order, model=real_model, max_turns=5)
     pipeline = Pipeline("order", input=str, steps=[reader])
     order, _ = await finish(harness, client, pipeline, "Please send 12 teapots.")
     assert (order.quantity, "teapot" in order.item.lower()) == (12, True)

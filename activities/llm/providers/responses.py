@@ -84,7 +84,8 @@ def _items(request: Request, part: Part) -> list[Json]:
         ]
         if native := native_of(part):
             return [item | calls.pop(0) if item["type"] == "function_call" else item for item in native]
-        return [{"role": "assistant", "content": message["content"]}] * bool(message["content"]) + calls
+        said = {"type": "message", "role": "assistant", "content": message["content"]}
+        return [said] * bool(message["content"]) + calls
     if "files" not in message:
         return [message]
     content: list[Json] = [{"type": "input_text", "text": message["content"]}]

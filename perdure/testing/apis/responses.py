@@ -11,6 +11,8 @@ def as_chat(body: Json) -> Json:
         [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
     )
     for item, following in pairwise([*items, Json()]):
+        if item.get("role") == "assistant" and "type" not in item:
+            raise Refused("An assistant's item must have a type, as some servers require.")
         match item.get("type", "message"):
             case "reasoning":
                 if item.get("encrypted_content") != signature(item["summary"]):

@@ -91,6 +91,14 @@ async def test_a_model_that_takes_no_files_is_told_so_and_its_answer_is_marked(h
     assert (await run.context("reader")).compressed
 
 
+async def test_a_fallback_that_takes_files_comes_before_doing_without_them(harness, acme, model):
+    refusal = reply.error(400, "image input is not supported")
+    model.script = lambda request: refusal if request.model == "blind" else f"{len(request.files)} file"
+    async with harness.serve(Pipeline("p", input=File, steps=[Agent("reader", model=["blind", "seeing"])])):
+        assert await (await acme.start("p", await acme.upload(PNG))).result(60) == "1 file"
+    assert [request.model for request in model.requests] == ["blind", "seeing"]
+
+
 async def test_an_agent_is_not_shown_a_file_of_an_input_that_it_does_not_see(harness, acme, model):
     model.script = ["Blind."]
     async with harness.serve(Pipeline("p", input=File, steps=[Agent("reader", sees_input=False)])):
