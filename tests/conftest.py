@@ -1,5 +1,7 @@
+import asyncio
 import os
 import tempfile
+import threading
 
 import pytest
 
@@ -15,3 +17,12 @@ def newcomer():
     clean = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     with tempfile.TemporaryDirectory(prefix="perdure-") as home:
         yield clean | {"PERDURE_HOME": home, "PERDURE_CACHE": str(Settings().cache)}
+
+
+@pytest.fixture
+def gate():
+    """An event. With `reply.pausing(gate.passed)`, the model holds a stream's end back until it is set."""
+    event = threading.Event()
+    event.passed = lambda: asyncio.to_thread(event.wait, 120)
+    yield event
+    event.set()

@@ -9,6 +9,7 @@ from perdure.definitions import Agent, Model
 from perdure.messages.models import VARIABLES, Api, Form
 from perdure.settings import Settings
 from perdure.store.ledger import kinds
+from perdure.store.ledger.entries import Stream
 
 
 @dataclass(frozen=True)
@@ -59,3 +60,10 @@ def following(
     choice = at(ctx, agent, context.choice if context else 0)
     avoids = context.avoids if context and choice.is_model_of(context) else []
     return replace(choice, avoids=(*avoids, error.avoid) if error and error.avoid else tuple(avoids))
+
+
+def untried(ctx: ActivityContext, agent: Agent, choice: Choice, stream: Stream) -> list[int]:
+    """Return the places of the other models that have not yet failed in this turn."""
+    errors = [each.facts for each in stream.all(kinds.ModelError, after=ctx.retried_at)]
+    failed = {choice.index, *(each.choice for each in errors if each.fallback is not None)}
+    return [index for index in range(len(agent.models)) if index not in failed]

@@ -22,8 +22,6 @@ class _Rule:
     used: Callable[[Choice, Conversation], bool]
     # What an error that is about the form speaks of.
     signs: str
-    # Whether it is worth a try when the error speaks of nothing that is known.
-    guess: bool = False
 
 
 def _has_user_after_tool(choice: Choice, sent: Conversation) -> bool:
@@ -48,7 +46,6 @@ _RULES = (
             and "response_format" not in choice.model.params
         ),
         r"schema|response.?format|text\.format|structured|grammar|json mode",
-        guess=True,
     ),
     # A request for the token counts at the end of a stream.
     _Rule(
@@ -63,7 +60,6 @@ _RULES = (
         "user_after_tool",
         _has_user_after_tool,
         r"\broles?\b.*\btool|\btool\b.*\brole|alternate|same turn",
-        guess=True,
     ),
     # The system message. Its text then opens the first user message.
     _Rule(
@@ -80,7 +76,6 @@ _RULES = (
         "files",
         lambda _, sent: any("files" in part.message for part in sent.parts),
         r"image|\bfile|pdf|document|multi.?modal|vision|media|content.*(?:string|type)",
-        guess=True,
     ),
 )
 
@@ -90,15 +85,16 @@ def to_avoid(choice: Choice, sent: Conversation, error: ProviderError) -> Form |
     return next((rule.form for rule in _open(choice, sent) if re.search(rule.signs, error.said)), None)
 
 
-def to_try_without(choice: Choice, sent: Conversation) -> Form | None:
-    """Return a form that servers often refuse, if the request has one. A refused request costs nothing."""
-    return next((rule.form for rule in _open(choice, sent) if rule.guess), None)
+def first_used(choice: Choice, sent: Conversation, *forms: Form) -> Form | None:
+    """Return one of these forms that the request has, if it has any."""
+    return next((rule.form for rule in _open(choice, sent) if rule.form in forms), None)
 
 
 def may_have_overflowed(sent: Conversation) -> bool:
-    """Whether the prompt is large, and most of it could be left out."""
-    in_turns = sum(map(parts.total, sent.turns()))
-    return sent.frame.facts.footprint >= _LEAST_TO_OVERFLOW and 2 * in_turns > parts.total(sent.parts)
+    """Whether the prompt is large, and most of it is text that could be cut."""
+    cuttable = sum(len(part.wire) for part in sent.parts[1:])
+    whole = parts.total(sent.parts) + len(parts.wire(sent.setup))
+    return sent.frame.facts.footprint >= _LEAST_TO_OVERFLOW and 2 * cuttable > whole
 
 
 def _open(choice: Choice, sent: Conversation) -> list[_Rule]:

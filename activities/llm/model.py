@@ -1,29 +1,25 @@
 """A model call: one turn of an agent."""
 
 from perdure.activities.approvals import guarding, holding
-from perdure.activities.calls import attempts, builtin_tool, constraints
+from perdure.activities.calls import builtin_tool, constraints
 from perdure.activities.core import extensions, faults
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.stops import Handled, StartOver
-from perdure.activities.llm import answer, choices, prompting, requesting, retrying, spending
+from perdure.activities.llm import answer, intents, prompting, requesting, retrying, spending
 from perdure.activities.llm.choices import Choice
 from perdure.activities.llm.prompting import SinceLastTurn
 from perdure.activities.llm.providers.failures import ProviderError
 from perdure.activities.llm.providers.interface import Reply
 from perdure.activities.llm.streaming import DraftWriter
-from perdure.activities.tenants import limits
-from perdure.context import conversation
 from perdure.context.conversation import Conversation, frame_of
 from perdure.definitions import Agent
 from perdure.definitions.sandboxes import SANDBOX_TOOLS
-from perdure.errors import NotFound
-from perdure.logs import logger
 from perdure.messages import outcomes
 from perdure.messages.models import TokenCounts
 from perdure.messages.outcomes import PendingCall
 from perdure.messages.positions import position_of
 from perdure.store.database import LedgerBehind, WriteConflict
-from perdure.store.ledger import kinds, runs
+from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import RUN, Entry, Stream
 
 
@@ -84,7 +80,7 @@ async def _read(ctx: ActivityContext) -> tuple[Stream, SinceLastTurn]:
         if turn and (stream := await ctx.ledger.stream(ctx.position)).last(kinds.ModelIntent):
             return stream, SinceLastTurn(None, [], [])
         if turn:
-            previous = await _load(ctx, turn - 1)
+            previous = await intents.load_prompt(ctx, turn - 1)
     before = position_of(ctx.path, turn - 1)
     entries = await ctx.tail.since_last_turn(
         ctx.ledger, ctx.position, before, prompting.NOTICES, previous.frame.facts.upto if previous else 0
@@ -101,18 +97,11 @@ async def _read(ctx: ActivityContext) -> tuple[Stream, SinceLastTurn]:
     return Stream(ctx.position, own), SinceLastTurn(previous, last_turn, notices)
 
 
-async def _load(ctx: ActivityContext, turn: int) -> Conversation:
-    try:
-        return await conversation.load(ctx.ledger, ctx.path, turn)
-    except NotFound:
-        raise LedgerBehind(f"the ledger has no turn {turn}") from None
-
-
 async def _call_model(
     ctx: ActivityContext, agent: Agent, stream: Stream, recent: SinceLastTurn
 ) -> Entry[kinds.ModelReply] | None:
     """Call the model, and record its reply. None if another attempt is due at once."""
-    choice, sent = await _commit_intent(ctx, agent, stream, recent)
+    choice, sent = await intents.commit(ctx, agent, stream, recent)
     draft = DraftWriter(ctx, stream.token) if choice.model.stream else None
     try:
         reply = await requesting.send(ctx, choice, sent, draft.add if draft else None)
@@ -140,85 +129,6 @@ def _reply_facts(choice: Choice, sent: Conversation, reply: Reply) -> kinds.Mode
     return spending.billed(choice, counts, estimate).extend(
         kinds.ModelReply, tokens=counts.prompt + counts.completion or footprint, prompt_tokens=counts.prompt
     )
-
-
-async def _commit_intent(
-    ctx: ActivityContext, agent: Agent, stream: Stream, recent: SinceLastTurn
-) -> tuple[Choice, Conversation]:
-    """Build the prompt, and commit the intent or retry that records it. Returns what to send, and to whom."""
-    attempt = stream.last(kinds.Attempt)
-    error = stream.last(kinds.ModelError, after=attempt.seq) if attempt else None
-    previous = await _load(ctx, ctx.turn or 0) if attempt else recent.previous
-    if attempt is None:
-        await _check_budgets(ctx, agent)
-    elif error is None:
-        assert previous
-        await _take_over(ctx, agent, stream, attempt, previous)
-    failed = error.facts if error and error.seq > ctx.retried_at else None
-    choice = choices.following(ctx, agent, previous, failed)
-    await limits.before_model_call(ctx, choice.key_variable)
-    while True:
-        try:
-            if attempt and previous:
-                prompt = await prompting.retry_prompt(
-                    ctx, agent, choice, previous, bool(failed and failed.overflow)
-                )
-            else:
-                prompt = await prompting.next_prompt(ctx, agent, choice, recent)
-            break
-        except prompting.WindowTooSmall as problem:
-            if choice.index + 1 == len(agent.models):
-                await ctx.fail(str(problem))
-            logger.warning("The prompt does not fit the model's window, so the agent falls back on the next.")
-            choice, failed = choices.at(ctx, agent, choice.index + 1), None
-    frame = prompt.frame if prompt else previous and previous.frame.facts
-    assert frame
-    most = TokenCounts(frame.footprint, prompting.reply_tokens(choice.model, choice.model.window))
-    await spending.before_call(ctx, choice, most)
-    scheduled = attempts.scheduled_at()
-    if prompt:
-        kind = kinds.RebuiltRetry if attempt else kinds.ModelIntent
-        opening = ctx.new_entry(prompt.frame.extend(kind, scheduled=scheduled), prompt.payload)
-    else:
-        opening = ctx.new_entry(kinds.ModelRetry(scheduled=scheduled))
-    entries = await ctx.commit([*(prompt.entries if prompt else ()), opening], stream)
-    sent = prompting.committed(prompt, entries, previous) if prompt else previous
-    assert sent
-    ctx.runtime.conversations[ctx.cache_key] = sent
-    return choice, sent
-
-
-async def _take_over(
-    ctx: ActivityContext, agent: Agent, stream: Stream, attempt: Entry[kinds.Attempt], sent: Conversation
-) -> None:
-    """Deal with an attempt that left neither a reply nor an error. Its prompt has probably been billed."""
-    attempts.yield_to_newer(attempt)
-    logger.warning("This worker takes over the model call, whose last attempt left no reply.")
-    errors = [e for e in stream.all(kinds.ModelError, after=ctx.retried_at) if e.facts.cause != "lost"]
-    if len(stream.all(kinds.Attempt, after=ctx.retried_at)) - len(errors) > 2 * attempts.MAX_CRASHES:
-        await ctx.fail(f"The model call of {ctx.path} was begun too many times.")
-    choice = choices.at(ctx, agent, sent.rebuild.facts.choice)
-    billed = spending.billed(choice, TokenCounts(), TokenCounts(sent.frame.facts.footprint))
-    if billed.cost is not None and attempt.seq > max(ctx.run.inherited, ctx.retried_at):
-        lost = billed.extend(kinds.ModelError, cause="lost", choice=choice.index)
-        await ctx.commit(
-            [ctx.new_entry(lost, "The attempt's worker stopped before the reply was recorded.")], stream
-        )
-
-
-async def _check_budgets(ctx: ActivityContext, agent: Agent) -> None:
-    advice = "Raise it, deploy, and retry the run."
-    if (ctx.turn or 0) >= agent.max_turns:
-        await ctx.fail(f"{ctx.path} gave no answer within its max_turns of {agent.max_turns}. {advice}")
-    pipeline = ctx.pipeline
-    if pipeline.max_turns or pipeline.max_tokens:
-        run = await runs.current(ctx.ledger)
-        for name, spent, budget in (
-            ("turns", run.turns, pipeline.max_turns),
-            ("tokens", run.tokens, pipeline.max_tokens),
-        ):
-            if budget and spent >= budget:
-                await ctx.fail(f"The run has spent {spent} {name}, and its max_{name} is {budget}. {advice}")
 
 
 def _pending(ctx: ActivityContext, agent: Agent, name: str) -> PendingCall:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.stops import try_again
-from perdure.activities.llm import forms, spending
+from perdure.activities.llm import choices, forms, spending
 from perdure.activities.llm.choices import Choice
 from perdure.activities.llm.providers.failures import ProviderError
 from perdure.activities.usercode import calling
@@ -34,10 +34,10 @@ async def after_error(
     error: ProviderError,
 ) -> None:
     """Record the error. Returns if the next attempt is due at once; otherwise raises, to wait or to fail."""
-    so_far = stream.all(kinds.ModelError, after=ctx.retried_at)
-    earlier = [each for each in so_far if each.facts.choice == choice.index]
-    passed_over = {choice.index, *(each.facts.choice for each in so_far if each.facts.fallback is not None)}
-    others = [index for index in range(len(agent.models)) if index not in passed_over]
+    earlier = [
+        e for e in stream.all(kinds.ModelError, after=ctx.retried_at) if e.facts.choice == choice.index
+    ]
+    others = choices.untried(ctx, agent, choice, stream)
     facts = spending.billed(choice, error.counts).extend(
         kinds.ModelError,
         spent_prompt_tokens=error.counts.prompt,
@@ -98,10 +98,13 @@ def _with_remedy(
         return replace(facts, avoid=form)
     if error.has_code:
         return facts
+    # The cause is unknown, and a refused request costs nothing. What loses least is tried first.
+    if form := forms.first_used(choice, sent, "json_schema", "user_after_tool"):
+        return replace(facts, avoid=form)
     guesses = sum(each.facts.overflow and each.facts.cause == "bad_request" for each in earlier)
     if guesses < _MOST_GUESSES and forms.may_have_overflowed(sent):
         return replace(facts, overflow=True)
-    return replace(facts, avoid=forms.to_try_without(choice, sent))
+    return replace(facts, avoid=forms.first_used(choice, sent, "files"))
 
 
 def _pause(

@@ -5,7 +5,6 @@ import json
 import threading
 from urllib.parse import urlsplit
 
-import pytest
 from playwright.async_api import expect
 
 from perdure import Agent, File, Model, Pipeline, Price
@@ -14,14 +13,6 @@ from perdure.testing import eventually, reply
 from tests.samples import PDF
 
 PRICED = Model("ours", stream=True, price=Price(input="0.01", output="1000"))
-
-
-@pytest.fixture
-def gate():
-    event = threading.Event()
-    event.passed = lambda: asyncio.to_thread(event.wait, 120)
-    yield event
-    event.set()
 
 
 async def test_a_file_goes_in_and_comes_out(harness, us, them, model):
@@ -99,6 +90,8 @@ async def test_cost_is_shown_and_an_admin_raises_the_cap(harness, us, them, mode
     assert (await (await them.http()).get("/v1/cost")).json()["total"]["calls"] == 0
     page = (await (await us.signed_in()).get(f"/runs/{run.id}")).text
     assert "$2.0000002 of at most $5.00" in page and "Cap on cost raised to $5.00 by cfo" in page
+    pages = [(await (await tenant.signed_in()).get("/cost")).text for tenant in (us, them)]
+    assert ["UTC: $2.0000002." in each for each in pages] == [True, False]
 
 
 async def test_replies_stream_as_server_sent_events(harness, us, them, model, gate):

@@ -5,10 +5,10 @@ from http import HTTPStatus
 from starlette.requests import Request
 from starlette.responses import Response
 
-from perdure.workers.console import fleet, inbox, residents, runs, session
+from perdure.workers.console import costs, fleet, inbox, residents, runs, session
 from perdure.workers.console.rendering import render
 
-ROUTERS = [module.routes for module in (session, inbox, runs, fleet, residents)]
+ROUTERS = [module.routes for module in (session, inbox, runs, costs, fleet, residents)]
 
 
 def error_page(request: Request, status: int, message: str) -> Response:

@@ -83,7 +83,8 @@ async def complete(request: Request) -> Reply:
     _exchange.set(exchange)
     loop, given_up = asyncio.get_running_loop(), threading.Event()
     try:
-        client, body = _client(request), _body(request)
+        # Making a client reads files, and may fetch credentials.
+        client, body = await in_thread(lambda: (_client(request), _body(request)))
         if not request.on_text:
             await in_thread(lambda: client.converse(**body))
             return _reply(parse(exchange.response.content))

@@ -49,6 +49,8 @@ _STATUSES = {
 _GENERIC_CODE = re.compile(
     r"\d+|error|invalid_request(?:_error)?|invalid_argument|bad_?request\w*|validation\w*"
 )
+# A code of a server's own that may stand for an overflow.
+_SIZE_CODE = re.compile(r"length|long|large|size|limit|exceed|token|overflow|window")
 
 
 @dataclass
@@ -102,11 +104,11 @@ def _sorted(status: int, body: Any, summary: str) -> ProviderError:
         if isinstance(body, str)
         else _values(body, "message", "msg", "detail", "error", "raw", "param", "loc")
     )
-    said = "\n".join([*(each[:2000] for each in texts), *codes]).lower()
+    said = "\n".join([*codes[:20], *(each[:2000] for each in texts)]).lower()[:8000]
     cause = _cause(status, said)
     if cause == "overflow":
         summary = "The model server refused the prompt as too long."
-    has_code = not all(map(_GENERIC_CODE.fullmatch, codes))
+    has_code = not all(_GENERIC_CODE.fullmatch(code) or _SIZE_CODE.search(code) for code in codes)
     return ProviderError(summary, cause=cause, said=said, has_code=has_code)
 
 

@@ -82,3 +82,18 @@ async def test_a_mission_that_does_not_fit_goes_to_a_model_with_a_larger_window(
     ):
         assert await (await client.start("p")).result(30) == "Fits."
     assert asked(model) == [(0, "large")]
+
+
+async def test_a_model_that_was_too_small_is_not_come_back_to(harness, client, model):
+    model.script = lambda request: reply.error(404, "No large.")
+    app = pipeline(Model("small", window=1000), Model("large"), instructions="Be good. " * 1000)
+    async with harness.serve(app):
+        run = await client.start("p")
+        with pytest.raises(RunFailed, match="No large"):
+            await run.result(10)
+    assert asked(model) == [(0, "large")]
+    assert [(e.facts["model"], e.facts.get("fallback")) for e in await entries(run, "error")] == [
+        ("small", 1),
+        ("large", None),
+    ]
+    await audited(client, run)

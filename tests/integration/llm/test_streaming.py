@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import threading
 
 import pytest
 
@@ -11,15 +10,6 @@ from perdure.testing import eventually, reply
 from tests.repairs import ended
 
 STREAMED = Model(stream=True)
-
-
-@pytest.fixture
-def gate():
-    """The scripted model holds a stream's end back until this is set."""
-    event = threading.Event()
-    event.passed = lambda: asyncio.to_thread(event.wait, 120)
-    yield event
-    event.set()
 
 
 def one_agent(model=STREAMED):

@@ -153,6 +153,7 @@ OVERFLOWS = {
         200, b'{"choices": [{"error": {"message": "Context window exceeded"}, "finish_reason": "error"}]}'
     ),
     "finish reason": raw({"content": "Half of"}, "model_length"),
+    "its own code": reply.error(400, "Nope.", code="oversized_job"),
     "no known word": reply.error(400, "Die Anfrage passt nicht ins Fenster."),
 }
 
@@ -174,6 +175,14 @@ async def test_an_overflow_in_any_words_rebuilds_the_context(model, outcome, ref
     run, result = await outcome(tools=[page])
     assert result == "Read."
     assert "overflow" in [entry.facts["reason"] for entry in await entries(run, "rebuild")]
+
+
+async def test_a_first_prompt_that_is_refused_in_unknown_words_is_tried_smaller(harness, client, model):
+    model.script = lambda request: OVERFLOWS["no known word"] if request.tokens > 4000 else "Read."
+    async with harness.serve(Pipeline("p", steps=[Agent("agent")])):
+        run = await client.start("p", "Words and more words. " * 1000)
+        assert await run.result(60) == "Read."
+    assert (await run.context("agent")).compressed
 
 
 @pytest.mark.parametrize(

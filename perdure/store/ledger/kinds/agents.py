@@ -75,7 +75,8 @@ class ModelError(Billed, kind="error"):
 
     # The prompt was too long for the model.
     overflow: bool = False
-    # One of `providers.failures.Cause`, or "lost" if the attempt's worker died.
+    # One of `providers.failures.Cause`, or "lost" if the attempt's worker died, or "window" if the prompt
+    # could not be made to fit.
     cause: str = ""
     # The model's place in the agent's list, and the place of the one to try instead.
     choice: int = 0
