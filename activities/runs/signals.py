@@ -165,7 +165,7 @@ async def _event(runtime: Runtime, pinned: PinnedRun, event: Event, exact: Any, 
     given = _masked_result(runtime, pinned, intent, Stored(event.value, exact))
     value = await off_loop(lambda: _admitted(contract, given, what), event.value)
     if contract and holds_files(contract) and is_wait:
-        await files.require(runtime.database, pinned.ledger.tenant, value.data)
+        await files.require(runtime.database, pinned.ledger.tenant, value.data, pinned.ledger)
     identity = pinned.ledger.digest([event.name, event.id]) if event.id else mark
     answers = intent if intent and intent.topic == "effect" and intent.seq > pinned.inherited else None
     async with pinned.ledger.locked() as ledger:

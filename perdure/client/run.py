@@ -204,7 +204,9 @@ class RunHandle(RunCosts, Generic[ResultT]):
                 raise InvalidInput(f"The value of {name!r} has a secret's mask at {path}. Give the secret.")
             checking.check_json_schema(schema, given, f"The value does not fit {name!r}", strict=True)
             if declares_files(schema):
-                await files.require(self._link.database, self.tenant, given.data)
+                await files.require(
+                    self._link.database, self.tenant, given.data, run.ledger(self._link.database)
+                )
             versions[name] = (
                 (described or {}).get("partitions", {}).get(split_path(name)[0], {}).get("version", 1)
             )

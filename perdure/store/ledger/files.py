@@ -62,15 +62,18 @@ async def take(ledger: Ledger, data: Any) -> None:
         )
 
 
-async def require(database: Database, tenant: str, data: Any) -> None:
-    """Raise `InvalidInput` if this JSON names a file that the tenant does not have."""
+async def require(database: Database, tenant: str, data: Any, run: Ledger | None = None) -> None:
+    """Raise `InvalidInput` if this JSON names a file that the tenant does not have.
+
+    `run` is the one that it is for, which may hold such a file from release 0.1.0.
+    """
     if not (named := _hashes_in(data)):
         return
     async with database.session(tenant) as connection:
         query = "SELECT sha256 FROM files WHERE tenant = $1 AND sha256 = ANY($2)"
         known = {row["sha256"] for row in await connection.fetch(query, tenant, named)}
     for file in files_named_in(data):
-        if file.sha256 not in known:
+        if file.sha256 not in known and not (run and await _in_entries(run, file.sha256) is not None):
             raise InvalidInput(
                 f"The file {file.path[:200]!r} was not uploaded for this tenant, or was left unused for "
                 f"{UPLOAD_HOURS} hours. Upload it, and give the value that comes back."
@@ -104,13 +107,17 @@ async def _read(ledger: Ledger, sha256: str | None, what: str) -> bytes:
         query = f"SELECT {what} FROM file_holders JOIN files USING (tenant, sha256)"
         query += " WHERE run = $1 AND sha256 = $2"
         body: bytes | None = await connection.fetchval(query, ledger.run, sha256)
-    if body is not None:
-        return body
-    # Release 0.1.0 put the bytes in the entry. A fork's inherited ones are filed under its parent's key.
+    if body is None and (body := await _in_entries(ledger, sha256)) is None:
+        raise NotFound(f"The run holds no file with the SHA-256 {sha256}.")
+    return body
+
+
+async def _in_entries(ledger: Ledger, sha256: str | None) -> bytes | None:
+    """Release 0.1.0 put a file's bytes in its entry. A fork's inherited ones are under its parent's key."""
     for entry in await ledger.at([_position(ledger, sha256)]) or await ledger.about("file"):
         if entry.payload["sha256"] == sha256:
             return base64.b64decode(entry.payload["base64"])
-    raise NotFound(f"The run holds no file with the SHA-256 {sha256}.")
+    return None
 
 
 async def delete_unused(database: Database, tenant: str) -> None:

@@ -1,5 +1,7 @@
 """Files go into runs, to models, and out again."""
 
+import base64
+import hashlib
 import os
 import threading
 
@@ -23,7 +25,8 @@ from perdure import (
 )
 from perdure.client.temporal import connect_temporal
 from perdure.definitions.files import MAX_FILE_BYTES
-from perdure.store.ledger import files
+from perdure.store.ledger import files, kinds
+from perdure.store.ledger.entries import NewEntry
 from perdure.testing import reply
 from tests.samples import PDF, PNG
 from tests.waiting import has_status
@@ -164,6 +167,27 @@ async def test_a_file_can_come_as_an_event_or_a_correction(harness, acme):
         assert await run.result(60) == "first"
         await run.rollback("content", values={"scan": await acme.upload(b"second")})
         assert await run.result(60) == "second"
+
+
+async def test_a_file_that_release_0_1_0_stored_is_read_and_shown_also_in_a_fork(harness, acme, model):
+    @step
+    async def old(call: Call) -> File:
+        _, ledger = await acme.run(call.run)._open()
+        sha256 = hashlib.sha256(PDF).hexdigest()
+        payload = {"sha256": sha256, "base64": base64.b64encode(PDF).decode()}
+        position = f"!file:{ledger.digest(sha256)}"
+        await ledger.append([NewEntry(kinds.File(bytes=len(PDF)), position, payload, topic="file")])
+        return File(path="old.pdf", sha256=sha256, size=len(PDF))
+
+    model.script = ["Seen."]
+    async with harness.serve(Pipeline("p", steps=[old, Agent("reader", reads=["old"])])):
+        run = await acme.start("p")
+        await run.result(60)
+        file = (await run.state())["old"].value
+        fork = await run.fork(harness.unique("fork"), values={"old": file | {"path": "renamed.pdf"}})
+        await fork.result(60)
+    assert [request.files for request in model.requests] == [[("application/pdf", PDF)]] * 2
+    assert await run.read(file) == await fork.read(file) == PDF
 
 
 async def test_an_upload_that_no_run_takes_is_deleted(harness, acme, monkeypatch):
