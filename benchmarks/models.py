@@ -126,7 +126,7 @@ async def main() -> int:
         "--against", default=RELEASE, help="the commit to compare with; release 0.1.0 by default"
     )
     parser.add_argument("--turns", type=int, default=100)
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--rounds", type=int, default=41)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     async with new_stack(script := Script(options.turns)) as harness:

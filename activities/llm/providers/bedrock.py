@@ -13,7 +13,7 @@ from typing import Any
 
 import boto3
 import urllib3
-from botocore import UNSIGNED, exceptions
+from botocore import UNSIGNED, eventstream, exceptions
 from botocore.config import Config
 
 from perdure.activities.llm.providers import failures
@@ -59,6 +59,7 @@ _CACHE_POINT = {"cachePoint": {"type": "default"}}
 _NETWORK_ERRORS = (
     exceptions.ConnectionError,
     exceptions.HTTPClientError,
+    eventstream.ParserError,
     urllib3.exceptions.HTTPError,
     OSError,
 )

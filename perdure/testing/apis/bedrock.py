@@ -87,19 +87,19 @@ def streamed(answer: Answer) -> tuple[list[bytes], list[bytes]]:
     for call in answer.calls:
         deltas = [{"toolUse": {"input": word}} for word in words(call.arguments)]
         blocks.append(({"toolUse": {"toolUseId": call.id, "name": call.name}}, deltas))
-    events = [_frame("messageStart", {"role": "assistant"})]
+    events = [frame("messageStart", {"role": "assistant"})]
     for index, (start, changes) in enumerate(blocks):
         place = {"contentBlockIndex": index}
-        events += [_frame("contentBlockStart", {**place, "start": start})] if start else []
-        events += [_frame("contentBlockDelta", {**place, "delta": each}) for each in changes]
-        events.append(_frame("contentBlockStop", place))
+        events += [frame("contentBlockStart", {**place, "start": start})] if start else []
+        events += [frame("contentBlockDelta", {**place, "delta": each}) for each in changes]
+        events.append(frame("contentBlockStop", place))
     stop, metadata = _ending(answer)
-    return events, [_frame("messageStop", stop), _frame("metadata", metadata)]
+    return events, [frame("messageStop", stop), frame("metadata", metadata)]
 
 
-def _frame(event: str, data: Json) -> bytes:
+def frame(event: str, data: Json, kind: str = "event") -> bytes:
     """Encode a message of AWS's event stream: two lengths, headers and a body, with a CRC after each half."""
-    named = {":message-type": "event", ":event-type": event, ":content-type": "application/json"}
+    named = {":message-type": kind, f":{kind}-type": event, ":content-type": "application/json"}
     # 7 is the type of a header whose value is text.
     headers = b"".join(
         bytes([len(k)]) + k.encode() + struct.pack("!BH", 7, len(v)) + v.encode() for k, v in named.items()

@@ -19,7 +19,7 @@ from perdure import (
     step,
     tool,
 )
-from perdure.activities.llm.providers.chat import MAX_CALLS
+from perdure.activities.llm.requesting import MAX_CALLS
 from perdure.client.temporal import connect_temporal
 from perdure.messages import positions
 from perdure.store import Database, database
