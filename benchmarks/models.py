@@ -5,6 +5,7 @@ python -m benchmarks.models [--against COMMIT]. It exits with 1 if a target is m
 
 import argparse
 import asyncio
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -25,8 +26,9 @@ from perdure.testing.reply import Reply
 
 ROOT = Path(__file__).parents[1]
 APP = Path(__file__).with_name("model_app.py")
-RELEASE = "11c17f3"
-# Rounds differ by more than this on a quiet machine.
+# The last commit that spoke only Chat Completions.
+BEFORE = "d0caa05"
+# Two runs of the same code can differ by this much.
 SLOWEST_RATIO = 1.05
 MOST_ADDED_MS = 20
 
@@ -66,15 +68,23 @@ async def turn_times(harness: Harness, against: str, turns: int, rounds: int) ->
             "capped": (new, "capped"),
         }
 
+        taken: dict[str, list[float]] = {name: [] for name in runs}
+
         async def take(name: str) -> Sample:
             client, pipeline = runs[name]
             began = time.perf_counter()
             await (await client.start(pipeline)).result()
-            return {"ms": (time.perf_counter() - began) / turns * 1000}
+            taken[name].append((time.perf_counter() - began) / turns * 1000)
+            return {"ms": taken[name][-1]}
 
         for name in runs:
             await take(name)
-        return {name: found["ms"] for name, found in (await interleave(list(runs), rounds, take)).items()}
+        found = await interleave(list(runs), rounds, take)
+    # The machine's speed drifts, so each run is compared with the earlier commit's in the same round.
+    ratios = {
+        name: [a / b for a, b in zip(ms[1:], taken["earlier"][1:], strict=True)] for name, ms in taken.items()
+    }
+    return {name: found[name]["ms"] | {"ratio": round(statistics.median(ratios[name]), 2)} for name in runs}
 
 
 async def first_tokens(harness: Harness, script: Script, rounds: int) -> dict[str, Any]:
@@ -123,7 +133,7 @@ async def by_http(client: Client, http: httpx2.AsyncClient) -> list[float]:
 async def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--against", default=RELEASE, help="the commit to compare with; release 0.1.0 by default"
+        "--against", default=BEFORE, help="the commit to compare with; release 0.1.0 is 11c17f3"
     )
     parser.add_argument("--turns", type=int, default=100)
     parser.add_argument("--rounds", type=int, default=41)
@@ -133,15 +143,11 @@ async def main() -> int:
         await harness.worker(APP)
         turn = await turn_times(harness, options.against, options.turns, options.rounds)
         first = await first_tokens(harness, script, options.rounds)
-    ratios = {name: round(each["median"] / turn["earlier"]["median"], 2) for name, each in turn.items()}
     added = {name: round(each["median"] - first["bare SDK"]["median"], 1) for name, each in first.items()}
     report: dict[str, Any] = {f"ms a turn, {name}": each for name, each in turn.items()}
     report |= {f"ms to the first token, {name}": each for name, each in first.items()}
-    show(
-        report | {f"turn over that of {options.against}": ratios, "ms added to the first token": added},
-        options.json,
-    )
-    return int(ratios["today"] > SLOWEST_RATIO or max(added.values()) >= MOST_ADDED_MS)
+    show(report | {"ms added to the first token": added}, options.json)
+    return int(turn["today"]["ratio"] > SLOWEST_RATIO or max(added.values()) >= MOST_ADDED_MS)
 
 
 if __name__ == "__main__":

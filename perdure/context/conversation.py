@@ -49,7 +49,7 @@ class Conversation:
         return found
 
     def call_ids(self) -> set[str]:
-        return {call["id"] for part in self.parts for call in part.message.get("tool_calls", ())}
+        return {each for part in self.parts for each in part.call_ids}
 
 
 def frame_of(stream: Stream) -> Entry[kinds.Frame] | None:

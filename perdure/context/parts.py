@@ -5,7 +5,7 @@ How a reference is rendered is therefore part of the stored format, and must not
 """
 
 import bisect
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from perdure.store import payloads
@@ -73,10 +73,13 @@ class Part:
     author: tuple[str, str] | None = None
     # What it takes of the window beyond its text, in bytes: for files, and for thinking that is sent back.
     weight: int = 0
+    size: int = field(init=False)
+    call_ids: tuple[str, ...] = field(init=False)
 
-    @property
-    def size(self) -> int:
-        return len(self.wire) + 1 + self.weight
+    def __post_init__(self) -> None:
+        # These are summed and gathered over the whole prompt on every turn.
+        object.__setattr__(self, "size", len(self.wire) + 1 + self.weight)
+        object.__setattr__(self, "call_ids", tuple(call["id"] for call in self.message.get("tool_calls", ())))
 
     @property
     def is_cut(self) -> bool:
@@ -169,4 +172,4 @@ def admitted(turn: list[Part], room: int) -> list[Part]:
 
 
 def total(parts: list[Part]) -> int:
-    return sum(part.size for part in parts)
+    return sum([part.size for part in parts])

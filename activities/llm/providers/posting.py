@@ -17,6 +17,10 @@ from perdure.activities.core.model_clients import ModelClients
 from perdure.activities.llm.providers import failures
 from perdure.activities.llm.providers.interface import Json, Request, parse
 
+# The SDK describes the machine in these headers. Checking and sending them takes a measurable part of a turn.
+_TELEMETRY = "Lang Package-Version OS Arch Runtime Runtime-Version Async"
+_NO_TELEMETRY: dict[str, Any] = {f"X-Stainless-{name}": openai.Omit() for name in _TELEMETRY.split()}
+
 
 @dataclass(frozen=True)
 class Endpoint:
@@ -85,6 +89,7 @@ def openai_client(clients: ModelClients, base_url: str | None) -> openai.AsyncOp
             # Azure's portal shows the whole address of the endpoint, and people copy that.
             base_url=address.removesuffix("/chat/completions").removesuffix("/responses") or None,
             default_query=dict(parse_qsl(query)) or None,
+            default_headers=_NO_TELEMETRY,
             api_key="none",
             max_retries=0,
         )

@@ -79,7 +79,7 @@ class Entry(Generic[F]):
     def expect(self, kind: type[K]) -> "Entry[K]":
         """Return this entry typed as `kind`, for a caller that knows its kind. Any other kind is a bug."""
         assert isinstance(self.facts, kind), f"Entry {self.seq} ({self.kind}) is no {kind.__name__}."
-        return cast(Entry[K], self)
+        return cast("Entry[K]", self)
 
     def follow(self, facts: Facts, payload: Any = ...) -> NewEntry:
         """Make a new entry with this one's position, step and agent."""
@@ -88,7 +88,7 @@ class Entry(Generic[F]):
 
 def of_kind(entries: Iterable[Entry], *wanted: type[K]) -> list[Entry[K]]:
     """Return the entries that are of any of these kinds."""
-    return [cast(Entry[K], entry) for entry in entries if isinstance(entry.facts, wanted)]
+    return [cast("Entry[K]", entry) for entry in entries if isinstance(entry.facts, wanted)]
 
 
 @dataclass(slots=True)
@@ -107,11 +107,13 @@ class Stream:
         return self.entries[-1].seq if self.entries else 0
 
     def all(self, *wanted: type[K], after: int = 0) -> list[Entry[K]]:
-        return [entry for entry in of_kind(self.entries, *wanted) if entry.seq > after]
+        return [cast("Entry[K]", e) for e in self.entries if e.seq > after and isinstance(e.facts, wanted)]
 
     def last(self, *wanted: type[K], after: int = 0) -> Entry[K] | None:
-        found = self.all(*wanted, after=after)
-        return found[-1] if found else None
+        for entry in reversed(self.entries):
+            if entry.seq > after and isinstance(entry.facts, wanted):
+                return cast("Entry[K]", entry)
+        return None
 
     def withdrawal(self, why: str, epoch: int) -> list[NewEntry]:
         """Make the entry that voids this position's request, if that request could still lead to a call."""
