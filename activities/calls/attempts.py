@@ -97,6 +97,8 @@ class Invocation:
     finish: Callable[[Stored], Awaitable[list[NewEntry]]] | None = None
     # Entries to commit just before the completion, whatever its outcome.
     on_completion: Callable[[Result], list[NewEntry]] | None = None
+    # Runs in the transaction that opens each attempt, retries included. It raises to prevent the attempt.
+    precondition: Callable[[Ledger], Awaitable[None]] | None = None
     _writing: asyncio.Lock = field(default_factory=asyncio.Lock)
     # The function has returned, and its result exists only in this process.
     _returned: bool = False
@@ -234,9 +236,11 @@ class Invocation:
         A first attempt with nothing to prepare takes no lock, since the database refuses a second intent.
         """
         try:
-            if prepare is None and (opening.kind == "intent" or not self.changes_world):
+            if not (prepare or self.precondition) and (opening.kind == "intent" or not self.changes_world):
                 return (await self.ctx.commit([opening], self.stream))[0]
             async with self.ctx.ledger.locked() as ledger:
+                if self.precondition:
+                    await self.precondition(ledger)
                 before = await prepare(ledger) if prepare else []
                 if self.is_guarded and self.ctx.may_have_debts and await footing.obstacle(ledger, lock=True):
                     raise WriteConflict

@@ -26,7 +26,7 @@ from perdure.protocol.debts import Debt, Duty
 from perdure.store.database import Erased, WriteConflict
 from perdure.store.ledger import Ledger, debts, effects, kinds, relatives, runs
 from perdure.store.ledger.effects import Effect
-from perdure.store.ledger.entries import Entry, NewEntry
+from perdure.store.ledger.entries import Entry
 from perdure.values import Misfit
 
 # How soon to look again at an undo that this worker's code, or a tenant's limit, holds back.
@@ -159,15 +159,15 @@ async def _undo(ctx: ActivityContext, effect: Effect, action: Action, values: ca
         action.timeout,
         action.retries,
         action.key_ttl,
+        precondition=partial(_require_unchanged, effect),
     )
     if effect.undo_call:
         return await recovery.recover(call)
-    return await call.attempt(Permission(), partial(_require_unchanged, effect))
+    return await call.attempt(Permission())
 
 
-async def _require_unchanged(effect: Effect, ledger: Ledger) -> list[NewEntry]:
-    """Raise `WriteConflict` if the effect's debt or undo has moved on. It fits `attempts.Prepare`."""
+async def _require_unchanged(effect: Effect, ledger: Ledger) -> None:
+    """Raise `WriteConflict` if the effect's debt or undo has moved on."""
     now = await effects.of_intent(ledger, effect.intent.seq)
     if (now.duty, now.undo_state) != (effect.duty, effect.undo_state):
         raise WriteConflict
-    return []

@@ -255,6 +255,43 @@ async def test_an_effect_in_doubt_is_undone_once_it_is_known_to_have_happened(
     await audited(client, run)
 
 
+@pytest.mark.parametrize("failed_first", [False, True])
+async def test_a_refund_is_not_made_if_the_payment_is_refused_just_before_it(
+    harness, client, bank, monkeypatch, failed_first
+):
+    @step(effect="once", undo=bank.refund, timeout=0.2)
+    def pay(call: Call) -> str:
+        bank.do("pay", call)
+        raise ToolError("Declined.")
+
+    make_call = attempts.Invocation._make_call
+
+    async def refused_meanwhile(call):
+        if call.tool == "undo pay" and not bank.refusals:
+            bank.open["pay"].set()
+            await request_of(run, "conflict")
+        return await make_call(call)
+
+    monkeypatch.setattr(attempts.Invocation, "_make_call", refused_meanwhile)
+    bank.refusals = int(failed_first)
+    bank.open["pay"].clear()
+    async with harness.serve(Pipeline("order", steps=[pay, Approval("ok")])):
+        run = await client.start("order")
+        await client.resolve((await request_of(run, "in_doubt")).id, happened="receipt")
+        await request_of(run, "approval")
+        await run.cancel(undo=True)
+        if failed_first:
+            await client.resolve((await request_of(run, "undo_failed")).id, retry=True)
+        await request_of(run, "conflict")
+
+        async def settled():
+            return not (await run.show()).debts
+
+        await eventually(settled)
+    assert bank.log == ["pay"]
+    await audited(client, run)
+
+
 async def test_a_debt_is_paid_though_nobody_tells_temporal(harness, client, bank):
     async with agent_worker(App([order(bank)]), harness.settings) as runtime:
         run = await client.start("order")
