@@ -172,4 +172,4 @@ def admitted(turn: list[Part], room: int) -> list[Part]:
 
 
 def total(parts: list[Part]) -> int:
-    return sum([part.size for part in parts])
+    return sum(part.size for part in parts)

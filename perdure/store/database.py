@@ -167,9 +167,6 @@ class Database:
                 await self._pool.release(connection)
 
     async def _acquire(self) -> Connection:
-        if self._pool.get_idle_size():
-            # There is no wait to limit, and a timer would be set and cancelled for every commit.
-            return await self._pool.acquire()
         try:
             async with asyncio.timeout(_ACQUIRE_SECONDS) as waiting:
                 return await self._pool.acquire()

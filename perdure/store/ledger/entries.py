@@ -107,7 +107,7 @@ class Stream:
         return self.entries[-1].seq if self.entries else 0
 
     def all(self, *wanted: type[K], after: int = 0) -> list[Entry[K]]:
-        return [cast("Entry[K]", e) for e in self.entries if e.seq > after and isinstance(e.facts, wanted)]
+        return [entry for entry in of_kind(self.entries, *wanted) if entry.seq > after]
 
     def last(self, *wanted: type[K], after: int = 0) -> Entry[K] | None:
         for entry in reversed(self.entries):
