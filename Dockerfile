@@ -2,7 +2,7 @@
 FROM python:3.11-slim-bookworm AS build
 COPY . /source
 RUN python -m venv /opt/perdure \
- && /opt/perdure/bin/pip install --no-cache-dir --constraint /source/requirements.txt "/source[anthropic,bedrock,gemini,mcp,otlp]"
+ && /opt/perdure/bin/pip install --no-cache-dir --constraint /source/requirements.txt "/source[anthropic,bedrock,gemini,mcp,notify,oidc,otlp]"
 
 FROM python:3.11-slim-bookworm AS base
 COPY --from=build /opt/perdure /opt/perdure

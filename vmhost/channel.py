@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import secrets
 from collections.abc import Callable
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -22,6 +23,26 @@ class Reply(BaseModel):
     timed_out: bool = False
     seconds: float = Field(default=0.0, ge=0)
     workspace: str = Field(default="", pattern=r"^[0-9a-f]{64}$")
+
+
+class _ChangedFile(BaseModel):
+    path: str = Field(max_length=500)
+    change: Literal["added", "changed", "removed"]
+    text: str | None = Field(default=None, max_length=16 * 1024)
+
+
+class _Changes(BaseModel):
+    since: str = Field(max_length=64)
+    files: list[_ChangedFile] = Field(max_length=200)
+    more: int = Field(ge=0, lt=2**31)
+
+
+def read_changes(body: bytes) -> dict[str, Any] | None:
+    """Return a guest's list of changed files. None if it is malformed, or an older guest sent none."""
+    try:
+        return _Changes.model_validate_json(body[: 2**20]).model_dump(exclude_none=True)
+    except ValidationError:
+        return None
 
 
 class Channel:

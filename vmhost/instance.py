@@ -6,8 +6,9 @@ import json
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable
+from typing import Any
 
-from perdure.vmhost.channel import Channel, Reply
+from perdure.vmhost.channel import Channel, Reply, read_changes
 from perdure.vmhost.drivers.base import Vmm
 from perdure.vmhost.egress import Tunnel
 from perdure.vmhost.errors import VmLost
@@ -75,16 +76,16 @@ class Instance:
         if self._channel:
             await self._channel.send({"op": "egress"}, packet)
 
-    async def pause(self) -> str:
-        """Leave a snapshot's files in the VM's folder, and return the hash of /workspace in them."""
+    async def pause(self) -> tuple[str, dict[str, Any] | None]:
+        """Leave a snapshot's files in the VM's folder, and return /workspace's hash and changed files."""
         self._awake.clear()
-        reply, _ = await self._request({"op": "settle"}, seconds=_HASH_SECONDS)
+        reply, changes = await self._request({"op": "settle"}, seconds=_HASH_SECONDS)
         await self._disconnect()
         async with self._within(_HASH_SECONDS):
             if not reply.workspace:
                 raise VmLost(f"The VM could not hash /workspace: {reply.error!r}")
             await self.vmm.save()
-        return reply.workspace
+        return reply.workspace, read_changes(changes)
 
     async def resume(self) -> None:
         async with self._within(_REPLY_SECONDS):

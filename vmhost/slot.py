@@ -205,7 +205,7 @@ class Slot:
         if parent and is_template(parent):
             parent = None
         try:
-            workspace = await instance.pause()
+            workspace, changes = await instance.pause()
             snapshot = await in_thread(snapshots.write, self.vm.id, self.folder, template, parent, workspace)
         except VmLost:
             raise
@@ -219,7 +219,7 @@ class Slot:
                 await instance.resume()
             except VmLost:
                 logger.warning("VM %s died just after a checkpoint. The next call restores it.", self.vm.id)
-        return Checkpoint(snapshot, workspace)
+        return Checkpoint(snapshot, workspace, changes)
 
     async def stop_and_keep_files(self, position: Position) -> None:
         """End the paused process and keep its files, which are those of `position.saved`."""

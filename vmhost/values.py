@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
@@ -96,6 +96,8 @@ class Result:
 class Checkpoint:
     snapshot: str
     workspace: str  # the content hash of /workspace in that snapshot
+    # What the guest says has changed there since its last snapshot, if this one was just taken.
+    changes: dict[str, Any] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

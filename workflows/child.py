@@ -25,11 +25,13 @@ async def execute_pipeline(
     task_queue: str | None = None,
     tenant: str = DEFAULT_TENANT,
     result_type: Any = Any,
+    by: str | None = None,
 ) -> Any:
     """Call it in a workflow. It returns the run's result, or raises `ChildWorkflowError`.
 
     As anywhere, an `id` that has run before with the same input gives that run's outcome. The task queue
-    is by default the caller's. If the caller is cancelled or ends first, the run is cancelled.
+    is by default the caller's. If the caller is cancelled or ends first, the run is cancelled. `by` names
+    the person for whom the run is started, for `exclude_starter`.
     """
     try:
         child, arguments = workflow_id(tenant, id), _arguments(input)
@@ -39,6 +41,7 @@ async def execute_pipeline(
         name,
         args=arguments,
         id=child,
+        memo={"by": by} if by else None,
         task_queue=task_queue,
         task_timeout=WORKFLOW_TASK_TIMEOUT,
         # Temporal's default would terminate it, leaving its VMs running and its ledger open.

@@ -43,6 +43,15 @@ def _decode(values: Sequence[Any]) -> list[Any]:
     return decoded
 
 
+def _starter() -> str | None:
+    """Return the memo `by`, with which Temporal's own tools can say who starts a run."""
+    try:
+        return str(workflow.memo_value("by", "")) or None
+    except Exception:
+        # A memo that can't be decoded names nobody, and must not fail the workflow's task for ever.
+        return None
+
+
 class PipelineWorkflow:
     """Runs one run of a pipeline. Its subclasses register it with Temporal under a workflow type."""
 
@@ -169,6 +178,7 @@ class PipelineWorkflow:
         info = workflow.info()
         self._mailbox.reload, self._closed = False, None
         request = Open(
+            by=_starter(),
             workflow_id=info.workflow_id,
             pipeline=info.workflow_type,
             chain=info.first_execution_run_id,

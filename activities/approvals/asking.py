@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from perdure.activities.approvals import own_effects
+from perdure.activities.approvals import own_effects, timers
 from perdure.activities.core import faults
 from perdure.activities.core.context import ActivityContext
 from perdure.logs import logger
 from perdure.messages import outcomes
 from perdure.messages.requests import RequestKindName
 from perdure.protocol.debts import Footing
-from perdure.store.ledger import footing, kinds, requests
+from perdure.store.ledger import footing, kinds, requests, search
 from perdure.store.ledger.entries import Entry, NewEntry, Stream
 from perdure.values import Stored
 
@@ -56,25 +56,26 @@ class RequestState:
 
 
 async def latest(ctx: ActivityContext, stream: Stream, after: int = 0) -> RequestState | None:
-    """The latest request in a stream. If its deadline has passed, it is closed here."""
+    """The latest request in a stream. Its expiry, escalation or reminder is recorded here if one is due."""
     request = stream.last(kinds.Request, after=after)
     if request is None:
         return None
-    last = [each for each in stream.all(kinds.AboutRequest) if each.facts.request == request.facts.request][
-        -1
-    ]
+    since = [each for each in stream.all(kinds.AboutRequest) if each.facts.request == request.facts.request]
+    last = since[-1]
     status = last.facts.status_after
     # A rollback voids requests, but may also undo the entry that says so. So the epochs are compared.
     if status in ("open", "approved") and request.epoch != ctx.epoch and stream.position[0] != "!":
         status = "void"
-    if status != "open" or request.facts.expires is None:
+    if status != "open" or not timers.upcoming(request, since, request.at):
         return RequestState(request, status, last)
-    left = request.facts.expires - (await ctx.ledger.now() - request.at).total_seconds()
-    if left > 0:
-        return RequestState(request, status, last, left + 0.01)
-    [expired] = await ctx.commit([request.follow(kinds.Expired(request=request.facts.request))], stream)
-    logger.info("The request %s has expired.", request.facts.request)
-    return RequestState(request, "expired", expired)
+    upcoming = timers.upcoming(request, since, await ctx.ledger.now())
+    # The deadline is listed first, so a request that has expired gets no reminder or escalation.
+    for left, facts in upcoming:
+        if left <= 0:
+            await ctx.commit([request.follow(facts)], stream)
+            logger.info("The request %s is marked as %s.", facts.request, facts.KIND)
+            return await latest(ctx, stream, after)
+    return RequestState(request, status, last, min(left for left, _ in upcoming) + 0.01)
 
 
 async def open_request(
@@ -87,10 +88,13 @@ async def open_request(
     if ctx.input.vm_awake:
         return outcomes.Park()
     await own_effects.before_wait(ctx)
-    entry = (await ctx.commit([request], stream))[0].expect(kinds.Request)
+    async with ctx.ledger.locked() as ledger:
+        entry = (await ctx.commit([request], stream, ledger))[0].expect(kinds.Request)
+        await search.index_request(ledger, entry.facts.request, entry.payload.get("arguments"))
     logger.info("The request %s (%s) is open.", entry.facts.request, entry.facts.kind)
     faults.reach("after_request", ctx.input, entry.facts.tool or ctx.name)
-    return RequestState(entry, "open", entry, entry.facts.expires).wait()
+    seconds = min((left for left, _ in timers.upcoming(entry, [entry], entry.at)), default=None)
+    return RequestState(entry, "open", entry, seconds).wait()
 
 
 async def ask(

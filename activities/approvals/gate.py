@@ -1,15 +1,16 @@
 """Asks for an approval and spends it. It covers exactly what was shown, is rechecked, and is used once."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from perdure.activities.approvals import asking, observations, scopes
+from perdure.activities.approvals import asking, observations, policies, scopes
 from perdure.activities.approvals.asking import RequestState
 from perdure.activities.approvals.observations import ReadResult
 from perdure.activities.core import faults
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.stops import StartOver, Stop
+from perdure.definitions.policies import ApprovalPolicy
 from perdure.logs import logger
 from perdure.messages import outcomes
 from perdure.messages.requests import RequestKindName
@@ -26,8 +27,9 @@ class Question:
     kind: RequestKindName = "approval"
     tool: str = ""
     arguments: Stored = field(default_factory=lambda: Stored(None))
-    roles: Sequence[str] = ()
-    expires: float | None = None
+    policy: ApprovalPolicy = field(default_factory=ApprovalPolicy)
+    # The JSON Schema of each argument, by name. Only the fields of these can be edited.
+    schemas: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     # Further fields for the request's payload, such as `description` and `why`.
     shown: dict[str, Any] = field(default_factory=dict)
     # Why it is asked again, where an approval of it has lapsed.
@@ -65,17 +67,28 @@ async def seek(
     if request_state is None or request_state.status in ("void", "used"):
         since = request_state.said.get("changes", []) if request_state else []
         changes = question.changes + [change for change in since if change not in question.changes]
+        if request_state and (edits := request_state.request.payload.get("edits")):
+            question = replace(question, shown=question.shown | {"edits": edits})
         return await _ask(ctx, stream, question, changes)
     if request_state.status not in ("open", "approved"):
         return ApprovalResult(request_state)
     shown = request_state.request.payload
     changes = await scopes.differences(ctx, shown)
     changes += changed_arguments(request_state.request, question)
+    changes += policies.tightened(request_state.request.facts, question.policy)
     changes += [
         {"kind": "repeat", "name": question.tool, "was": "not made", "now": f"made by the run {run}"}
         for key, run in question.repeats.items()
         if key not in shown.get("repeats_keys", ())
     ]
+    # Edited arguments may be those of a rolled-back call that the first request had no reason to show.
+    if request_state.request.facts.replaces and question.repeats_own not in (
+        0,
+        request_state.request.facts.repeats,
+    ):
+        changes.append(
+            {"kind": "repeat", "name": question.tool, "was": "not made", "now": "made before a rollback"}
+        )
     entries: list[NewEntry] = []
     if request_state.status == "approved" and not changes:
         seen = await ctx.ledger.numbered([each["seq"] for each in shown["observations"]])
@@ -159,12 +172,12 @@ async def _ask(
         request=kinds.new_request_id(),
         kind=question.kind,
         tool=question.tool,
-        roles=list(question.roles),
-        expires=question.expires,
         policy=covered.policy,
         repeats=question.repeats_own,
         consent=question.consent_only,
     )
+    facts, rules = await policies.pinned(ctx.ledger, facts, question.policy, arguments.data, question.schemas)
+    shown |= rules
     request = ctx.new_entry(facts, Stored(shown, arguments.exact), position=stream.position)
     return await asking.open_request(ctx, stream, request)
 

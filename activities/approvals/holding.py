@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from perdure.activities.approvals import gate, observations, own_effects, scopes, used_approvals
+from perdure.activities.approvals import gate, observations, own_effects, policies, scopes, used_approvals
 from perdure.activities.approvals.observations import Recheck
 from perdure.activities.approvals.used_approvals import UsedApproval
 from perdure.activities.core import faults
@@ -23,7 +23,7 @@ async def question_of(ctx: ActivityContext) -> gate.Question:
     code = ctx.code(Approval)
     arguments = ctx.approved_arguments(await ctx.reads())
     return gate.Question(
-        "approval", "", arguments, code.roles, code.expires, shown={"description": code.description}
+        "approval", "", arguments, code.policy, ctx.read_schemas(), {"description": code.description}
     )
 
 
@@ -112,4 +112,4 @@ async def _question(approval: UsedApproval, request: Entry[kinds.Request]) -> ga
         return replace(question, shown=question.shown | shown)
     shown["description"] = request.payload.get("description", "")
     arguments = request.value_in("arguments")
-    return gate.Question("approval", facts.tool, arguments, facts.roles, facts.expires, shown=shown)
+    return gate.Question("approval", facts.tool, arguments, policies.of_request(facts), shown=shown)

@@ -12,7 +12,7 @@ from perdure.activities.approvals.observations import ReadResult
 from perdure.activities.core import groups
 from perdure.activities.core.context import ActivityContext
 from perdure.store import payloads
-from perdure.store.ledger import Ledger, kinds, partitions
+from perdure.store.ledger import Ledger, kinds, partitions, requests
 from perdure.store.ledger.entries import Entry
 from perdure.store.memory import memories, shown_records
 
@@ -30,14 +30,7 @@ class ApprovalScope:
 
     def show(self, seen: Collection[ReadResult] = ()) -> dict[str, Any]:
         """The scope as a request's or a verdict's payload holds it. `differences` reads this form."""
-        versions = {
-            write.facts.partition: {
-                "version": write.facts.version,
-                "seq": write.seq,
-                "value": write.value.shown(),
-            }
-            for write in self.reads.values()
-        }
+        versions = {write.facts.partition: requests.shown_version(write) for write in self.reads.values()}
         recalled = {each.id: {"status": each.status, "text": each.line()} for each in self.memories}
         return ({"memories": recalled} if recalled else {}) | {
             "partitions": versions,

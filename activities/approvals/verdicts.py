@@ -12,6 +12,7 @@ from perdure.logs import logger
 from perdure.messages.positions import frames
 from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import Entry, Stream
+from perdure.store.ledger.waivers import RETURNED_FALSE
 from perdure.values import Stored
 
 
@@ -51,9 +52,9 @@ async def uphold(ctx: ActivityContext, stream: Stream) -> Stop | None:
         verdict = await _run_check(ctx, code, stream)
     if verdict.facts.passed or stream.last(kinds.Used, after=verdict.seq):
         return None
-    shown = {"description": code.description, "why": verdict.payload["error"] or "The check returned false."}
+    shown = {"description": code.description, "why": verdict.payload["error"] or RETURNED_FALSE}
     question = gate.Question(
-        "check_failed", code.name, verdict.value_in("arguments"), code.roles, shown=shown
+        "check_failed", code.name, verdict.value_in("arguments"), code.policy, shown=shown
     )
     waiver = await gate.require(ctx, stream, question, f"a waiver of the check {ctx.path}", after=verdict.seq)
     if isinstance(waiver, Stop):

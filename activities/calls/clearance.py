@@ -11,7 +11,7 @@ from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.stops import StartOver, Stop
 from perdure.activities.tenants import limits
 from perdure.activities.usercode import calling, hooks
-from perdure.definitions import Action
+from perdure.definitions import Action, Tool
 from perdure.logs import logger
 from perdure.store import payloads
 from perdure.store.database import HasRelatives
@@ -100,8 +100,8 @@ async def begin(
         "approval",
         action.name,
         await _for_approval(call),
-        action.roles,
-        action.expires,
+        action.policy,
+        _editable_schemas(call, action),
         shown,
         repeats_own=known.own.intent.seq if known.own else 0,
         repeats=known.shared,
@@ -182,6 +182,13 @@ async def _for_approval(call: Invocation) -> Stored:
         return call.arguments
     reads = await call.ctx.reads()
     return call.ctx.approved_arguments({name: reads[name] for name in call.arguments.data})
+
+
+def _editable_schemas(call: Invocation, action: Action) -> dict[str, dict[str, Any]]:
+    """The schemas of the arguments that an approver could edit. An intent has fixed them for good."""
+    if not action.policy.editable or call.stream.last(kinds.Intent):
+        return {}
+    return action.argument_schemas if isinstance(action, Tool) else call.ctx.read_schemas()
 
 
 async def _needs_approval(call: Invocation, action: Action) -> tuple[bool, str]:

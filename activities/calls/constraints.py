@@ -6,7 +6,7 @@ from perdure.activities.core.context import ActivityContext
 from perdure.activities.usercode import calling, hooks
 from perdure.context import registry
 from perdure.context.conversation import frame_of
-from perdure.definitions import Action, Tool
+from perdure.definitions import Action, Constraint, Tool
 from perdure.definitions.arguments import by_name
 from perdure.logs import logger
 from perdure.messages.positions import position_of
@@ -21,6 +21,16 @@ class Violation:
 
     text: str
     entries: list[NewEntry]
+
+
+@dataclass(frozen=True)
+class Breach:
+    """A constraint that a call would break. `text` finishes a sentence about the call."""
+
+    rule: Constraint
+    text: str
+    # Whether the run's ledger knows of the constraint.
+    registered: bool
 
 
 async def violated(ctx: ActivityContext, action: Action, values: calling.Values) -> Violation | None:
@@ -52,7 +62,8 @@ async def _made_before_constraint(ctx: ActivityContext) -> bool:
     return not own.last(kinds.Request) and await missed(ctx, turn)
 
 
-async def _by_predicates(ctx: ActivityContext, action: Action, values: calling.Values) -> Violation | None:
+async def broken(ctx: ActivityContext, action: Action, values: calling.Values) -> Breach | None:
+    """The first active constraint whose predicate forbids a call with these values, or fails."""
     rules = [rule for rule in ctx.pipeline.constraints.values() if rule.covers(action, ctx.agent_name)]
     if not rules:
         return None
@@ -63,16 +74,23 @@ async def _by_predicates(ctx: ActivityContext, action: Action, values: calling.V
         assert rule.allows
         result = await hooks.run(ctx, rule.allows, values(), action.timeout)
         if result.outcome != "ok" or not result.value:
-            logger.info("The constraint %s blocks the call of %s.", rule.id, action.name)
             failed = f" Its predicate failed: {result.value}" if result.outcome != "ok" else ""
-            entries = [ctx.new_entry(kinds.Violation(constraint=rule.id, tool=action.name))]
-            if rule.id not in known:
-                # Deployed after the run began. Once registered, agents see it and a person can waive it.
-                entries.append(registry.deployed(rule.id, rule.text, rule.agent))
-            return Violation(
-                f"Not run: it would break the constraint {rule.id}: {rule.text}{failed}", entries
+            return Breach(
+                rule, f"would break the constraint {rule.id}: {rule.text}{failed}", rule.id in known
             )
     return None
+
+
+async def _by_predicates(ctx: ActivityContext, action: Action, values: calling.Values) -> Violation | None:
+    if not (breach := await broken(ctx, action, values)):
+        return None
+    rule = breach.rule
+    logger.info("The constraint %s blocks the call of %s.", rule.id, action.name)
+    entries = [ctx.new_entry(kinds.Violation(constraint=rule.id, tool=action.name))]
+    if not breach.registered:
+        # Deployed after the run began. Once registered, agents see it and a person can waive it.
+        entries.append(registry.deployed(rule.id, rule.text, rule.agent))
+    return Violation(f"Not run: it {breach.text}", entries)
 
 
 async def screen_command(ctx: ActivityContext, index: int, tool: Tool) -> None:

@@ -182,6 +182,11 @@ class ActivityContext:
             )
         return self.pipeline.contracts[name]
 
+    def read_schemas(self) -> dict[str, dict[str, Any]]:
+        """The JSON Schema of each partition that the step reads, by the name that its code uses."""
+        known = self.pipeline.contracts
+        return {alias: known[name].schema for alias, name in self.node.reads.items() if name in known}
+
     def typed(self, name: str, value: Stored) -> Any:
         """A partition's value as the type that the deployed code declares for it."""
         with _fitting(name):

@@ -13,6 +13,7 @@ from perdure.context.conversation import Conversation
 from perdure.context.parts import Part
 from perdure.definitions import Agent, Model
 from perdure.definitions.sandboxes import SANDBOX_TOOLS
+from perdure.store import payloads
 from perdure.store.database import LedgerBehind
 from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import Entry, NewEntry, of_kind
@@ -26,6 +27,7 @@ _LONGEST_REPLY = 4096
 _REPLY_LIMITS = ("max_completion_tokens", "max_tokens", "max_output_tokens", "maxOutputTokens", "maxTokens")
 # A prompt that can't be shortened by this many tokens is as small as it can get.
 _LEAST_GAIN = 50
+_LONGEST_EDIT = 500
 _REBUILD_FOR = {"rollback": "rollback", "fork": "fork", "write": "correction", "rebuild_request": "request"}
 
 
@@ -167,7 +169,22 @@ async def _turn_parts(
     # The search of the bytes spares a walk through each large result.
     with_files = [results[n].payload for n, part in enumerate(found[1:]) if b"sha256" in part.wire]
     found += await attachments.showing(ctx, with_files)
+    found += [
+        _edit_note(calls[conversation.call_index(each)], each) for each in entries if each.kind == "edit"
+    ]
     return found + [parts.literal("user", entry.payload) for entry in entries if entry.kind == "invalid"]
+
+
+def _edit_note(call: dict[str, Any], edit: Entry) -> Part:
+    """The message that tells the model of an approver's edit, since its own reply has the old arguments."""
+    changes = "; ".join(
+        f"{each['field']} from {parts.clip(payloads.as_text(each['was']), _LONGEST_EDIT)} "
+        f"to {parts.clip(payloads.as_text(each['now']), _LONGEST_EDIT)}"
+        for each in edit.payload["edits"]
+    )
+    reason = f" Reason: {parts.clip(edit.payload['reason'], _LONGEST_EDIT)}" if edit.payload["reason"] else ""
+    text = f"{edit.payload['by']} edited your call of {call['name']} ({call['id']}), changing {changes}."
+    return parts.literal("user", f"{text} Its result above is for the edited call.{reason}")
 
 
 def _notice_parts(ctx: ActivityContext, notices: list[Entry]) -> list[Part]:

@@ -15,8 +15,9 @@ from perdure.messages.positions import split_workflow_id
 from perdure.messages.runs import Close, Closed, Open, Opened
 from perdure.store import payloads
 from perdure.store.database import StaleEpoch, WriteConflict
-from perdure.store.ledger import Ledger, debts, files, footing, kinds, partitions, runs
+from perdure.store.ledger import Ledger, debts, files, footing, kinds, partitions, runs, search, starters
 from perdure.store.ledger.entries import RUN, Entry, NewEntry, Stream
+from perdure.store.ledger.starters import Person
 from perdure.values import Misfit, Stored, capture
 from perdure.values.masking import masked
 
@@ -99,7 +100,10 @@ async def _find_or_create(
     except NotFound:
         if request.resume:
             raise
-    run = await runs.create(database, tenant, run_id, request.pipeline, runtime.settings.task_queue, given)
+    # A memo that is no name may be the user's own, from before it had a meaning here.
+    people = [Person(request.by)] if request.by and starters.is_name(request.by) else []
+    queue = runtime.settings.task_queue
+    run = await runs.create(database, tenant, run_id, request.pipeline, queue, given, people)
     return run, await run.ledger(database).stream(RUN)
 
 
@@ -141,6 +145,9 @@ async def _start(runtime: Runtime, run: runs.Run, ledger: Ledger, run_entries: S
     pinned = PinnedRun(run.id, ledger, pipeline.plan, rules, inherited=0, rehearsal=False)
     ctx = ActivityContext(runtime, pinned, ActivityInput(run=str(run.uid), path="input"))
     write = ctx.write_version(partitions.NextVersion("input"), value, [], False, "!input")
+    # A resident's input can quote its memory, and erasing a record would not reach the words of it here.
+    if all(pipeline not in (each.pipeline, each.upkeep) for each in runtime.app.residents.values()):
+        await search.index_input(ledger, value.data)
     *_, last = await ledger.append([started, write], onto=run_entries)
     runtime.heads[str(run.uid)] = last.seq
     runtime.pin(pinned)

@@ -6,7 +6,9 @@ from uuid import UUID
 from pydantic import ValidationError
 
 from perdure import logs
+from perdure.activities.calls import edits
 from perdure.activities.core import faults, waking
+from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.large_values import off_loop
 from perdure.activities.core.runtime import PinnedRun, Runtime
 from perdure.definitions import Pipeline, Step, Wait
@@ -20,7 +22,7 @@ from perdure.messages.runs import Delivery, Receipt
 from perdure.messages.signals import RELOAD, WAKE, Decision, Event
 from perdure.store import payloads, sealed_signals
 from perdure.store.database import Erased, WriteConflict
-from perdure.store.ledger import decisions, effects, files, kinds, outside, requests, runs
+from perdure.store.ledger import decisions, effects, files, kinds, outside, requests, runs, voting
 from perdure.store.ledger.entries import Entry, NewEntry
 from perdure.store.ledger.history import event_topic
 from perdure.store.ledger.requests import Request
@@ -122,17 +124,36 @@ async def _decide(
 ) -> Receipt:
     if pinned.plan.api_decisions_only and not requests.vouched(pinned.ledger, decision):
         raise Forbidden("This pipeline takes decisions only through the HTTP API.")
-    happened = Stored(decision.happened, exact)
+    happened = Stored(decision.happened, None if decision.edits else exact)
     if decision.decision == "resolve" and not decision.retry:
         happened = _resolution(
             runtime, await requests.find(runtime.database, at.tenant, decision.id), at, happened
         )
         await files.take(pinned.ledger, happened.data)
-    decided = await decisions.record(pinned.ledger, decision, mark, happened)
+    edited = await _edited(runtime, pinned, decision, exact, mark) if decision.edits else None
+    decided = await decisions.record(pinned.ledger, decision, mark, happened, edited)
     faults.reach("after_decision", at, decided.request.entry.facts.tool)
+    if not decided.closed:
+        # No request is named as decided, so the VMs stay parked. After an edit, the step looks again.
+        return Receipt(wake=WAKE if decided.edited else None)
     if decided.moves_debts:
         await waking.debts(runtime, pinned.ledger)
     return Receipt(wake=RELOAD if decided.ends_run else decided.request.id, request=True)
+
+
+async def _edited(
+    runtime: Runtime, pinned: PinnedRun, decision: Decision, exact: Any, mark: str
+) -> voting.Edited | None:
+    """Validate the decision's edits, unless its signal has been handled before."""
+    request = await requests.again(pinned.ledger, decision.id)
+    if await voting.recorded(pinned.ledger, request, mark):
+        return None
+    await voting.check(pinned.ledger, request, decision)
+    asked = request.entry
+    at = ActivityInput(
+        tenant=pinned.ledger.tenant, run=str(request.run), epoch=asked.epoch, path=asked.step or ""
+    )
+    return await edits.validated(ActivityContext(runtime, pinned, at), asked, Stored(decision.edits, exact))
 
 
 def _resolution(runtime: Runtime, request: Request, at: ActivityInput, happened: Stored) -> Stored:

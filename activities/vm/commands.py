@@ -201,6 +201,7 @@ async def _copy_in(machine: RunVm, stream: Stream, wanted: Entry) -> None:
     Nothing is recorded until every file is in a durable snapshot, so a loss midway undoes nothing.
     """
     ctx, base = machine.ctx, machine.base
+    reports = []
     for index, file in enumerate(wanted.payload):
         key = ctx.key(f"{stream.position}.{index}")
         data = await files.load(ctx.ledger, file["sha256"])
@@ -211,9 +212,13 @@ async def _copy_in(machine: RunVm, stream: Stream, wanted: Entry) -> None:
             )
         checkpoint = await machine.host.checkpoint(machine.vm, base, key)
         base = checkpoint.snapshot
+        reports += [checkpoint.changes] if checkpoint.changes else []
+    given: Any = ...
+    if len(reports) == len(wanted.payload):
+        given = reports[0] | {"files": [file for each in reports for file in each["files"]], "given": True}
     done = ctx.new_entry(kinds.FilesMoved(files=len(wanted.payload)), position=stream.position)
     saved = machine.state(checkpoint).extend(kinds.Checkpoint, user=ctx.path)
-    await machine.commit([done, machine.new_entry(saved, stream.position)], stream)
+    await machine.commit([done, machine.new_entry(saved, stream.position, given)], stream)
 
 
 async def _copy_out(machine: RunVm, stream: Stream, wanted: Entry) -> None:

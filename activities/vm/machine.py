@@ -167,7 +167,7 @@ class RunVm:
         faults.reach("after_snapshot", self.ctx.input, self.name)
         seconds = round(time.monotonic() - began, 3)
         saved = self.state(checkpoint).extend(kinds.Checkpoint, seconds=seconds)
-        await self.commit([self.new_entry(saved, command.position)])
+        await self.commit([self.new_entry(saved, command.position, changed_files(checkpoint))])
 
     async def _rewind(self, command: Entry[kinds.CommandCompletion]) -> None:
         """Record that the VM is back at its last checkpoint, with a notice that tells the agent."""
@@ -181,6 +181,11 @@ class RunVm:
             self.state().extend(kinds.Checkpoint, workspace=command.facts.before, lost=True), command.position
         )
         await self.commit([notice, *([losses.record(self.name, lost)] if lost else []), back], fenced=False)
+
+
+def changed_files(checkpoint: Checkpoint) -> Any:
+    """The payload of an entry that records a snapshot: the guest's list of changed files, if it gave one."""
+    return checkpoint.changes or ...
 
 
 def describe(intent: Entry) -> str:

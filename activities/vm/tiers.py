@@ -3,7 +3,7 @@
 import time
 
 from perdure.activities.core import faults
-from perdure.activities.vm.machine import RunVm
+from perdure.activities.vm.machine import RunVm, changed_files
 from perdure.logs import logger
 from perdure.messages import outcomes
 from perdure.messages.outcomes import Outcome
@@ -35,7 +35,8 @@ async def park(machine: RunVm) -> Outcome:
     saved = await machine.host.park(machine.vm, machine.base)
     faults.reach("after_snapshot", machine.ctx.input, machine.name)
     seconds = round(time.monotonic() - began, 3)
-    await machine.commit([machine.new_entry(machine.state(saved).extend(kinds.Parked, seconds=seconds))])
+    parked = machine.state(saved).extend(kinds.Parked, seconds=seconds)
+    await machine.commit([machine.new_entry(parked, payload=changed_files(saved))])
     return outcomes.Done()
 
 

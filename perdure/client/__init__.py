@@ -1,9 +1,11 @@
 """The Python client, and the records that it returns."""
 
+from perdure.client.access import Channel, NewToken, NewWebhook, Token, Webhook
 from perdure.client.auditing import Audit, AuditFault
 from perdure.client.core import Client, connect
 from perdure.client.costs import CallCost, RunCost, Spending, TenantCost
 from perdure.client.erasing import Erasure
+from perdure.client.exporting import ApprovalRecord
 from perdure.client.governance import Tenant, Usage
 from perdure.client.memory import MemoryHandle
 from perdure.client.memory_records import (
@@ -15,7 +17,9 @@ from perdure.client.memory_records import (
     ResidentTask,
     Revision,
 )
+from perdure.client.previews import Preview
 from perdure.client.records import (
+    Answer,
     Checkpoint,
     ConstraintRecord,
     Effect,
@@ -28,16 +32,21 @@ from perdure.client.records import (
     Sent,
     Version,
     Vm,
+    WaivedCheck,
 )
 from perdure.client.residents import ResidentHandle
 from perdure.client.run import RunHandle
+from perdure.client.steps import StepStatus
 from perdure.client.streaming import Delta
 from perdure.store.tenants.tenants import Limits
 
 __all__ = [
+    "Answer",
+    "ApprovalRecord",
     "Audit",
     "AuditFault",
     "CallCost",
+    "Channel",
     "Checkpoint",
     "Client",
     "Commitment",
@@ -52,6 +61,9 @@ __all__ = [
     "MemoryErasure",
     "MemoryHandle",
     "MemoryRecord",
+    "NewToken",
+    "NewWebhook",
+    "Preview",
     "Prompt",
     "Request",
     "ResidentHandle",
@@ -64,10 +76,14 @@ __all__ = [
     "RunSummary",
     "Sent",
     "Spending",
+    "StepStatus",
     "Tenant",
     "TenantCost",
+    "Token",
     "Usage",
     "Version",
     "Vm",
+    "WaivedCheck",
+    "Webhook",
     "connect",
 ]

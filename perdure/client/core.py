@@ -1,24 +1,33 @@
 """The client: starts runs, lists them, and decides requests. It needs no app code."""
 
 import asyncio
-import getpass
 import os
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path, PurePath
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, TypeVar, get_args, overload
 
-from pydantic import AnyUrl, RootModel, SecretStr, ValidationError
+from pydantic import AnyUrl, RootModel, SecretStr
 from temporalio.client import Client as Temporal
 
-from perdure.client import auditing, checking, costs, describing, uploading
+from perdure.client import (
+    auditing,
+    checking,
+    costs,
+    deciding,
+    exporting,
+    request_records,
+    uploading,
+)
 from perdure.client import residents as resident_handles
+from perdure.client.access import Access
 from perdure.client.costs import TenantCost
+from perdure.client.exporting import ApprovalRecord
 from perdure.client.governance import Governance
-from perdure.client.link import Link, new_nonce
+from perdure.client.link import Link
 from perdure.client.memory import MemoryHandle
 from perdure.client.memory_records import ResidentSummary
 from perdure.client.records import Request, RunSummary, Sent, Vm
@@ -28,16 +37,15 @@ from perdure.definitions import File, Pipeline
 from perdure.definitions.files import check_size, declares_files
 from perdure.definitions.options import is_name
 from perdure.definitions.pipeline import PipelineAccepting, ResultT
-from perdure.errors import Forbidden, InvalidInput, NotFound, Unavailable
+from perdure.errors import InvalidInput, NotFound
 from perdure.logs import about, logger
 from perdure.messages.positions import DEFAULT_TENANT, check_tenant, workflow_id
-from perdure.messages.signals import RELOAD, WAKE, Decision, Verdict
+from perdure.messages.requests import RequestKindName
 from perdure.settings import Settings
 from perdure.store import Database, vms
-from perdure.store.ledger import Ledger, decisions, files, kinds, requests, runs
-from perdure.store.ledger.entries import RUN
+from perdure.store.ledger import files, requests, runs
 from perdure.store.schema import check_schema
-from perdure.values import Stored, problems
+from perdure.values import Stored
 
 STATUSES = ("running", "waiting", "completed", "rejected", "failed", "cancelled")
 DECISION_WAIT = 10.0
@@ -89,15 +97,12 @@ async def connect(
     return Client(link, tenant, task_queue)
 
 
-class Client(Governance):
+class Client(Governance, Access):
     """Starts and lists one tenant's runs, decides its requests, and manages its limits and secrets.
 
     Get one from `connect`. Use it with `async with`, or call `close` when you are done. Wherever a method
     takes `by`, that names who acts, and defaults to the user who runs the process.
     """
-
-    # Whether this client has authenticated the person it decides for. Only the HTTP API's client has.
-    _checks_tokens = False
 
     def __init__(self, link: Link, tenant: str, task_queue: str) -> None:
         self._link = link
@@ -130,6 +135,8 @@ class Client(Governance):
         input: InputT | Mapping[str, Any] = ...,
         *,
         id: str | None = None,
+        by: str | None = None,
+        on_behalf_of: str | None = None,
     ) -> RunHandle[ResultT]: ...
     @overload
     async def start(
@@ -138,23 +145,56 @@ class Client(Governance):
         input: list[Any] | tuple[Any, ...],
         *,
         id: str | None = None,
+        by: str | None = None,
+        on_behalf_of: str | None = None,
     ) -> RunHandle[ResultT]: ...
     @overload
     async def start(
-        self, pipeline: Pipeline[ScalarInJson, ResultT], input: str | float, *, id: str | None = None
+        self,
+        pipeline: Pipeline[ScalarInJson, ResultT],
+        input: str | float,
+        *,
+        id: str | None = None,
+        by: str | None = None,
+        on_behalf_of: str | None = None,
     ) -> RunHandle[ResultT]: ...
     @overload
     async def start(
-        self, pipeline: Pipeline[TextOrInt, ResultT], input: TextOrInt, *, id: str | None = None
+        self,
+        pipeline: Pipeline[TextOrInt, ResultT],
+        input: TextOrInt,
+        *,
+        id: str | None = None,
+        by: str | None = None,
+        on_behalf_of: str | None = None,
     ) -> RunHandle[ResultT]: ...
     @overload
-    async def start(self, pipeline: str, input: Any = None, *, id: str | None = None) -> RunHandle[Any]: ...
-    async def start(self, pipeline: Any, input: Any = None, *, id: str | None = None) -> RunHandle:
+    async def start(
+        self,
+        pipeline: str,
+        input: Any = None,
+        *,
+        id: str | None = None,
+        by: str | None = None,
+        on_behalf_of: str | None = None,
+    ) -> RunHandle[Any]: ...
+    async def start(
+        self,
+        pipeline: Any,
+        input: Any = None,
+        *,
+        id: str | None = None,
+        by: str | None = None,
+        on_behalf_of: str | None = None,
+    ) -> RunHandle:
         """Start a run, and return its handle without waiting for it to end.
 
         `pipeline` is a `Pipeline` or its name. `input` is a value of its input type, or that value's JSON.
         Repeating a start with the same `id` and input returns the same run, and with other input raises
         `Conflict`. Without an `id`, the run gets a random one.
+
+        `by` is the run's starter, whom `exclude_starter` keeps from approving. So is `on_behalf_of`, with
+        which a service names the person that it acts for.
         """
         name = pipeline if isinstance(pipeline, str) else pipeline.name
         run_id = f"{name}-{uuid.uuid4().hex[:12]}" if id is None else id
@@ -178,7 +218,8 @@ class Client(Governance):
                     raise
                 logger.debug("The error %s is ignored, because the run has started already.", error.code)
         await self._link.temporal()
-        run = await runs.create(self._database, self.tenant, run_id, name, self.task_queue, given)
+        people = self._link.starters(by, on_behalf_of)
+        run = await runs.create(self._database, self.tenant, run_id, name, self.task_queue, given, people)
         if not run.ended:
             await self._link.ensure_workflow(run, input=... if given.exact else given.data)
         return RunHandle(self._link, self.tenant, run_id, None if isinstance(pipeline, str) else pipeline)
@@ -245,27 +286,68 @@ class Client(Governance):
         pipeline: str | None = None,
         before: int | None = None,
         limit: int = 100,
+        search: str | None = None,
+        id: str | None = None,
     ) -> list[RunSummary]:
-        """List runs, newest first. For the next page, pass the last one's `number` as `before`."""
+        """List runs, newest first. For the next page, pass the last one's `number` as `before`.
+
+        Each word of `search` must begin a word of the run's id, its starter's name or its input.
+        """
         if status is not None and status not in STATUSES:
             raise InvalidInput(f"There is no status {status[:50]!r}. Use one of: {', '.join(STATUSES)}.")
-        if pipeline is not None and not is_name(pipeline):
+        if not _could_exist(pipeline, id):
             return []
         found = await runs.page(
-            self._database, self.tenant, status, pipeline, before, checking.check_page(limit)
+            self._database, self.tenant, status, pipeline, before, checking.check_page(limit), search, id
         )
         return [RunSummary.of(run) for run in found]
 
-    async def inbox(self, *, after: int = 0, limit: int = 100) -> list[Request]:
-        """List open requests, oldest first. For the next page, pass the last one's `number` as `after`."""
-        found = await requests.inbox(self._database, self.tenant, after, checking.check_page(limit))
-        return [await describing.request(self._database, self.tenant, request) for request in found]
+    async def inbox(
+        self,
+        *,
+        after: int = 0,
+        limit: int = 100,
+        search: str | None = None,
+        kind: str | None = None,
+        pipeline: str | None = None,
+        run: str | None = None,
+        roles: Collection[str] | None = None,
+        closed: bool = False,
+    ) -> list[Request]:
+        """List open requests, oldest first. For the next page, pass the last one's `number` as `after`.
+
+        Each word of `search` must begin a word of the request's arguments, tool, step or run id. `roles`
+        keeps those that one of them may decide. `closed` lists those that are not open, newest first.
+        """
+        if kind is not None and kind not in (known := get_args(RequestKindName)):
+            raise InvalidInput(f"There is no kind {kind[:50]!r}. Use one of: {', '.join(known)}.")
+        if not _could_exist(pipeline, run):
+            return []
+        deciders = None if roles is None else [each for each in roles if each.isprintable()]
+        wanted = requests.Filter("closed" if closed else "open", search, kind, pipeline, run, deciders)
+        found = await requests.page(self._database, self.tenant, wanted, after, checking.check_page(limit))
+        return await request_records.describe(self._database, self.tenant, found)
 
     async def request(self, id: str) -> Request:
         """Return the request with this id, open or not. Raises `NotFound` if there is none."""
-        return await describing.request(
-            self._database, self.tenant, await requests.find(self._database, self.tenant, id)
-        )
+        found = await requests.find(self._database, self.tenant, id)
+        return (await request_records.describe(self._database, self.tenant, [found]))[0]
+
+    async def approvals(
+        self,
+        *,
+        run: str | None = None,
+        pipeline: str | None = None,
+        since: date | None = None,
+        until: date | None = None,
+    ) -> AsyncIterator[ApprovalRecord]:
+        """Yield each answer to a request, with its evidence and the effects that followed, oldest first.
+
+        `since` and `until` are the first and last UTC day on which the requests were opened.
+        """
+        if _could_exist(pipeline, run):
+            async for record in exporting.records(self._database, self.tenant, run, pipeline, since, until):
+                yield record
 
     async def audit(self, id: str | None = None) -> auditing.Audit:
         """Check a run's ledger, or each of the tenant's, against the guarantees."""
@@ -288,14 +370,23 @@ class Client(Governance):
         reason: str = "",
         roles: Collection[str] | None = None,
         wait: float = DECISION_WAIT,
+        edits: Mapping[str, Any] | None = None,
     ) -> Sent:
         """Approve a call or a step, waive a failed check, or go on after a conflict.
+
+        Under a quorum this is one vote. `edits` gives new values for editable fields, by name. A request
+        that shows them then replaces this one, with this approval as its only vote.
 
         Pass `roles` if you have authenticated `by`: the request's roles are then enforced, and the
         decision is marked as vouched for. A pipeline with `decisions="api"` refuses it all the same.
         Waits up to `wait` seconds for a worker to record it.
         """
-        return await self._decide(request, "approve", by, roles, wait, reason=reason)
+        said: dict[str, Any] = (
+            {} if edits is None else {"edits": dict(edits) if isinstance(edits, Mapping) else edits}
+        )
+        return await deciding.send(
+            self._link, self.tenant, request, "approve", by, roles, wait, reason=reason, **said
+        )
 
     async def reject(
         self,
@@ -311,7 +402,7 @@ class Client(Governance):
         For a call in doubt it means "it did not happen". A failed undo is written off. `roles` and `wait` are
         as for `approve`.
         """
-        return await self._decide(request, "reject", by, roles, wait, reason=reason)
+        return await deciding.send(self._link, self.tenant, request, "reject", by, roles, wait, reason=reason)
 
     async def resolve(
         self,
@@ -328,70 +419,11 @@ class Client(Governance):
 
         For a failed undo, `happened` says that it was undone by hand.
         """
-        said = {} if happened is ... else {"happened": happened}
-        return await self._decide(request, "resolve", by, roles, wait, reason=reason, retry=retry, **said)
-
-    async def _decide(
-        self,
-        request_id: str,
-        verdict: Verdict,
-        by: str | None,
-        roles: Collection[str] | None,
-        wait: float,
-        **said: Any,
-    ) -> Sent:
-        request = await requests.find(self._database, self.tenant, request_id)
-        run = await runs.by_uid(self._database, self.tenant, request.run)
-        ledger, nonce = run.ledger(self._database), new_nonce()
-        happened, schema = Stored(None), {}
-        if "happened" in said:
-            schema = checking.result_schema(await self._link.described(run), request.entry)
-            happened = checking.stored(said["happened"], "The result", schema)
-            said["happened"] = happened.data
-        try:
-            decision = Decision(
-                id=request.id, decision=verdict, by=by or getpass.getuser(), nonce=nonce, **said
-            )
-        except ValidationError as error:
-            raise InvalidInput(f"The decision is malformed: {problems(error)}.") from None
-        needed = request.entry.facts.roles
-        if roles is not None and needed and set(needed).isdisjoint(roles):
-            with about(tenant=self.tenant, run=run.id):
-                logger.info("A decision on %s is refused: its sender lacks the role.", request.id)
-            raise Forbidden(f"The request {request.id} needs one of these roles: {', '.join(needed)}.")
-        if not self._checks_tokens and await _takes_only_api_decisions(ledger):
-            with about(tenant=self.tenant, run=run.id):
-                logger.info("A decision on %s is refused: it must come through the HTTP API.", request.id)
-            raise Forbidden("This pipeline takes decisions only through the HTTP API.")
-        requests.check_open(request, decision)
-        if roles is not None:
-            decision.proof = requests.proof(ledger, decision)
-        if run.ended:
-            # A request can outlive its run. No workflow is left to signal, so the client records the
-            # decision.
-            checking.check_json_schema(
-                schema, happened, f"The result does not fit {request.entry.facts.tool}"
-            )
-            decided = await decisions.record(ledger, decision, nonce, happened)
-            if decided.moves_debts:
-                # The decision stands either way, and a worker's sweep finds the debt.
-                try:
-                    await self._link.pay_debts(run)
-                except Unavailable:
-                    with about(tenant=self.tenant, run=run.id):
-                        logger.info("Temporal is unavailable, so the run's debts wait for a worker's sweep.")
-            if decided.ends_run or not (await runs.current(ledger)).ended:
-                await self._link.ensure_workflow(run, signal=RELOAD if decided.ends_run else WAKE)
-            return Sent(run=run.id, recorded=True)
-        body = decision.model_dump(exclude_unset=True)
-        recorded = await self._link.signal(
-            run, verdict, body, lambda: requests.decided_by(ledger, request, nonce), wait, happened.exact
+        said: dict[str, Any] = {} if happened is ... else {"happened": happened}
+        return await deciding.send(
+            self._link, self.tenant, request, "resolve", by, roles, wait, reason=reason, retry=retry, **said
         )
-        return Sent(run=run.id, recorded=recorded)
 
 
-async def _takes_only_api_decisions(ledger: Ledger) -> bool:
-    return any(
-        each.payload["plan"].get("api_decisions_only")
-        for each in (await ledger.stream(RUN)).all(kinds.Started)
-    )
+def _could_exist(pipeline: str | None, run_id: str | None) -> bool:
+    return (pipeline is None or is_name(pipeline)) and (run_id is None or run_id.isprintable())

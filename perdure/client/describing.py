@@ -1,20 +1,7 @@
-"""Builds the client's records of requests and effects, adding what related runs have done since."""
+"""Builds the client's records of effects, adding what related runs have done since."""
 
-from perdure.client.records import Effect, Request, RunDetails
-from perdure.store import Database
-from perdure.store.ledger import Ledger, debts, effects, footing, relatives, requests, runs
-
-
-async def request(database: Database, tenant: str, stored: requests.Request) -> Request:
-    """Convert a stored request to the client's record, with the present state of the effects it concerns."""
-    shown = Request.of(stored)
-    if shown.repeats and "uid" in shown.repeats:
-        shown.repeats = await relatives.looked_up(database, tenant, shown.repeats)
-    if (shown.kind, shown.status) == ("approval", "open") and (shown.relatives or stored.entry.epoch):
-        run = await runs.by_uid(database, tenant, stored.run)
-        if obstacle := await footing.obstacle(run.ledger(database)):
-            shown.why = f"{obstacle.text} {shown.why}".strip()
-    return shown
+from perdure.client.records import Effect, RunDetails
+from perdure.store.ledger import Ledger, debts, effects, footing, relatives, runs
 
 
 async def effects_of(ledger: Ledger) -> list[Effect]:

@@ -1,6 +1,7 @@
 """Traces a value to the calls, observations, versions and policy behind it."""
 
 import asyncio
+from collections.abc import Collection
 from typing import Any
 
 from perdure.client.records import Explanation, Version
@@ -8,9 +9,10 @@ from perdure.definitions import Check, Evidence, Pipeline
 from perdure.definitions.injected import Observation
 from perdure.errors import InvalidInput, NotFound
 from perdure.logs import logger
-from perdure.messages.positions import partition_in, split_path
-from perdure.store.ledger import Ledger, kinds, partitions
-from perdure.store.ledger.entries import Entry, of_kind
+from perdure.messages.plan import Plan
+from perdure.messages.positions import partition_in, same_item, split_path
+from perdure.store.ledger import Ledger, effects, kinds, partitions
+from perdure.store.ledger.entries import RUN, Entry, of_kind
 from perdure.store.ledger.partitions import Write
 from perdure.values import Misfit
 
@@ -34,45 +36,93 @@ async def trace(ledger: Ledger, partition: str) -> Explanation:
     numbers = [write.seq for write in await partitions.ancestry(ledger, [latest])]
     ancestry = of_kind(await ledger.numbered(numbers), kinds.Write)
     steps = {write.facts.by or write.step for write in ancestry}
-    entries = [e for e in await ledger.by_steps(steps, latest.seq) if latest.undone or not e.undone]
+    then = await ledger.history_of(latest.seq)
+    entries = await then.by_steps(steps, latest.seq)
     intents = {entry.seq: entry for entry in of_kind(entries, kinds.Intent)}
     calls = [_call(e, intents.get(e.facts.intent)) for e in of_kind(entries, kinds.Completion)]
-    decisions = await _decisions(ledger, ancestry, steps, latest.seq)
+    acted = {intent.step or "" for intent in intents.values() if intent.topic == "effect"}
+    written = {write.seq for write in ancestry if write.step != "input"}
+    decisions = await _decisions(then, steps, acted, written, latest.seq)
+    # An effect of these steps that an earlier rollback left standing is part of what really happened.
+    standing = [
+        each
+        for each in await effects.rolled_back(ledger)
+        if each.intent.step in steps and each.intent.seq < latest.seq and each.intent.seq not in intents
+    ]
+    for effect in standing:
+        own = {effect.intent.step or ""}
+        decisions |= await _decisions(
+            await ledger.history_of(effect.intent.seq), own, own, set(), effect.intent.seq
+        )
     # Reads that were made again, at a rebuild or for an approval, are recorded under the step that asked.
     repeated = [
         entry
         for kind in (kinds.Observation, kinds.Recheck)
-        for entry in await ledger.all_of_kind(kind, latest.seq)
+        for entry in await then.all_of_kind(kind, latest.seq)
     ]
     observations = [call for call in calls if call["effect"] == "read"]
     observations += [
         _call(entry, intents[entry.facts.intent])
         for entry in repeated
-        if entry.facts.intent in intents and entry.hash and not entry.undone
+        if entry.facts.intent in intents and entry.hash
     ]
     return Explanation(
         partition=partition,
         versions=[Version.of(write) for write in versions],
         sources=[Version.of(write) for write in ancestry if write.seq != latest.seq],
-        calls=calls,
+        calls=sorted([*calls, *map(_standing_call, standing)], key=lambda call: call["seq"]),
         observations=sorted(observations, key=lambda observation: observation["seq"]),
-        decisions=[
-            {"seq": e.seq, "at": e.at, "step": e.step, **e.stored_facts, **e.payload} for e in decisions
-        ],
+        decisions=[decisions[seq] for seq in sorted(decisions)],
         policies=list(dict.fromkeys(write.facts.policy for write in ancestry)),
     )
 
 
-async def _decisions(ledger: Ledger, ancestry: list[Write], steps: set[str | None], upto: int) -> list[Entry]:
-    """Return the decisions on these steps' own requests, and on others that covered what they wrote."""
-    written = {write.seq for write in ancestry if write.step != "input"}
-    relevant = set()
+async def _decisions(
+    ledger: Ledger, steps: Collection[str | None], acted: set[str], written: set[int], upto: int
+) -> dict[int, dict[str, Any]]:
+    """Return, by entry, the votes and decisions that bear on these steps. Void ones are left out.
+
+    They answer the steps' own requests, those that covered the writes in `written`, and the approvals and
+    waivers under which the steps in `acted` made their effects.
+    """
+    plan = Plan.model_validate((await ledger.stream(RUN)).all(kinds.Started)[-1].payload["plan"])
+
+    def guarded(path: str, by: str) -> bool:
+        name = split_path(path)[0]
+        return split_path(by)[0] in (*plan.approvals_before[name], *plan.steps[name].guards) and same_item(
+            path, by
+        )
+
+    void = {entry.facts.request for entry in await ledger.all_of_kind(kinds.Void, upto)}
+    relevant = {}
     for request in await ledger.all_of_kind(kinds.Request, upto):
         covered = {version["seq"] for version in request.payload.get("partitions", {}).values()}
-        if request.step in steps or covered & written:
-            relevant.add(request.facts.request)
-    decisions = await ledger.all_of_kind(kinds.Decision, upto)
-    return [entry for entry in decisions if entry.facts.request in relevant and not entry.undone]
+        bears = (
+            request.step in steps
+            or covered & written
+            or any(guarded(path, request.step or "") for path in acted)
+        )
+        if bears and request.facts.request not in void:
+            relevant[request.facts.request] = (
+                "repeat" if request.payload.get("repeats") else request.facts.kind
+            )
+    answers: list[Entry[kinds.Answer]] = [
+        *await ledger.all_of_kind(kinds.Vote, upto),
+        *await ledger.all_of_kind(kinds.Decision, upto),
+    ]
+    return {
+        e.seq: {"seq": e.seq, "at": e.at, "step": e.step, "status": "approved", **e.stored_facts, **e.payload}
+        | {"verified": e.facts.vouched, "about": relevant[e.facts.request], "undone": e.undone}
+        for e in answers
+        if e.facts.request in relevant
+    }
+
+
+def _standing_call(effect: effects.Effect) -> dict[str, Any]:
+    intent = effect.intent
+    call = {"seq": intent.seq, "at": intent.at, "step": intent.step, "tool": effect.tool, "hash": None}
+    call |= {"effect": intent.facts.effect, "arguments": intent.payload, "result": effect.result}
+    return call | {"outcome": "ok" if effect.status == "happened" else effect.status, "undone": True}
 
 
 def _call(completion: Entry[kinds.Report], intent: Entry[kinds.Intent] | None) -> dict[str, Any]:
@@ -87,6 +137,7 @@ def _call(completion: Entry[kinds.Report], intent: Entry[kinds.Intent] | None) -
         "outcome": completion.facts.outcome,
         "result": completion.payload,
         "hash": completion.hash,
+        "undone": completion.undone,
     }
 
 

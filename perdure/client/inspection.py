@@ -9,7 +9,7 @@ from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskSta
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError
 
-from perdure.client import describing, explaining, streaming
+from perdure.client import describing, explaining, request_records, steps, streaming
 from perdure.client.link import Link, ticks
 from perdure.client.records import (
     Checkpoint,
@@ -21,6 +21,7 @@ from perdure.client.records import (
     RunDetails,
     Version,
 )
+from perdure.client.steps import StepStatus
 from perdure.client.streaming import Delta
 from perdure.client.temporal import reaching
 from perdure.context import board, conversation, registry
@@ -29,7 +30,7 @@ from perdure.errors import InvalidInput, NotFound, PerdureError
 from perdure.logs import about, logger
 from perdure.messages.plan import Plan
 from perdure.messages.positions import frames, position_of, split_path, workflow_id
-from perdure.store.ledger import Ledger, files, kinds, partitions, requests, runs, tries
+from perdure.store.ledger import Ledger, files, kinds, partitions, requests, runs, starters, tries
 from perdure.store.ledger.entries import RUN, Entry, of_kind
 
 # A run that has written nothing for this long may have lost its workflow or its workers.
@@ -91,11 +92,10 @@ class RunReader:
             if run.ended:
                 ended = run_entries.all(kinds.Ended)[-1]
                 details.result, details.error = ended.payload.get("result"), self._error_text(ended) or None
+            details.starters = [vars(each) for each in await starters.of_run(ledger)]
             await describing.add_effects(details, run, ledger)
             quiet = (await ledger.now() - run.updated_at).total_seconds() > _QUIET_SECONDS
-        details.requests = [
-            await describing.request(self._link.database, self.tenant, each) for each in asked
-        ]
+        details.requests = await request_records.describe(self._link.database, self.tenant, asked)
         # A run that a quota has queued is meant to have no workflow yet.
         if quiet and not run.ended and (run.opened or not run.waiting):
             details.waiting_for += await self._explain_stall(run)
@@ -190,6 +190,19 @@ class RunReader:
             raise NotFound(f"No worker has started the run {self.id!r}.")
         return dict(started.payload)
 
+    async def steps(self) -> list[StepStatus]:
+        """List the steps of the run's plan, each with how far it has got.
+
+        There are none until it has started.
+        """
+        _, ledger = await self._open()
+        async with ledger.snapshot() as ledger:
+            if not (run := await runs.current(ledger)).opened:
+                return []
+            return await steps.of_run(
+                ledger, Plan.model_validate((await self._started(ledger))["plan"]), run.ended
+            )
+
     async def effects(self) -> list[Effect]:
         """List every call that could change the outside world, rolled back or not, oldest first."""
         _, ledger = await self._open()
@@ -234,18 +247,25 @@ class RunReader:
                 )
         return explanation
 
-    async def context(self, agent: str, turn: int | None = None) -> Prompt:
+    async def context(self, agent: str, turn: int | None = None, *, at: int | None = None) -> Prompt:
         """Return what an agent's model was sent at a turn, by default the latest.
 
-        `agent` is the agent's name, or a path such as `draft[3]`.
+        `agent` is the agent's name, or a path such as `draft[3]`. A rollback makes turns happen again, so
+        `at` can name an entry from the time that is meant. An agent that has not begun again since a
+        rollback is shown as it was before.
         """
         _, ledger = await self._open()
         await self._check_agent(ledger, agent)
-        paths = [entry.step or "" for entry in await ledger.about("agent", bodies=False)]
-        matches = [path for path in paths if path == agent] or [p for p in paths if split_path(p)[0] == agent]
+        ledger = ledger if at is None else await ledger.history_of(at)
+        begun = await ledger.about("agent", bodies=False, undone=at is None)
+        matches = [e for e in begun if e.step == agent] or [
+            e for e in begun if split_path(e.step or "")[0] == agent
+        ]
         if not matches:
             raise NotFound(f"{agent} has not called its model yet.")
-        path = matches[-1]
+        first = max(matches, key=lambda entry: (at is not None or not entry.undone, entry.seq))
+        path = first.step or ""
+        ledger = await ledger.history_of(first.seq) if first.undone and at is None else ledger
         last = await ledger.last_turn(path) or 0
         if turn is not None and not 0 <= turn <= last:
             raise NotFound(f"{path} has no turn {turn}: its turns are 0 to {last}.")
@@ -262,6 +282,7 @@ class RunReader:
             rebuilt=sent.rebuild.facts.reason if sent.turn and sent.frame.facts.base == sent.turn else None,
             compressed=sent.frame.facts.compressed,
             api=sent.rebuild.facts.api,
+            undone=sent.frame.undone,
         )
 
     async def _check_agent(self, ledger: Ledger, path: str) -> None:

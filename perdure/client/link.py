@@ -1,6 +1,8 @@
 """Holds a client's connections to PostgreSQL and Temporal, and starts and signals runs' workflows."""
 
 import asyncio
+import contextlib
+import getpass
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
@@ -25,6 +27,7 @@ from perdure.store import Database, catalog, payloads, sealed_signals
 from perdure.store.ledger import drafts, kinds
 from perdure.store.ledger.entries import NewEntry, of_kind
 from perdure.store.ledger.runs import Run
+from perdure.store.ledger.starters import Person
 from perdure.store.notifications import Listener
 from perdure.store.tenants import quotas
 from perdure.values import Stored
@@ -60,6 +63,8 @@ class Link:
     database: Database
     # Made on first use, so that reading a run needs only PostgreSQL.
     connected: Temporal | None = None
+    # Whether every `by` is a person whom this process has authenticated. Only the HTTP API's server has.
+    verifies: bool = False
     # For each task queue, its pipelines as this client last read them.
     _catalogs: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
     _connecting: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -67,6 +72,17 @@ class Link:
     @cached_property
     def draft_listener(self) -> Listener:
         return Listener(self.database.url, drafts.CHANNEL)
+
+    def person(self, by: str | None) -> Person:
+        """Return who acts: `by`, or else the user who runs the process."""
+        return Person(by or getpass.getuser(), self.verifies)
+
+    def starters(self, by: str | None, on_behalf_of: str | None) -> list[Person]:
+        """Return who asks for a run. In a container whose user has no name, that may be nobody."""
+        people = [] if on_behalf_of is None else [Person(on_behalf_of)]
+        with contextlib.suppress(KeyError, OSError):
+            people.append(self.person(by))
+        return people
 
     async def temporal(self) -> Temporal:
         async with self._connecting:

@@ -190,6 +190,11 @@ class MemoryHandle:
         await self._wake([resident_workflow_id(self.tenant, name) for name in committed])
         return await self._report(editor, restored)
 
+    async def record(self, id: str) -> MemoryRecord:
+        """Return one record, whatever its status."""
+        async with self._database.session(self.tenant) as connection:
+            return (await _as_client_records(connection, [await self._find(connection, id)]))[0]
+
     async def audit(self, id: str) -> MemoryAudit:
         """Return a record's history, the records derived from it, its uses, and the effects that followed."""
         async with self._database.session(self.tenant) as connection:

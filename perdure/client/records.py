@@ -5,7 +5,75 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from perdure.store.ledger import entries, kinds, requests, runs
+from perdure.store.ledger import entries, kinds, requests, runs, waivers
+
+
+class Effect(BaseModel):
+    """A call that could change the world.
+
+    `status` is happened, not_happened or in_doubt. `undo` is null unless its undo was asked for, and
+    then owed, in_doubt (also while it is under way), failed, done, written_off or impossible.
+    """
+
+    seq: int
+    at: datetime
+    step: str | None
+    tool: str
+    key: str | None
+    arguments: Any
+    status: str
+    result: Any
+    rolled_back: bool
+    undo: str | None
+    undo_note: str
+    # Only `effects()` fills these in. `run` made the call, and in a fork may be an ancestor. `shared_with`
+    # lists the related runs that have made the call or rest on it.
+    run: str | None = None
+    shared_with: list[str] = []
+
+
+class Answer(BaseModel):
+    """What one person said about a request. `said` is approved, edited, rejected or resolved.
+
+    `verified` is true if the sender had authenticated the person. Otherwise `by` is only claimed.
+    """
+
+    said: str
+    by: str
+    verified: bool
+    reason: str
+    at: datetime
+    seq: int
+    # Each change, as {"field", "was", "now"}.
+    edits: list[dict[str, Any]] = []
+    # For a resolution: the result that was given, or that the call is to be made again.
+    happened: Any = None
+    retry: bool = False
+
+    @classmethod
+    def of(cls, entry: entries.Entry[kinds.Answer]) -> Self:
+        facts = entry.facts
+        closing = {"said": facts.status, "retry": facts.retry} if isinstance(facts, kinds.Decision) else {}
+        known = {"said": "edited" if entry.kind == "edit" else "approved", "verified": facts.vouched}
+        return cls(**entry.payload | known | closing, at=entry.at, seq=entry.seq)
+
+
+class WaivedCheck(BaseModel):
+    """A check that failed. `why` says how, and `answer` is that of the person who let the run go on."""
+
+    step: str
+    description: str
+    why: str
+    request: str
+    answer: Answer
+
+    @classmethod
+    def of(cls, waiver: waivers.Waiver) -> Self:
+        asked = waiver.request
+        shown = {name: asked.payload.get(name, "") for name in ("description", "why")}
+        return cls(
+            **shown, step=asked.step or "", request=asked.facts.request, answer=Answer.of(waiver.decision)
+        )
 
 
 class Request(BaseModel):
@@ -27,6 +95,32 @@ class Request(BaseModel):
     opened_at: datetime
     expires_at: datetime | None
     seq: int
+    # How many different people must approve, and what people have said so far, oldest first.
+    quorum: int = 1
+    answers: list[Answer] = []
+    # Whether the run's starters may not approve, and if so who they are, as {"name", "verified"}.
+    exclude_starter: bool = False
+    starters: list[dict[str, Any]] = []
+    # The fields of `arguments` that an approver may change, and the JSON Schema of each.
+    editable: list[str] = []
+    schemas: dict[str, Any] = {}
+    # The field of `arguments` that holds the sum at stake, if the app names one.
+    amount: str | None = None
+    # When the roles in `escalate_to` join `roles`, and whether they have.
+    escalates_at: datetime | None = None
+    escalate_to: list[str] = []
+    escalated: bool = False
+    # The request that an edit replaced with this one, and the edits so far: {"field", "was", "now", "by"}.
+    replaces: str | None = None
+    edits: list[dict[str, Any]] = []
+    # Why it is void, or no longer holds after it was used: {"why", "changes"}. And what was asked next.
+    withdrawn: dict[str, Any] | None = None
+    replaced_by: str | None = None
+    # The effects that were made under it, or that it asks about.
+    effects: list[Effect] = []
+    # The failed checks that the run has gone past, and the effects that it has been rolled back past.
+    waived: list[WaivedCheck] = []
+    rolled_back: list[Effect] = []
     description: str = ""
     why: str = ""
     # What changed since the last request here was voided, or since the agent last looked.
@@ -48,14 +142,22 @@ class Request(BaseModel):
     memories: dict[str, Any] = {}
     policy: str | None = None
 
+    @property
+    def votes(self) -> list[Answer]:
+        """The approvals that count towards the quorum."""
+        return [each for each in self.answers if each.said == "approved"]
+
     @classmethod
     def of(cls, request: requests.Request) -> Self:
         entry = request.entry
         known: dict[str, Any] = {
             "kind": entry.facts.kind,
             "tool": entry.facts.tool or None,
-            "roles": entry.facts.roles,
+            "roles": request.roles,
+            "escalated": request.escalated,
         }
+        policy = ("quorum", "exclude_starter", "editable", "amount", "escalate_to", "replaces")
+        known |= {name: getattr(entry.facts, name) for name in policy}
         known |= {
             "id": request.id,
             "number": request.number,
@@ -105,38 +207,15 @@ class RunSummary(BaseModel):
     erased: bool
     # The run is a fork that only simulates effects.
     rehearsal: bool = False
+    fork: bool = False
 
     @classmethod
     def of(cls, run: runs.Run, **more: Any) -> Self:
         same = ("id", "number", "tenant", "pipeline", "epoch", "turns", "tokens", "created_at", "updated_at")
-        more["rehearsal"] = run.rehearsal
+        more |= {"rehearsal": run.rehearsal, "fork": run.inherited > 0}
         status = "waiting" if run.waiting else run.status
         known = {name: getattr(run, name) for name in same}
         return cls(**known, uid=str(run.uid), status=status, entries=run.head, erased=run.key is None, **more)
-
-
-class Effect(BaseModel):
-    """A call that could change the world.
-
-    `status` is happened, not_happened or in_doubt. `undo` is null unless its undo was asked for, and
-    then owed, in_doubt (also while it is under way), failed, done, written_off or impossible.
-    """
-
-    seq: int
-    at: datetime
-    step: str | None
-    tool: str
-    key: str | None
-    arguments: Any
-    status: str
-    result: Any
-    rolled_back: bool
-    undo: str | None
-    undo_note: str
-    # Only `effects()` fills these in. `run` made the call, and in a fork may be an ancestor. `shared_with`
-    # lists the related runs that have made the call or rest on it.
-    run: str | None = None
-    shared_with: list[str] = []
 
 
 class RunDetails(RunSummary):
@@ -156,6 +235,8 @@ class RunDetails(RunSummary):
     # Effects whose undo is owed, and is neither paid nor written off.
     debts: list[Effect] = []
     forked_from: str | None = None
+    # Who asked for the run, as {"name", "verified"}.
+    starters: list[dict[str, Any]] = []
     # What was dropped from values because no type declared it, such as a subclass's fields.
     lost: list[str] = []
 
@@ -232,8 +313,10 @@ class Explanation(BaseModel):
     # The versions of other partitions that the live one was made from, directly or not.
     sources: list[Version]
     # The calls behind them: {"seq", "step", "tool", "effect", "arguments", "outcome", "result"}.
+    # One that was rolled back has "undone". It is listed because its effect still stands.
     calls: list[dict[str, Any]]
     observations: list[dict[str, Any]]
+    # The votes and decisions behind them: {"seq", "step", "status", "by", "verified", "reason", "about"}.
     decisions: list[dict[str, Any]]
     policies: list[str]
     check: str | None = None
@@ -257,6 +340,8 @@ class Prompt(BaseModel):
     rebuilt: str | None
     compressed: bool
     api: str = "chat"
+    # The turn has been rolled back.
+    undone: bool = False
 
 
 class ConstraintRecord(BaseModel):
@@ -294,3 +379,5 @@ class Vm(BaseModel):
     running_seconds: float
     stored_byte_hours: float
     reported_at: datetime
+    # The resident that keeps it between tasks. Such a VM has no `run`.
+    resident: str | None = None

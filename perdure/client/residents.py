@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -10,6 +11,7 @@ from perdure.client import checking
 from perdure.client.link import Link, ticks
 from perdure.client.memory import MemoryHandle
 from perdure.client.memory_records import Commitment, ResidentSummary, ResidentTask
+from perdure.client.records import Vm
 from perdure.client.temporal import reaching
 from perdure.errors import InvalidInput, NotFound
 from perdure.messages.activities import WORKFLOW_TASK_TIMEOUT
@@ -23,10 +25,11 @@ from perdure.messages.residents import (
     scope_of,
 )
 from perdure.messages.signals import WAKE
-from perdure.store import catalog, residents
+from perdure.store import catalog, residents, vms
 from perdure.store.database import Connection
 from perdure.store.ledger import Ledger, kinds, runs
 from perdure.store.ledger.entries import RUN
+from perdure.store.ledger.starters import Person
 from perdure.store.memory import memories
 from perdure.store.memory.memories import Editor
 from perdure.store.residents import ResidentRow, TaskRow
@@ -58,16 +61,19 @@ class ResidentHandle:
         """A handle on the resident's own memory, whose scope is `/` followed by the resident's name."""
         return MemoryHandle(self._link, self.tenant, scope_of(self.name))
 
-    async def send(self, text: str, *, id: str | None = None) -> ResidentTask:
+    async def send(
+        self, text: str, *, id: str | None = None, by: str | None = None, on_behalf_of: str | None = None
+    ) -> ResidentTask:
         """Queue a user's message, and return its task without waiting for the answer.
 
         Sending the same `id` and text again returns the same task. With other text, it raises `Conflict`.
+        `by` and `on_behalf_of` are as for `Client.start`.
         """
         try:
             said = Said(text=text, id=id)
         except ValidationError as error:
             raise InvalidInput(f"The message is malformed: {problems(error)}.") from None
-        return await self._post(said)
+        return await self._post(said, self._link.starters(by, on_behalf_of))
 
     async def notify(self, name: str, value: Any = None, *, id: str | None = None) -> ResidentTask:
         """Queue an event, and return its task. Memory trusts its value as outside text, not as a user's."""
@@ -77,14 +83,14 @@ class ResidentHandle:
             raise InvalidInput(f"The event is malformed: {problems(error)}.") from None
         return await self._post(happened)
 
-    async def _post(self, body: Said | Happened) -> ResidentTask:
+    async def _post(self, body: Said | Happened, senders: Sequence[Person] = ()) -> ResidentTask:
         await self._check_declared()
         temporal = await self._link.temporal()
         id = body.id or residents.own_id(uuid.uuid4().hex)
         async with self._database.transaction(self.tenant) as connection:
             resident = await ResidentRow.lock_or_create(connection, self.tenant, self.name, self._task_queue)
             if isinstance(body, Said):
-                task, _ = await resident.post(id, "message", {"text": body.text})
+                task = await resident.post_message(id, body.text, senders)
                 withdrawn = []
             else:
                 editor = await Editor.open(connection, self.name)
@@ -128,6 +134,12 @@ class ResidentHandle:
             found = await resident.tasks(after, limit) if resident else []
             return [await self._describe(connection, task) for task in found]
 
+    async def task_count(self) -> int:
+        """Return how many tasks the resident has been given, which is the number of its latest."""
+        async with self._database.session(self.tenant) as connection:
+            resident = await ResidentRow.find(connection, self.name)
+            return await resident.task_count() if resident else 0
+
     async def task(self, number: int) -> ResidentTask:
         """Return the task with this number as it is now, without waiting.
 
@@ -148,6 +160,17 @@ class ResidentHandle:
                 if task.status not in ("queued", "running", "waiting"):
                     break
         return task
+
+    async def vms(self) -> list[Vm]:
+        """List the VMs that the resident keeps between its tasks."""
+        async with self._database.session(self.tenant) as connection:
+            resident = await ResidentRow.find(connection, self.name)
+        found = (
+            await vms.page(self._database, self.tenant, "", checking.MAX_PAGE, f"{resident.uid}/")
+            if resident
+            else []
+        )
+        return [Vm(**row) for row in found]
 
     async def commitments(self) -> list[Commitment]:
         """List what the resident has promised and not yet done, soonest first."""

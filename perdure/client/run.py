@@ -2,15 +2,17 @@
 
 import asyncio
 import getpass
+from collections.abc import Awaitable, Callable
 from typing import Any, Generic, Literal
 
 from pydantic import ValidationError
 from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 
-from perdure.client import auditing, checking
+from perdure.client import auditing, checking, previews
 from perdure.client.costs import RunCosts
 from perdure.client.link import new_nonce, require_open
+from perdure.client.previews import Preview
 from perdure.client.records import ConstraintRecord, Effect, Sent
 from perdure.client.temporal import ignoring_missing_workflow, reaching
 from perdure.context import registry
@@ -22,8 +24,12 @@ from perdure.messages.positions import split_path, workflow_id
 from perdure.messages.signals import CANCELLED_IN, RELOAD, WAKE, Event
 from perdure.store.ledger import Ledger, effects, files, kinds, rollback, runs
 from perdure.store.ledger.entries import RUN, NewEntry, of_kind
+from perdure.store.ledger.starters import Person
 from perdure.values import Stored, problems
 from perdure.values.masking import has_secrets, masked_path
+
+# Who makes a repair that is only previewed.
+_NOBODY = Person("")
 
 
 def _event_body(name: str, value: Stored, id: str | None, nonce: str) -> dict[str, Any]:
@@ -122,14 +128,19 @@ class RunHandle(RunCosts, Generic[ResultT]):
             else checking.partition_schema(described, name)
         )
 
-    async def cancel(self, *, undo: bool = False, by: str | None = None) -> None:
+    async def cancel(
+        self, *, undo: bool = False, by: str | None = None, previewed: str | None = None
+    ) -> None:
         """Cancel the run. No new call starts after this returns, except to undo an effect.
 
         With `undo`, the undo of each of the run's effects becomes a debt, which workers then carry out.
+        With `previewed`, the id of a `Preview`, it raises `Conflict` if the run has changed since that.
         """
         temporal = await self._link.temporal()
         _, ledger = await self._open()
-        run = await runs.cancel(ledger, by or getpass.getuser(), undo)
+        async with ledger.locked() as ledger:
+            await previews.require_current(ledger, previewed)
+            run = await runs.cancel(ledger, self._link.person(by), undo)
         if not (await self._run()).ended:
             # Temporal's cancellation would miss a workflow that is just ending, or that was cancelled before
             # a rollback. Such a workflow is told to reload the run from the ledger.
@@ -138,11 +149,16 @@ class RunHandle(RunCosts, Generic[ResultT]):
                 async with reaching(temporal):
                     await (await self._link.handle(run)).cancel(reason=f"{CANCELLED_IN}{run.epoch}")
 
-    async def retry(self, *, by: str | None = None) -> None:
-        """Resume a failed run where it stopped. A run whose workflow was lost gets a new one."""
+    async def retry(self, *, by: str | None = None, previewed: str | None = None) -> None:
+        """Resume a failed run where it stopped. A run whose workflow was lost gets a new one.
+
+        `previewed` is as for `cancel`.
+        """
         await self._link.temporal()
         run, ledger = await self._open()
-        resumed = await runs.resume(ledger, by or getpass.getuser())
+        async with ledger.locked() as ledger:
+            await previews.require_current(ledger, previewed)
+            resumed = await runs.resume(ledger, self._link.person(by))
         # A reload would cut short the calls of a run that is under way.
         await self._link.ensure_workflow(run, signal=RELOAD if resumed else WAKE)
 
@@ -153,17 +169,20 @@ class RunHandle(RunCosts, Generic[ResultT]):
         undo: bool = False,
         values: dict[str, Any] | None = None,
         by: str | None = None,
+        previewed: str | None = None,
     ) -> list[Effect]:
         """Go back to just after entry `to`, or to the start of the step of that name, and run on from there.
 
         Returns the outside effects that the run has gone back past. They still stand, unless `undo`
         runs their hooks; `show()` lists what is left. `values` are corrected partitions, as for `fork`.
+        `previewed` is as for `cancel`.
         """
         await self._link.temporal()
         run, ledger = await self._open()
-        await rollback.rollback(
-            ledger, to, undo, by or getpass.getuser(), *await self._corrections(run, values)
-        )
+        corrected, versions = await self._corrections(run, values)
+        async with ledger.locked() as locked:
+            await previews.require_current(locked, previewed)
+            await rollback.rollback(locked, to, undo, self._link.person(by), corrected, versions)
         standing = [Effect(**effect.describe()) for effect in await effects.rolled_back(ledger)]
         await self._link.ensure_workflow(run, signal=RELOAD)
         return standing
@@ -176,6 +195,7 @@ class RunHandle(RunCosts, Generic[ResultT]):
         values: dict[str, Any] | None = None,
         effects: bool = False,
         by: str | None = None,
+        previewed: str | None = None,
     ) -> "RunHandle[ResultT]":
         """Start a new run from this one's past, with `values` as corrected partitions.
 
@@ -187,9 +207,40 @@ class RunHandle(RunCosts, Generic[ResultT]):
         await self._link.temporal()
         run, ledger = await self._open()
         corrected, versions = await self._corrections(run, values)
-        child = await rollback.fork(ledger, id, at, corrected, versions, effects, by or getpass.getuser())
+        async with ledger.locked() as ledger:
+            await previews.require_current(ledger, previewed)
+            child = await rollback.fork(ledger, id, at, corrected, versions, effects, self._link.person(by))
         await self._link.ensure_workflow(child)
         return RunHandle(self._link, self.tenant, id, self._pipeline)
+
+    async def preview_cancel(self, *, undo: bool = False) -> Preview:
+        """Say which effects `cancel` would have undone, and which would stand.
+
+        It raises as `cancel` would.
+        """
+        return await self._preview(lambda ledger: runs.cancel(ledger, _NOBODY, undo))
+
+    async def preview_retry(self) -> Preview:
+        """Do as `preview_cancel`, for `retry`."""
+        return await self._preview(lambda ledger: runs.resume(ledger, _NOBODY))
+
+    async def preview_rollback(
+        self, to: int | str, *, undo: bool = False, values: dict[str, Any] | None = None
+    ) -> Preview:
+        """Do as `preview_cancel`, for `rollback`."""
+        corrections = await self._corrections(await self._run(), values)
+        return await self._preview(lambda ledger: rollback.rollback(ledger, to, undo, _NOBODY, *corrections))
+
+    async def preview_fork(
+        self, *, at: int | str | None = None, values: dict[str, Any] | None = None
+    ) -> Preview:
+        """Say which effects a fork would go on from, and which stand although it would be before them."""
+        run, ledger = await self._open()
+        return await previews.of_fork(ledger, at, (await self._corrections(run, values))[0])
+
+    async def _preview(self, repair: Callable[[Ledger], Awaitable[object]]) -> Preview:
+        run, ledger = await self._open()
+        return await previews.tried(ledger, repair, await self._link.described(run))
 
     async def _corrections(
         self, run: runs.Run, values: dict[str, Any] | None

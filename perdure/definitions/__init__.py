@@ -13,6 +13,7 @@ from perdure.definitions.memory import Commitments, Memory
 from perdure.definitions.models import Model
 from perdure.definitions.parallel import Parallel
 from perdure.definitions.pipeline import Pipeline
+from perdure.definitions.policies import Escalate
 from perdure.definitions.prices import Price
 from perdure.definitions.residents import Resident, Wakeup
 from perdure.definitions.sandboxes import Allow, Sandbox
@@ -34,6 +35,7 @@ __all__ = [
     "Constraint",
     "Context",
     "Each",
+    "Escalate",
     "Evidence",
     "File",
     "Later",

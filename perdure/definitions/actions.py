@@ -17,11 +17,12 @@ from perdure.definitions.decorated import DEFAULT_TIMEOUT, Action, Decorated, Fu
 from perdure.definitions.functions import Function
 from perdure.definitions.injected import Call, Later
 from perdure.definitions.methods import defining
-from perdure.definitions.options import Duration, names, seconds
+from perdure.definitions.options import Duration, seconds
 from perdure.definitions.planner import Place, Planner
+from perdure.definitions.policies import ApprovalPolicy
 from perdure.errors import DefinitionError
 from perdure.messages.plan import Effect, Node
-from perdure.values import Contract
+from perdure.values import Contract, fields
 from perdure.values.json_schemas import portable
 
 __all__ = ["DEFAULT_TIMEOUT", "Action", "Check", "Step", "Target", "Tool", "check", "step", "tool"]
@@ -36,7 +37,7 @@ class Tool(Action[FunctionT]):
 
     def __init__(self, target: Target, effect: Effect | None, options: Options) -> None:
         super().__init__(target, effect, options, "tool")
-        self.schema = {
+        self.schema: dict[str, Any] = {
             "type": "function",
             "function": {
                 "name": self.name,
@@ -44,6 +45,15 @@ class Tool(Action[FunctionT]):
                 "parameters": portable(self.arguments.schema),
             },
         }
+        # The arguments of an MCP server's tool are not known until it is listed.
+        if not self.function.takes_any:
+            self.policy.check_fields(self.argument_schemas, self.label)
+
+    @property
+    def argument_schemas(self) -> dict[str, dict[str, Any]]:
+        """The JSON Schema of each declared argument, by name."""
+        whole = self.schema["function"]["parameters"]
+        return {name: fields.schema_at(whole, name) or {} for name in whole.get("properties", ())}
 
     def _result_contract(self, returns: Any) -> Contract:
         """Fall back to `Any`. The result goes to the model as it is, so its type needs no schema."""
@@ -87,6 +97,7 @@ class Step(Action[FunctionT]):
         node = planner.add_step("step", self, place, guarded=True, effect=self.effect)
         node.has_predicate = isinstance(self.approval, Function)
         node.reads = planner.read_parameters(self.label, self.function, place)
+        self.policy.check_fields(planner.schemas(node.reads), self.label)
         return planner.write_result(node, self.result, place)
 
     if TYPE_CHECKING:
@@ -116,7 +127,7 @@ class Check(Decorated[FunctionT]):
         self, target: Target, name: str | None, roles: Sequence[str], timeout: Duration | None
     ) -> None:
         super().__init__(target, name, "check")
-        self.roles = names(roles, f"{self.label}: roles")
+        self.policy = ApprovalPolicy.of({"roles": roles}, self.label)
         self.timeout = seconds(timeout, f"{self.label}: timeout") or DEFAULT_TIMEOUT
         if shapes.bare(self.function.returns) not in (bool, Any):
             raise DefinitionError(f"{self.label} must return bool.")
@@ -180,7 +191,8 @@ def tool(
     - `retries`: how many more attempts may follow an exception. By default, 3.
     - `key_ttl`: how long the receiver remembers a key. After that, a call is in doubt and is not retried.
     - `approval`: `True`, or a predicate over the arguments, to have a person approve a call first.
-    - `roles`, `expires`: who may approve, and how long the request stays open.
+    - `roles`, `expires`, `quorum`, `exclude_starter`, `editable`, `remind`, `escalate`, `amount`: the rules
+      of that approval, as for `Approval`. Fields are named among the arguments.
     - `reconcile`: a hook that resolves a call in doubt. It returns the call's result, raises `ToolError` if
       the call did not happen and no longer can, or returns `None` to ask a person.
     - `undo`: a hook that reverses the call.

@@ -17,7 +17,8 @@ from perdure.definitions.arguments import arguments_contract
 from perdure.definitions.functions import Function
 from perdure.definitions.injected import Evidence, Later
 from perdure.definitions.methods import Method
-from perdure.definitions.options import Duration, at_least, check_name, names, seconds, text
+from perdure.definitions.options import Duration, at_least, check_name, seconds, text
+from perdure.definitions.policies import ApprovalPolicy, Escalate
 from perdure.errors import DefinitionError
 from perdure.messages.plan import Effect
 from perdure.values import Contract
@@ -43,6 +44,12 @@ class Options(TypedDict, total=False):
     approval: bool | Target
     roles: Sequence[str]
     expires: Duration | None
+    quorum: int
+    exclude_starter: bool
+    editable: Sequence[str]
+    remind: Duration | None
+    escalate: Escalate | None
+    amount: str | None
     reconcile: Target | None
     undo: Target | None
     counts: Target | None
@@ -89,8 +96,7 @@ class Action(Decorated[FunctionT]):
         self.timeout = seconds(options.get("timeout"), f"{self.label}: timeout") or DEFAULT_TIMEOUT
         self.retries = at_least(options.get("retries", DEFAULT_RETRIES), 0, f"{self.label}: retries")
         self.key_ttl = seconds(options.get("key_ttl"), f"{self.label}: key_ttl")
-        self.roles = names(options.get("roles", ()), f"{self.label}: roles")
-        self.expires = seconds(options.get("expires"), f"{self.label}: expires")
+        self.policy = ApprovalPolicy.of(options, self.label)
         approval = options.get("approval", False)
         self.approval = approval if isinstance(approval, bool) else self._hook("approval", approval)
         self.reconcile = self._hook("reconcile", options.get("reconcile"))
@@ -122,8 +128,8 @@ class Action(Decorated[FunctionT]):
             raise DefinitionError(f"{self.label} changes nothing, so drop its reconcile and undo hooks.")
         if self.counts and self.effect != "read":
             raise DefinitionError(f"{self.label}: counts= is for effect='read', whose results are rechecked.")
-        if (self.roles or self.expires) and not self.approval:
-            raise DefinitionError(f"{self.label} has roles or expires but no approval. Add approval=True.")
+        if (given := self.policy.given) and not self.approval:
+            raise DefinitionError(f"{self.label} has {given[0]} but no approval. Add approval=True.")
 
     def is_from(self, other: "Action") -> bool:
         """Return whether this is `other` or a partial of it. Each `bank.pay` is a new object."""

@@ -193,6 +193,7 @@ class Pipeline(Generic[InputT, ResultT]):
 
     def describe(self) -> dict[str, Any]:
         """Return all that a client with no app code needs to know of the pipeline, as JSON data."""
+        actions = self._actions()
         return {
             "name": self.name,
             "description": self.description,
@@ -200,20 +201,25 @@ class Pipeline(Generic[InputT, ResultT]):
             "policy": self.policy,
             "max_cost": None if self.max_cost is None else f"{self.max_cost:f}",
             "plan": self.plan.pack(),
-            "results": self._result_schemas(),
+            "results": {
+                step: {each.name: each.result.schema for each in listed} for step, listed in actions.items()
+            },
+            "without_undo": {
+                step: [each.name for each in listed if each.changes_world and not each.undo]
+                for step, listed in actions.items()
+            },
             "partitions": {
                 name: {"version": self.schema_version(name), "schema": contract.schema}
                 for name, contract in self.contracts.items()
             },
         }
 
-    def _result_schemas(self) -> dict[str, dict[str, Any]]:
-        """Return the JSON Schema of each result, by the step's name and then the function's."""
-        actions = {name: [code] for name, code in self.code.items() if isinstance(code, Step)}
-        tools = {name: code.tools.values() for name, code in self.code.items() if isinstance(code, Agent)}
+    def _actions(self) -> dict[str, list[Action]]:
+        """Return each step's function, or each agent's tools, by the step's name."""
         return {
-            step: {action.name: action.result.schema for action in listed}
-            for step, listed in {**actions, **tools}.items()
+            name: [code] if isinstance(code, Step) else list(code.tools.values())
+            for name, code in self.code.items()
+            if isinstance(code, Step | Agent)
         }
 
     def __repr__(self) -> str:

@@ -188,6 +188,16 @@ class Planner:
             for name, wanted in function.types.items()
         }
 
+    def schemas(self, reads: dict[str, str]) -> dict[str, dict[str, Any]]:
+        """Return the JSON Schema of each of a step's reads.
+
+        One of a later step in a loop is not known yet.
+        """
+        return {
+            alias: self.contracts[name].schema if name in self.contracts else {}
+            for alias, name in reads.items()
+        }
+
     def check_width(self, node: Node, label: str) -> None:
         """Refuse a node that could run more than `MAX_WIDTH` steps at once."""
         if (width := _width(node)) > MAX_WIDTH:

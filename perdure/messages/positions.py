@@ -34,6 +34,11 @@ def _items(scope: str) -> list[str]:
     return [frame for frame in frames(scope) if frame.startswith("[")]
 
 
+def same_item(path: str, other: str) -> bool:
+    """Whether two paths could bear on each other: they are not in different items of an Each or a Team."""
+    return all(a == b for a, b in zip(_items(path), _items(other), strict=False))
+
+
 def partition_in(plan: Plan, name: str, scope: str) -> str:
     """Return the name of the copy of a partition that a step in `scope` sees."""
     return name + "".join(_items(scope)[: plan.partitions[name].depth])

@@ -6,6 +6,9 @@ To add a kind, name it in `RequestKindName`. The type checker then asks for its 
 from dataclasses import dataclass
 from typing import Literal, Protocol, assert_never
 
+# The role that decides a request which names none.
+APPROVER = "approver"
+
 RequestKindName = Literal[
     "approval", "check_failed", "conflict", "in_doubt", "undo_failed", "question", "stand_in"
 ]

@@ -18,6 +18,8 @@ class Open(Message):
     exact: dict[str, Any] | None = None
     # The run and its input are in the ledger already.
     resume: bool = False
+    # Who is said to have started the workflow, from its memo.
+    by: str | None = None
 
 
 class MachineState(Message):

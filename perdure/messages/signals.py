@@ -10,6 +10,9 @@ RELOAD = "perdure.reload"
 # A client's reason for cancelling a workflow. The run's epoch follows it.
 CANCELLED_IN = "perdure.epoch="
 
+# The name under which a decision that gives none is recorded.
+ANONYMOUS = "unknown"
+
 Verdict = Literal["approve", "reject", "resolve"]
 _Name = Annotated[str, Field(min_length=1, max_length=300)]
 
@@ -24,10 +27,12 @@ class Decision(_Body):
 
     id: _Name
     decision: Verdict
-    by: _Name = "unknown"
+    by: _Name = ANONYMOUS
     reason: str = Field(default="", max_length=10_000)
     happened: Any = None
     retry: bool = False
+    # With an approval: new values for some of the request's editable fields.
+    edits: dict[str, Any] | None = Field(default=None, max_length=1000)
     # Set by the client, so that it can find in the ledger whether this decision was recorded or refused.
     nonce: str | None = Field(default=None, pattern=r"^[0-9a-f]{1,64}$")
     # Shows that the HTTP API checked the sender's token and roles.
@@ -40,6 +45,8 @@ class Decision(_Body):
             raise ValueError('give either "happened", with the result, or "retry": true')
         if self.decision != "resolve" and given:
             raise ValueError('"happened" and "retry" belong to resolve')
+        if self.decision != "approve" and self.edits:
+            raise ValueError('"edits" belongs to approve')
         return self
 
 

@@ -1,7 +1,7 @@
 """Stores residents: each one's queue of tasks, its triggers, and the state of its VMs."""
 
 import itertools
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
@@ -15,8 +15,9 @@ from perdure.logs import about, logger
 from perdure.messages.residents import resident_workflow_id, task_run_id
 from perdure.store import payloads
 from perdure.store.database import Connection, Database, wrapped
-from perdure.store.ledger import Ledger, kinds, runs
+from perdure.store.ledger import Ledger, kinds, runs, starters
 from perdure.store.ledger.entries import RUN, NewEntry
+from perdure.store.ledger.starters import Person
 from perdure.store.memory import memory_revision
 from perdure.store.memory.memories import Editor
 
@@ -137,6 +138,10 @@ class ResidentRow:
     async def tasks(self, after: int, limit: int) -> list[TaskRow]:
         return await self._tasks("number > $2 ORDER BY number LIMIT $3", after, limit)
 
+    async def task_count(self) -> int:
+        count: int = await self.connection.fetchval("SELECT tasks FROM residents WHERE uid = $1", self.uid)
+        return count
+
     async def unfinished(self, limit: int | None = None) -> list[TaskRow]:
         return await self._tasks("NOT finished ORDER BY number LIMIT $2", limit)
 
@@ -156,6 +161,12 @@ class ResidentRow:
         )
         assert row
         return _task_row(row), True
+
+    async def post_message(self, id: str, text: str, senders: Sequence[Person]) -> TaskRow:
+        """Queue a message. Its senders become the starters of its run."""
+        task, new = await self.post(id, "message", {"text": text})
+        await starters.add(self.connection, senders if new else (), task=f"{self.uid}/{task.number}")
+        return task
 
     async def post_event(self, editor: Editor, id: str, name: str, value: Any) -> TaskRow:
         """Queue an event and the commitments that wait for it, and mark records from its source stale."""
@@ -187,6 +198,7 @@ class ResidentRow:
         ledger = replace(run.ledger(database), connection=self.connection)
         facts = kinds.Created(pipeline=pipeline, task_queue=self.task_queue)
         await ledger.append([NewEntry(facts, RUN, given)])
+        await starters.hand_over(self.connection, f"{self.uid}/{task.number}", run.uid)
         await self.connection.execute(
             "UPDATE resident_tasks SET run = $3 WHERE resident = $1 AND number = $2",
             *(self.uid, task.number, run.uid),

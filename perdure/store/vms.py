@@ -89,15 +89,19 @@ async def snapshots_in_use(database: Database, tenant: str) -> set[str]:
     return {row[0] for row in rows if row[0]} | lasting
 
 
-async def page(database: Database, tenant: str, after: str, limit: int) -> list[dict[str, Any]]:
+async def page(
+    database: Database, tenant: str, after: str, limit: int, prefix: str = ""
+) -> list[dict[str, Any]]:
     async with database.session(tenant) as connection:
         rows = await connection.fetch(
-            f"""SELECT v.id, r.id AS run, split_part(v.id, '/', 2) AS sandbox, host, tier,
+            f"""SELECT v.id, r.id AS run,
+                (SELECT name FROM residents WHERE uid = split_part(v.id, '/', 1)::uuid) AS resident,
+                split_part(v.id, '/', 2) AS sandbox, host, tier,
                 local_bytes, stored_bytes, running_seconds,
                 {_BYTE_HOURS} AS stored_byte_hours, reported_at
             FROM vms v LEFT JOIN runs r ON r.uid = split_part(v.id, '/', 1)::uuid
-            WHERE v.tenant = $1 AND v.id > $2 ORDER BY v.id LIMIT $3""",
-            *(tenant, after, limit),
+            WHERE v.tenant = $1 AND v.id > $2 AND v.id ^@ $4 ORDER BY v.id LIMIT $3""",
+            *(tenant, after, limit, prefix),
         )
     return [dict(row) for row in rows]
 

@@ -37,6 +37,11 @@ def _is_secret(schema: Schema) -> bool:
     return schema.get("format") == "password" and schema.get("writeOnly") is True
 
 
+def alternatives(schema: Schema, root: Schema) -> list[Schema]:
+    """Return a schema and those that it stands for: by reference, or as a member of a union."""
+    return list(_options(schema, root, set()))
+
+
 def _options(schema: Any, root: Schema, seen: set[str]) -> Iterator[Schema]:
     if not isinstance(schema, dict):
         return

@@ -48,7 +48,7 @@ async def test_a_form_from_elsewhere_decides_nothing(harness, us):
         await run.result()
         late = await ours.post(place, data=form | {"choice": "reject"})
     assert late.status_code == 409
-    assert "Your decision was not recorded" in words(late) and "Approved by tester" in words(late)
+    assert "Your answer was not recorded" in words(late) and "Approved by tester" in words(late)
 
 
 async def test_signing_in_and_out(us):
@@ -78,9 +78,9 @@ async def test_roles_and_calls_in_doubt(harness, us):
         run = await us.client.start(doubtful, INVOICE)
         place = f"/inbox/{(await open_request(run)).id}"
         form = {"csrf": csrf(page), "choice": "result", "reason": "Seen on the statement."}
-        mistyped = await http.post(place, data=form | {"happened": "sent"})
-        assert "not valid JSON" in words(mistyped) and "Seen on the statement." in words(mistyped)
-        assert (await http.post(place, data=form | {"happened": '"sent"'})).status_code == 303
+        mistyped = await http.post(place, data=form | {"happened": ""})
+        assert "Fill in “The result”" in words(mistyped) and "Seen on the statement." in words(mistyped)
+        assert (await http.post(place, data=form | {"happened": "sent"})).status_code == 303
         assert await run.result() == "sent"
 
 
@@ -103,7 +103,7 @@ async def test_a_failed_undo_is_settled_after_its_run_has_ended(harness, us, cho
         assert (await http.post(place, data={"csrf": csrf(page), "choice": choice})).status_code == 303
         await undone_as(run, undo)
     assert bank.log == log
-    assert "Your decision was not recorded" not in words(await http.get(place))
+    assert "Your answer was not recorded" not in words(await http.get(place))
 
 
 async def test_a_request_shows_what_changed(harness, model, us):
@@ -214,7 +214,11 @@ async def test_markup_stays_text_on_every_page(harness, model, us):
             request = await open_request(run, *seen)
             seen.append(request)
             assert request.kind == kind
-            assert MARKUP in await inert("/inbox") and MARKUP in await inert(place)
+            assert (
+                MARKUP in await inert(f"/inbox/{request.id}")
+                and MARKUP in await inert("/inbox")
+                and MARKUP in await inert(place)
+            )
             if kind == "question":
                 await us.client.resolve(request.id, happened=MARKUP, by=MARKUP, reason=MARKUP)
             else:

@@ -32,7 +32,7 @@ async def test_only_health_and_sign_in_are_open(us):
             response = await http.request(method, re.sub(r"\{\w+\}", "1", path), content="not JSON")
             assert (response.status_code, response.headers["WWW-Authenticate"]) == (401, "Bearer"), path
 
-    pages = [route for router in console.ROUTERS for route in router.routes if route.path != "/sign-in"]
+    pages = [route for router in console.ROUTERS for route in router.routes if "/sign-in" not in route.path]
     for route in pages:
         response = await nobody.request(min(route.methods), re.sub(r"\{.*?\}", "1", route.path))
         assert response.headers["Location"].startswith("/sign-in?"), route.path

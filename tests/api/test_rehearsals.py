@@ -1,7 +1,6 @@
 """A fork without effects is marked as a rehearsal wherever it shows, and tells nobody."""
 
 from perdure import Approval, Pipeline, step
-from perdure.store.api import webhooks
 from tests.waiting import open_request
 
 
@@ -13,10 +12,10 @@ def buying(paid):
     return Pipeline("buy", input=int, steps=[Approval("ok"), pay])
 
 
-async def test_a_rehearsal_is_marked_and_notifies_nobody(harness, client, database):
+async def test_a_rehearsal_is_marked_and_notifies_nobody(harness, client):
     # With no API server, nothing is sent: each notification stays in the outbox.
     tenant = client.for_tenant(harness.unique("rehearsing"))
-    await webhooks.add(database, tenant.tenant, "http://127.0.0.1/hook", ["request.opened", "run.ended"])
+    await tenant.add_webhook("http://127.0.0.1/hook")
     async with harness.serve(buying([])):
         parent = await tenant.start("buy", 5)
         real = await open_request(parent)
@@ -25,8 +24,8 @@ async def test_a_rehearsal_is_marked_and_notifies_nobody(harness, client, databa
         printed = await harness.cli("inbox", "--tenant", tenant.tenant)
         await tenant.approve(request.id)
         await rehearsal.result(60)
-    [webhook] = await webhooks.of_tenant(database, tenant.tenant)
-    await webhooks.remove(database, tenant.tenant, webhook.id)
+    [webhook] = await tenant.webhooks()
+    await tenant.remove_webhook(webhook.id)
     assert webhook.pending == 1
     assert (real.rehearsal, request.rehearsal) == (False, True)
     assert {run.id: run.rehearsal for run in await tenant.runs()} == {parent.id: False, "rehearsal": True}

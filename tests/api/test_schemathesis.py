@@ -41,6 +41,8 @@ async def test_no_request_gets_a_server_error(harness, us, tmp_path, monkeypatch
         *("--checks", "not_a_server_error,status_code_conformance,response_schema_conformance"),
         *("--phases", "coverage,fuzzing", "--seed", "1", "--no-color"),
         *("--suppress-health-check", "all"),
+        # The server would send messages to the generated addresses.
+        *("--exclude-operation-id", "add_webhook", "--exclude-operation-id", "add_channel"),
     ]
     finished = await run_command(command, os.environ, timeout=600)
     print(finished.stdout[-400:])

@@ -10,9 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from perdure import InvalidInput
-from perdure.store.api import webhooks
 from perdure.testing import eventually
-from perdure.workers.api.notifications import check_url
 from perdure.workers.api.server import api_server
 from tests.api.pipelines import INVOICE, direct, gated
 from tests.waiting import open_request
@@ -58,9 +56,9 @@ def receiver(monkeypatch):
         receiver.shutdown()
 
 
-async def backlog_is(database, tenant, pending, failed):
+async def backlog_is(client, pending, failed):
     async def reached():
-        [webhook] = await webhooks.of_tenant(database, tenant)
+        [webhook] = await client.webhooks()
         return (webhook.pending, webhook.failed) == (pending, failed) and webhook
 
     return await eventually(reached)
@@ -83,7 +81,7 @@ async def test_a_request_and_an_end_are_announced_and_signed(harness, receiver, 
     assert ended["type"] == "run.ended"
     assert (ended["data"]["status"], ended["data"]["url"]) == ("rejected", f"{us.url}/runs/po%2F7")
 
-    await backlog_is(us.database, us.name, 0, 0)
+    await backlog_is(us.client, 0, 0)
     assert len(receiver.received) == 2
     key = base64.b64decode(added["secret"].removeprefix("whsec_"))
     for headers, body in receiver.received:
@@ -93,35 +91,34 @@ async def test_a_request_and_an_end_are_announced_and_signed(harness, receiver, 
         assert b"Example Computers" not in body
 
 
-async def test_a_message_outlives_having_no_server_and_a_kill_in_mid_send(
-    harness, client, database, receiver
-):
-    tenant = harness.unique("durable")
-    await webhooks.add(database, tenant, receiver.url, ["run.ended"])
+async def test_a_message_outlives_having_no_server_and_a_kill_in_mid_send(harness, client, receiver):
+    ours = client.for_tenant(harness.unique("durable"))
+    await ours.add_webhook(receiver.url, events=["run.ended"])
     async with harness.serve(direct):
-        await (await client.for_tenant(tenant).start(direct, INVOICE)).result()
+        await (await ours.start(direct, INVOICE)).result()
 
     receiver.answers = [HANG]
     doomed = await harness.spawn("serve", "--port", "0", env={"PERDURE_WEBHOOK_TIMEOUT_SECONDS": "2"})
     await receiver.has(1)
     doomed.kill()
     async with api_server(harness.settings):
-        await backlog_is(database, tenant, 0, 0)
+        await backlog_is(ours, 0, 0)
     assert len(receiver.received) >= 2
     assert len({headers["webhook-id"] for headers, _ in receiver.received}) == 1
 
 
-async def test_a_message_that_keeps_failing_is_kept(harness, client, database, receiver, monkeypatch, caplog):
+async def test_a_message_that_keeps_failing_is_kept(harness, client, receiver, monkeypatch, caplog):
     monkeypatch.setenv("PERDURE_WEBHOOK_ATTEMPTS", "2")
     tenant = harness.unique("failing")
-    webhook = await webhooks.add(database, tenant, receiver.url, ["run.ended"])
+    ours = client.for_tenant(tenant)
+    webhook = (await ours.add_webhook(receiver.url, events=["run.ended"])).id
     receiver.answers = [503, 307]
     async with api_server(harness.settings), harness.serve(direct):
-        run = await client.for_tenant(tenant).start(direct, INVOICE)
-        stuck = await backlog_is(database, tenant, 0, 1)
+        run = await ours.start(direct, INVOICE)
+        stuck = await backlog_is(ours, 0, 1)
         assert (stuck.last_error, len(receiver.received)) == ("the receiver answered 307", 2)
-        assert await webhooks.retry(database, tenant, webhook) == 1
-        await backlog_is(database, tenant, 0, 0)
+        assert await ours.retry_webhook(webhook) == 1
+        await backlog_is(ours, 0, 0)
     assert len({body for _, body in await receiver.has(3)}) == 1
     assert {(each.tenant, each.run) for each in caplog.records if webhook in each.message} == {
         (tenant, run.id)
@@ -131,6 +128,6 @@ async def test_a_message_that_keeps_failing_is_kept(harness, client, database, r
 @pytest.mark.parametrize(
     "url", ["", "127.0.0.1/hook", "ftp://127.0.0.1/", "http://", "http://127.0.0.1:99999/"]
 )
-def test_a_url_that_could_never_work_is_refused(url):
+async def test_a_url_that_could_never_work_is_refused(client, url):
     with pytest.raises(InvalidInput):
-        check_url(url)
+        await client.add_webhook(url)

@@ -93,7 +93,7 @@ class Agent:
         """Stop every process and fall silent, so that the hash is true of the snapshot that follows."""
         self._commands.freeze()
         self._awake.clear()
-        return {"workspace": self._workspace.compute()}, b""
+        return {"workspace": self._workspace.compute()}, self._workspace.changes
 
     def _on_resume(self, request: Header, seed: bytes) -> Reply:
         """Processes go on only once the clock is right and clones have ceased to share random state."""

@@ -6,6 +6,8 @@ import os
 import stat
 import time
 
+from perdure.vmhost.guest import changes
+
 _BLOCK = 256 * 1024
 _ZEROS = bytes(_BLOCK)
 # File times move in ticks, so a file this young could change again and keep its time.
@@ -20,11 +22,15 @@ class WorkspaceHash:
     def __init__(self, root: str) -> None:
         self._root = os.fsencode(root)
         self._known: dict[_Stamp, bytes] = {}
+        self._last: tuple[str, changes.Listing] = "", {}
+        # What differs between the last two computations.
+        self.changes = b""
 
     def compute(self) -> str:
         started = time.time_ns()
         known: dict[_Stamp, bytes] = {}
         tree = hashlib.sha256()
+        listing: changes.Listing = {}
         pending = [b"."]
         while pending:
             name = pending.pop()
@@ -46,7 +52,10 @@ class WorkspaceHash:
                 if started - status.st_ctime_ns > _TICK_NS:
                     known[stamp] = content
             tree.update(b"%b\0%o\0%d\0%b" % (name, status.st_mode, len(content), content))
-        self._known = known
+            if not stat.S_ISDIR(status.st_mode):
+                listing[name] = status.st_mode, content
+        self.changes = changes.report(self._root, *self._last, listing)
+        self._known, self._last = known, (tree.hexdigest(), listing)
         return tree.hexdigest()
 
 

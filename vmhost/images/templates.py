@@ -167,7 +167,7 @@ class Templates:
             try:
                 stage("Warming it up")
                 await _warm_up(instance, spec)
-                workspace = await instance.pause()
+                workspace, _ = await instance.pause()
             finally:
                 await instance.kill()
         except VmLost as error:

@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.client import Client, Request, Sent
+from perdure.client import Client, Request, Sent, deciding
+from perdure.client.link import Link
 from perdure.errors import Forbidden
 from perdure.messages.positions import DEFAULT_TENANT
+from perdure.messages.requests import APPROVER
 from perdure.messages.signals import Verdict
 from perdure.settings import Settings
 from perdure.store import Database, keys
 from perdure.store.api import tokens
 from perdure.store.api.tokens import Token
+from perdure.store.ledger import requests
 
 STARTER = "starter"
-APPROVER = "approver"
 ADMIN = "admin"
 EVERY_ROLE = "*"
 
@@ -21,18 +23,13 @@ EVERY_ROLE = "*"
 DECISION_WAIT = 4.0
 
 
-class ApiClient(Client):
-    """The server's client. It acts only for checked tokens, so it may decide where `decisions="api"`."""
-
-    _checks_tokens = True
-
-
 @dataclass(frozen=True)
 class Caller:
-    """The holder of a valid token, with a client that sees only that token's tenant."""
+    """The holder of a valid token or console session, with a client that sees only their tenant."""
 
     token: Token
     client: Client
+    link: Link
 
     @property
     def name(self) -> str:
@@ -43,18 +40,38 @@ class Caller:
 
     def require(self, *roles: str) -> None:
         if not self.has(*roles):
-            raise Forbidden(f"This needs the role {' or '.join(roles)}, which your token does not have.")
+            raise Forbidden(f"This needs the role {' or '.join(roles)}, which you do not have.")
 
-    async def decide(self, request_id: str, verdict: Verdict, wait: float, **fields: Any) -> Sent:
-        needed = deciding_roles(await self.client.request(request_id))
-        self.require(*needed)
-        sent: Sent = await getattr(self.client, verdict)(
-            request_id, by=self.name, roles=needed, wait=wait, **fields
+    @property
+    def scoped(self) -> bool:
+        return bool(self.token.pipeline or self.token.run)
+
+    def reaches(self, pipeline: str | None, run_id: str | None) -> bool:
+        """Whether a run is within the token's scope."""
+        return self.token.pipeline in (None, pipeline) and self.token.run in (None, run_id)
+
+    def narrowed(self, pipeline: str | None, run_id: str | None = None) -> tuple[str | None, str | None]:
+        """Return the pipeline and run id that a list must be limited to, given those that were asked for."""
+        wanted = (
+            self.token.pipeline if pipeline is None else pipeline,
+            self.token.run if run_id is None else run_id,
         )
-        return sent
+        if not self.reaches(*wanted):
+            raise Forbidden("That is outside the pipeline or run to which your token is limited.")
+        return wanted
+
+    async def decide(
+        self, request_id: str, verdict: Verdict, wait: float, nonce: str | None = None, **fields: Any
+    ) -> Sent:
+        link, tenant = self.link, self.token.tenant
+        needed = deciding_roles(await requests.find(link.database, tenant, request_id))
+        self.require(*needed)
+        return await deciding.send(
+            link, tenant, request_id, verdict, self.name, needed, wait, nonce, **fields
+        )
 
 
-def deciding_roles(request: Request) -> list[str]:
+def deciding_roles(request: Request | requests.Request) -> list[str]:
     """Return the roles of which any one may decide a request. `admin` repairs runs, and does not approve."""
     return request.roles or [APPROVER]
 

@@ -14,7 +14,8 @@ from starlette.requests import ClientDisconnect
 from perdure.errors import InvalidInput, Unavailable
 from perdure.messages.depth import check_depth
 from perdure.store.api import tokens
-from perdure.workers.api.access import ADMIN, STARTER, Caller
+from perdure.workers.api.access import ADMIN, EVERY_ROLE, STARTER, Caller
+from perdure.workers.api.scopes import confine
 from perdure.workers.api.service import service_of
 from perdure.workers.strict_json import parse_json
 
@@ -86,6 +87,7 @@ class GuardedRoute(APIRoute):
 
         async def guarded(request: Request) -> Response:
             request.state.caller = await authenticate(request, self.works_in_outage)
+            await confine(request, request.state.caller)
             if not self.takes_json:
                 return await handle(request)
             body = await read_body(request, service_of(request).limits.api_max_body_bytes)
@@ -119,3 +121,4 @@ def _caller_with_role(*roles: str) -> Any:
 Anyone = Annotated[Caller, _caller_with_role()]
 Starter = Annotated[Caller, _caller_with_role(STARTER, ADMIN)]
 Admin = Annotated[Caller, _caller_with_role(ADMIN)]
+Owner = Annotated[Caller, _caller_with_role(EVERY_ROLE)]

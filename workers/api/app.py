@@ -14,7 +14,7 @@ from perdure.logs import about, logger
 from perdure.messages.positions import MAX_ID_LENGTH
 from perdure.store.schema import check_schema
 from perdure.workers import console
-from perdure.workers.api import costs, files, inbox, residents, runs, stream
+from perdure.workers.api import administration, costs, export, files, inbox, residents, runs, stream
 from perdure.workers.api.admission import GuardedRoute
 from perdure.workers.api.parameters import Documented
 from perdure.workers.api.paths import RUN, KeepQuoted
@@ -52,7 +52,9 @@ def create_app(service: Service) -> FastAPI:
         files.routes,
         costs.routes,
         inbox.routes,
+        export.routes,
         residents.routes,
+        administration.routes,
     ):
         app.include_router(routes, prefix="/v1", responses=_ERRORS)
 
@@ -88,7 +90,7 @@ async def _error_response(request: Request, error: Exception) -> Response:
     _log_refusal(request, status, problem.code)
     if request.scope["path"].startswith(("/v1", "/health", "/openapi.json")):
         return Json(Error(error=problem), status, headers)
-    return console.error_page(request, status, problem.message)
+    return console.error_page(request, error, status, problem.message)
 
 
 def _log_refusal(request: Request, status: int, code: str) -> None:

@@ -6,9 +6,10 @@ import fastapi
 from pydantic import Field
 
 from perdure.client import Request
+from perdure.messages.requests import RequestKindName
 from perdure.workers.api.access import DECISION_WAIT
 from perdure.workers.api.admission import Anyone, GuardedRoute
-from perdure.workers.api.parameters import PAGE, PAGED, SENT, After, Body, Limit, Wait
+from perdure.workers.api.parameters import PAGE, PAGED, SENT, After, Body, Limit, Search, Wait
 from perdure.workers.api.paths import REQUEST
 from perdure.workers.api.responses import Json, page, sent
 
@@ -17,6 +18,10 @@ routes = fastapi.APIRouter(route_class=GuardedRoute, tags=["inbox"])
 
 class Reason(Body):
     reason: str = Field("", max_length=10_000, description="For the ledger, and for the agent that asked.")
+
+
+class Approving(Reason):
+    edits: dict[str, Any] | None = Field(None, description="New values for editable fields, by name.")
 
 
 class Resolution(Reason):
@@ -28,10 +33,30 @@ class Resolution(Reason):
 
 @routes.get("/inbox", response_model=list[Request], responses=PAGED)
 async def list_requests(
-    request: fastapi.Request, caller: Anyone, after: After = 0, limit: Limit = PAGE
+    request: fastapi.Request,
+    caller: Anyone,
+    after: After = 0,
+    limit: Limit = PAGE,
+    search: Search = None,
+    kind: RequestKindName | None = None,
+    pipeline: str | None = None,
+    run: str | None = None,
+    role: str | None = None,
+    closed: bool = False,
 ) -> Json:
-    """Open requests, oldest first."""
-    found = await caller.client.inbox(after=after, limit=limit)
+    """Open requests, oldest first. With `closed`, the others, newest first."""
+    pipeline, run = caller.narrowed(pipeline, run)
+    roles = None if role is None else [role]
+    found = await caller.client.inbox(
+        after=after,
+        limit=limit,
+        search=search,
+        kind=kind,
+        pipeline=pipeline,
+        run=run,
+        roles=roles,
+        closed=closed,
+    )
     return page(request, found, limit, "after", lambda each: each.number)
 
 
@@ -42,9 +67,11 @@ async def show_request(caller: Anyone, id: str) -> Json:
 
 
 @routes.post(REQUEST + "/approve", responses=SENT)
-async def approve(caller: Anyone, id: str, body: Reason | None = None, wait: Wait = DECISION_WAIT) -> Json:
-    """Approve a call or a step, waive a failed check, or go on after a conflict."""
-    return sent(await caller.decide(id, "approve", wait, reason=body.reason if body else ""))
+async def approve(caller: Anyone, id: str, body: Approving | None = None, wait: Wait = DECISION_WAIT) -> Json:
+    """Approve a call or a step, waive a failed check, or go on after a conflict. Under a quorum, one vote."""
+    return sent(
+        await caller.decide(id, "approve", wait, **{name: value for name, value in body or () if value})
+    )
 
 
 @routes.post(REQUEST + "/reject", responses=SENT)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from perdure.client import Sent
 from perdure.client.checking import MAX_PAGE
+from perdure.store.ledger.search import MAX_SEARCH
 
 PAGE = 100
 MAX_NUMBER = 2**63 - 1
@@ -14,6 +15,7 @@ MAX_NUMBER = 2**63 - 1
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE, description="The most items on a page.")]
 After = Annotated[int, Query(ge=0, le=MAX_NUMBER, description="Where the last page ended.")]
 AfterName = Annotated[str, Query(pattern=r"^[^\x00]*$", description="Where the last page ended.")]
+Search = Annotated[str | None, Query(max_length=MAX_SEARCH, description="Words, or their beginnings.")]
 Number = Annotated[int | None, Query(ge=0, le=MAX_NUMBER)]
 Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for a worker to record it.")]
 

@@ -15,12 +15,15 @@ routes = APIRouter(route_class=GuardedRoute, tags=["residents"])
 class Message(Body):
     text: str = Field(description="It counts as a user's own word.")
     id: str | None = Field(None, description="Makes the call safe to repeat.")
+    on_behalf_of: str | None = Field(None, description="The person who wrote it, for `exclude_starter`.")
 
 
 @routes.post(RESIDENT + "/messages", status_code=202, response_model=ResidentTask)
 async def send_message(caller: Starter, name: str, body: Message) -> Json:
     """Queue a message for a resident. `Location` names the task that will hold its answer."""
-    task = await caller.client.resident(name).send(body.text, id=body.id)
+    task = await caller.client.resident(name).send(
+        body.text, id=body.id, by=caller.name, on_behalf_of=body.on_behalf_of
+    )
     return Json(task, 202, {"Location": f"/v1/residents/{quoted(name)}/tasks/{task.number}"})
 
 

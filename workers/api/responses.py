@@ -32,6 +32,8 @@ _CODES = {
     404: "not_found",
     405: "method_not_allowed",
     408: "too_slow",
+    409: "conflict",
+    410: "not_found",
     413: "too_large",
 }
 

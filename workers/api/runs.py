@@ -6,12 +6,23 @@ from fastapi import APIRouter, Query, Request
 from pydantic import Field
 
 from perdure.client import Explanation, LedgerEntry, Prompt, RunDetails, RunSummary, Version, Vm
-from perdure.errors import InvalidInput
+from perdure.errors import Forbidden, InvalidInput
 from perdure.messages.positions import MAX_ID_LENGTH
 from perdure.store.api import overview
 from perdure.workers.api.access import DECISION_WAIT
 from perdure.workers.api.admission import Admin, Anyone, GuardedRoute, OutageRoute, Starter
-from perdure.workers.api.parameters import PAGE, PAGED, SENT, After, AfterName, Body, Limit, Number, Wait
+from perdure.workers.api.parameters import (
+    PAGE,
+    PAGED,
+    SENT,
+    After,
+    AfterName,
+    Body,
+    Limit,
+    Number,
+    Search,
+    Wait,
+)
 from perdure.workers.api.paths import RUN, quoted
 from perdure.workers.api.responses import Json, page, sent
 from perdure.workers.api.service import service_of
@@ -26,6 +37,7 @@ class Start(Body):
     pipeline: str = Field(max_length=200)
     id: str | None = Field(None, max_length=MAX_ID_LENGTH, description="Makes the call safe to repeat.")
     input: Any = None
+    on_behalf_of: str | None = Field(None, description="The person who asked. They count as a starter too.")
 
 
 class Event(Body):
@@ -48,9 +60,13 @@ async def start_run(request: Request, caller: Starter, body: Start) -> Json:
     """Start a run. The same id with the same input gives the same run; with other input, 409."""
     if body.id in (".", ".."):
         raise InvalidInput("No URL could name a run whose id is '.' or '..'.")
+    if not caller.reaches(body.pipeline, body.id):
+        raise Forbidden("That is outside the pipeline or run to which your token is limited.")
     database, tenant = service_of(request).database, caller.client.tenant
     repeated = body.id is not None and await overview.exists(database, tenant, caller.client.run(body.id).id)
-    run = await caller.client.start(body.pipeline, body.input, id=body.id)
+    run = await caller.client.start(
+        body.pipeline, body.input, id=body.id, by=caller.name, on_behalf_of=body.on_behalf_of
+    )
     return Json(await run.show(), 200 if repeated else 201, {"Location": f"/v1/runs/{quoted(run.id)}"})
 
 
@@ -60,11 +76,15 @@ async def list_runs(
     caller: Anyone,
     status: Status | None = None,
     pipeline: str | None = None,
+    search: Search = None,
     before: Number = None,
     limit: Limit = PAGE,
 ) -> Json:
     """Runs, newest first."""
-    found = await caller.client.runs(status=status, pipeline=pipeline, before=before, limit=limit)
+    pipeline, id = caller.narrowed(pipeline)
+    found = await caller.client.runs(
+        status=status, pipeline=pipeline, search=search, id=id, before=before, limit=limit
+    )
     return page(request, found, limit, "before", lambda run: run.number)
 
 
@@ -96,9 +116,9 @@ async def explain_value(caller: Anyone, id: str, partition: str) -> Json:
 
 
 @routes.get(RUN + "/context", response_model=Prompt)
-async def read_context(caller: Anyone, id: str, agent: str, turn: Number = None) -> Json:
+async def read_context(caller: Anyone, id: str, agent: str, turn: Number = None, at: Number = None) -> Json:
     """Exactly what an agent's model was sent at a turn, by default the latest."""
-    return Json(await caller.client.run(id).context(agent, turn))
+    return Json(await caller.client.run(id).context(agent, turn, at=at))
 
 
 @event_routes.post(RUN + "/events", responses=SENT)
@@ -129,7 +149,9 @@ async def list_pipelines(
 ) -> Json:
     """The pipelines that can be started, each with its plan and its partitions' JSON Schemas."""
     served = await caller.client.pipelines()
-    found = [served[name] for name in sorted(served) if name > after]
+    found = [
+        served[name] for name in sorted(served) if name > after and caller.token.pipeline in (None, name)
+    ]
     return page(request, found[:limit], limit, "after", lambda pipeline: pipeline["name"])
 
 

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 import uvicorn
 
 from perdure.activities.core.background import keep_running
+from perdure.client import Client
 from perdure.client.link import Link
 from perdure.errors import SetupError
 from perdure.logs import logger
@@ -17,9 +18,9 @@ from perdure.messages.positions import DEFAULT_TENANT
 from perdure.settings import Settings
 from perdure.store import Database, keys
 from perdure.store.schema import check_role, check_schema
-from perdure.workers.api.access import ApiClient
 from perdure.workers.api.app import create_app
-from perdure.workers.api.notifications import WebhookSender
+from perdure.workers.api.oidc import Provider
+from perdure.workers.api.outbox import Sender
 from perdure.workers.api.service import Service
 from perdure.workers.api.settings import ServerSettings
 
@@ -71,8 +72,10 @@ async def api_server(
 
         listener = started.enter_context(_listen(host, port, listener_fd))
         listening_at = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        client = ApiClient(Link(settings, database), DEFAULT_TENANT, settings.task_queue)
-        service = Service(settings, limits, database, client, (settings.api_url or listening_at).rstrip("/"))
+        link, url = Link(settings, database, verifies=True), (settings.api_url or listening_at).rstrip("/")
+        oidc = Provider(limits, f"{url}/sign-in/callback") if limits.oidc_issuer else None
+        client = Client(link, DEFAULT_TENANT, settings.task_queue)
+        service = Service(settings, limits, database, link, client, url, oidc)
 
         def in_background(name: str, work: Callable[[], Awaitable[object]]) -> None:
             task = asyncio.create_task(keep_running(name, work))
@@ -82,9 +85,11 @@ async def api_server(
         in_background("copy tokens", lambda: _prepare_for_outages(service))
         if settings.master_key:
             master = keys.master_key(settings.master_key)
-            in_background("send webhooks", lambda: WebhookSender(service, master).run())
+            in_background("send notifications", lambda: Sender(service, master).run())
         else:
-            logger.warning("PERDURE_MASTER_KEY is not set, so this server can sign and send no webhooks.")
+            logger.warning(
+                "PERDURE_MASTER_KEY is not set, so this server sends no webhooks or notifications."
+            )
 
         config = uvicorn.Config(
             create_app(service),

@@ -1,10 +1,13 @@
 """The settings of `perdure serve`."""
 
-from typing import Self
+import json
+from typing import Annotated, Any, Self
 
-from pydantic import Field
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field, SecretStr, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from perdure.errors import InvalidInput, SetupError
+from perdure.messages.positions import DEFAULT_TENANT, check_tenant
 from perdure.settings import setting_errors
 
 
@@ -19,7 +22,40 @@ class ServerSettings(BaseSettings):
     # With pauses that double up to an hour, this many last about three days.
     webhook_attempts: int = Field(default=84, ge=1)
 
+    oidc_issuer: str | None = Field(
+        default=None, pattern=r"^(https://|http://(localhost|127\.0\.0\.1)(:\d+)?(/|$))"
+    )
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_scopes: str = Field(default="openid email profile", pattern=r"\bopenid\b")
+    oidc_name_claim: str = "email"
+    oidc_groups_claim: str = "groups"
+    # For each group, its roles in each tenant.
+    oidc_groups: Annotated[dict[str, dict[str, list[str]]], NoDecode] = {}
+
+    @field_validator("oidc_groups", mode="before")
+    @classmethod
+    def _in_tenants(cls, given: Any) -> Any:
+        """Read the JSON, in which a group's list of roles is short for those roles in the default tenant."""
+        groups = json.loads(given) if isinstance(given, str) else given
+        if not isinstance(groups, dict):
+            return groups
+        return {
+            name: {DEFAULT_TENANT: each} if isinstance(each, list) else each for name, each in groups.items()
+        }
+
     @classmethod
     def load(cls) -> Self:
         with setting_errors():
-            return cls()
+            settings = cls()
+        needed = (settings.oidc_issuer, settings.oidc_client_id, settings.oidc_groups)
+        if any(needed) and not all(needed):
+            raise SetupError(
+                "Sign-in needs PERDURE_OIDC_ISSUER, PERDURE_OIDC_CLIENT_ID and PERDURE_OIDC_GROUPS."
+            )
+        try:
+            for tenant in (tenant for tenants in settings.oidc_groups.values() for tenant in tenants):
+                check_tenant(tenant)
+        except InvalidInput as error:
+            raise SetupError(f"PERDURE_OIDC_GROUPS is wrong. {error}") from None
+        return settings

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from perdure.workers.cli.arguments import DEFAULT_TENANT, AsJson, By, Reason, RunId, Tenant
+from perdure.workers.cli.arguments import DEFAULT_TENANT, MAX_NUMBER, AsJson, By, Reason, RunId, Tenant
 from perdure.workers.cli.running import with_client
 from perdure.workers.cli.terminal import as_text, print_fields, print_json, print_table, say
 
@@ -18,11 +18,17 @@ def context(
     run_id: RunId,
     agent: Annotated[str, typer.Argument(help=_AGENT)],
     turn: Annotated[int | None, typer.Option(help="From 0.  [default: the latest]")] = None,
+    at: Annotated[
+        int | None,
+        typer.Option(
+            metavar="SEQ", min=0, max=MAX_NUMBER, help="As it was before this entry was rolled back."
+        ),
+    ] = None,
     as_json: AsJson = False,
     tenant: Tenant = DEFAULT_TENANT,
 ) -> None:
     """Show what an agent's model was sent."""
-    prompt = with_client(lambda client: client.run(run_id).context(agent, turn), tenant)
+    prompt = with_client(lambda client: client.run(run_id).context(agent, turn, at=at), tenant)
     if as_json:
         print_json(prompt)
         return
@@ -30,6 +36,7 @@ def context(
         {
             "Agent": prompt.step,
             "Turn": f"{prompt.turn} (0 to {prompt.turns - 1})",
+            "Rolled back": prompt.undone or None,
             "Model": f"{prompt.request.get('model')} ({prompt.api})",
             "Tokens": prompt.tokens,
             "Tools": ", ".join(tool["function"]["name"] for tool in prompt.request.get("tools", ())) or None,

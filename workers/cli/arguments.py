@@ -48,6 +48,7 @@ By = Annotated[str | None, typer.Option(help="Who is acting, for the ledger.  [d
 Wait = Annotated[bool, typer.Option("--wait", help="Wait for the end. Exit 0 if the run completed, else 1.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask.")]
 Limit = Annotated[int, typer.Option(min=1, help="At most this many.")]
+Search = Annotated[str | None, typer.Option(metavar="WORDS", help="Only those with words that begin so.")]
 Reason = Annotated[str, typer.Option(help="Why, for the ledger and the agent.")]
 
 DEFAULT_TENANT = "default"
@@ -74,6 +75,22 @@ def read_json(argument: str, option: str) -> Any:
             hint = f"Look near {near!r}." if cause.doc.strip() else "It is empty."
             raise InvalidInput(f"{error} {hint}") from error
         raise
+
+
+def read_pairs(given: list[str] | None, option: str, what: str) -> dict[str, Any]:
+    """Parse the values of an option that takes NAME=JSON. `what` is its word for NAME."""
+    values = {}
+    for pair in given or ():
+        name, equals, value = pair.partition("=")
+        if not equals or name in values:
+            raise InvalidInput(f"{option} takes {what.upper()}=JSON, once for each {what}.")
+        values[name] = read_json(value, f"{option} {name}")
+    return values
+
+
+def split_names(given: list[str] | None) -> list[str]:
+    """Return the values of an option that may be repeated, and may hold names with commas between."""
+    return [each.strip() for value in given or () for each in value.split(",")]
 
 
 def _read(name: str) -> bytes:

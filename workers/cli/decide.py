@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,11 +15,16 @@ from perdure.workers.cli.arguments import (
     By,
     Reason,
     RequestId,
+    Search,
     Tenant,
     read_json,
+    read_pairs,
 )
 from perdure.workers.cli.running import every_page, with_client
 from perdure.workers.cli.terminal import one_line, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from perdure.client import Client
 
 commands = typer.Typer()
 
@@ -26,6 +32,9 @@ commands = typer.Typer()
 @commands.command()
 def inbox(
     request: Annotated[str | None, typer.Argument(metavar="REQUEST", help="Show this one in full.")] = None,
+    search: Search = None,
+    pipeline: Annotated[str | None, typer.Option(help="Only requests of this pipeline.")] = None,
+    role: Annotated[list[str] | None, typer.Option(help="Only those that this role may decide.")] = None,
     as_json: AsJson = False,
     tenant: Tenant = DEFAULT_TENANT,
 ) -> None:
@@ -37,7 +46,12 @@ def inbox(
         else:
             views.print_request(found, tenant)
         return
-    requests = with_client(lambda client: every_page(client.inbox, "number"), tenant)
+    requests = with_client(
+        lambda client: every_page(
+            partial(client.inbox, search=search, pipeline=pipeline, roles=role or None), "number"
+        ),
+        tenant,
+    )
     if as_json:
         print_json(requests)
         return
@@ -47,11 +61,12 @@ def inbox(
             each.run,
             each.kind + " (rehearsal)" * each.rehearsal,
             each.tool or each.step,
+            f"{len(each.votes)} of {each.quorum}" if each.quorum > 1 else None,
             one_line(each.why or each.arguments, views.CELL),
         )
         for each in requests
     ]
-    print_table(("request", "run", "kind", "for", "about"), rows, empty="No request is open.")
+    print_table(("request", "run", "kind", "for", "votes", "about"), rows, empty="No request is open.")
     if requests:
         say(("\n`perdure inbox REQUEST` shows all that a decision covers.", "dim"))
 
@@ -59,14 +74,30 @@ def inbox(
 @commands.command()
 def approve(
     request: RequestId,
+    edit: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD=JSON", help="Change an editable field. May be repeated."),
+    ] = None,
     reason: Reason = "",
     by: By = None,
     as_json: AsJson = False,
     tenant: Tenant = DEFAULT_TENANT,
 ) -> None:
-    """Approve a call or a step, or waive a failed check."""
-    sent = with_client(lambda client: client.approve(request, by=by, reason=reason), tenant)
-    views.print_sent(sent, f"Approved {request}", as_json)
+    """Approve a call or a step, or waive a failed check. Under a quorum, this is one vote."""
+    edits = read_pairs(edit, "--edit", "field") or None
+
+    async def work(client: Client) -> None:
+        sent = await client.approve(request, by=by, reason=reason, edits=edits)
+        views.print_sent(sent, f"{'Edited' if edits else 'Approved'} {request}", as_json)
+        if sent.recorded and not as_json:
+            now = await client.request(request)
+            if now.replaced_by and edits:
+                now = await client.request(now.replaced_by)
+                say(f"{now.id} replaces it, and is {now.status}.")
+            if now.status == "open":
+                say(f"It has {len(now.votes)} of the {now.quorum} approvals that it needs.")
+
+    with_client(work, tenant)
 
 
 @commands.command()

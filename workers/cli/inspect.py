@@ -20,6 +20,7 @@ from perdure.workers.cli.arguments import (
     AsJson,
     Limit,
     RunId,
+    Search,
     TaskQueue,
     Tenant,
 )
@@ -36,6 +37,7 @@ commands = typer.Typer()
 def runs(
     wanted: Annotated[str | None, typer.Option("--status", help="Only runs with this status.")] = None,
     pipeline: Annotated[str | None, typer.Option(help="Only runs of this pipeline.")] = None,
+    search: Search = None,
     limit: Limit = 100,
     as_json: AsJson = False,
     tenant: Tenant = DEFAULT_TENANT,
@@ -46,7 +48,11 @@ def runs(
         found: list[RunSummary] = []
         while len(found) < limit:
             before, size = found[-1].number if found else None, min(PAGE, limit - len(found))
-            found += (page := await client.runs(status=wanted, pipeline=pipeline, before=before, limit=size))
+            found += (
+                page := await client.runs(
+                    status=wanted, pipeline=pipeline, search=search, before=before, limit=size
+                )
+            )
             if len(page) < size:
                 break
         return found
@@ -73,11 +79,15 @@ def runs(
 @commands.command()
 def show(run_id: RunId, as_json: AsJson = False, tenant: Tenant = DEFAULT_TENANT) -> None:
     """Show a run's status, its result, and what it waits for."""
-    details = with_client(lambda client: client.run(run_id).show(), tenant)
-    if as_json:
-        print_json(details)
-    else:
-        views.print_run(details)
+
+    async def work(client: Client) -> None:
+        run = client.run(run_id)
+        if as_json:
+            print_json(await run.show())
+        else:
+            views.print_run(await run.show(), await run.steps())
+
+    with_client(work, tenant)
 
 
 @commands.command()

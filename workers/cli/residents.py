@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perdure.errors import InvalidInput
-from perdure.workers.cli.arguments import DEFAULT_TENANT, AsJson, TaskQueue, Tenant
+from perdure.workers.cli.arguments import DEFAULT_TENANT, AsJson, By, TaskQueue, Tenant
 from perdure.workers.cli.running import every_page, with_client
 from perdure.workers.cli.terminal import as_text, note, one_line, print_json, print_table, say, status
 
@@ -32,6 +32,7 @@ def chat(
     name: Annotated[str, typer.Argument(metavar="RESIDENT", help=_NAME_HELP)],
     message: Annotated[str | None, typer.Argument(metavar="MESSAGE", help="Send only this.")] = None,
     id: Annotated[str | None, typer.Option(help="Makes sending MESSAGE again harmless.")] = None,
+    by: By = None,
     as_json: AsJson = False,
     tenant: Tenant = DEFAULT_TENANT,
     task_queue: TaskQueue = None,
@@ -44,10 +45,10 @@ def chat(
         raise InvalidInput("--id names one message. Give that MESSAGE too.")
 
     async def talk(client: Client) -> bool:
-        conversation = _Conversation(client, client.resident(name), as_json)
+        conversation = _Conversation(client, client.resident(name), as_json, by)
         if message is None:
             return await conversation.follow(_typed_lines())
-        task = await conversation.resident.send(message, id=id)
+        task = await conversation.resident.send(message, id=id, by=by)
         return (await conversation.wait_and_print(task.number)).status == "completed"
 
     if not with_client(talk, tenant, task_queue):
@@ -55,7 +56,8 @@ def chat(
 
 
 class _Conversation:
-    def __init__(self, client: Client, resident: ResidentHandle, as_json: bool) -> None:
+    def __init__(self, client: Client, resident: ResidentHandle, as_json: bool, by: str | None) -> None:
+        self._by = by
         self.client, self.resident, self._as_json = client, resident, as_json
 
     async def follow(self, lines: asyncio.Queue[str | None]) -> bool:
@@ -78,7 +80,7 @@ class _Conversation:
             if line is None:
                 return answered
             if line.strip():
-                sent = (await self.resident.send(line.strip())).number
+                sent = (await self.resident.send(line.strip(), by=self._by)).number
 
     async def _latest(self) -> int:
         residents = await every_page(self.client.residents, "name")

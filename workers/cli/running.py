@@ -14,7 +14,6 @@ from perdure.workers.cli.arguments import PAGE, Format
 if TYPE_CHECKING:
     from perdure.client import Client
     from perdure.settings import Settings
-    from perdure.store import Database
 
 T = TypeVar("T")
 
@@ -67,25 +66,6 @@ def with_client(
         async with client:
             return await work(client)
 
-    return asyncio.run(connected())
-
-
-def with_database(tenant: str, work: Callable[[Database], Awaitable[T]]) -> T:
-    import asyncio
-
-    from perdure.messages.positions import check_tenant
-    from perdure.store import Database
-    from perdure.store.schema import check_schema
-
-    async def connected() -> T:
-        database = await Database.connect(load_settings().require_database_url())
-        try:
-            await check_schema(database)
-            return await work(database)
-        finally:
-            await database.close()
-
-    check_tenant(tenant)
     return asyncio.run(connected())
 
 

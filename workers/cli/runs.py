@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from perdure.errors import InvalidInput, RunFailed, Unavailable
+from perdure.errors import RunFailed, Unavailable
 from perdure.workers.cli import views
 from perdure.workers.cli.arguments import (
     DEFAULT_TENANT,
@@ -18,6 +18,7 @@ from perdure.workers.cli.arguments import (
     Tenant,
     Wait,
     read_json,
+    read_pairs,
 )
 from perdure.workers.cli.input_files import with_files
 from perdure.workers.cli.running import with_client
@@ -50,6 +51,7 @@ def start(
         ),
     ] = None,
     wait: Wait = False,
+    by: By = None,
     as_json: AsJson = False,
     tenant: Tenant = DEFAULT_TENANT,
     task_queue: TaskQueue = None,
@@ -58,7 +60,7 @@ def start(
     value = read_json(input, "--input")
 
     async def work(client: Client) -> None:
-        run = await client.start(pipeline, await with_files(client, value, file or []), id=id)
+        run = await client.start(pipeline, await with_files(client, value, file or []), id=id, by=by)
         if not await client.pipelines():
             note(f"No worker has served the task queue {client.task_queue!r} yet. The run waits for one.")
         await _report(run, wait, as_json)
@@ -126,7 +128,7 @@ def rollback(
 
     Ledger, partitions and VMs go back together. Outside effects do not: they are listed.
     """
-    point, values = _point(to), _values(corrections)
+    point, values = _point(to), read_pairs(corrections, "--set", "partition")
     effects = with_client(
         lambda client: client.run(run_id).rollback(point, undo=undo, values=values, by=by), tenant
     )
@@ -152,7 +154,7 @@ def fork(
     tenant: Tenant = DEFAULT_TENANT,
 ) -> None:
     """Start a new run from another's past."""
-    values = _values(corrections)
+    values = read_pairs(corrections, "--set", "partition")
     point = None if at is None else _point(at)
 
     async def work(client: Client) -> None:
@@ -160,16 +162,6 @@ def fork(
         await _report(forked, wait, as_json)
 
     with_client(work, tenant)
-
-
-def _values(corrections: list[str] | None) -> dict[str, Any]:
-    values = {}
-    for correction in corrections or ():
-        partition, equals, value = correction.partition("=")
-        if not equals or partition in values:
-            raise InvalidInput("--set takes PARTITION=JSON, once for each partition.")
-        values[partition] = read_json(value, f"--set {partition}")
-    return values
 
 
 def _point(text: str) -> int | str:

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from perdure.workers.cli.arguments import DEFAULT_TENANT, AsJson, Tenant
-from perdure.workers.cli.running import with_database
+from perdure.workers.cli.arguments import DEFAULT_TENANT, AsJson, Tenant, split_names
+from perdure.workers.cli.running import with_client
 from perdure.workers.cli.terminal import note, print_json, print_table, say
 
 commands = typer.Typer()
@@ -27,33 +27,33 @@ def create_token(
         ),
     ] = None,
     days: Annotated[int | None, typer.Option(min=1, max=36500, help="Expire after this many days.")] = None,
+    pipeline: Annotated[str | None, typer.Option(help="Reach only this pipeline's runs.")] = None,
+    run: Annotated[str | None, typer.Option(metavar="ID", help="Reach only this run.")] = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
     """Print a new token. Only its hash is kept, so it can't be shown again."""
-    from perdure.store.api import tokens
-
-    roles = [each.strip() for given in role or ["viewer"] for each in given.split(",")]
-    lifetime = timedelta(days=days) if days else None
-    made, text = with_database(tenant, lambda db: tokens.issue(db, tenant, name, roles, lifetime))
+    roles, expires = split_names(role) or ["viewer"], timedelta(days=days) if days else None
+    made = with_client(
+        lambda client: client.create_token(name, roles=roles, expires=expires, pipeline=pipeline, run=run),
+        tenant,
+    )
     if as_json:
-        print_json(vars(made) | {"token": text})
+        print_json(made)
         return
     note(f"Made {made.id} for {made.name}, with the roles: {', '.join(roles)}. It won't be shown again.")
-    print(text)
+    print(made.token)
 
 
 @group.command("list")
 def list_tokens(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
     """List a tenant's tokens."""
-    from perdure.store.api import tokens
-
-    found = with_database(tenant, lambda database: tokens.of_tenant(database, tenant))
+    found = with_client(lambda client: client.tokens(), tenant)
     if as_json:
         print_json(found)
         return
-    rows = [(each.id, each.name, ", ".join(each.roles), each.created_at, each.expires_at) for each in found]
-    print_table(("id", "name", "roles", "created", "expires"), rows, empty="No tokens.")
+    rows = [(t.id, t.name, ", ".join(t.roles), t.pipeline, t.run, t.created_at, t.expires_at) for t in found]
+    print_table(("id", "name", "roles", "pipeline", "run", "created", "expires"), rows, empty="No tokens.")
 
 
 @group.command("revoke")
@@ -62,7 +62,5 @@ def revoke_token(
     tenant: Tenant = DEFAULT_TENANT,
 ) -> None:
     """End a token, and its console sessions, at once."""
-    from perdure.store.api import tokens
-
-    with_database(tenant, lambda database: tokens.revoke(database, tenant, id))
+    with_client(lambda client: client.revoke_token(id), tenant)
     say(f"Revoked {id}.")

@@ -12,14 +12,38 @@ from perdure.workers.cli.arguments import DEFAULT_TENANT
 from perdure.workers.cli.terminal import one_line, print_fields, print_json, print_table, say, status
 
 if TYPE_CHECKING:
-    from perdure.client import Effect, Explanation, LedgerEntry, Request, RunDetails, Sent, Version
+    from perdure.client import (
+        Effect,
+        Explanation,
+        LedgerEntry,
+        Request,
+        RunDetails,
+        Sent,
+        StepStatus,
+        Version,
+    )
 from perdure.messages.requests import RequestKind
 
 CELL = 100
+_NO_STARTER = "Nobody, because no starter is recorded for this run."
 REHEARSAL = "This is a rehearsal: a fork that only simulates effects."
 
 
-def print_run(run: RunDetails) -> None:
+def person(name: str, verified: bool) -> str:
+    """A name, marked if nobody checked that it was that person."""
+    return name if verified else f"{name} (claimed)"
+
+
+def progress(step: StepStatus) -> str:
+    """What there is to say of a step besides its status, such as "3 of 70 done"."""
+    notes = [f"{step.done} of {step.items} done"] if step.items is not None else []
+    notes += [f"{step.failed} failed"] if step.failed and step.items else []
+    notes += [f"pass {step.passes}"] if step.passes else []
+    waivers = dict.fromkeys(person(each.answer.by, each.answer.verified) for each in step.waived)
+    return ", ".join([*notes, f"failed, and waived by {', '.join(waivers)}"] if waivers else notes)
+
+
+def print_run(run: RunDetails, steps: Sequence[StepStatus] = ()) -> None:
     print_fields(
         {
             "Run": run.id,
@@ -28,6 +52,7 @@ def print_run(run: RunDetails) -> None:
             "Forked from": run.forked_from,
             "Rehearsal": REHEARSAL if run.rehearsal else None,
             "Started": run.created_at,
+            "Started by": ", ".join(person(**each) for each in run.starters) or None,
             "Updated": run.updated_at,
             "So far": f"{run.entries} ledger entries, {run.turns} model turns, {run.tokens} tokens",
             "Input": run.input,
@@ -38,6 +63,11 @@ def print_run(run: RunDetails) -> None:
             "Refused signals": _lines([refusal.get("reason") for refusal in run.refused]),
         }
     )
+    if steps:
+        say()
+        print_table(
+            ("step", "status", ""), [(s.name, status(s.status), progress(s)) for s in steps], empty=""
+        )
     for request in run.requests:
         say()
         print_request(request, run.tenant)
@@ -63,11 +93,33 @@ def print_request(request: Request, tenant: str) -> None:
             "Kind": f"{request.kind} ({request.status})",
             "Run": request.run,
             "Rehearsal": REHEARSAL if request.rehearsal else None,
+            "Waived checks": _lines(
+                [
+                    f"{w.step}: {w.why} Waived by {person(w.answer.by, w.answer.verified)}."
+                    for w in request.waived
+                ]
+            ),
+            "Rolled back": _lines(
+                [
+                    f"{e.tool} {one_line(e.arguments)}: {e.status}, undo {e.undo or 'not asked for'}"
+                    for e in request.rolled_back
+                ]
+            ),
+            "Withdrawn": request.withdrawn and request.withdrawn["why"],
+            "Replaced by": request.replaced_by,
             "Step": request.step,
             "Tool": request.tool,
             "About": request.description or None,
             "Why": request.why or None,
             "Arguments": request.arguments,
+            "Edited": _lines(
+                [
+                    f"{e['field']}: from {one_line(e['was'])} to {one_line(e['now'])}, "
+                    f"by {person(e['by'], e['verified'])}"
+                    for e in request.edits
+                ]
+            ),
+            "Editable": ", ".join(request.editable) or None,
             "Key": request.key,
             "Result": request.result,
             "Partitions": _pairs(partitions),
@@ -80,6 +132,14 @@ def print_request(request: Request, tenant: str) -> None:
             "Warning": "Some of this came from a compressed context." if request.compressed else None,
             "Policy": request.policy,
             "Roles": ", ".join(request.roles) or None,
+            "Quorum": f"{len(request.votes)} of {request.quorum}" if request.quorum > 1 else None,
+            "Excluded": ", ".join(each["name"] for each in request.starters) or _NO_STARTER
+            if request.exclude_starter
+            else None,
+            "Answers": _lines(
+                [f"{a.said} by {person(a.by, a.verified)}. {a.reason}" for a in request.answers]
+            ),
+            "Escalates": None if request.escalated else request.escalates_at,
             "Expires": request.expires_at,
             "Answer with": _lines(commands) if request.status == "open" else None,
         }
@@ -132,7 +192,7 @@ def print_explanation(explanation: Explanation) -> None:
         (
             c["seq"],
             c["step"],
-            c["tool"],
+            c["tool"] + " (rolled back)" * c["undone"] + f" ({c['outcome']})" * (c["outcome"] != "ok"),
             c["effect"],
             one_line(c["arguments"], CELL),
             one_line(c["result"], CELL),
@@ -141,8 +201,18 @@ def print_explanation(explanation: Explanation) -> None:
     ]
     print_table(("seq", "step", "tool", "effect", "arguments", "result"), calls, empty="None.")
     say(("\nDecisions", "bold"))
-    decisions = [(d["seq"], d["step"], d["status"], d["by"], d["reason"]) for d in explanation.decisions]
-    print_table(("seq", "step", "status", "by", "reason"), decisions, empty="None.")
+    decisions = [
+        (
+            d["seq"],
+            d["step"],
+            d["about"],
+            d["status"] + " (rolled back)" * d["undone"],
+            person(d["by"], d["verified"]),
+            d["reason"],
+        )
+        for d in explanation.decisions
+    ]
+    print_table(("seq", "step", "about", "status", "by", "reason"), decisions, empty="None.")
     if failure := explanation.first_failure:
         say(f"\n{explanation.check} first fails at version {failure.version} (entry {failure.seq}).")
     elif explanation.check:

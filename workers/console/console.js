@@ -1,6 +1,6 @@
 "use strict";
 // Every page works without this. It fills in a sign-in link's token, keeps marked regions up to date,
-// and shows replies while models write them.
+// keeps what was typed across a sign-in, and shows replies while models write them.
 
 const tokenField = document.getElementById("token");
 if (tokenField && location.hash.startsWith("#pdt.")) {
@@ -8,29 +8,98 @@ if (tokenField && location.hash.startsWith("#pdt.")) {
   history.replaceState(null, "", location.pathname + location.search);
 }
 
-// The server's own markup, to compare with: the live one changes as the reader unfolds things.
-const rendered = new Map([...document.querySelectorAll("[data-live]")].map((each) => [each.id, each.innerHTML]));
+// What is typed into an answer is kept in this tab, under the name of the person who typed it.
+const draftKey = (form) => `${document.body.dataset.visitor} ${form.dataset.draft}`;
+const typedIn = (form) => [...form.querySelectorAll("textarea, select, input[type=text]")];
+
+function restoreTyped() {
+  for (const form of document.querySelectorAll("[data-draft]:not([data-sent])")) {
+    const kept = JSON.parse(sessionStorage.getItem(draftKey(form)) ?? "{}");
+    for (const field of typedIn(form)) field.value = kept[field.name] ?? field.value;
+  }
+}
+
+document.addEventListener("input", ({ target: { form } }) => {
+  if (!form?.dataset.draft) return;
+  sessionStorage.setItem(draftKey(form), JSON.stringify(Object.fromEntries(typedIn(form).map((each) => [each.name, each.value]))));
+});
+restoreTyped();
+
+// A second click would replace the first one's answer page with its own.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.id === "sign-out") sessionStorage.clear();
+  if (form.method !== "post") return;
+  if (form.ariaBusy) event.preventDefault();
+  form.ariaBusy = "true";
+  setTimeout(() => (form.ariaBusy = null), 10_000);
+});
+addEventListener("pageshow", () => document.querySelectorAll("form").forEach((form) => (form.ariaBusy = null)));
+
+// Changes only what differs, so that the focus, a selection and what was unfolded all stay.
+function patch(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  // A link that leads elsewhere is another link, even in the same place.
+  const key = (node) => `${node.nodeName} ${node.id || node.getAttribute?.("href") || ""}`;
+  const wanted = [...fresh.childNodes];
+  const keys = new Set(wanted.map(key));
+  for (const child of [...old.childNodes]) if (!keys.has(key(child))) child.remove();
+  let next = old.firstChild;
+  for (const child of wanted) {
+    while (next?.nodeType === Node.TEXT_NODE && child.nodeType !== Node.TEXT_NODE) {
+      const text = next;
+      next = next.nextSibling;
+      text.remove();
+    }
+    if (next && key(next) === key(child)) {
+      patch(next, child);
+      next = next.nextSibling;
+    } else old.insertBefore(child, next);
+  }
+  while (next) {
+    const extra = next;
+    next = next.nextSibling;
+    extra.remove();
+  }
+}
+
 let version = "";
-const source = document.querySelector("[data-source]")?.dataset.source ?? location.href;
 
 async function refresh() {
+  const source = document.body.dataset.source || location.href;
   const response = await fetch(source, { headers: { "If-None-Match": version }, redirect: "error" });
   if (response.status === 304) return;
+  // The run was erased, and what this page shows must go too.
+  if (response.status === 404 || response.status === 410) return location.replace(source);
   if (!response.ok) throw new Error(response.statusText);
-  version = response.headers.get("ETag") || "";
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  for (const [id, markup] of rendered) {
-    const fresh = page.getElementById(id);
-    if (fresh && fresh.innerHTML !== markup) {
-      rendered.set(id, fresh.innerHTML);
-      document.getElementById(id).replaceChildren(...fresh.childNodes);
+  if (page.body.dataset.visitor !== document.body.dataset.visitor) throw new Error("Someone else is signed in.");
+  version = response.headers.get("ETag") || "";
+  for (const region of document.querySelectorAll("[data-live]")) {
+    const fresh = page.getElementById(region.id);
+    if (!fresh) continue;
+    if (region.dataset.state === undefined) patch(region, fresh);
+    else if (region.dataset.state !== fresh.dataset.state) {
+      region.replaceWith(fresh);
+      restoreTyped();
     }
   }
 }
 
 async function keepFresh(seconds) {
+  let wake;
+  document.addEventListener("visibilitychange", () => wake());
   for (;;) {
-    await new Promise((wake) => setTimeout(wake, seconds * 1000));
+    await new Promise((resolve) => setTimeout((wake = resolve), seconds * 1000));
     if (document.hidden) continue;
     document.getElementById("offline").hidden = await refresh().then(() => true, () => false);
   }

@@ -16,5 +16,12 @@ async def fleet(request: Request, visitor: SignedIn, after: AfterName = "") -> R
     client = visitor.caller.client
     totals = await overview.tiers(service_of(request).database, client.tenant)
     tiers = dict.fromkeys(("hot", "warm", "cold"), overview.Tier()) | totals
-    vms = await client.vms(after=after, limit=PAGE)
-    return render(request, "fleet", tiers=tiers, vms=vms, more=vms[-1].id if len(vms) == PAGE else None)
+    vms = await client.vms(after=after, limit=PAGE + 1)
+    return render(
+        request,
+        "fleet",
+        tiers=tiers,
+        vms=vms[:PAGE],
+        more=vms[PAGE - 1].id if len(vms) > PAGE else None,
+        total=sum(tier.vms for tier in tiers.values()),
+    )

@@ -7,6 +7,10 @@ from typing import Any
 
 from rich.filesize import decimal
 
+from perdure.client import Request
+from perdure.definitions.files import SHA256
+from perdure.store.ledger.waivers import RETURNED_FALSE
+from perdure.values import fields
 from perdure.workers.api.paths import quoted
 from perdure.workers.cli.terminal import one_line
 
@@ -45,24 +49,43 @@ def _main_value(value: Any) -> Any:
     return value
 
 
-def gist(value: Any, width: int = 110, amounts: bool = True) -> str:
+def gist(value: Any, width: int = 110) -> str:
     """Summarize a value on one line, for lists. The page where a person decides shows it in full."""
     value = _main_value(value)
+    if is_file(value):
+        return one_line(value["path"], width)
+    if isinstance(value, list):
+        return one_line(
+            ", ".join(gist(each, width) for each in value[:10]) + ", …" * (len(value) > 10), width
+        )
     if not isinstance(value, dict):
         return one_line(value[: 10 * width] if isinstance(value, str) else value, width)
     parts = [
         f"{field_label(name, each)}: {money(each) if is_cents(name, each) else gist(each)}"
         for name, each in list(value.items())[:10]
-        if amounts or not is_cents(name, each)
     ]
     return one_line(" · ".join(parts), width)
 
 
-def amount(value: Any) -> str:
-    """Return the sum of money that a request is about, if it names exactly one."""
-    fields = _main_value(value).items() if isinstance(value, dict) else ()
-    sums = [each for name, each in fields if is_cents(name, each)]
-    return money(sums[0]) if len(sums) == 1 else ""
+def amount(request: Request) -> str:
+    """Return the sum that a request is about, if its app names the field. It is never guessed."""
+    value = fields.value_at(request.arguments, request.amount) if request.amount else ...
+    if value is ... or not request.amount:
+        return ""
+    return money(value) if is_cents(request.amount.rpartition(".")[2], value) else gist(value, 60)
+
+
+def is_file(value: Any) -> bool:
+    """Whether a value is a `File` and nothing more, so that a link to it hides no field."""
+    if not isinstance(value, dict) or not value.keys() <= {"path", "sha256", "size"}:
+        return False
+    named = isinstance(value.get("path"), str) and isinstance(value.get("size"), int | None)
+    return named and bool(SHA256.fullmatch(str(value.get("sha256"))))
+
+
+def says_more(why: str) -> bool:
+    """Whether a failed check's reason says anything but that it failed."""
+    return why not in ("", RETURNED_FALSE)
 
 
 def as_json(value: Any) -> str:
@@ -111,6 +134,20 @@ def run_url(run_id: str) -> str:
     return f"/runs/{quoted(run_id)}"
 
 
-_NAMED = (label, money, field_label, gist, amount, as_json, when, stale, counted, ago, run_url, quoted)
+_NAMED = (
+    label,
+    money,
+    field_label,
+    gist,
+    amount,
+    says_more,
+    as_json,
+    when,
+    stale,
+    counted,
+    ago,
+    run_url,
+    quoted,
+)
 FILTERS: dict[str, Any] = {each.__name__: each for each in _NAMED}
 FILTERS |= {"size": decimal, "number": "{:,}".format}

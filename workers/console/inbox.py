@@ -1,29 +1,67 @@
-"""The inbox: what waits for a person, exactly what each request covers, and the form that decides it."""
+"""The inbox: what waits for a person, and what has been decided."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any
+from urllib.parse import urlencode
 
-import fastapi
+from fastapi import APIRouter, Depends, Request
 from starlette.responses import RedirectResponse, Response
 
-from perdure.client import Request
-from perdure.errors import Conflict, InvalidInput
-from perdure.messages.signals import Verdict
-from perdure.store import Database
-from perdure.store.ledger import kinds, requests, runs
-from perdure.store.ledger.entries import Entry, of_kind
-from perdure.workers.api.access import DECISION_WAIT, deciding_roles
-from perdure.workers.api.parameters import After
-from perdure.workers.api.paths import REQUEST, quoted
-from perdure.workers.api.responses import describe
-from perdure.workers.api.service import service_of
+from perdure.workers.api.access import EVERY_ROLE
+from perdure.workers.api.parameters import After, Search
 from perdure.workers.console.rendering import render
-from perdure.workers.console.session import Form, SignedIn, Visitor
-from perdure.workers.strict_json import parse_json
+from perdure.workers.console.session import SignedIn, Visitor
 
-routes = fastapi.APIRouter()
+routes = APIRouter()
 
 PAGE = 50
-_VERDICTS: dict[str, Verdict] = {"approve": "approve", "reject": "reject"}
+VIEWS = {"": "Waiting", "mine": "For my roles", "closed": "Decided"}
+
+
+@dataclass(frozen=True)
+class Listed:
+    """Which requests the inbox lists. Its links carry this along."""
+
+    view: str = ""
+    search: Search = None
+    kind: str = ""
+    pipeline: str = ""
+    after: After = 0
+
+    def query(self, **changes: Any) -> str:
+        given = {name: value for name, value in (vars(self) | changes).items() if value}
+        return f"?{urlencode(given)}" if given else ""
+
+    @property
+    def filtered(self) -> bool:
+        return bool(self.view or self.search or self.kind or self.pipeline)
+
+
+Listing = Annotated[Listed, Depends()]
+
+
+async def queue(visitor: Visitor, wanted: Listed) -> dict[str, Any]:
+    """Return what a page needs in order to show the list of requests."""
+    caller = visitor.caller
+    pipeline, run = caller.narrowed(wanted.pipeline or None)
+    mine = wanted.view == "mine" and EVERY_ROLE not in caller.token.roles
+    found = await caller.client.inbox(
+        after=wanted.after,
+        limit=PAGE + 1,
+        search=wanted.search,
+        kind=wanted.kind or None,
+        pipeline=pipeline,
+        run=run,
+        roles=caller.token.roles if mine else None,
+        closed=wanted.view == "closed",
+    )
+    return {
+        "listed": found[:PAGE],
+        "more": found[PAGE - 1].number if len(found) > PAGE else None,
+        "wanted": wanted,
+        "views": VIEWS,
+        "pipelines": [] if caller.scoped else sorted(await caller.client.pipelines()),
+    }
 
 
 @routes.get("/")
@@ -32,77 +70,5 @@ async def home(_visitor: SignedIn) -> Response:
 
 
 @routes.get("/inbox")
-async def inbox(request: fastapi.Request, visitor: SignedIn, after: After = 0) -> Response:
-    return await _page(request, visitor, None, after)
-
-
-@routes.get(REQUEST)
-async def one_request(
-    request: fastapi.Request, visitor: SignedIn, id: str, after: After = 0, held: bool = False
-) -> Response:
-    return await _page(request, visitor, id, after, held=held)
-
-
-@routes.post(REQUEST)
-async def decide(request: fastapi.Request, visitor: SignedIn, id: str, form: Form) -> Response:
-    caller, choice, reason = visitor.caller, form.get("choice", ""), form.get("reason", "")
-    try:
-        if choice in _VERDICTS:
-            sent = await caller.decide(id, _VERDICTS[choice], DECISION_WAIT, reason=reason)
-        else:
-            sent = await caller.decide(id, "resolve", DECISION_WAIT, reason=reason, **_resolution(form))
-    except (Conflict, InvalidInput) as error:
-        return await _page(request, visitor, id, 0, describe(error)[0], problem=str(error), typed=form)
-    return RedirectResponse(f"/inbox/{quoted(id)}{'' if sent.recorded else '?held=true'}", 303)
-
-
-def _resolution(form: dict[str, str]) -> dict[str, Any]:
-    given = form.get("happened", "")
-    match form.get("choice"):
-        case "retry":
-            return {"retry": True}
-        case "by_hand":
-            return {"happened": None}
-        case "answer" if given.strip():
-            return {"happened": given}
-        case "result" if given.strip():
-            return {"happened": parse_json(given.encode(), "The result")}
-        case "answer" | "result":
-            raise InvalidInput("Fill in the first box.")
-    raise InvalidInput("Choose one of the buttons.")
-
-
-async def _page(
-    request: fastapi.Request, visitor: Visitor, id: str | None, after: int, status: int = 200, **notes: Any
-) -> Response:
-    client = visitor.caller.client
-    listed = await client.inbox(after=after, limit=PAGE)
-    shown = await client.request(id) if id else next(iter(listed), None)
-    values: dict[str, Any] = {"held": False, "problem": None, "typed": {}} | notes
-    if shown:
-        values["roles"] = deciding_roles(shown)
-        values["history"] = await _history(service_of(request).database, client.tenant, shown)
-    more = listed[-1].number if len(listed) == PAGE else None
-    return render(
-        request,
-        "inbox",
-        status,
-        listed=listed,
-        shown=shown,
-        chosen=bool(id),
-        after=after,
-        more=more,
-        **values,
-    )
-
-
-async def _history(database: Database, tenant: str, shown: Request) -> dict[str, Entry]:
-    """What became of a request: its `decision`, `used`, `void` or `expired` entries, by kind."""
-    if shown.status == "open":
-        return {}
-    stored = await requests.find(database, tenant, shown.id)
-    ledger = (await runs.by_uid(database, tenant, stored.run)).ledger(database)
-    entries = await ledger.at([stored.entry.position], undone=True)
-    return {
-        entry.kind: entry for entry in of_kind(entries, kinds.AboutRequest) if entry.facts.request == shown.id
-    }
+async def inbox(request: Request, visitor: SignedIn, wanted: Listing) -> Response:
+    return render(request, "inbox", shown=None, **await queue(visitor, wanted))

@@ -12,8 +12,9 @@ from starlette.responses import HTMLResponse
 
 from perdure.definitions.prices import in_dollars
 from perdure.messages.requests import request_kind
+from perdure.workers.cli import views
 from perdure.workers.cli.terminal import printable
-from perdure.workers.console import formats
+from perdure.workers.console import formats, words
 
 _PACKAGE = "perdure.workers.console"
 _STYLE = (files(_PACKAGE) / "console.css").read_text("utf-8")
@@ -25,8 +26,8 @@ def _allowed(source: str) -> str:
 
 
 _POLICY = (
-    f"default-src 'none'; style-src {_allowed(_STYLE)}; script-src {_allowed(_SCRIPT)}; img-src data:; "
-    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    f"default-src 'none'; style-src {_allowed(_STYLE)}; script-src {_allowed(_SCRIPT)}; "
+    "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
 
@@ -46,11 +47,17 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters |= formats.FILTERS | {"request_kind": request_kind, "in_dollars": in_dollars}
+_templates.filters |= (
+    formats.FILTERS
+    | words.FILTERS
+    | {"progress": views.progress, "request_kind": request_kind, "in_dollars": in_dollars}
+)
 _templates.globals |= {
     "style": Markup(_STYLE),
     "script": Markup(_SCRIPT),
     "is_cents": formats.is_cents,
+    "is_file": formats.is_file,
+    "kind_words": words.KINDS,
     "differences": formats.differences,
 }
 

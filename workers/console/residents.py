@@ -9,6 +9,8 @@ from perdure.workers.console.session import SignedIn
 
 routes = APIRouter()
 
+_TASKS = 20
+
 
 @routes.get("/residents")
 async def resident_list(request: Request, visitor: SignedIn, after: str = "") -> Response:
@@ -24,8 +26,11 @@ async def memory_page(
     search: str = "",
     everything: bool = False,
     before: Number = None,
+    task: Number = None,
 ) -> Response:
     resident = visitor.caller.client.resident(name)
+    total = await resident.task_count()
+    upto = min(task or total, total)
     if search:
         records = await resident.memory.search(search)
     else:
@@ -36,6 +41,11 @@ async def memory_page(
         request,
         "memory",
         name=name,
+        tasks=(await resident.tasks(after=max(upto - _TASKS, 0), limit=min(upto, _TASKS)))[::-1]
+        if upto
+        else [],
+        total=total,
+        vms=await resident.vms(),
         commitments=await resident.commitments(),
         records=records,
         search=search,
@@ -46,4 +56,8 @@ async def memory_page(
 
 @routes.get(RESIDENT + "/memory/{id:quoted}")
 async def record_page(request: Request, visitor: SignedIn, name: str, id: str) -> Response:
-    return render(request, "record", name=name, audit=await visitor.caller.client.memory().audit(id))
+    memory = visitor.caller.client.memory()
+    audit = await memory.audit(id)
+    linked = [*audit.record.sources[:PAGE], *filter(None, [audit.record.successor])]
+    texts = {each: (await memory.record(each)).text for each in linked}
+    return render(request, "record", name=name, audit=audit, texts=texts)

@@ -6,6 +6,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
+from starlette.exceptions import HTTPException
 from temporalio.envconfig import ClientConfig
 
 from perdure.client import LedgerEntry, RunHandle, RunSummary
@@ -13,13 +14,12 @@ from perdure.client.core import STATUSES
 from perdure.errors import NotFound
 from perdure.messages.plan import Plan
 from perdure.messages.positions import workflow_id
-from perdure.store.api import overview
-from perdure.store.ledger import Ledger, runs
+from perdure.store.ledger import Ledger, partitions, runs
 from perdure.workers.api import stream
-from perdure.workers.api.parameters import After, Number
+from perdure.workers.api.parameters import After, Number, Search
 from perdure.workers.api.paths import RUN, quoted
 from perdure.workers.api.service import service_of
-from perdure.workers.console import picture, timeline
+from perdure.workers.console import timeline
 from perdure.workers.console.rendering import render
 from perdure.workers.console.session import SignedIn, Visitor, signed_in
 
@@ -30,14 +30,29 @@ PAGE = 50
 _FRESH_SECONDS = 15
 
 
-class _RunPage:
+class ErasedRun(HTTPException):
+    def __init__(self, run: RunSummary) -> None:
+        super().__init__(410, "The run was erased.")
+        self.run = run
+
+
+class RunPage:
+    """One of the pages about a run, which share its heading."""
+
     def __init__(self, request: Request, handle: RunHandle, run: runs.Run, ledger: Ledger) -> None:
         self._request = request
         self.handle, self.run, self.ledger = handle, run, ledger
 
     def render(self, template: str, **values: Any) -> Response:
         run = RunSummary.of(self.run)
-        return render(self._request, template, run=run, temporal_url=self._temporal_url(), **values)
+        return render(
+            self._request,
+            template,
+            run=run,
+            cancelling=self.run.cancelling,
+            temporal_url=self._temporal_url(),
+            **values,
+        )
 
     def _temporal_url(self) -> str | None:
         ui = service_of(self._request).settings.temporal_ui_url
@@ -48,37 +63,56 @@ class _RunPage:
         return f"{ui.rstrip('/')}/namespaces/{namespace}/workflows/{workflow}"
 
 
-async def _open(request: Request, visitor: Visitor, id: str) -> _RunPage:
+async def open_run(request: Request, visitor: Visitor, id: str) -> RunPage:
     handle, database = visitor.caller.client.run(id), service_of(request).database
     run = await runs.find(database, handle.tenant, id)
-    return _RunPage(request, handle, run, run.ledger(database))
+    if run.key is None:
+        raise ErasedRun(RunSummary.of(run))
+    return RunPage(request, handle, run, run.ledger(database))
 
 
 @routes.get("/runs")
-async def run_list(request: Request, visitor: SignedIn, status: str = "", before: Number = None) -> Response:
-    found = await visitor.caller.client.runs(status=status or None, before=before, limit=PAGE)
-    more = found[-1].number if len(found) == PAGE else None
-    return render(request, "runs", runs=found, status=status, statuses=STATUSES, more=more)
+async def run_list(
+    request: Request,
+    visitor: SignedIn,
+    status: str = "",
+    pipeline: str = "",
+    search: Search = None,
+    before: Number = None,
+) -> Response:
+    caller = visitor.caller
+    only, id = caller.narrowed(pipeline or None)
+    found = await caller.client.runs(
+        status=status or None, pipeline=only, search=search, id=id, before=before, limit=PAGE + 1
+    )
+    return render(
+        request,
+        "runs",
+        runs=found[:PAGE],
+        more=found[PAGE - 1].number if len(found) > PAGE else None,
+        wanted={"status": status, "pipeline": pipeline, "search": search or ""},
+        before=before,
+        statuses=STATUSES,
+        pipelines=[] if caller.scoped else sorted(await caller.client.pipelines()),
+    )
 
 
 @routes.get(RUN)
 async def run_page(
     request: Request, visitor: SignedIn, id: str, upto: Number = None, everything: bool = False
 ) -> Response:
-    page = await _open(request, visitor, id)
+    page = await open_run(request, visitor, id)
     version = f'"{page.run.head}-{int(time.time() / _FRESH_SECONDS)}"'
     if request.headers.get("if-none-match") == version:
         return Response(status_code=304)
-    totals = await overview.steps(page.ledger)
-    try:
-        boxes = picture.draw(Plan.model_validate(await page.handle.plan()).root, totals, page.run.ended)
-    except NotFound:
-        boxes = None
+    steps = {each.name: each for each in await page.handle.steps()}
     last = min(upto or page.run.head, page.run.head)
     response = page.render(
         "run",
         details=await page.handle.show(),
-        boxes=boxes,
+        steps=steps,
+        root=Plan.model_validate(await page.handle.plan()).root if steps else None,
+        effects=await page.handle.effects(),
         cost=await page.handle.cost(),
         moments=await timeline.moments(page.ledger, last, everything),
         earlier=max(last - timeline.WINDOW, 0),
@@ -100,11 +134,11 @@ async def replies(
 
 @routes.get(RUN + "/entries")
 async def entry_page(request: Request, visitor: SignedIn, id: str, seq: Number = None) -> Response:
-    page = await _open(request, visitor, id)
+    page = await open_run(request, visitor, id)
     found = await page.ledger.numbered([page.run.head if seq is None else seq])
     if not found:
         raise NotFound(f"There is no entry {seq}: the ledger ends at {page.run.head}.")
-    return page.render("entry", entry=LedgerEntry.of(found[0]))
+    return page.render("entry", entry=LedgerEntry.of(found[0]), inherited=page.run.inherited)
 
 
 @routes.get(RUN + "/state")
@@ -112,7 +146,7 @@ async def state_page(
     request: Request, visitor: SignedIn, id: str, at: Number = None, since: Number = None
 ) -> Response:
     """Show how partitions changed from entry `since` to entry `at`: by default, in the last write."""
-    page = await _open(request, visitor, id)
+    page = await open_run(request, visitor, id)
     at = page.run.head if at is None else at
     state = await page.handle.state(at)
     if since is None:
@@ -122,19 +156,23 @@ async def state_page(
 
 @routes.get(RUN + "/lineage")
 async def lineage_page(request: Request, visitor: SignedIn, id: str, partition: str = "") -> Response:
-    page = await _open(request, visitor, id)
+    page = await open_run(request, visitor, id)
     state = await page.handle.state()
-    names = sorted(state, key=lambda name: state[name].seq)
-    partition = partition or next(reversed(names), "")
+    live = sorted(state, key=lambda name: state[name].seq)
+    # Those that a rollback has gone back past have a lineage too.
+    written = [write.facts.partition for write in await partitions.history(page.ledger, bodies=False)]
+    names = list(dict.fromkeys([*live, *written]))
+    partition = partition or next(reversed(live), "")
     return page.render("lineage", names=names, why=await page.handle.why(partition) if partition else None)
 
 
 @routes.get(RUN + "/context")
 async def context_page(
-    request: Request, visitor: SignedIn, id: str, agent: str = "", turn: Number = None
+    request: Request, visitor: SignedIn, id: str, agent: str = "", turn: Number = None, at: Number = None
 ) -> Response:
-    page = await _open(request, visitor, id)
-    agents = list(dict.fromkeys(entry.step or "" for entry in await page.ledger.about("agent", bodies=False)))
-    agent = agent or next(reversed(agents), "")
-    prompt = await page.handle.context(agent, turn) if agent else None
-    return page.render("context", agents=agents, prompt=prompt)
+    page = await open_run(request, visitor, id)
+    begun = await page.ledger.about("agent", bodies=False, undone=True)
+    agents = list(dict.fromkeys(entry.step or "" for entry in begun))
+    agent = agent or next((entry.step or "" for entry in sorted(begun, key=lambda e: (e.undone, -e.seq))), "")
+    prompt = await page.handle.context(agent, turn, at=at) if agent else None
+    return page.render("context", agents=agents, prompt=prompt, at=at)

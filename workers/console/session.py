@@ -1,30 +1,23 @@
-"""Signs people in and out of the console, and guards every form against cross-site requests."""
+"""Finds out who is signed in to the console, and guards every form against cross-site requests."""
 
 import hmac
-import re
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Annotated
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import Depends, Request
 from starlette.exceptions import HTTPException
-from starlette.responses import RedirectResponse
 
 from perdure.errors import Forbidden
-from perdure.logs import logger
-from perdure.store.api import overview, tokens
+from perdure.store.api import tokens
+from perdure.store.ledger import requests
 from perdure.workers.api.access import Caller
 from perdure.workers.api.admission import read_body
+from perdure.workers.api.scopes import confine
 from perdure.workers.api.service import service_of
-from perdure.workers.console.rendering import render
-
-routes = APIRouter()
 
 COOKIE = "perdure_session"
-_SIGN_IN_BYTES = 16 * 1024
-# One slash and no backslash: a browser takes `//host` and `/\host` for another site.
-_OWN_PAGE = re.compile(r"/(?!/)[\w%/.~?=&+-]*", re.ASCII)
+_MOST_FIELDS = 2000
 
 
 @dataclass(frozen=True)
@@ -32,21 +25,30 @@ class Visitor:
     """A person who is signed in to the console."""
 
     caller: Caller
+    session: tokens.Session
     # Forms carry it. Another site can make the browser send the cookie, but can't read this.
     csrf: str
     open_requests: int
 
 
+class OtherTenant(HTTPException):
+    """A link leads to another tenant's page. Two tenants can have a run of the same id."""
+
+    def __init__(self, tenant: str) -> None:
+        super().__init__(409, tenant)
+
+
 async def signed_in(request: Request) -> Visitor:
-    service, session = service_of(request), request.cookies.get(COOKIE, "")
-    token = await tokens.by_session(service.database, session)
-    if token is None:
+    service, text = service_of(request), request.cookies.get(COOKIE, "")
+    session = await tokens.by_session(service.database, text)
+    if session is None:
         raise HTTPException(401, "Sign in first.")
-    csrf = hmac.digest(session.encode(), b"csrf", "sha256").hex()
-    visitor = Visitor(
-        service.caller(token), csrf, await overview.open_requests(service.database, token.tenant)
-    )
-    request.state.visitor = visitor
+    token, csrf = session.token, hmac.digest(text.encode(), b"csrf", "sha256").hex()
+    waiting = await requests.count_open(service.database, token.tenant, token.pipeline, token.run)
+    visitor = request.state.visitor = Visitor(service.caller(token), session, csrf, waiting)
+    if (wanted := request.query_params.get("tenant", token.tenant)) != token.tenant:
+        raise OtherTenant(wanted[:100])
+    await confine(request, visitor.caller)
     return visitor
 
 
@@ -61,61 +63,28 @@ def _is_from_here(request: Request) -> bool:
     return origin is None or origin.partition("://")[2] in ours
 
 
-async def _fields(request: Request, limit: int) -> dict[str, str]:
+def _parsed(text: str) -> dict[str, str]:
+    try:
+        pairs = parse_qsl(text, keep_blank_values=True, max_num_fields=_MOST_FIELDS)
+    except ValueError:
+        raise HTTPException(413, f"A form has at most {_MOST_FIELDS} fields.") from None
+    return {name: value.replace("\r\n", "\n") for name, value in pairs}
+
+
+async def fields_of(request: Request, limit: int) -> dict[str, str]:
     if not _is_from_here(request):
         raise Forbidden("This form was sent from another site, so nothing was done.")
-    body = await read_body(request, limit)
-    return {name: value.replace("\r\n", "\n") for name, value in parse_qsl(body.decode(errors="replace"))}
+    return _parsed((await read_body(request, limit)).decode(errors="replace"))
 
 
 async def _form(request: Request, visitor: SignedIn) -> dict[str, str]:
-    fields = await _fields(request, service_of(request).limits.api_max_body_bytes)
-    if not hmac.compare_digest(fields.get("csrf", "").encode(), visitor.csrf.encode()):
-        raise Forbidden("This form is from an earlier session, so nothing was done. Load the page again.")
-    return fields
+    fields = await fields_of(request, service_of(request).limits.api_max_body_bytes)
+    if not hmac.compare_digest(fields.pop("csrf", "").encode(), visitor.csrf.encode()):
+        raise Forbidden(
+            "This form is from an earlier session, so nothing was done. Go back, and load the page again."
+        )
+    # A page that asks for confirmation carries the first form's fields in one of its own.
+    return _parsed(fields.pop("carried", "")) | fields
 
 
 Form = Annotated[dict[str, str], Depends(_form)]
-
-
-def to_sign_in(request: Request) -> Response:
-    """Redirect to the sign-in page, which leads back to this one. A form is not sent again."""
-    query = request.scope["query_string"].decode(errors="replace")
-    page = request.scope["path"] + (f"?{query}" if query else "")
-    return RedirectResponse(f"/sign-in?{urlencode({'next': '/inbox' if page == '/sign-out' else page})}", 303)
-
-
-@routes.get("/sign-in")
-async def sign_in_page(request: Request, next: str = "/inbox") -> Response:
-    return render(request, "sign_in", next=next, refused=False)
-
-
-@routes.post("/sign-in")
-async def sign_in(request: Request) -> Response:
-    service, fields = service_of(request), await _fields(request, _SIGN_IN_BYTES)
-    wanted = fields.get("next", "")
-    token = await tokens.by_text(service.database, fields.get("token", "").strip())
-    if token is None:
-        logger.info("A sign-in to the console is refused: the token is unknown, revoked or expired.")
-        return render(request, "sign_in", 401, next=wanted, refused=True)
-    lifetime = timedelta(hours=service.limits.console_session_hours)
-    response = RedirectResponse(wanted if _OWN_PAGE.fullmatch(wanted) else "/inbox", 303)
-    response.set_cookie(
-        COOKIE,
-        await tokens.open_session(service.database, token, lifetime),
-        max_age=int(lifetime.total_seconds()),
-        secure=service.url.startswith("https:") or request.scope["scheme"] == "https",
-        httponly=True,
-        # Not strict, or a link in a notification would always land on the sign-in page.
-        samesite="lax",
-    )
-    return response
-
-
-@routes.post("/sign-out")
-async def sign_out(request: Request, visitor: SignedIn, _checked: Form) -> Response:
-    tenant = visitor.caller.token.tenant
-    await tokens.close_session(service_of(request).database, tenant, request.cookies[COOKIE])
-    response = RedirectResponse("/sign-in", 303)
-    response.delete_cookie(COOKIE)
-    return response

@@ -1,17 +1,27 @@
 """Ledger entries as a timeline: one sentence each, with the bookkeeping left out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, assert_never
 
 from perdure.definitions.prices import in_dollars
 from perdure.store.ledger import Ledger, kinds
-from perdure.store.ledger.entries import Entry
+from perdure.store.ledger.entries import Entry, of_kind
+from perdure.workers.cli.views import person
 from perdure.workers.console.formats import gist, label
+from perdure.workers.console.words import answer_words
 
 WINDOW = 200
 
 _BAD_ENDS = ("rejected", "failed", "cancelled")
+_OUTCOMES = {
+    "void": "not run, because what was approved had changed",
+    "kept": "not repeated; the earlier result is used",
+    "simulated": "only pretended, in this rehearsal",
+    "rejected": "not run, because it was not approved",
+    "blocked": "not run, because a rule forbids it",
+}
 
 
 @dataclass(frozen=True)
@@ -28,13 +38,21 @@ async def moments(ledger: Ledger, upto: int, everything: bool) -> list[Moment]:
     told = [entry.seq for entry in entries if _sentence(entry)]
     with_payloads = {entry.seq: entry for entry in await ledger.numbered(told)}
     wanted = [entry for entry in reversed(entries) if everything or _sentence(entry)]
-    return [_moment(with_payloads.get(entry.seq, entry)) for entry in wanted]
+    decided = {entry.position for entry in entries if entry.kind == "decision"}
+    asked = of_kind(await ledger.at(decided, undone=True, bodies=False), kinds.Request)
+    kind_of = {entry.facts.request: entry.facts.kind for entry in asked}
+    return [_moment(with_payloads.get(entry.seq, entry), kind_of) for entry in wanted]
 
 
-def _sentence(entry: Entry) -> tuple[str, str] | None:
-    """The entry's tone and sentence, or None for bookkeeping. Every kind of entry has a case."""
+def _sentence(entry: Entry, asked: str = "") -> tuple[str, str] | None:
+    """The entry's tone and sentence, or None for bookkeeping. Every kind of entry has a case.
+
+    For an answer, `asked` is the kind of its request.
+    """
     facts = kinds.read(entry.kind, entry.stored_facts)
-    by = entry.payload.get("by") if isinstance(entry.payload, dict) else None
+    said = entry.payload if isinstance(entry.payload, dict) else {}
+    verified = facts.vouched if isinstance(facts, kinds.Answer) else said.get("verified") is True
+    by = person(str(said.get("by")), verified)
     match facts:
         case kinds.Created():
             return "", "Run created"
@@ -57,7 +75,17 @@ def _sentence(entry: Entry) -> tuple[str, str] | None:
         case kinds.Request():
             return "warn", "Asked a person"
         case kinds.Decision():
-            return "bad" if facts.status in _BAD_ENDS else "good", f"{facts.status.capitalize()} by {by}"
+            good = (facts.status, asked) == ("approved", "approval")
+            tone = "good" if good else "bad" if facts.status == "rejected" else "warn"
+            return tone, f"{answer_words(facts.status, asked)} by {by}"
+        case kinds.Vote():
+            return "", f"Approved by {by}; more approvals are needed"
+        case kinds.Edit():
+            return "warn", f"Edited by {by}"
+        case kinds.Escalated():
+            return "warn", "Escalated"
+        case kinds.Reminded():
+            return "", "Approvers reminded"
         case kinds.Void():
             return "warn", "Request withdrawn"
         case kinds.Lapsed():
@@ -67,9 +95,8 @@ def _sentence(entry: Entry) -> tuple[str, str] | None:
         case kinds.Intent():
             return ("", f"Called {facts.tool}") if facts.effect != "pure" else None
         case kinds.Completion():
-            return (
-                ("warn", f"{facts.tool}: {facts.outcome}") if facts.tool and facts.outcome != "ok" else None
-            )
+            words = _OUTCOMES.get(facts.outcome, facts.outcome)
+            return ("warn", f"{facts.tool}: {words}") if facts.tool and facts.outcome != "ok" else None
         case kinds.ModelError() if facts.fallback is not None:
             return "bad", f"{facts.model} failed, so the next model is asked"
         case kinds.CapRaised():
@@ -120,7 +147,8 @@ def _sentence(entry: Entry) -> tuple[str, str] | None:
         case (
             kinds.Started() | kinds.Attached() | kinds.WindingDown() | kinds.Compensated()
             | kinds.Progress() | kinds.Stalled() | kinds.Deferred() | kinds.Reconciled() | kinds.Kept()
-            | kinds.NotUndone() | kinds.Used() | kinds.Dropped() | kinds.Confirmed() | kinds.Baseline()
+            | kinds.NotUndone() | kinds.Used() | kinds.Queued() | kinds.Dropped() | kinds.Confirmed()
+            | kinds.Baseline()
             | kinds.Start() | kinds.Done() | kinds.File() | kinds.Timer() | kinds.Continued()
             | kinds.EventRepeated() | kinds.Signal() | kinds.ModelIntent() | kinds.Setup() | kinds.Reminder()
             | kinds.RebuildRequest() | kinds.ConstraintStatus() | kinds.BoardChange() | kinds.Recalled()
@@ -132,12 +160,13 @@ def _sentence(entry: Entry) -> tuple[str, str] | None:
             assert_never(facts)
 
 
-def _moment(entry: Entry) -> Moment:
+def _moment(entry: Entry, kind_of: Mapping[str, str]) -> Moment:
     failing = isinstance(entry.facts, kinds.WindingDown)
-    tone, text = _sentence(entry) or ("bad" if failing else "quiet", label(entry.kind))
+    asked = kind_of.get(entry.facts.request, "") if isinstance(entry.facts, kinds.Decision) else ""
+    tone, text = _sentence(entry, asked) or ("bad" if failing else "quiet", label(entry.kind))
     said: dict[str, Any] = entry.payload if isinstance(entry.payload, dict) else {}
     match entry.facts:
-        case kinds.Decision():
+        case kinds.Answer():
             detail = said.get("reason")
         case kinds.Void() | kinds.Request():
             detail = said.get("why") or said.get("arguments")
@@ -152,6 +181,7 @@ def _moment(entry: Entry) -> Moment:
             | kinds.Resumed()
             | kinds.Cancel()
             | kinds.CapRaised()
+            | kinds.VmState()
         ):
             detail = None
         case _:

@@ -1,4 +1,4 @@
-"""Webhooks, and the outbox of deliveries that a trigger on the ledger fills."""
+"""Webhooks and channels, and the outbox of deliveries that a trigger on the ledger fills."""
 
 import asyncio
 import secrets
@@ -6,28 +6,19 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID
 
 import asyncpg
 
 from perdure.errors import Conflict, NotFound
+from perdure.store import keys
 from perdure.store.database import Database, wrapped
 
 _CHANNEL = "perdure_deliveries"
-
-
-@dataclass(frozen=True)
-class Webhook:
-    """A tenant's webhook, with counts of the deliveries that are still to be tried or were given up on."""
-
-    id: str
-    url: str
-    events: list[str]
-    created_at: datetime
-    pending: int
-    failed: int
-    last_error: str | None
+# What the id of a webhook or a channel begins with.
+Kind = Literal["wh", "ch"]
+_NOUNS = {"wh": "webhook", "ch": "channel"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +28,10 @@ class Delivery:
     id: UUID
     tenant: str
     webhook: str
-    url: str
+    # A webhook has a `url`, and a channel an encrypted `address`.
+    url: str | None
+    address: bytes | None
+    details: bool
     event: str
     attempts: int
     run_id: str
@@ -49,47 +43,68 @@ class Delivery:
     stored_facts: dict[str, Any]
 
 
-async def add(database: Database, tenant: str, url: str, events: list[str]) -> str:
+def new_id(kind: Kind) -> str:
+    return f"{kind}_{secrets.token_hex(8)}"
+
+
+async def signing_key(database: Database, master: bytes, tenant: str, webhook: str) -> bytes:
+    return await keys.tenant_key(database, master, tenant, f"webhook:{webhook}")
+
+
+async def add(
+    database: Database,
+    tenant: str,
+    id: str,
+    events: list[str],
+    roles: list[str],
+    *,
+    url: str | None = None,
+    address: bytes | None = None,
+    label: str | None = None,
+    details: bool = False,
+) -> None:
+    """Add a webhook with its `url`, or a channel with its encrypted `address` and the rest."""
     async with database.transaction(tenant) as connection:
         await connection.execute("INSERT INTO tenants VALUES ($1) ON CONFLICT DO NOTHING", tenant)
-        added: str | None = await connection.fetchval(
-            "INSERT INTO webhooks (id, tenant, url, events) VALUES ($1, $2, $3, $4)"
-            " ON CONFLICT (tenant, url) DO NOTHING RETURNING id",
-            *(f"wh_{secrets.token_hex(8)}", tenant, url, events),
+        added = await connection.fetchval(
+            "INSERT INTO webhooks (id, tenant, events, roles, url, address, label, details)"
+            " VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (tenant, url) DO NOTHING RETURNING id",
+            *(id, tenant, events, roles, url, address, label, details),
         )
     if added is None:
         raise Conflict("The tenant has a webhook at that URL already. `perdure webhook list` shows it.")
-    return added
 
 
-async def of_tenant(database: Database, tenant: str) -> list[Webhook]:
+async def of_tenant(database: Database, tenant: str, kind: Kind) -> list[dict[str, Any]]:
+    """Return the fields of a `perdure.client.Webhook` or `Channel` for each of the tenant's."""
     async with database.session(tenant) as connection:
         rows = await connection.fetch(
-            """SELECT w.id, url, events, created_at, count(d.due_at) AS pending,
-                count(d.id) - count(d.due_at) AS failed,
+            """SELECT w.id, coalesce(url, label) AS url, events, roles, details, created_at,
+                count(d.due_at) AS pending, count(d.id) - count(d.due_at) AS failed,
                 (array_agg(last_error ORDER BY attempts) FILTER (WHERE last_error IS NOT NULL))[1]
                     AS last_error
             FROM webhooks w LEFT JOIN deliveries d ON d.webhook = w.id
-            WHERE w.tenant = $1 GROUP BY w.id ORDER BY created_at""",
-            tenant,
+            WHERE w.tenant = $1 AND w.id ^@ $2 GROUP BY w.id ORDER BY created_at""",
+            *(tenant, kind),
         )
-    return [Webhook(**row) for row in rows]
+    return [dict(row) for row in rows]
 
 
-async def _require(database: Database, tenant: str, webhook: str) -> None:
-    if webhook not in [each.id for each in await of_tenant(database, tenant)]:
-        raise NotFound(f"There is no webhook {webhook[:100]!a}. `perdure webhook list` shows the ids.")
+async def _require(database: Database, tenant: str, webhook: str, kind: Kind) -> None:
+    if webhook not in [each["id"] for each in await of_tenant(database, tenant, kind)]:
+        noun = _NOUNS[kind]
+        raise NotFound(f"There is no {noun} {webhook[:100]!a}. `perdure {noun} list` shows the ids.")
 
 
-async def remove(database: Database, tenant: str, webhook: str) -> None:
-    await _require(database, tenant, webhook)
+async def remove(database: Database, tenant: str, webhook: str, kind: Kind) -> None:
+    await _require(database, tenant, webhook, kind)
     async with database.session(tenant) as connection:
         await connection.execute("DELETE FROM webhooks WHERE id = $1", webhook)
 
 
-async def retry(database: Database, tenant: str, webhook: str) -> int:
+async def retry(database: Database, tenant: str, webhook: str, kind: Kind) -> int:
     """Make all that is undelivered due now, with a new round of attempts. Returns how many."""
-    await _require(database, tenant, webhook)
+    await _require(database, tenant, webhook, kind)
     async with database.transaction(tenant) as connection:
         rows = await connection.fetch(
             "UPDATE deliveries SET due_at = now(), attempts = 0 WHERE webhook = $1 RETURNING id", webhook
@@ -124,7 +139,8 @@ async def claim(database: Database, tenant: str, webhook: str, most: int, lease:
                     SELECT id FROM deliveries WHERE webhook = $1 AND due_at <= now()
                     ORDER BY due_at LIMIT $2 FOR UPDATE SKIP LOCKED))
                 RETURNING *)
-            SELECT d.id, d.tenant, d.webhook, w.url, d.event, d.attempts, r.id AS run_id, r.pipeline,
+            SELECT d.id, d.tenant, d.webhook, w.url, w.address, w.details,
+                d.event, d.attempts, r.id AS run_id, r.pipeline,
                 d.seq, e.at, e.step, e.kind AS entry_kind, e.facts AS stored_facts
             FROM claimed d JOIN webhooks w ON w.id = d.webhook JOIN runs r ON r.uid = d.run
                 JOIN ledger e ON (e.run, e.seq) = (d.run, d.seq)""",

@@ -1,4 +1,4 @@
-"""Audits approvals: each one that was used had been given, and each gated effect used one."""
+"""Audits approvals: each used one was given under its policy, and each gated effect used one."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 from perdure.messages.plan import Plan
 from perdure.messages.positions import split_path
 from perdure.store.audit.faults import Fault
-from perdure.store.ledger import Ledger, debts, kinds
+from perdure.store.ledger import Ledger, debts, kinds, partitions
 from perdure.store.ledger.entries import Entry, of_kind
 
 
@@ -40,7 +40,8 @@ async def faults(ledger: Ledger, page: list[Entry]) -> list[Fault]:
         before = [
             each for each in streams[entry.position] if each.seq < entry.seq and each.epoch == entry.epoch
         ]
-        if message := _unapproved_use(entry, before) if entry.kind == "used" else _ungated(entry, before):
+        fault = _unapproved_use(entry, before) if entry.kind == "used" else _ungated(entry, before)
+        if message := fault or await _other_arguments(ledger, entry, before):
             found.append(Fault(entry.seq, "approval", message))
     return found
 
@@ -49,9 +50,55 @@ def _unapproved_use(used: Entry, before: list[Entry]) -> str | None:
     request = used.expect(kinds.Used).facts.request
     about = [each for each in of_kind(before, kinds.AboutRequest) if each.facts.request == request]
     state = about[-1].facts.status_after if about else "unknown"
-    if state == "approved":
+    if state != "approved":
+        return f"The request {request} was used, but it was {state}, not approved."
+    asked = of_kind(about, kinds.Request)
+    broken = _broken_policy(asked[0], about) if asked else "was never opened"
+    return broken and f"The request {request} was used, but {broken}."
+
+
+def _broken_policy(request: Entry[kinds.Request], about: list[Entry[kinds.AboutRequest]]) -> str | None:
+    """Say how an approved request's votes fall short of its policy, if they do."""
+    policy = request.facts
+    votes = [each for each in of_kind(about, kinds.Answer) if each.kind != "edit"]
+    voters = {vote.facts.voter for vote in votes}
+    if len(voters - {""} if policy.needs_names else voters) < policy.quorum:
+        return f"it had {len(voters - {''})} of the {policy.quorum} different approvers that it needed"
+    if not voters.isdisjoint(policy.excluded):
+        return "whoever started the run was among its approvers"
+    if of_kind(about, kinds.Edit):
+        return "it had been edited"
+    if (
+        policy.expires is not None
+        and (votes[-1].at - request.at).total_seconds() > policy.expires - policy.age
+    ):
+        return "it was approved after its deadline"
+    return None
+
+
+async def _other_arguments(ledger: Ledger, entry: Entry, before: list[Entry]) -> str | None:
+    """Return a message if a call under a quorum or an edit was not made with exactly what was approved."""
+    asked = of_kind(before, kinds.Request)[-1:]
+    if entry.kind != "intent" or not asked or not (asked[0].facts.quorum > 1 or asked[0].facts.editable):
         return None
-    return f"The request {request} was used, but it was {state}, not approved."
+    request, intent = await ledger.numbered([asked[0].seq, entry.seq])
+    # An erased run has no payloads, and a pure step's intent has none.
+    if request.payload is None or intent.payload is None:
+        return None
+    if entry.agent:
+        same = request.value_in("arguments").same(intent.value.for_approver())
+    else:
+        # A step's arguments are partitions, which new code may read differently. So versions are compared.
+        then = await partitions.as_of(ledger, entry.seq)
+        same = all(
+            name in then and then[name].seq == each["seq"]
+            for name, each in request.payload["partitions"].items()
+        )
+    return (
+        None
+        if same
+        else f"{entry.subject} was called with other arguments than {asked[0].facts.request} showed."
+    )
 
 
 def _ungated(entry: Entry, before: list[Entry]) -> str | None:

@@ -55,6 +55,8 @@ class Ledger:
     run: UUID
     key: bytes
     connection: Connection | None = None
+    # For a view from `history_of`: the entries that were not live then, as a PostgreSQL multirange.
+    hidden: str | None = None
 
     def session(self) -> AbstractAsyncContextManager[Connection]:
         return nullcontext(self.connection) if self.connection else self.database.session(self.tenant)
@@ -81,6 +83,21 @@ class Ledger:
         ):
             yield replace(self, connection=connection)
 
+    async def history_of(self, seq: int) -> "Ledger":
+        """Return a view whose live entries are those of just before the entry `seq` was rolled back.
+
+        If it never was, that is this ledger. Either way, `Entry.undone` says what holds now.
+        """
+        query = """WITH cuts AS (
+                SELECT seq, (facts->>'undone')::int8multirange AS undone FROM ledger
+                WHERE run = $1 AND position = '!run' AND kind IN ('rollback', 'fork'))
+            SELECT (SELECT range_agg(piece)::text FROM (
+                SELECT int8range(ending.seq, NULL)
+                UNION ALL SELECT unnest(undone) FROM cuts WHERE seq < ending.seq
+            ) AS pieces (piece)) FROM cuts ending WHERE $2::bigint <@ undone ORDER BY seq LIMIT 1"""
+        async with self.session() as connection:
+            return replace(self, hidden=await connection.fetchval(query, self.run, seq))
+
     async def select(
         self,
         where: str,
@@ -94,7 +111,8 @@ class Ledger:
 
         `where` and `tail` number their arguments from $2, since $1 is the run's uid.
         """
-        live = "" if undone else f"AND NOT {_UNDONE}"
+        gone = f"(e.seq <@ '{self.hidden}'::int8multirange)" if self.hidden else _UNDONE
+        live = "" if undone else f"AND NOT {gone}"
         query = (
             f"SELECT e.*, {_UNDONE} AS undone, {BODY if bodies else 'NULL::bytea[]'} AS body"
             f" FROM {source} e WHERE e.run = $1 AND ({where}) {live} {tail}"
@@ -220,13 +238,12 @@ class Ledger:
         return await self.select("seq > $2", after, limit, bodies=bodies, undone=True, tail=tail)
 
     async def by_steps(self, paths: Collection[str | None], upto: int) -> list[Entry]:
-        """Return these paths' entries that name a tool or function, up to `upto`, rolled back or not."""
-        where = "step = ANY($2) AND seq <= $3 AND facts ? 'tool'"
-        return await self.select(where, list(paths), upto, undone=True)
+        """Return these paths' entries that name a tool or function, up to `upto`."""
+        return await self.select("step = ANY($2) AND seq <= $3 AND facts ? 'tool'", list(paths), upto)
 
     async def all_of_kind(self, kind: type[K], upto: int) -> list[Entry[K]]:
-        """Return the entries of one kind up to the entry `upto`, rolled back or not."""
-        return of_kind(await self.select("kind = $2 AND seq <= $3", kind.KIND, upto, undone=True), kind)
+        """Return the entries of one kind up to the entry `upto`."""
+        return of_kind(await self.select("kind = $2 AND seq <= $3", kind.KIND, upto), kind)
 
     async def last_turn(self, path: str) -> int | None:
         """Return the latest turn in which an agent has called its model, if it has."""

@@ -1,4 +1,4 @@
-"""Works out what a fork or rollback must redo when a value is corrected, or why it can't be corrected."""
+"""Works out what must be redone when a value is corrected or edited, or why that is refused."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -8,7 +8,8 @@ from perdure.errors import Conflict, NotFound
 from perdure.messages.plan import Node, Plan
 from perdure.messages.positions import partition_in, split_path
 from perdure.store.ledger import Ledger, kinds, partitions
-from perdure.store.ledger.entries import Entry, NewEntry, of_kind
+from perdure.store.ledger.entries import RUN, Entry, NewEntry, of_kind
+from perdure.values import Stored
 
 _VERBS = {"choose": "chose by", "each": "listed", "repeat": "ended a pass by", "check": "checked"}
 _VERBS |= {"approval": "approved", "team": "planned from", "swarm": "handed over by"}
@@ -35,11 +36,8 @@ def to_redo(plan: Plan | None, kept: list[Entry], names: Collection[str]) -> lis
     if not names or plan is None:
         return []
     tracer = _Tracer(plan, kept, {written[name]: name for name in names})
-    for entry in kept:
-        tracer.follow(entry)
-    tracer.look_ahead()
-    if tracer.refusals:
-        first, why = min(tracer.refusals, key=lambda refusal: refusal[0].seq)
+    if refusal := tracer.trace(kept):
+        first, why = refusal
         cut = next(entry.seq for entry in kept if entry.position == first.position) - 1
         raise Conflict(f"{why} Cut at or before the step {first.step!r}, or at entry {cut}.")
     return [entry.seq for entry in kept if entry.position in tracer.checks]
@@ -56,6 +54,13 @@ class _Tracer:
         self.checks: set[str] = set()
         self.refusals: list[tuple[Entry, str]] = []
 
+    def trace(self, kept: list[Entry]) -> tuple[Entry, str] | None:
+        """Return the earliest entry that stands in the way of the correction, with the reason."""
+        for entry in kept:
+            self.follow(entry)
+        self.look_ahead()
+        return min(self.refusals, key=lambda refusal: refusal[0].seq, default=None)
+
     def follow(self, entry: Entry) -> None:
         name, scope = split_path(entry.step or "")
         node = self._plan.steps.get(name)
@@ -64,7 +69,7 @@ class _Tracer:
         elif node and _decides(entry):
             seqs = [self._live.get(partition_in(self._plan, read, scope), 0) for read in node.reads.values()]
             for old in (self._old[seq] for seq in seqs if seq in self._old):
-                if node.kind == "check" and old.through is None and self._is_reached_again(node, scope):
+                if old.through is None and self._is_redone(node, scope):
                     self.checks.add(entry.position)
                 else:
                     self._refuse(entry, node, old)
@@ -81,13 +86,16 @@ class _Tracer:
             if node and "." in write.facts.partition:
                 self._refuse(write, node, self._old[write.seq])
 
-    def _is_reached_again(self, check: Node, scope: str) -> bool:
-        """Whether the run will come to this check again.
+    def _is_redone(self, step: Node, scope: str) -> bool:
+        """Whether this step will look at the new value: it is a check, and the run will come to it again.
 
-        It goes over its plan, but enters no finished step.
+        The run goes over its plan, but enters no finished step.
         """
-        around = [node for node in self._plan.steps.values() if node.children and check in node.walk()]
-        return not scope and self._finished.isdisjoint(node.name for node in around)
+        around = [node for node in self._plan.steps.values() if node.children and step in node.walk()]
+        return step.kind == "check" and not scope and self._finished.isdisjoint(node.name for node in around)
+
+    def _needs_fresh_values(self, node: Node) -> bool:
+        return node.kind in _VERBS or node.has_predicate
 
     def _refuse(self, entry: Entry, node: Node, old: _Outdated) -> None:
         why = f"{entry.step} {_VERBS[node.kind]} the old value of {old.corrected!r}"
@@ -111,12 +119,37 @@ class _Tracer:
                 if node.gives and node.gives not in corrected and (found := stale.keys() & sources):
                     stale.setdefault(node.gives, stale[min(found)])
         for node in self._plan.steps.values():
-            if node.kind in _VERBS or node.has_predicate:
+            if self._needs_fresh_values(node):
                 for read in stale.keys() & node.reads.values():
                     old = stale[read]
                     assert old.through
                     why = f"{node.name} would go by {read!r}, made from the old value of {old.corrected!r}."
                     self.refusals.append((old.through, why))
+
+
+class _EditTracer(_Tracer):
+    """Does the same for an approver's edit, which cuts nothing, and must be what the later effects use."""
+
+    def __init__(self, plan: Plan, kept: list[Entry], corrected: Mapping[int, str], asker: str) -> None:
+        super().__init__(plan, kept, corrected)
+        self._asker = asker
+
+    def follow(self, entry: Entry) -> None:
+        super().follow(entry)
+        name, scope = split_path(entry.step or "")
+        node = self._plan.steps.get(name)
+        if node and node.kind == "step" and entry.kind == "intent" and entry.step not in self._finished:
+            reads = {partition_in(self._plan, read, scope) for read in node.reads.values()}
+            for partition in reads & set(self._corrected.values()):
+                self.refusals.append((entry, f"{entry.step} has begun with the old value of {partition!r}."))
+
+    def _is_redone(self, step: Node, scope: str) -> bool:
+        """Approvals, and the checks before the step that asks, are gone through again before any effect."""
+        return step.kind == "approval" or step.name in self._plan.steps[split_path(self._asker)[0]].guards
+
+    def _needs_fresh_values(self, node: Node) -> bool:
+        acts = node.kind == "agent" or node.effect in ("idempotent", "once")
+        return super()._needs_fresh_values(node) or (acts and node.name not in self._finished)
 
 
 def _decides(entry: Entry) -> bool:
@@ -152,3 +185,32 @@ def replacing(
     )
     position = "!input" if facts.partition == "input" else f"{old.step}:corrected"
     return NewEntry(facts, position, value, old.step, topic="notice")
+
+
+async def write_edits(
+    ledger: Ledger, request: Entry[kinds.Request], edited: Mapping[str, tuple[Stored, int]]
+) -> list[Entry[kinds.Write]]:
+    """Write an approver's edited partitions, each given with its schema version. `ledger` is locked.
+
+    Raises `Conflict` if one has changed since the request, or if the run would still act on the old value.
+    """
+    if not edited:
+        return []
+    old = await partitions.current(ledger, edited, bodies=False)
+    for name, write in old.items():
+        if write.seq != request.payload["partitions"][name]["seq"]:
+            raise Conflict(f"{name!r} has changed since this was asked. Edit the request that follows.")
+    plan = Plan.model_validate((await ledger.stream(RUN)).all(kinds.Started)[-1].payload["plan"])
+    kept = [entry for entry in await ledger.page(bodies=False) if not entry.undone]
+    tracer = _EditTracer(plan, kept, {write.seq: name for name, write in old.items()}, request.step or "")
+    if refusal := tracer.trace(kept):
+        raise Conflict(
+            f"The edit is refused: {refusal[1]} Reject this, or roll the run back with a corrected value."
+        )
+    versions = await partitions.next_versions(ledger, edited)
+    # Unlike a correction of the input, an edit of it is something that a rollback can go back past.
+    entries = [
+        replace(replacing(old[name], versions[name], schema, value), position=f"{old[name].step}:corrected")
+        for name, (value, schema) in edited.items()
+    ]
+    return of_kind(await ledger.append(entries), kinds.Write)

@@ -6,8 +6,8 @@ from perdure.errors import Conflict
 from perdure.messages.requests import request_kind
 from perdure.messages.signals import Decision
 from perdure.protocol.debts import Debt
-from perdure.store.ledger import Ledger, debts, effects, kinds, requests, runs
-from perdure.store.ledger.entries import RUN
+from perdure.store.ledger import Ledger, debts, effects, kinds, requests, runs, voting
+from perdure.store.ledger.entries import RUN, of_kind
 from perdure.store.ledger.requests import Request
 from perdure.values import Stored
 
@@ -19,21 +19,29 @@ class Decided:
     """The request that was decided, and which workflows must be told."""
 
     request: Request
+    # False while the request, or the one that an edit has replaced it with, needs more votes.
+    closed: bool = True
+    edited: bool = False
     # The decision ends the run, so its workflow must reload it from the ledger.
     ends_run: bool = False
     # The request was about an effect whose undo has been asked for.
     moves_debts: bool = False
 
 
-async def record(ledger: Ledger, decision: Decision, signal: str, happened: Stored) -> Decided:
-    """Record a decision as `requests.decide` does, and update the debt or end the run if it calls for that.
+async def record(
+    ledger: Ledger, decision: Decision, signal: str, happened: Stored, edited: voting.Edited | None = None
+) -> Decided:
+    """Record an answer as `voting.record` does, and update the debt or end the run if it calls for that.
 
-    Handling the same `signal` again changes nothing, and gives the same answer.
+    Handling the same `signal` again changes nothing, and gives the same result.
     """
     async with ledger.locked() as ledger:
-        request = await requests.decide(ledger, decision, signal, happened)
-        # `request` was read before the decision was written, so it is open unless this is a repeat.
-        fresh = request.status == "open"
+        request = await requests.again(ledger, decision.id)
+        earlier = await voting.recorded(ledger, request, signal)
+        answers = earlier or await voting.record(ledger, request, decision, signal, happened, edited)
+        fresh = not earlier
+        if not of_kind(answers, kinds.Decision):
+            return Decided(request, closed=False, edited=bool(of_kind(answers, kinds.Edit)))
         if request_kind(request.kind).about_call:
             writes_off = fresh and (request.kind, decision.decision) == ("undo_failed", "reject")
             return Decided(request, moves_debts=await _follow_call(ledger, request, writes_off))

@@ -120,10 +120,8 @@ class Stream:
         request = self.last(kinds.Request)
         if request is None or request.epoch != epoch:
             return []
-        match self.all(kinds.AboutRequest)[-1].facts:
-            case kinds.Request() | kinds.Decision(status="approved"):
-                return [void(request, why)]
-        return []
+        unused = self.all(kinds.AboutRequest)[-1].facts.status_after in ("open", "approved")
+        return [void(request, why)] if unused else []
 
 
 def void(request: Entry[kinds.Request], why: str, changes: list[Any] | None = None) -> NewEntry:

@@ -5,7 +5,7 @@ each is read from the live entries.
 """
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,9 +26,12 @@ from perdure.store.ledger import (
     partitions,
     requests,
     runs,
+    search,
+    starters,
 )
 from perdure.store.ledger.effects import Effect
 from perdure.store.ledger.entries import RUN, Entry, NewEntry, of_kind, void
+from perdure.store.ledger.starters import Person
 
 # A position is finished at a cut if it has an entry of one of these kinds by then.
 _SETTLING = (
@@ -48,7 +51,7 @@ _SETTLING = (
 _TRAILING = ("write", "done", "checkpoint", "rewound")
 
 
-def undone_by(entries: Iterable[Entry], cut: int, keep_corrections: bool = False) -> list[int]:
+def undone_by(entries: Sequence[Entry], cut: int, keep_corrections: bool = False) -> list[int]:
     """Return the live entries that a cut undoes: those after it, and all of a call that it falls inside.
 
     With `keep_corrections`, a later correction stays for as long as the version that it corrects does.
@@ -64,14 +67,16 @@ def undone_by(entries: Iterable[Entry], cut: int, keep_corrections: bool = False
     commands = {e.facts.key for e in of_kind(planned, kinds.Intent) if e.position not in settled}
     settled -= {e.position for e in of_kind(planned, kinds.FromGuest) if e.facts.command in commands - {""}}
     undone = []
-    versions: set[tuple[str, int]] = set()
+    versions = {
+        ("input", each.facts.version) for each in of_kind(entries, kinds.Write) if each.position == "!input"
+    }
     for entry in planned:
         kept = entry.position in settled and (
             entry.seq <= cut or (entry.kind in _TRAILING and entry.position in kept_late)
         )
         write = entry.facts if isinstance(entry.facts, kinds.Write) else None
-        if keep_corrections and write and write.corrected:
-            kept = (write.partition, write.prior) in versions
+        if write and write.corrected:
+            kept = (write.partition, write.prior) in versions if keep_corrections else entry.seq <= cut
         if not kept:
             undone.append(entry.seq)
         elif write:
@@ -127,7 +132,7 @@ def _find_cut(entries: list[Entry], to: int | str, undo: bool) -> int:
     return max(to, first)
 
 
-async def _cut(
+async def cut_at(
     ledger: Ledger, entries: list[Entry], to: int | str | None, corrected: Collection[str], undo: bool = False
 ) -> tuple[int, list[int]]:
     """Return the entry to cut after, and the entries that are undone.
@@ -154,7 +159,7 @@ async def rollback(
     ledger: Ledger,
     to: int | str,
     undo: bool,
-    by: str,
+    by: Person,
     values: dict[str, Any] | None = None,
     schemas: dict[str, int] | None = None,
 ) -> Entry:
@@ -175,11 +180,11 @@ async def rollback(
         if withdrawn:
             await ledger.append(withdrawn)
         entries = await ledger.page(bodies=False)
-        cut, undone = await _cut(ledger, entries, to, values or (), undo)
+        cut, undone = await cut_at(ledger, entries, to, values or (), undo)
         # The run has not come back to the step yet. What it did before the step is not to be undone.
         short_of = to if isinstance(to, str) and all(each.undone for each in _of_step(entries, to)) else ""
         facts = kinds.Rollback(to=cut, undone=_as_ranges(undone), undo=undo, debts=undo, short_of=short_of)
-        [entry] = await ledger.append([NewEntry(facts, RUN, {"by": by}, topic="notice")])
+        [entry] = await ledger.append([NewEntry(facts, RUN, by.said(), topic="notice")])
         if values:
             await _correct(ledger, values, schemas or {})
         if doubts := await effects.unasked_doubts(ledger):
@@ -197,7 +202,7 @@ async def fork(
     values: dict[str, Any],
     schemas: dict[str, int],
     real_effects: bool,
-    by: str,
+    by: Person,
 ) -> runs.Run:
     """Create a run that shares its parent's past up to `at`, with `values` as corrected partitions."""
     source = await runs.current(parent)
@@ -205,17 +210,20 @@ async def fork(
         # Copying a long run takes longer than a frozen worker may hold a lock.
         await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '5min'")
         head = (await runs.current(locked)).head
-        cut, undone = await _cut(locked, await locked.page(bodies=False), at, values)
+        cut, undone = await cut_at(locked, await locked.page(bodies=False), at, values)
         run = await runs.insert(connection, source.tenant, run_id, source.pipeline, source.task_queue)
         if run is None:
             raise Conflict(f"The id {run_id!r} is taken. Choose another for the fork.")
         child = replace(run.ledger(parent.database), connection=connection)
         await _copy(connection, parent, child, head)
         await files.share(parent, child)
+        await starters.add(connection, [*await starters.of_run(locked), by], run.uid)
         facts = kinds.Fork(parent=str(source.uid), to=cut, undone=_as_ranges(undone), effects=real_effects)
-        await child.append([NewEntry(facts, RUN, {"by": by, "parent": source.id}, topic="notice")])
+        await child.append([NewEntry(facts, RUN, by.said() | {"parent": source.id}, topic="notice")])
         if values:
             await _correct(child, values, schemas)
+        for given in (await partitions.current(child, ["input"])).values():
+            await search.index_input(child, given.payload)
         return await runs.current(child)
 
 

@@ -1,6 +1,7 @@
 """Runs: finding them, and the entries that start, stop and resume them."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import Any
@@ -12,8 +13,9 @@ from perdure.errors import Conflict, NotFound
 from perdure.messages.inputs import Ending
 from perdure.messages.positions import check_new_id
 from perdure.store.database import Connection, Database, Erased, StaleEpoch
-from perdure.store.ledger import Ledger, debts, effects, files, footing, kinds, requests
+from perdure.store.ledger import Ledger, debts, effects, files, footing, kinds, requests, search, starters
 from perdure.store.ledger.entries import RUN, Entry, NewEntry
+from perdure.store.ledger.starters import Person
 from perdure.values import Stored, capture
 
 _WAITING = """(status = 'running' AND (
@@ -79,8 +81,12 @@ async def find(database: Database, tenant: str, run_id: str) -> Run:
     async with database.session(tenant) as connection:
         row = await connection.fetchrow(f"{_SELECT} WHERE tenant = $1 AND id = $2", tenant, run_id)
     if row is None:
-        raise NotFound(f"There is no run {run_id!r}. `perdure runs` lists them.")
+        raise missing(run_id)
     return _run(row)
+
+
+def missing(run_id: str) -> NotFound:
+    return NotFound(f"There is no run {run_id!r}. `perdure runs` lists them.")
 
 
 async def has_started(database: Database, tenant: str, run_id: str) -> bool:
@@ -106,17 +112,24 @@ async def current(ledger: Ledger) -> Run:
 
 
 async def page(
-    database: Database, tenant: str, status: str | None, pipeline: str | None, before: int | None, limit: int
+    database: Database,
+    tenant: str,
+    status: str | None,
+    pipeline: str | None,
+    before: int | None,
+    limit: int,
+    words: str | None = None,
+    run_id: str | None = None,
 ) -> list[Run]:
     """Return runs, newest first. `before` is the `number` of the last run on the previous page."""
+    listing = search.Listing("run", f"{_SELECT} WHERE tenant = $1", "r.number", "r.uid", newest_first=True)
+    listing.where("status = {}", "running" if status == "waiting" else status)
+    if status in ("running", "waiting"):
+        listing.where(_WAITING if status == "waiting" else f"NOT {_WAITING}")
+    listing.where("pipeline = {}", pipeline)
+    listing.where("id = {}", run_id)
     async with database.session(tenant) as connection:
-        rows = await connection.fetch(
-            f"{_SELECT} WHERE tenant = $1 AND number < $4 AND ($3::text IS NULL OR pipeline = $3)"
-            f" AND ($2::text IS NULL OR $2 = CASE WHEN {_WAITING} THEN 'waiting' ELSE status END)"
-            " ORDER BY number DESC LIMIT $5",
-            *(tenant, status, pipeline, before or 2**63 - 1, limit),
-        )
-    return [_run(row) for row in rows]
+        return [_run(row) for row in await listing.page(connection, tenant, words, before, limit)]
 
 
 async def insert(
@@ -136,7 +149,13 @@ async def insert(
 
 
 async def create(
-    database: Database, tenant: str, run_id: str, pipeline: str, task_queue: str, given: Any
+    database: Database,
+    tenant: str,
+    run_id: str,
+    pipeline: str,
+    task_queue: str,
+    given: Any,
+    by: Sequence[Person] = (),
 ) -> Run:
     """Create a run, or return the one that the same id, pipeline and input have started before.
 
@@ -149,6 +168,7 @@ async def create(
             ledger = replace(run.ledger(database), connection=connection)
             await ledger.append([created])
             await files.take(ledger, data)
+            await starters.add(connection, by, run.uid)
             return run
     run = await find(database, tenant, run_id)
     if run.key is None:
@@ -159,6 +179,8 @@ async def create(
         if run.status == "failed" and not run.opened:
             await ledger.append([created])
             await files.take(ledger, data)
+            async with ledger.session() as connection:
+                await starters.add(connection, by, run.uid)
             return await current(ledger)
         entries = await ledger.at([RUN, "!input"])
     inputs = [e for e in entries if e.kind == "created"][-1:] + [e for e in entries if e.kind == "write"]
@@ -197,7 +219,7 @@ async def end(ledger: Ledger, status: Ending, outcome: dict[str, Any] | Stored, 
         await ledger.append([*entries, NewEntry(kinds.Ended(status=status), RUN, outcome)], epoch=epoch)
 
 
-async def resume(ledger: Ledger, by: str) -> bool:
+async def resume(ledger: Ledger, by: Person) -> bool:
     """Let a failed run go on from where it stopped. False for one that is under way already."""
     async with ledger.locked() as ledger:
         run = await current(ledger)
@@ -206,11 +228,11 @@ async def resume(ledger: Ledger, by: str) -> bool:
         if run.status != "failed":
             raise Conflict(f"The run {run.id!r} is {run.status}. Only a failed run can be retried.")
         await footing.require_firm(ledger, "Roll the run back to before it.")
-        await ledger.append([NewEntry(kinds.Resumed(), RUN, payload={"by": by})])
+        await ledger.append([NewEntry(kinds.Resumed(), RUN, by.said())])
     return True
 
 
-async def cancel(ledger: Ledger, by: str, undo: bool) -> Run:
+async def cancel(ledger: Ledger, by: Person, undo: bool) -> Run:
     """Record a cancellation, after which the database refuses any new call of the run's steps.
 
     With `undo`, it opens debts for the run's effects. Returns the run as it was before.
@@ -223,7 +245,7 @@ async def cancel(ledger: Ledger, by: str, undo: bool) -> Run:
             raise Conflict(f"The run {run.id!r} is {run.status} already.")
         await debts.adopt(ledger)
         entries = await requests.withdrawals(ledger, "the run was cancelled")
-        await ledger.append([*entries, NewEntry(kinds.Cancel(undo=undo, debts=undo), RUN, {"by": by})])
+        await ledger.append([*entries, NewEntry(kinds.Cancel(undo=undo, debts=undo), RUN, by.said())])
         if undo:
             await debts.owe(ledger, await effects.of_run(ledger))
     return run

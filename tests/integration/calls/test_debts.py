@@ -12,6 +12,7 @@ from perdure.client.temporal import connect_temporal
 from perdure.definitions import App
 from perdure.store.ledger import kinds, runs
 from perdure.store.ledger.entries import RUN, NewEntry
+from perdure.store.ledger.starters import Person
 from perdure.testing import eventually
 from perdure.workers import janitor
 from perdure.workers.agent import agent_worker
@@ -43,7 +44,7 @@ async def test_a_cancel_that_is_committed_just_before_the_close_wins(harness, cl
 
     async def cancelled_first(ledger, *arguments):
         monkeypatch.setattr(runs, "end", end)
-        await runs.cancel(ledger, "ops", True)
+        await runs.cancel(ledger, Person("ops"), True)
         return await end(ledger, *arguments)
 
     monkeypatch.setattr(runs, "end", cancelled_first)
@@ -298,7 +299,7 @@ async def test_a_debt_is_paid_though_nobody_tells_temporal(harness, client, bank
         await request_of(run, "approval")
         await (await connect_temporal(harness.settings)).get_workflow_handle(run.id).terminate()
         stored = await runs.find(runtime.database, "default", run.id)
-        await runs.cancel(stored.ledger(runtime.database), "ops", True)
+        await runs.cancel(stored.ledger(runtime.database), Person("ops"), True)
         assert run.id in await janitor.sweep(runtime, 0)
         await undone_as(run, "done")
     assert bank.log == ["pay", "refund"]

@@ -8,6 +8,7 @@ from perdure.client.temporal import connect_temporal
 from perdure.definitions import App
 from perdure.store import Database
 from perdure.store.ledger import rollback, runs
+from perdure.store.ledger.starters import Person
 from perdure.testing import eventually, reply
 from perdure.workers import janitor
 from perdure.workers.agent import agent_worker
@@ -177,7 +178,7 @@ async def test_a_change_that_never_reached_temporal_is_found(harness, client):
             query = "SELECT id FROM runs WHERE task_queue = $1 AND asleep"
             assert len(await connection.fetch(query, harness.task_queue)) == 2
         found = await runs.find(database, "default", rolled_back.id)
-        await rollback.rollback(found.ledger(database), 0, False, "ops")
+        await rollback.rollback(found.ledger(database), 0, False, Person("ops"))
         unsent = await runs.create(
             database, "default", harness.unique("unsent"), "p", harness.task_queue, None
         )

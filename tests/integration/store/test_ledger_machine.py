@@ -21,8 +21,10 @@ from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.messages.signals import Decision
 from perdure.store import Database
 from perdure.store.database import StaleEpoch, WriteConflict
-from perdure.store.ledger import debts, effects, kinds, partitions, requests, rollback, runs
+from perdure.store.ledger import debts, effects, kinds, partitions, requests, rollback, runs, voting
 from perdure.store.ledger.entries import RUN, NewEntry
+from perdure.store.ledger.starters import Person
+from perdure.values import Stored
 from tests.integration.store import ledger_model
 
 STEPS = ("a", "b")
@@ -63,6 +65,13 @@ def entry_of(call, facts, payload=..., topic=None):
 def intent_of(call):
     facts = kinds.Intent(tool="pay", effect="idempotent", key=uuid.uuid4().hex)
     return entry_of(call, facts, {"cents": 1}, "effect")
+
+
+async def decide(ledger, decision, signal):
+    async with ledger.locked() as ledger:
+        request = await requests.again(ledger, decision.id)
+        if not await voting.recorded(ledger, request, signal):
+            await voting.record(ledger, request, decision, signal, Stored(decision.happened), None)
 
 
 class LedgerMachine(RuleBasedStateMachine):
@@ -248,7 +257,7 @@ class LedgerMachine(RuleBasedStateMachine):
         sent = {next(self.names): pick(list(possible)[::-1], answer) for answer in answers}
 
         async def race():
-            racing = (requests.decide(self.ledger, Decision(id=named, **possible[sent[s]]), s) for s in sent)
+            racing = (decide(self.ledger, Decision(id=named, **possible[sent[s]]), s) for s in sent)
             return await asyncio.gather(*racing, return_exceptions=True)
 
         fates = dict(zip(sent, self.wait(race()), strict=True))
@@ -269,11 +278,11 @@ class LedgerMachine(RuleBasedStateMachine):
         request = pick(self.run.requests, choice)
         decision = Decision(id=self.stored(request).facts.request, decision="reject")
         if request.decided_by:
-            self.wait(requests.decide(self.ledger, decision, request.decided_by))
+            self.wait(decide(self.ledger, decision, request.decided_by))
         for run, ledger in self.family:
             if run is not self.run:
                 with pytest.raises(NotFound):
-                    self.wait(requests.decide(ledger, decision, next(self.names)))
+                    self.wait(decide(ledger, decision, next(self.names)))
 
     def approvals(self):
         return [request for request in self.run.requests if request.kind == "approval"]
@@ -330,7 +339,7 @@ class LedgerMachine(RuleBasedStateMachine):
     @rule()
     def retry(self):
         with refused_with(Conflict if self.run.status != "failed" or self.undermined() else None):
-            self.wait(runs.resume(self.ledger, "someone"))
+            self.wait(runs.resume(self.ledger, Person("someone")))
             self.run.add("resumed", RUN)
             self.run.status = "running"
 
@@ -338,7 +347,7 @@ class LedgerMachine(RuleBasedStateMachine):
     @rule(undo=st.booleans())
     def cancel(self, undo):
         with refused_with(Conflict if self.run.status == "completed" and not undo else None):
-            self.wait(runs.cancel(self.ledger, "someone", undo))
+            self.wait(runs.cancel(self.ledger, Person("someone"), undo))
             self.run.cancel(undo)
 
     def choose_cut(self, choice):
@@ -352,7 +361,7 @@ class LedgerMachine(RuleBasedStateMachine):
     def rollback(self, choice, undo):
         cut, error = self.choose_cut(choice)
         with refused_with(error):
-            self.wait(rollback.rollback(self.ledger, cut, undo, "someone"))
+            self.wait(rollback.rollback(self.ledger, cut, undo, Person("someone")))
             self.run.rollback(cut, undo)
 
     @precondition(lambda self: self.run.calls and len(self.family) < 3)
@@ -361,7 +370,9 @@ class LedgerMachine(RuleBasedStateMachine):
         cut, error = self.choose_cut(choice)
         child = self.run.fork(cut)
         with refused_with(error or (NotFound if values.keys() - child.current().keys() else None)):
-            made = self.wait(rollback.fork(self.ledger, next(self.names), cut, values, {}, False, "someone"))
+            made = self.wait(
+                rollback.fork(self.ledger, next(self.names), cut, values, {}, False, Person("someone"))
+            )
             for name, value in values.items():
                 child.correct(name, value)
             self.family.append((child, made.ledger(self.database)))
@@ -394,7 +405,7 @@ class LedgerMachine(RuleBasedStateMachine):
         assert [(r.entry.seq, r.kind, r.status) for r in stored] == [
             (r.seq, r.kind, r.shown_status) for r in model.requests
         ]
-        inbox = self.wait(requests.inbox(self.database, self.tenant, 0, 1000))
+        inbox = self.wait(requests.page(self.database, self.tenant, requests.Filter(), 0, 1000))
         assert len(inbox) == sum(r.shown_status == "open" for each, _ in self.family for r in each.requests)
 
     @invariant()

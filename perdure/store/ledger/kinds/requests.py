@@ -20,7 +20,7 @@ class AboutRequest(Facts):
         """The status that this entry gives the request."""
         assert isinstance(self, _RequestEvent)
         match self:
-            case Request():
+            case Request() | Vote() | Edit() | Reminded() | Escalated():
                 return "open"
             case Decision():
                 return self.status
@@ -53,18 +53,71 @@ class Request(AboutRequest, AboutCall, NamesTool, kind="request"):
     consent: bool = False
     # For a conflict, the intent of the call that it concerns, or 0.
     about: int = 0
+    # The rest of the approval's policy, as it was when the request was opened.
+    quorum: int = 1
+    exclude_starter: bool = False
+    # The voters that stand for the run's starters, if those are excluded.
+    excluded: list[str] = field(default_factory=list)
+    editable: list[str] = field(default_factory=list)
+    amount: str | None = None
+    remind: float | None = None
+    escalate_after: float | None = None
+    escalate_to: list[str] = field(default_factory=list)
+    # The request that an edit has replaced with this one, and the seconds for which people had been asked
+    # by then. Those count towards `expires` and `escalate_after`.
+    replaces: str | None = None
+    age: float = 0
+
+    @property
+    def needs_names(self) -> bool:
+        """Whether it matters who approves, so that each answer must have a `voter`."""
+        return self.quorum > 1 or self.exclude_starter
 
 
-class Decision(AboutRequest, AboutCall, kind="decision"):
-    """A person's answer. The payload has `by`, `reason` and `happened`."""
+class Answer(AboutRequest):
+    """What a person has said about a request. The payload has `by` and `reason`."""
 
-    status: Literal["approved", "rejected", "resolved"]
     # Identifies the signal that carried it, so that handling that signal again changes nothing.
     signal: str
     # The sender has authenticated the person.
     vouched: bool = False
+    # The hash of the person's name under the run's key, if the request needs names.
+    voter: str = ""
+
+
+class Vote(Answer, kind="vote"):
+    """An approval that does not yet complete the quorum. The one that does is a `Decision`."""
+
+
+class Edit(Answer, kind="edit"):
+    """A person has changed these editable fields. The payload has the changes as `edits`."""
+
+    fields: list[str]
+    # The request that shows the new values.
+    successor: str
+
+
+class Decision(Answer, AboutCall, kind="decision"):
+    """The answer that closes a request. The payload also has `happened`."""
+
+    status: Literal["approved", "rejected", "resolved"]
     # The person wants the call made again.
     retry: bool = False
+
+
+class Reminded(AboutRequest, kind="reminded"):
+    """The request is still open, and its approvers are told again."""
+
+
+class Escalated(AboutRequest, kind="escalated"):
+    """The request is still open, and the roles in its `escalate_to` may now decide it too."""
+
+
+class Queued(Facts, kind="queued"):
+    """Temporal holds an answer from the console that no worker has recorded yet. The payload says whose."""
+
+    request: str
+    signal: str
 
 
 class Used(AboutRequest, kind="used"):
@@ -105,5 +158,5 @@ class Lapsed(Facts, kind="lapsed"):
 
 
 # The entries that change a request's status.
-_RequestEvent = Request | Decision | Used | Void | Expired
-RequestFacts = _RequestEvent | Dropped | Confirmed | Baseline | Lapsed
+_RequestEvent = Request | Vote | Edit | Reminded | Escalated | Decision | Used | Void | Expired
+RequestFacts = _RequestEvent | Queued | Dropped | Confirmed | Baseline | Lapsed

@@ -5,7 +5,10 @@ from perdure.store.ledger.kinds.calls import Completion, Intent
 
 
 class VmState(Facts):
-    """A VM's state. Every entry under the VM's topic repeats it, so only the last one need be read."""
+    """A VM's state. Every entry under the VM's topic repeats it, so only the last one need be read.
+
+    One that records a new snapshot has, as its payload, the files that changed since the one before.
+    """
 
     sandbox: str
     # The last durable snapshot, and the content hash of its /workspace.

@@ -1,4 +1,4 @@
-"""Sends queued webhook deliveries, signed as Standard Webhooks specifies, and retries those that fail."""
+"""Sends what is queued for webhooks and channels, and tries again what fails."""
 
 import asyncio
 import base64
@@ -10,12 +10,16 @@ from typing import Any
 
 import httpx2
 
-from perdure.errors import InvalidInput, Unavailable
+from perdure.client import request_records
+from perdure.definitions.functions import in_thread
+from perdure.errors import InvalidInput, NotFound, SetupError, Unavailable
 from perdure.logs import about, logger
-from perdure.store import Database, keys
+from perdure.messages.positions import DEFAULT_TENANT
+from perdure.store import keys
 from perdure.store.api import webhooks
 from perdure.store.api.webhooks import Delivery
-from perdure.store.ledger import kinds
+from perdure.store.ledger import kinds, requests
+from perdure.workers.api import channel_messages
 from perdure.workers.api.paths import quoted
 from perdure.workers.api.responses import dumps
 from perdure.workers.api.service import Service
@@ -26,21 +30,7 @@ _LONGEST_PAUSE = 3600
 _SWEEP_SECONDS = 60
 
 
-def check_url(url: str) -> None:
-    try:
-        parsed = httpx2.URL(url)
-        usable = parsed.scheme in ("http", "https") and parsed.host and 0 <= (parsed.port or 0) < 65536
-    except (httpx2.InvalidURL, UnicodeError):
-        usable = False
-    if not usable or len(url) > 2000:
-        raise InvalidInput("A webhook's URL must be like https://HOST/PATH, in at most 2000 characters.")
-
-
-async def signing_key(database: Database, master: bytes, tenant: str, webhook: str) -> bytes:
-    return await keys.tenant_key(database, master, tenant, f"webhook:{webhook}")
-
-
-def _message(delivery: Delivery, url: str) -> bytes:
+def _message(delivery: Delivery, url: str, request: requests.Request | None) -> bytes:
     """Return a delivery's body. It holds only names and a link, so reading the details takes a token."""
     facts = kinds.read(delivery.entry_kind, delivery.stored_facts)
     data: dict[str, Any] = {
@@ -49,10 +39,10 @@ def _message(delivery: Delivery, url: str) -> bytes:
         "pipeline": delivery.pipeline,
         "seq": delivery.seq,
     }
-    if isinstance(facts, kinds.Request):
-        data |= {"request": facts.request, "kind": facts.kind, "step": delivery.step}
-        data |= {"tool": facts.tool or None, "roles": facts.roles}
-        data["url"] = f"{url}/inbox/{facts.request}"
+    if request:
+        roles = request.entry.facts.roles if delivery.event == "request.opened" else request.roles
+        data |= {"request": request.id, "kind": request.kind, "step": delivery.step}
+        data |= {"tool": request.entry.facts.tool or None, "roles": roles, "url": f"{url}/inbox/{request.id}"}
     else:
         assert isinstance(facts, kinds.Ended)
         data |= {"status": facts.status, "url": f"{url}/runs/{quoted(delivery.run_id)}"}
@@ -60,6 +50,7 @@ def _message(delivery: Delivery, url: str) -> bytes:
 
 
 def _signed(key: bytes, delivery: Delivery, body: bytes) -> dict[str, str]:
+    """Return the headers that sign a body, as Standard Webhooks specifies."""
     name, now = f"msg_{delivery.id.hex}", str(int(time.time()))
     signature = hmac.digest(key, f"{name}.{now}.".encode() + body, "sha256")
     return {
@@ -71,8 +62,8 @@ def _signed(key: bytes, delivery: Delivery, body: bytes) -> dict[str, str]:
     }
 
 
-class WebhookSender:
-    """Sends deliveries. Each webhook that has any gets its own task, so a slow receiver delays no other."""
+class Sender:
+    """Sends deliveries. Each receiver that has any gets its own task, so a slow receiver delays no other."""
 
     def __init__(self, service: Service, master: bytes) -> None:
         self._service = service
@@ -124,23 +115,69 @@ class WebhookSender:
             await _wait_at_most(wakeup, max(pause or 0, 0.01))
 
     async def _deliver(self, delivery: Delivery) -> None:
-        error = await self._post(delivery)
+        facts = kinds.read(delivery.entry_kind, delivery.stored_facts)
+        try:
+            request = (
+                await requests.find(self._database, delivery.tenant, facts.request)
+                if isinstance(facts, kinds.AboutRequest)
+                else None
+            )
+            error = await (self._post if delivery.url else self._tell)(delivery, request)
+        except NotFound:
+            error = None  # Its run has just been erased.
+        except (SetupError, InvalidInput) as fault:
+            error = str(fault)
         if error is None:
             await webhooks.delivered(self._database, delivery)
             return
         out_of_attempts = delivery.attempts >= self._service.limits.webhook_attempts
         pause = min(2 ** (delivery.attempts - 1), _LONGEST_PAUSE) * random.uniform(0.9, 1.1)
         await webhooks.postpone(self._database, delivery, error, None if out_of_attempts else pause)
-        then = "`perdure webhook retry` sends it again" if out_of_attempts else f"Next try in {pause:.0f} s"
+        noun = "webhook" if delivery.url else "channel"
+        then = f"`perdure {noun} retry` sends it again" if out_of_attempts else f"Next try in {pause:.0f} s"
         with about(run=delivery.run_id):
             logger.warning(
-                "Webhook %s, attempt %d: %s. %s.", delivery.webhook, delivery.attempts, error, then
+                "%s %s, attempt %d: %s. %s.",
+                noun.capitalize(),
+                delivery.webhook,
+                delivery.attempts,
+                error,
+                then,
             )
 
-    async def _post(self, delivery: Delivery) -> str | None:
+    async def _tell(self, delivery: Delivery, request: requests.Request | None) -> str | None:
+        """Send a channel's message, and return why it failed, or None. Nobody is sent to a closed request."""
+        assert delivery.address
+        if request:
+            [shown] = await request_records.describe(self._database, delivery.tenant, [request])
+            if shown.status != "open":
+                return None
+            page, message = (
+                f"inbox/{shown.id}",
+                channel_messages.about_request(delivery.event, shown, delivery.details),
+            )
+        else:
+            ended = kinds.Ended.from_json(delivery.stored_facts)
+            page = f"runs/{quoted(delivery.run_id)}"
+            message = channel_messages.about_ending(delivery.run_id, delivery.pipeline, ended.status)
+        # A person may belong to several tenants.
+        link = f"{self._service.url}/{page}" + f"?tenant={delivery.tenant}" * (
+            delivery.tenant != DEFAULT_TENANT
+        )
+        vault = await keys.Vault.of(self._database, self._service.settings.master_key, delivery.tenant)
+        address = vault.open(delivery.webhook, delivery.address)
+        try:
+            async with asyncio.timeout(self._timeout):
+                error: str | None = await in_thread(lambda: channel_messages.send(address, *message, link))
+                return error
+        except TimeoutError:
+            return f"no answer within {self._timeout:g} s"
+
+    async def _post(self, delivery: Delivery, request: requests.Request | None) -> str | None:
         """Send a delivery, and return why it failed, or None. It reads no reply and follows no redirect."""
-        body = _message(delivery, self._service.url)
-        key = await signing_key(self._database, self._master, delivery.tenant, delivery.webhook)
+        assert delivery.url
+        body = _message(delivery, self._service.url, request)
+        key = await webhooks.signing_key(self._database, self._master, delivery.tenant, delivery.webhook)
         headers = _signed(key, delivery, body)
         try:
             async with (
@@ -160,4 +197,6 @@ async def _wait_at_most(event: asyncio.Event, seconds: float) -> None:
 
 
 def _log_failure(error: Exception) -> None:
-    logger.warning("Webhooks are held up: %s", error, exc_info=not isinstance(error, Unavailable))
+    logger.warning(
+        "Webhooks and notifications are held up: %s", error, exc_info=not isinstance(error, Unavailable)
+    )
