@@ -62,16 +62,29 @@ class Checker:
             shutil.copy(source, directory)
         (self._directory / "tables.h").write_text(tables.promela())
         (self._directory / "settings.h").write_text(_settings_header())
-        self._run(["spin", "-a", "model.pml"])
         # Every step uses shared variables, so partial order reduction would find nothing to leave out.
-        flags = ["-DNOREDUCE", "-DNOFAIR", f"-DMEMLIM={_MEMORY_MEGABYTES}", "-DNP" if cycles else "-DSAFETY"]
-        self._run(["gcc", "-w", "-O1" if optimise else "-O0", *flags, "-o", "pan", "pan.c"])
+        self._flags = [
+            "-DNOREDUCE",
+            "-DNOFAIR",
+            f"-DMEMLIM={_MEMORY_MEGABYTES}",
+            "-DNP" if cycles else "-DSAFETY",
+        ]
+        self._flags += ["-w", "-O1" if optimise else "-O0"]
+
+    def _verifier(self, bound):
+        """Return the verifier of the bound's model, which is built when it is first needed."""
+        name = "policy" if bound.quorum else "model"
+        if not (self._directory / name).exists():
+            self._run(["spin", "-a", f"{name}.pml"])
+            self._run(["gcc", *self._flags, "-o", name, "pan.c"])
+        return f"./{name}"
 
     def search(self, bound, *, fault=None, properties=PROPERTIES, depth=_DEPTH):
         """Explore every state within the bound, or stop at the first violation."""
+        verifier = self._verifier(bound)
         began, settings = time.monotonic(), _settings(bound, fault, properties)
         hash_bits = 22 if bound in SMALL or fault else 25
-        report = self._run(["./pan", "-n", f"-m{depth}", f"-w{hash_bits}", *["-l"] * self._cycles], settings)
+        report = self._run([verifier, "-n", f"-m{depth}", f"-w{hash_bits}", *["-l"] * self._cycles], settings)
         violated = _violation(report)
         return Verdict(
             violated,
@@ -79,7 +92,7 @@ class Checker:
             states=int(float(re.search(r"(\S+) states, stored", report)[1])),
             seconds=time.monotonic() - began,
             reached=frozenset(re.findall(r"^reached: (\w+)", report, re.MULTILINE)),
-            trace=_trace(self._run(["./pan", "-r", "-S", "-n"], settings)) if violated else "",
+            trace=_trace(self._run([verifier, "-r", "-S", "-n"], settings)) if violated else "",
         )
 
     def put_back(self, fault):

@@ -6,6 +6,7 @@
 
 #include "settings.h"       /* generated: reads the bound, the fault to put back and the properties to check */
 #include "tables.h"         /* generated: the product's state machines */
+#include "checking.pml"
 #include "state.pml"
 #include "properties.pml"
 #include "store.pml"

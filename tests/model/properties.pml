@@ -1,15 +1,5 @@
 /* What must hold. These compare the world and people's wishes with what Perdure does, and use no table. */
 
-/* The property's name is a variable, so that Spin's report of a failed assertion names it. */
-#define check(property, holds) property = !CHECKS_##property || (holds); assert(property)
-
-/* Prints a name the first time that the search comes here, which shows that the model is not vacuous. */
-#define witness(name, seen) \
-    if \
-    :: (seen) -> c_code { static int printed; if (!printed) { printed = 1; puts("reached: " #name); } } \
-    :: else \
-    fi
-
 #define HELD(p) (world[PAY(p)].landed > world[UNDO(p)].landed)
 #define MISLED(c) (world[c].wrongly_denied || world[c].wrongly_affirmed)
 #define MISLED_ABOUT(p) (MISLED(PAY(p)) || MISLED(UNDO(p)))

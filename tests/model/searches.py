@@ -11,6 +11,9 @@ PROPERTIES = (
     "contradiction_is_told",
     "no_effect_during_conflict",
     "tables_accept_every_entry",
+    "full_quorum_for_its_arguments",
+    "nothing_after_the_deadline",
+    "parked_until_the_last_vote",
 )
 
 
@@ -29,8 +32,12 @@ class Bound:
     cancels: bool = True
     rollbacks: bool = True
     forks: bool = True
+    # With a quorum, the search is of policy.pml. It has only crashes and takeovers, and only rollbacks.
+    quorum: int = 0
 
     def __str__(self):
+        if self.quorum:
+            return f"policy: quorum {self.quorum}, mishaps {self.mishaps}, repairs {self.repairs}"
         words = [f"mishaps {self.mishaps}", f"repairs {self.repairs}", "idempotent" if self.keyed else "once"]
         words += ["approval"] * self.gated + ["undo_on_failure"] * self.undo_on_failure
         allowed = {"cancel": self.cancels, "rollback": self.rollbacks, "fork": self.forks}
@@ -45,6 +52,7 @@ SMALL = (
     Bound(0, 2, gated=True),
     Bound(3, 0, undo_on_failure=True),
     Bound(1, 2, gated=True, cancels=False, rollbacks=False),
+    Bound(1, 0, quorum=2),
 )
 FULL = (
     Bound(4, 0, undo_on_failure=True),
@@ -57,6 +65,9 @@ FULL = (
     Bound(2, 2, cancels=False, rollbacks=False),
     Bound(1, 2, rollbacks=False),
     Bound(1, 2),
+    Bound(2, 1, quorum=1),
+    Bound(2, 1, quorum=2),
+    Bound(1, 1, quorum=3),
 )
 # The bound within which every execution is shown to end.
 FOR_LIVELOCK = Bound(1, 1, undo_on_failure=True)
@@ -94,4 +105,12 @@ FAULTS = (
     ),
     Fault("RELATIVES_RETRY_IS_OVERLOOKED", "no_effect_twice", Bound(1, 1)),
     Fault("RETRIED_RUN_IGNORES_FORKS", "no_effect_twice", Bound(1, 2, cancels=False, rollbacks=False)),
+    Fault("A_PERSON_VOTES_TWICE", "full_quorum_for_its_arguments", Bound(0, 0, quorum=2)),
+    Fault("STARTER_MAY_VOTE", "full_quorum_for_its_arguments", Bound(0, 0, quorum=2)),
+    Fault("VOTES_SURVIVE_AN_EDIT", "full_quorum_for_its_arguments", Bound(0, 0, quorum=2)),
+    Fault("EDIT_KEEPS_THE_ID", "full_quorum_for_its_arguments", Bound(0, 0, quorum=2)),
+    Fault("VOTES_ARE_COUNTED_UNLOCKED", "no_stuck_run", Bound(0, 0, quorum=2)),
+    Fault("ESCALATION_IGNORES_THE_DEADLINE", "nothing_after_the_deadline", Bound(0, 0, quorum=2)),
+    Fault("EVERY_VOTE_WAKES", "parked_until_the_last_vote", Bound(0, 0, quorum=2)),
+    Fault("APPROVAL_IS_USED_UNFENCED", "no_effect_twice", Bound(1, 0, quorum=2)),
 )

@@ -126,6 +126,3 @@ byte mishaps, repairs;
 
 /* Scratch values. None is read outside the d_step that set it, so they are no part of the state. */
 hidden byte each, other, event, following, contradicted, subject, found, repeated, swapped;
-
-/* Ends a line of the trace with the name of an mtype. */
-#define end_line(name) printm(name); printf("\n")

@@ -5,7 +5,9 @@ import pytest
 
 from perdure import Approval, NotFound, Pipeline
 from perdure.store.audit import walk
+from tests.paying import INVOICE, Payments
 from tests.repairs import Bank, ended, request_of
+from tests.waiting import entries, open_request
 
 
 @pytest.fixture
@@ -162,10 +164,44 @@ async def test_the_entry_at_fault_is_named(harness, client, refunded, monkeypatc
     assert (entry.seq, rule) in [(fault.seq, fault.rule) for fault in faults], faults
 
 
+@pytest.mark.parametrize("form", ["step", "tool"])
+async def test_a_policy_that_was_not_kept_is_named(harness, client, model, form):
+    policy = {"quorum": 2, "exclude_starter": True, "editable": ["cents"], "expires": 3600}
+
+    def voter(name):
+        return f"""facts = facts || '{{"voter": "{name}"}}'"""
+
+    def other_arguments(found):
+        if form == "step":
+            return blank(found["write"][-2])
+        call = next(entry for entry in found["intent"] if entry.facts.get("tool") == "pay")
+        return change(call, "payload = (SELECT payload FROM ledger WHERE run = $1 AND seq = 1)")
+
+    harms = [
+        (lambda found: blank(found["vote"][0]), "1 of the 2 different approvers"),
+        (lambda found: change(found["vote"][0], voter(found["decision"][0].facts["voter"])), "1 of the 2"),
+        (lambda found: change(found["vote"][0], voter(found["request"][0].facts["excluded"][0])), "started"),
+        (lambda found: change(found["decision"][0], "at = at + interval '2 hours'"), "after its deadline"),
+        (other_arguments, "with other arguments"),
+    ]
+    async with harness.serve(Payments(model).pipeline(form, **policy)):
+        for harm, message in harms:
+            run = await client.start("pay", INVOICE, by="sam")
+            first = await open_request(run)
+            await client.approve(first.id, by="ada", edits={"cents": 900})
+            await client.approve((await open_request(run, first)).id, by="bob")
+            await run.result(60)
+            assert (await run.audit()).faults == []
+            kinds = ("request", "vote", "decision", "intent", "write")
+            await damage(harness, run, harm({kind: await entries(run, kind) for kind in kinds}))
+            faults = (await run.audit()).faults
+            assert any(each.rule == "approval" and message in each.message for each in faults), faults
+
+
 async def test_the_command_exits_1_for_a_fault_and_sees_one_tenant(harness, client, refunded):
-    entries = (await refunded.show()).entries
+    count = (await refunded.show()).entries
     sound = (await harness.cli("audit", refunded.id, "--json")).json()
-    assert sound == {"runs": 1, "entries": entries, "faults": [], "truncated": False}
+    assert sound == {"runs": 1, "entries": count, "faults": [], "truncated": False}
     await damage(harness, refunded, "DELETE FROM ledger WHERE run = $1 AND seq = 5")
     broken = await harness.cli("audit")
     assert broken.code == 1
