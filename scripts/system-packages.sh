@@ -20,6 +20,7 @@ need lz4 lz4
 
 if [ "${1:-}" = "for-tests" ]; then
     need chromium chromium
+    need openssl openssl
     [ -d /usr/share/fonts/truetype/liberation ] || missing="$missing fonts-liberation"
 fi
 

@@ -1,13 +1,17 @@
 import asyncio
+import re
 import shutil
 
 import httpx2
 import pytest
+from aiosmtpd.smtp import SMTP
 from playwright.async_api import async_playwright
 
 from perdure.store import Database
 from perdure.store.api import tokens
 from perdure.workers.api.server import api_server
+from tests.api.browsing import PATIENCE
+from tests.api.mail import Mailbox
 
 
 class Tenant:
@@ -82,8 +86,10 @@ async def browser():
 @pytest.fixture
 async def page(browser):
     """A page on which a script error, or anything that the content security policy blocks, fails the test."""
-    context = await browser.new_context()
-    context.set_default_timeout(120_000)
+    context = await browser.new_context(ignore_https_errors=True)
+    context.set_default_timeout(PATIENCE)
+    # The mock sign-in service's page would fetch a style sheet from the internet.
+    await context.route(re.compile(r"^https?://(?!(127\.0\.0\.1|localhost):)"), lambda route: route.abort())
     page = await context.new_page()
     faults = []
     page.on("pageerror", lambda error: faults.append(str(error)))
@@ -91,3 +97,15 @@ async def page(browser):
     yield page
     await context.close()
     assert not faults
+
+
+@pytest.fixture
+async def mailbox():
+    """An SMTP server on loopback."""
+    box = Mailbox()
+    server = await asyncio.get_running_loop().create_server(
+        lambda: SMTP(box, hostname="mail"), "127.0.0.1", 0
+    )
+    box.port = server.sockets[0].getsockname()[1]
+    yield box
+    server.close()

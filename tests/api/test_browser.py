@@ -7,10 +7,9 @@ from pydantic import BaseModel
 
 from perdure import Agent, Call, Pipeline, Sandbox, tool
 from perdure.testing import eventually, reply
+from tests.api.browsing import fits, says
 from tests.api.pipelines import INVOICE, gated
 from tests.waiting import entries, open_request
-
-expect.set_options(timeout=120_000)
 
 
 class Purchase(BaseModel):
@@ -20,7 +19,7 @@ class Purchase(BaseModel):
 async def test_approving_a_payment_wakes_the_sleeping_vm(harness, model, us, page):
     payments = []
 
-    @tool(effect="idempotent", approval=True, roles=["finance"])
+    @tool(effect="idempotent", approval=True, roles=["finance"], quorum=2)
     def pay(call: Call, vendor: str, cents: int) -> str:
         """Pay a vendor."""
         payments.append((vendor, cents))
@@ -31,6 +30,7 @@ async def test_approving_a_payment_wakes_the_sleeping_vm(harness, model, us, pag
         reply.call(
             "shell", command="mkfifo /tmp/in /tmp/out; (n=41; read x </tmp/in; echo got $((n+x)) >/tmp/out) &"
         ),
+        reply.call("shell", command="echo '<b>4,347</b>' >quote.txt"),
         reply.call("pay", vendor="Example Computers", cents=434_700),
         reply.call("shell", command="echo 1 >/tmp/in; cat /tmp/out"),
         lambda request: reply.text(request.messages[-1]["content"]),
@@ -48,6 +48,7 @@ async def test_approving_a_payment_wakes_the_sleeping_vm(harness, model, us, pag
         [vm] = await eventually(asleep)
         assert await entries(run, "parked") and not payments
 
+        await us.client.approve(request.id, by="controller@example.com", roles=["finance"])
         # As from a notification's link: sign in first, then come back to the request.
         await page.goto(f"{us.url}/inbox/{request.id}")
         await page.get_by_label("Your access token").fill(await us.token("finance", name="cfo@example.com"))
@@ -55,6 +56,11 @@ async def test_approving_a_payment_wakes_the_sleeping_vm(harness, model, us, pag
         await expect(page.get_by_role("article")).to_contain_text(
             re.compile(r"Example Computers.*4,347\.00", re.S)
         )
+
+        await page.get_by_text("quote.txt").click()
+        await says(page.locator("details.file"), "Added", "<b>4,347</b>")
+        await fits(page, "workspace")
+        assert await entries(run, "woken") == []
 
         watching = await page.context.new_page()
         await watching.goto(f"{us.url}/fleet")
@@ -83,21 +89,17 @@ async def test_rejecting_on_a_phone_while_no_worker_is_up(harness, us, page):
     asked_of = set()
     page.on("request", lambda sent: asked_of.add(sent.url.split("/")[2]))
 
-    async def fits():
-        return await page.evaluate("document.documentElement.scrollWidth") <= 360
-
-    await page.set_viewport_size({"width": 360, "height": 740})
     await page.goto(f"{us.url}/sign-in#{await us.token('approver')}")
     await page.get_by_role("button", name="Sign in").click()
     await expect(page.get_by_role("link", name="Sign off")).to_be_visible()
-    assert await fits()
+    await fits(page, "long-inbox")
     await page.get_by_role("link", name="Sign off").click()
     await expect(page.get_by_role("button", name="Reject")).to_be_visible()
-    assert await fits()
+    await fits(page, "long-request")
     await page.get_by_role("button", name="Reject").click()
-    await expect(page.get_by_role("article")).to_contain_text("Your decision is queued")
+    await expect(page.get_by_role("article")).to_contain_text("Your rejection is queued")
     async with harness.serve(gated):
         await expect(page.get_by_role("article")).to_contain_text("Rejected by tester")
     await page.goto(f"{us.url}/runs/{run.id}")
-    assert await fits()
+    await fits(page, "long-run")
     assert asked_of == {us.url.split("/")[2]}

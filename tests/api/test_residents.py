@@ -4,6 +4,8 @@ from markupsafe import escape
 
 from perdure import Pipeline, Resident, Wakeup, step
 from perdure.definitions import App
+from perdure.store import vms
+from tests.api.browsing import fits, lacks, says, sign_in
 
 MARKUP = '<x-evil a="1">'
 
@@ -40,3 +42,22 @@ async def test_a_message_is_answered_and_the_memory_is_shown(harness, us, them):
     for path in (f"{place}/memory/%00", f"{place}?search=%00", "/residents/%00", "/residents?after=%00"):
         assert (await console.get(path)).status_code < 500
     assert (await (await them.signed_in("*")).get(f"{place}/memory/{old.id}")).status_code == 404
+
+
+async def test_a_residents_tasks_and_vms_go_by_name(harness, us, page):
+    resident = us.client.resident("clerk")
+    async with harness.serve(App([Resident("clerk", Pipeline("desk", input=Wakeup, steps=[answer]))])):
+        await resident.wait((await resident.send("Where is my refund?")).number, timeout=120)
+    record = await resident.memory.add("Refunds take five days.")
+    async with us.database.session(us.name) as connection:
+        uid = await connection.fetchval("SELECT uid FROM residents WHERE tenant = $1", us.name)
+    await vms.acquire(us.database, us.name, f"{uid}/desk", "host-1")
+    await sign_in(page, us, "viewer")
+    await page.goto(f"{us.url}/fleet")
+    await page.get_by_role("link", name="clerk").click()
+    await says(page, "Where is my refund?", "WHERE IS MY REFUND?", "on host-1", "Refunds take five days.")
+    await lacks(page, str(uid), record.id)
+    await fits(page, "resident")
+    for name, path in {"record": f"residents/clerk/memory/{record.id}", "residents": "residents"}.items():
+        await page.goto(f"{us.url}/{path}")
+        await fits(page, name)
