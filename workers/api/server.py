@@ -71,6 +71,8 @@ async def api_server(
         await check_role(database)
 
         listener = started.enter_context(_listen(host, port, listener_fd))
+        # asyncio sets this only on its own sockets. Without it, a body can wait 40 ms behind its headers.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         listening_at = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         link, url = Link(settings, database, verifies=True), (settings.api_url or listening_at).rstrip("/")
         oidc = Provider(limits, f"{url}/sign-in/callback") if limits.oidc_issuer else None
