@@ -47,7 +47,7 @@ def adds_up(invoice: Invoice) -> bool:
     return sum(line.cents for line in invoice.lines) == invoice.total_cents
 
 
-@step(effect="idempotent", approval=True)
+@step(effect="idempotent", approval=True, amount="total_cents")
 def payment(call: Call, invoice: Invoice) -> str:
     paid = call.resources.pay(call.key, Transfer(payee=invoice.account, cents=invoice.total_cents))
     if paid is None:

@@ -200,7 +200,7 @@ procurement = Pipeline(
             model=model,
         ),
         review_passed,
-        Approval("sign_off", over=["order", "contract", "compliance"]),
+        Approval("sign_off", over=["order", "contract", "compliance"], amount="order.total_cents"),
         Agent(
             "filing",
             instructions=(

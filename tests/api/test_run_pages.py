@@ -45,7 +45,7 @@ async def test_after_a_rollback_lineage_and_context_say_what_really_happened(har
     await page.goto(f"{us.url}/runs/{run.id}/lineage?partition=clerk")
     await says(page.get_by_role("row").filter(has_text="ada"), "Approved", "Rolled back")
     await says(page.get_by_role("row").filter(has_text="bob (claimed)"), "Rejected a repeat")
-    await says(page.get_by_role("row").filter(has_text="Made"), "pay", "receipt 1", "Rolled back")
+    await says(page.get_by_role("row").filter(has_text="Made"), "pay", "receipt 1", "Before a rollback")
     await fits(page, "lineage")
     why = (await harness.cli("why", run.id, "clerk", "--tenant", us.name)).stdout
     assert re.search(r"approved \(rolled back\)\s+ada", why) and re.search(r"rejected\s+bob", why), why
@@ -82,7 +82,7 @@ async def test_a_loop_branches_and_a_long_list_agree_with_the_command_line(harne
         await open_request(run, first)
     statuses = {"case1": "skipped", "case2": "done", "all": "done", "monthly": "waiting"}
     await shows(harness, page, us, run, **statuses, draft="done", ok="waiting", file="pending")
-    await says(page, "70 of 70 done", "pass 2")
+    await says(page, "70 of 70 done", "pass 2", "Ok (pass 2)")
     await fits(page, "branches")
     assert await page.locator("#picture").evaluate("each => each.scrollWidth <= each.clientWidth")
 

@@ -51,5 +51,5 @@ def test_a_default_is_left_out_and_a_required_none_is_kept():
 
 
 def test_what_a_later_release_adds_is_passed_over():
-    assert kinds.read("vote", {"by": "ana"}) == kinds.Unknown()
+    assert kinds.read("toast", {"by": "ana"}) == kinds.Unknown()
     assert kinds.read("used", {"request": "req_1", "votes": 2}) == kinds.Used(request="req_1")

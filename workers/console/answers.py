@@ -29,7 +29,7 @@ _REJECT = Choice("Reject", "reject", "no")
 _SEND = Choice("Send", "resolve", "main", takes_result=True)
 _CHOICES: dict[str, dict[str, Choice]] = {
     "approval": {"approve": Choice("Approve", "approve", "yes"), "reject": _REJECT},
-    "check_failed": {"approve": Choice("Waive the check", "approve", "yes"), "reject": _REJECT},
+    "check_failed": {"approve": Choice("Waive the check", "approve", "main"), "reject": _REJECT},
     "conflict": {"approve": Choice("Go on", "approve", "yes"), "reject": _REJECT},
     "question": {"answer": _SEND, "reject": Choice("Decline", "reject", "no")},
     "stand_in": {"result": _SEND, "reject": Choice("Decline", "reject", "no")},

@@ -3,6 +3,7 @@
 from typing import Any
 
 from perdure.client import Effect, Request
+from perdure.messages.positions import frames, split_path
 from perdure.workers.console.formats import label, stale
 
 KINDS = {
@@ -41,10 +42,18 @@ def status_words(status: str) -> str:
     return _STATUSES.get(status) or label(status)
 
 
+def _step_words(path: str) -> str:
+    """Turn a path such as `draft[3]#0` into `draft (item 4, pass 1)`."""
+    name, scope = split_path(path)
+    places = [
+        f"{'pass' if '#' in frame else 'item'} {int(frame.strip('[]#')) + 1}" for frame in frames(scope)
+    ]
+    return f"{name} ({', '.join(places)})" if places else name
+
+
 def title(request: Request) -> str:
-    name = label(
-        (request.tool or request.step or request.kind).removeprefix("undo " * (request.kind == "undo_failed"))
-    )
+    subject = request.tool or _step_words(request.step or request.kind)
+    name = label(subject.removeprefix("undo ") if request.kind == "undo_failed" else subject)
     return {
         "check_failed": f"Check failed: {name}",
         "in_doubt": f"Did this happen? {name}",

@@ -81,7 +81,7 @@ async def test_an_erased_run_leaves_entries_and_a_receipt_and_no_content(harness
             return len(await histories.holding(secret)) == 2
 
         await eventually(both_chains)
-        assert await tables_holding(harness.stack, secret) == {"payloads"}
+        assert await tables_holding(harness.stack, secret) == {"payloads", "search_terms"}
 
         assert "--yes" in (await harness.cli("erase", run_id)).stderr
         done = await harness.cli("erase", run_id, "--yes", "--json")
