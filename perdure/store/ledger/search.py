@@ -1,7 +1,8 @@
 """Finds runs and requests by their words. Each word of a search must begin one of theirs."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -86,13 +87,11 @@ class Listing:
         self, connection: Connection, tenant: str, search: str | None, past: int | None, limit: int
     ) -> list[asyncpg.Record]:
         """Return up to `limit` rows that match `search`, starting after the number `past`."""
-        beyond, order = ("<", "DESC") if self.newest_first else (">", "ASC")
         past = past or (2**63 - 1 if self.newest_first else 0)
         n = len(self.arguments) + 2
-        tail = f"ORDER BY {self.number} {order} LIMIT ${n}"
         if not search or not search.strip():
-            query = f"{self.query} AND {self.number} {beyond} ${n + 1} {tail}"
-            return await connection.fetch(query, tenant, *self.arguments, limit, past)
+            query = f"{self.query} AND {self._in_order(self.number, n)}"
+            return await connection.fetch(query, tenant, *self.arguments, past, limit)
         if len(search) > MAX_SEARCH:
             raise InvalidInput(f"A search has at most {MAX_SEARCH} characters.")
         words = [
@@ -100,33 +99,51 @@ class Listing:
         ]
         if not words:
             return []
-        # The rarest word gives the candidates, in batches, and the rest of the query sifts them.
         query = f"""SELECT found.* FROM unnest(${n + 1}::bigint[]) AS candidate, LATERAL (
             {self.query} AND {self.number} = candidate AND NOT EXISTS (
                 SELECT FROM unnest(${n + 2}::text[]) AS word WHERE NOT EXISTS (
                     SELECT FROM search_terms t WHERE t.run = {self.run} AND t.number = {self.number}
                         AND {_BEGINS.format("word")} AND t.listing || '' = '{self.name}' OFFSET 0))
             OFFSET 0) AS found LIMIT ${n}"""
-        terms = [row[0] for row in await connection.fetch(_DISTINCT_TERMS, tenant, self.name, words[0])]
-        in_order = f"AND number {beyond} $4 ORDER BY number {order} LIMIT $5"
-        if len(terms) <= _FEW_TERMS:
-            source = (
-                f"unnest($3::text[]) AS one, LATERAL (SELECT number FROM {_TERMS} AND term = one {in_order})"
-            )
-        else:
-            source = (
-                f"(SELECT number FROM {_TERMS} AND {_BEGINS.format('$3')} AND number {beyond} $4 OFFSET 0)"
-            )
-        candidates = f"SELECT ARRAY(SELECT number FROM {source} AS listed ORDER BY number {order} LIMIT $5)"
-        wanted = terms if len(terms) <= _FEW_TERMS else words[0]
+        # The rarest word gives the candidates. Most of them have it, so it is tested last.
+        rarest, words = words[0], [*words[1:], words[0]]
         rows: list[asyncpg.Record] = []
+        async with aclosing(self._candidates(connection, tenant, rarest, past)) as batches:
+            async for batch in batches:
+                rows += await connection.fetch(
+                    query, tenant, *self.arguments, limit - len(rows), batch, words
+                )
+                if len(rows) == limit:
+                    break
+        return rows
+
+    def _in_order(self, number: str, first: int) -> str:
+        """Return SQL for the rows past one parameter's number, and at most the next parameter's many."""
+        beyond, order = ("<", "DESC") if self.newest_first else (">", "ASC")
+        return f"{number} {beyond} ${first} ORDER BY {number} {order} LIMIT ${first + 1}"
+
+    async def _candidates(
+        self, connection: Connection, tenant: str, word: str, past: int
+    ) -> AsyncGenerator[list[int], None]:
+        """Yield batches of numbers, in order, among which are all the rows that have `word`."""
+        terms = [row[0] for row in await connection.fetch(_DISTINCT_TERMS, tenant, self.name, word)]
+        wanted: list[str] | str = terms
+        source = f"""unnest($3::text[]) AS one,
+            LATERAL (SELECT number FROM {_TERMS} AND term = one AND {self._in_order("number", 4)})"""
+        if len(terms) > _FEW_TERMS:
+            # All of this word's rows would have to be read and sorted. If they are many, the next rows of the
+            # list itself fill a page sooner.
+            query = f"""SELECT ARRAY(
+                SELECT number FROM {self.name}s WHERE tenant = $1 AND {self._in_order("number", 2)})"""
+            if not (batch := await connection.fetchval(query, tenant, past, 2 * _FIRST_BATCH)):
+                return
+            yield batch
+            past, wanted = batch[-1], word
+            source = f"(SELECT number FROM {_TERMS} AND {_BEGINS.format('$3')} OFFSET 0)"
+        query = f"SELECT ARRAY(SELECT number FROM {source} AS listed WHERE {self._in_order('number', 4)})"
         size = _FIRST_BATCH
-        while True:
-            batch = await connection.fetchval(candidates, tenant, self.name, wanted, past, size)
-            distinct = list(dict.fromkeys(batch))
-            rows += await connection.fetch(
-                query, tenant, *self.arguments, limit - len(rows), distinct, words[1:]
-            )
-            if len(rows) == limit or len(batch) < size:
-                return rows
+        while batch := await connection.fetchval(query, tenant, self.name, wanted, past, size):
+            yield list(dict.fromkeys(batch))
+            if len(batch) < size:
+                return
             past, size = batch[-1], min(size * 4, _LARGEST_BATCH)

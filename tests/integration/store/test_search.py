@@ -67,3 +67,13 @@ async def test_pages_of_a_search_hold_each_match_once(harness, client, monkeypat
             seen += page
         expected = [id for id in ids if all(f"-{word}" in f"-{id}" for word in text.split())]
         assert [run.id for run in seen] == expected[::-1]
+
+
+async def test_requests_under_a_word_with_many_endings_come_oldest_first(harness, client, monkeypatch):
+    monkeypatch.setattr(search, "_FIRST_BATCH", 1)
+    monkeypatch.setattr(search, "_FEW_TERMS", 1)
+    ours = client.for_tenant(harness.unique("oldest"))
+    async with harness.serve(Pipeline("buy", steps=[Approval("ok")])):
+        for id in ("po3", "other", "po1", "po2"):
+            await open_request(await ours.start("buy", id=id))
+    assert [each.run for each in await ours.inbox(search="po")] == ["po3", "po1", "po2"]
