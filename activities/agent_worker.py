@@ -6,20 +6,22 @@ from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.runtime import Runtime
 from perdure.activities.core.serving import ActivityFunction, run_activity
 from perdure.activities.core.stops import Handled
-from perdure.activities.llm import batch
+from perdure.activities.hosted import step as hosted
+from perdure.activities.llm import batch, model
 from perdure.activities.residents.activities import resident_activities
 from perdure.activities.run_or_replay import position_activity
 from perdure.activities.runs import closing, opening, results, signals, undo
 from perdure.activities.runs.blocks import note
 from perdure.activities.steps.kind import Container
+from perdure.definitions import Agent, Hosted
 from perdure.messages.activities import Activity
 from perdure.messages.inputs import LeaveInput, NoteInput, OldUndoInput, UndoWaitInput
 
 
 def agent_activities(runtime: Runtime) -> list[ActivityFunction]:
     return [
-        batch.model_activity(runtime),
-        position_activity(runtime, Activity.TOOL, tool.tool),
+        batch.model_activity(runtime, _call_model),
+        position_activity(runtime, Activity.TOOL, _call_tool),
         # These differ only in the name that Temporal shows. The plan says what kind of step it is.
         position_activity(runtime, Activity.STEP, _run_step),
         position_activity(runtime, Activity.CHECK, _run_step),
@@ -39,6 +41,17 @@ def agent_activities(runtime: Runtime) -> list[ActivityFunction]:
         run_activity(runtime, Activity.RESULT, results.page),
         *resident_activities(runtime),
     ]
+
+
+async def _call_model(ctx: ActivityContext) -> Handled:
+    return await (hosted.run_loop if isinstance(ctx.code(Agent), Hosted) else model.model)(ctx)
+
+
+async def _call_tool(ctx: ActivityContext) -> Handled:
+    # A settled call is replayed even by a worker that lacks its agent.
+    pipeline = ctx.runtime.app.pipelines.get(ctx.plan.pipeline)
+    is_hosted = pipeline and isinstance(pipeline.code.get(ctx.name), Hosted)
+    return await (hosted.run_call if is_hosted else tool.tool)(ctx)
 
 
 async def _run_step(ctx: ActivityContext) -> Handled:

@@ -3,6 +3,7 @@
 from typing import assert_never
 
 from perdure.activities.core.extensions import Extension
+from perdure.activities.hosted.step import HostedTools
 from perdure.activities.memory.commitments import CommitmentTools
 from perdure.activities.memory.toolset import MemoryTools
 from perdure.activities.steps import approval, board, check, choose, each, function, repeat, swarm, team, wait
@@ -11,7 +12,7 @@ from perdure.activities.toolsets.board.extension import BoardTools
 from perdure.activities.toolsets.notes import NoteTools
 from perdure.activities.toolsets.recall import RecallTool
 from perdure.activities.toolsets.teams import TeamTools
-from perdure.definitions import Agent
+from perdure.definitions import Agent, Hosted
 from perdure.definitions.agents import Builtin
 from perdure.definitions.board import Board
 from perdure.definitions.mcp import Mcp
@@ -53,6 +54,8 @@ def extensions_of(agent: Agent) -> list[Extension]:
 
     Changing that order rebuilds the contexts of running agents.
     """
+    if isinstance(agent, Hosted):
+        return [HostedTools()]
     return [TeamTools(), *map(_extension, agent.builtins), NoteTools(agent), RecallTool()]
 
 

@@ -60,7 +60,10 @@ async def run_or_replay(
         handled: Handled = StartOver()
         try:
             with logs.about(tenant=ctx.tenant, run=ctx.run.id, position=ctx.position):
-                async with runtime.telemetry.around(ctx, name) if runtime.telemetry else nullcontext():
+                async with (
+                    runtime.telemetry.around(ctx, name) if runtime.telemetry else nullcontext(),
+                    ctx.closing,
+                ):
                     handled = await _handle(ctx, handler)
         finally:
             if isinstance(handled, StartOver):

@@ -79,6 +79,8 @@ class AgentLoop:
 
     async def _run_call(self, turn: int, index: int, call: PendingCall) -> bool:
         """Run one tool call, and any tasks that it delegates. Returns True if it is a handoff."""
+        if call.index is not None:
+            turn, index = call.turn or 0, call.index
         at = self._execution.at(self._path, turn).at_call(index)
         if self._machine and call.via == "vm":
             await self._machine.command(Activity.VM_COMMAND, at, call.name)

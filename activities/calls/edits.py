@@ -24,7 +24,7 @@ async def validated(ctx: ActivityContext, request: Entry[kinds.Request], edits: 
     values: dict[str, Stored] = {}
     try:
         if ctx.node.kind == "agent":
-            action = await _tool(ctx, request.facts.tool)
+            action = await _tool(ctx, request)
             arguments, as_typed = await _applied(ctx, action.arguments, shown, wanted)
         else:
             action = ctx.code(Step) if ctx.node.kind == "step" else None
@@ -74,8 +74,9 @@ def _by_path(request: Entry[kinds.Request], edits: dict[str, Any]) -> dict[str, 
     return found
 
 
-async def _tool(ctx: ActivityContext, name: str) -> Action:
-    if (tool := (await extensions.agent_at(ctx)).tools.get(name)) is None:
+async def _tool(ctx: ActivityContext, request: Entry[kinds.Request]) -> Action:
+    if (tool := await extensions.tool_of(ctx, request)) is None:
+        name = request.facts.tool
         raise Conflict(f"The edit can't be checked, because {ctx.name} no longer has the tool {name}.")
     return tool
 

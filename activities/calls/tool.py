@@ -1,5 +1,7 @@
 """The activity for one tool call: finds the tool and its arguments, then begins or recovers the call."""
 
+from collections.abc import Callable
+
 from perdure.activities.calls import builtin_tool, clearance, recovery, reminders
 from perdure.activities.calls.clearance import NotCalled
 from perdure.activities.calls.requested import RequestedCall
@@ -12,7 +14,7 @@ from perdure.definitions import Agent, Tool
 from perdure.logs import logger
 from perdure.messages import outcomes
 from perdure.store.ledger import kinds
-from perdure.store.ledger.entries import Entry
+from perdure.store.ledger.entries import Entry, NewEntry
 from perdure.values import Contract, Misfit, Stored
 
 
@@ -24,19 +26,25 @@ async def tool(ctx: ActivityContext) -> Handled:
         return outcomes.Handoff() if done.facts.handoff else outcomes.Done()
     agent = await extensions.agent_at(ctx)
     if requested.name in agent.tools:
-        return await _users_tool(requested, agent, agent.tools[requested.name])
+        return await users_tool(requested, agent, agent.tools[requested.name])
     if builtin := builtin_tool.of(ctx, agent).get(requested.name):
         return await builtin.call(requested)
     return await _missing_tool(requested)
 
 
-async def _users_tool(requested: RequestedCall, agent: Agent, code: Tool) -> Handled:
+async def users_tool(
+    requested: RequestedCall,
+    agent: Agent,
+    code: Tool,
+    on_completion: Callable[[calling.Result], list[NewEntry]] | None = None,
+) -> Handled:
     """Call one of the app's tools: recover the call if it has an intent, and otherwise clear and begin it."""
     ctx, stream = requested.ctx, requested.stream
     arguments = await _arguments(requested, code)
     if isinstance(arguments, outcomes.Done):
         return arguments
     call = clearance.invocation(ctx, stream, code, arguments)
+    call.on_completion = on_completion
     for extension in ctx.runtime.extensions_of(agent):
         if answered := await extension.watch(requested, call):
             return answered

@@ -1,7 +1,7 @@
 """The position of a run that an activity is working on, with all that it needs to do so."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeVar
 from uuid import uuid5
@@ -53,10 +53,17 @@ class ActivityContext:
         self.committed: list[Entry] = []
         # True while an undo is made. Its writes skip the epoch check, so no rollback or ending can stop it.
         self.undoing = False
+        # What is costly to make and is kept for the length of the activity, and what is to be closed then.
+        self.kept: dict[str, Any] = {}
+        self.closing = AsyncExitStack()
 
     def at(self, path: str) -> "ActivityContext":
         """The context of another step of the same run."""
         return self._moved_to(self.input.at_step(path))
+
+    def at_turn(self, turn: int) -> "ActivityContext":
+        """The context of one of this agent's model calls."""
+        return self._moved_to(self.input.at_step(self.path).replace(turn=turn))
 
     def at_call(self, index: int) -> "ActivityContext":
         """The context of one of this turn's tool calls."""
@@ -65,6 +72,7 @@ class ActivityContext:
     def _moved_to(self, at: ActivityInput) -> "ActivityContext":
         other = ActivityContext(self.runtime, self.run, at, self.tail)
         other.committed, other.undoing = self.committed, self.undoing
+        other.kept, other.closing = self.kept, self.closing
         return other
 
     def input_as(self, kind: type[T]) -> T:

@@ -10,7 +10,8 @@ from perdure.activities.core.context import ActivityContext
 from perdure.context.rebuild import Material
 from perdure.definitions import Agent, Tool
 from perdure.messages import outcomes
-from perdure.store.ledger.entries import NewEntry
+from perdure.store.ledger import kinds
+from perdure.store.ledger.entries import Entry, NewEntry
 
 if TYPE_CHECKING:
     from perdure.activities.calls.attempts import Invocation
@@ -32,6 +33,10 @@ class Extension(Protocol):
         """Ordinary tools that are known only at run time."""
         return []
 
+    async def recorded_tool(self, ctx: ActivityContext, entry: Entry[kinds.NamesTool]) -> Tool | None:
+        """The tool of an intent or a request, if its name is not enough to find it."""
+        return None
+
     async def watch(self, requested: "RequestedCall", call: "Invocation") -> outcomes.Done | None:
         """Inspect a call of an ordinary tool before it runs.
 
@@ -52,3 +57,12 @@ async def agent_at(ctx: ActivityContext) -> Agent:
             agent = copy.copy(agent)
             agent.tools = {tool.name: tool for tool in discovered} | agent.tools
     return agent
+
+
+async def tool_of(ctx: ActivityContext, entry: Entry[kinds.NamesTool]) -> Tool | None:
+    """The deployed code for the tool that an intent or a request of the step's agent names."""
+    agent = await agent_at(ctx)
+    for extension in ctx.runtime.extensions_of(agent):
+        if found := await extension.recorded_tool(ctx, entry):
+            return found
+    return agent.tools.get(entry.facts.tool)

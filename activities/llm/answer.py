@@ -1,6 +1,7 @@
 """An agent's final reply: validated against its contract and written, or sent back with the errors."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from perdure.activities.approvals import scopes
@@ -43,23 +44,42 @@ async def conclude(ctx: ActivityContext, agent: Agent, stream: Stream, reply: En
     assert frame
     if await workspace.rewound_since(ctx, frame):
         return _ANOTHER_TURN
-    reads = list((await ctx.reads()).values())
     try:
         value = _parse(agent, reply.payload)
-        if not await _attach_files(ctx, stream, list(files_in(value)), reads):
-            return outcomes.MoveFiles()
-        stored = agent.writes.store(value)
+        author = Author(frame.facts.footprint, frame.facts.compressed)
+        return await _write(ctx, stream, agent, value, author)
     except _Invalid as problem:
         return await _send_back(ctx, stream, str(problem))
+
+
+async def write_output(
+    ctx: ActivityContext, agent: Agent, stream: Stream, output: Any, footprint: int
+) -> Outcome:
+    """Write what a hosted agent's loop has returned. Its loop has ended, so a misfit fails the step."""
+    contract = agent.writes
+    try:
+        if isinstance(output, str) and contract.type is not Any:
+            value = _parse(agent, {"content": output})
+        else:
+            value = contract.restore(contract.admit(contract.capture(output)))
+        return await _write(ctx, stream, agent, value, Author(footprint))
+    except (_Invalid, Misfit) as problem:
+        await ctx.fail(f"The output of {ctx.path} does not fit its type.", str(problem))
+
+
+async def _write(ctx: ActivityContext, stream: Stream, agent: Agent, value: Any, author: Author) -> Outcome:
+    reads = list((await ctx.reads()).values())
+    if not await _attach_files(ctx, stream, list(files_in(value)), reads):
+        return outcomes.MoveFiles()
+    try:
+        stored = agent.writes.store(value)
     except Misfit as error:
         await ctx.fail(f"The answer of {ctx.path} can't be stored:", str(error))
     workspaces = await scopes.workspaces(ctx.ledger, [ctx.sandbox] if ctx.sandbox else [])
     write = await ctx.write(
-        stored,
-        reads + await groups.results(ctx),
-        author=Author(frame.facts.footprint, frame.facts.compressed, workspaces),
+        stored, reads + await groups.results(ctx), author=replace(author, workspaces=workspaces)
     )
-    await ctx.commit([write], stream)
+    await ctx.commit([replace(write, position=stream.position)], stream)
     for cache in (ctx.runtime.conversations, ctx.runtime.argument_hashes):
         cache.pop(ctx.cache_key, None)
     return outcomes.Done()

@@ -13,7 +13,7 @@ from perdure.activities.calls import tool
 from perdure.activities.core.runtime import Runtime
 from perdure.activities.core.serving import ActivityFunction, as_activity, in_local_slot
 from perdure.activities.llm import model
-from perdure.activities.run_or_replay import run_or_replay
+from perdure.activities.run_or_replay import Handler, run_or_replay
 from perdure.messages import outcomes
 from perdure.messages.activities import Activity
 from perdure.messages.inputs import ActivityInput
@@ -23,11 +23,12 @@ from perdure.messages.outcomes import Outcome
 SECONDS = 2.0
 
 
-def model_activity(runtime: Runtime) -> ActivityFunction:
-    return as_activity(Activity.MODEL, in_local_slot(runtime, partial(_run_batch, runtime)))
+def model_activity(runtime: Runtime, first: Handler) -> ActivityFunction:
+    """The activity for a model call. `first` handles the position that it is given."""
+    return as_activity(Activity.MODEL, in_local_slot(runtime, partial(_run_batch, runtime, first)))
 
 
-async def _run_batch(runtime: Runtime, message: object) -> Outcome:
+async def _run_batch(runtime: Runtime, first: Handler, message: object) -> Outcome:
     """Make the model call at this position, and then further tool and model calls while that is allowed.
 
     Returns the outcome of the last model call, with the tool calls that are left to the workflow.
@@ -35,7 +36,7 @@ async def _run_batch(runtime: Runtime, message: object) -> Outcome:
     at = ActivityInput.model_validate(message)
     deadline = time.monotonic() + SECONDS
     tail = runtime.tail(at)
-    reply = await run_or_replay(runtime, Activity.MODEL, model.model, at, tail)
+    reply = await run_or_replay(runtime, Activity.MODEL, first, at, tail)
     while at.may_batch and _is_one_plain_call(reply) and time.monotonic() < deadline:
         call = at.replace(clock=max(at.clock, reply.clock)).at_call(0)
         called = await run_or_replay(runtime, Activity.TOOL, tool.tool, call, tail)

@@ -25,10 +25,11 @@ async def commit(
     error = stream.last(kinds.ModelError, after=attempt.seq) if attempt else None
     previous = await load_prompt(ctx, ctx.turn or 0) if attempt else recent.previous
     if attempt is None:
-        await _check_budgets(ctx, agent)
+        await check_budgets(ctx, agent)
     elif error is None:
         assert previous
-        await _take_over(ctx, agent, stream, attempt, previous)
+        lost = choices.at(ctx, agent, previous.rebuild.facts.choice)
+        await take_over(ctx, stream, attempt, lost, previous.frame.facts.footprint)
     failed = error.facts if error and error.seq > ctx.retried_at else None
     choice = choices.following(ctx, agent, previous, failed)
     while True:
@@ -71,8 +72,8 @@ async def _pass_over(ctx: ActivityContext, agent: Agent, choice: Choice, stream:
     return choices.at(ctx, agent, others[0])
 
 
-async def _take_over(
-    ctx: ActivityContext, agent: Agent, stream: Stream, attempt: Entry[kinds.Attempt], sent: Conversation
+async def take_over(
+    ctx: ActivityContext, stream: Stream, attempt: Entry[kinds.Attempt], choice: Choice, footprint: int
 ) -> None:
     """Deal with an attempt that left neither a reply nor an error. Its prompt has probably been billed."""
     attempts.yield_to_newer(attempt)
@@ -84,8 +85,7 @@ async def _take_over(
     ]
     if len(stream.all(kinds.Attempt, after=ctx.retried_at)) - len(errors) > 2 * attempts.MAX_CRASHES:
         await ctx.fail(f"The model call of {ctx.path} was begun too many times.")
-    choice = choices.at(ctx, agent, sent.rebuild.facts.choice)
-    billed = spending.billed(choice, TokenCounts(), TokenCounts(sent.frame.facts.footprint))
+    billed = spending.billed(choice, TokenCounts(), TokenCounts(footprint))
     if billed.cost is not None and attempt.seq > max(ctx.run.inherited, ctx.retried_at):
         lost = billed.extend(kinds.ModelError, cause="lost", choice=choice.index)
         await ctx.commit(
@@ -93,7 +93,7 @@ async def _take_over(
         )
 
 
-async def _check_budgets(ctx: ActivityContext, agent: Agent) -> None:
+async def check_budgets(ctx: ActivityContext, agent: Agent) -> None:
     advice = "Raise it, deploy, and retry the run."
     if (ctx.turn or 0) >= agent.max_turns:
         await ctx.fail(f"{ctx.path} gave no answer within its max_turns of {agent.max_turns}. {advice}")

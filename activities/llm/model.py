@@ -4,7 +4,7 @@ from perdure.activities.approvals import guarding, holding
 from perdure.activities.calls import builtin_tool, constraints
 from perdure.activities.core import extensions, faults
 from perdure.activities.core.context import ActivityContext
-from perdure.activities.core.stops import Handled, StartOver
+from perdure.activities.core.stops import Handled, StartOver, Stop
 from perdure.activities.llm import answer, intents, prompting, requesting, retrying, spending
 from perdure.activities.llm.choices import Choice
 from perdure.activities.llm.prompting import SinceLastTurn
@@ -15,7 +15,6 @@ from perdure.context.conversation import Conversation, frame_of
 from perdure.definitions import Agent
 from perdure.definitions.sandboxes import SANDBOX_TOOLS
 from perdure.messages import outcomes
-from perdure.messages.models import TokenCounts
 from perdure.messages.outcomes import PendingCall
 from perdure.messages.positions import position_of
 from perdure.store.database import LedgerBehind, WriteConflict
@@ -35,27 +34,38 @@ async def model(ctx: ActivityContext) -> Handled:
         reply = await _call_model(ctx, agent, stream, recent)
         if reply is None:
             return StartOver()
-    elif (await ctx.ledger.stream(RUN)).last(kinds.Attached, after=ctx.input.driver):
-        raise LedgerBehind(
-            f"another workflow took the run over, and {ctx.path} has moved on without this one"
-        )
+    else:
+        await require_driver(ctx)
     ctx.clock = ctx.clock or reply.seq
     calls = [_pending(ctx, agent, call["name"]) for call in reply.payload["calls"]]
-    # What a guest sends through the proxy is an effect, and the VM worker has no code to check approvals.
-    may_send = any(call.via == "vm" for call in calls) and ctx.plan.sandboxes[
-        ctx.node.sandbox or ""
-    ].spec.get("allow")
-    if may_send and (stop := await guarding.check_repairs(ctx) or await holding.hold(ctx)):
+    commands = {index: call.name for index, call in enumerate(calls) if call.via == "vm"}
+    if commands and (stop := await clear_commands(ctx, commands)):
         return stop
-    for index, call in enumerate(calls):
-        if call.via == "vm":
-            await constraints.screen_command(ctx, index, SANDBOX_TOOLS[call.name])
     if recorded and len(calls) > 1 and all(call.via != "vm" for call in calls):
         calls = await _marking_settled(ctx, calls)
     # An answer is not accepted if a person has added a constraint that the agent has not seen yet.
     if calls or (not stream.last(kinds.Write) and await constraints.missed(ctx, stream)):
         return outcomes.Calls(calls=calls)
     return await answer.conclude(ctx, agent, stream, reply)
+
+
+async def require_driver(ctx: ActivityContext) -> None:
+    """Stop a workflow that finds its turn answered already, if another workflow has taken the run over."""
+    if (await ctx.ledger.stream(RUN)).last(kinds.Attached, after=ctx.input.driver):
+        raise LedgerBehind(
+            f"another workflow took the run over, and {ctx.path} has moved on without this one"
+        )
+
+
+async def clear_commands(ctx: ActivityContext, commands: dict[int, str]) -> Stop | None:
+    """Make the checks that the VM worker has no code for. `commands` has the turn's VM calls, by index."""
+    # What a guest sends through the proxy is an effect, so the approvals must hold.
+    may_send = ctx.plan.sandboxes[ctx.node.sandbox or ""].spec.get("allow")
+    if may_send and (stop := await guarding.check_repairs(ctx) or await holding.hold(ctx)):
+        return stop
+    for index, name in commands.items():
+        await constraints.screen_command(ctx, index, SANDBOX_TOOLS[name])
+    return None
 
 
 async def _marking_settled(ctx: ActivityContext, calls: list[PendingCall]) -> list[PendingCall]:
@@ -121,14 +131,8 @@ async def _call_model(
 
 
 def _reply_facts(choice: Choice, sent: Conversation, reply: Reply) -> kinds.ModelReply:
-    counts, footprint = reply.counts, sent.frame.facts.footprint
-    written = (
-        len(reply.text or "") + len(reply.thinking) + sum(len(str(call.arguments)) for call in reply.calls)
-    )
-    estimate = TokenCounts(footprint, int(written / prompting.BYTES_A_TOKEN))
-    return spending.billed(choice, counts, estimate).extend(
-        kinds.ModelReply, tokens=counts.prompt + counts.completion or footprint, prompt_tokens=counts.prompt
-    )
+    written = len(reply.text or "") + len(reply.thinking) + sum(len(str(c.arguments)) for c in reply.calls)
+    return spending.of_reply(choice, reply.counts, sent.frame.facts.footprint, written)
 
 
 def _pending(ctx: ActivityContext, agent: Agent, name: str) -> PendingCall:

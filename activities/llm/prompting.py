@@ -169,22 +169,21 @@ async def _turn_parts(
     # The search of the bytes spares a walk through each large result.
     with_files = [results[n].payload for n, part in enumerate(found[1:]) if b"sha256" in part.wire]
     found += await attachments.showing(ctx, with_files)
-    found += [
-        _edit_note(calls[conversation.call_index(each)], each) for each in entries if each.kind == "edit"
-    ]
+    edits = [(calls[conversation.call_index(each)], each) for each in entries if each.kind == "edit"]
+    found += [parts.literal("user", edit_note(call["name"], call["id"], edit)) for call, edit in edits]
     return found + [parts.literal("user", entry.payload) for entry in entries if entry.kind == "invalid"]
 
 
-def _edit_note(call: dict[str, Any], edit: Entry) -> Part:
-    """The message that tells the model of an approver's edit, since its own reply has the old arguments."""
+def edit_note(tool: str, call_id: str, edit: Entry) -> str:
+    """The text that tells the model of an approver's edit, since its own reply has the old arguments."""
     changes = "; ".join(
         f"{each['field']} from {parts.clip(payloads.as_text(each['was']), _LONGEST_EDIT)} "
         f"to {parts.clip(payloads.as_text(each['now']), _LONGEST_EDIT)}"
         for each in edit.payload["edits"]
     )
     reason = f" Reason: {parts.clip(edit.payload['reason'], _LONGEST_EDIT)}" if edit.payload["reason"] else ""
-    text = f"{edit.payload['by']} edited your call of {call['name']} ({call['id']}), changing {changes}."
-    return parts.literal("user", f"{text} Its result above is for the edited call.{reason}")
+    text = f"{edit.payload['by']} edited your call of {tool} ({call_id}), changing {changes}."
+    return f"{text} Its result is for the edited call.{reason}"
 
 
 def _notice_parts(ctx: ActivityContext, notices: list[Entry]) -> list[Part]:

@@ -67,6 +67,15 @@ async def key_for(ctx: ActivityContext, choice: Choice) -> str | None:
     return key
 
 
+def headers_of(ctx: ActivityContext) -> dict[str, str]:
+    """Return the headers that tell a gateway which run and step a request is for."""
+    return {
+        "X-Perdure-Run": quote(ctx.run.id, safe=""),
+        "X-Perdure-Agent": quote(ctx.name),
+        "X-Perdure-Step": quote(ctx.path),
+    }
+
+
 async def send(
     ctx: ActivityContext, choice: Choice, sent: Conversation, on_text: Callable[[TextKind, str], None] | None
 ) -> Reply:
@@ -74,12 +83,7 @@ async def send(
     if not choice.name:
         raise ProviderError(f"{ctx.path} has no model. Set PERDURE_MODEL, or give it Agent(model=...).")
     messages = sent.outgoing()
-    headers = {
-        "X-Perdure-Run": quote(ctx.run.id, safe=""),
-        "X-Perdure-Agent": quote(ctx.name),
-        "X-Perdure-Step": quote(ctx.path),
-        "X-Perdure-Turn": str(sent.turn),
-    }
+    headers = headers_of(ctx) | {"X-Perdure-Turn": str(sent.turn)}
     request = Request(
         messages=messages,
         setup=sent.setup,

@@ -12,6 +12,7 @@ from cachetools import LRUCache
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.stops import StepBlocked
 from perdure.activities.llm.choices import Choice
+from perdure.activities.llm.prompting import BYTES_A_TOKEN
 from perdure.activities.tenants import grants
 from perdure.definitions import prices
 from perdure.definitions.options import seconds
@@ -50,6 +51,13 @@ def billed(choice: Choice, counts: TokenCounts, estimate: TokenCounts | None = N
         thinking_tokens=counts.thinking,
         cost=None if cost is None else f"{cost:f}",
         estimated=bool(guessed) and cost is not None,
+    )
+
+
+def of_reply(choice: Choice, counts: TokenCounts, footprint: int, written: int) -> kinds.ModelReply:
+    """Return the facts of a reply of `written` characters, to a prompt of about `footprint` tokens."""
+    return billed(choice, counts, TokenCounts(footprint, int(written / BYTES_A_TOKEN))).extend(
+        kinds.ModelReply, tokens=counts.prompt + counts.completion or footprint, prompt_tokens=counts.prompt
     )
 
 

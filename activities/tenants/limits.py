@@ -20,10 +20,18 @@ _SHORT_WAIT = 1.0
 _LONGEST_VM_PAUSE = 15
 
 
-async def before_model_call(ctx: ActivityContext, key_variable: str) -> None:
-    """Apply the tenant's limits to an attempt at a model call. Waits briefly, or blocks the run."""
+async def before_model_call(ctx: ActivityContext, key_variable: str | None) -> None:
+    """Apply the tenant's limits to an attempt at a model call. Waits briefly, or blocks the run.
+
+    `key_variable` is None for a hosted agent, whose framework has the key.
+    """
     tenant, limits = ctx.tenant, await _limits(ctx)
     if limits.own_model_key:
+        if key_variable is None:
+            raise StepBlocked(
+                f"The tenant {tenant!r} must use a model key of its own, but {ctx.path} is hosted, "
+                "and its model has the app's key."
+            )
         # The key is looked up before the intent, so that waiting for one uses up no attempts.
         await secrets.model_key(ctx.runtime, tenant, key_variable)
     if limits.tokens_per_day is not None and (wait := await quotas.token_wait(ctx.runtime.database, tenant)):

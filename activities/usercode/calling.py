@@ -204,11 +204,7 @@ async def recorded(ctx: ActivityContext, intent: Entry[kinds.Intent]) -> tuple[A
     """The deployed code for an earlier call, and that call's arguments."""
     origin = ctx.at(intent.step or "")
     name = intent.facts.tool
-    action = (
-        origin.code(Step)
-        if origin.node.kind == "step"
-        else (await extensions.agent_at(origin)).tools.get(name)
-    )
+    action = origin.code(Step) if origin.node.kind == "step" else await extensions.tool_of(origin, intent)
     if action is None:
         raise code_does_not_fit(f"The agent {origin.name!r} no longer has the tool {name!r}.")
     return action, values_of(origin, action, intent.value)

@@ -8,7 +8,7 @@ the rest of the request.
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.context import adapting, parts
+from perdure.context import adapting, hosted, parts
 from perdure.context.parts import Part
 from perdure.errors import NotFound
 from perdure.messages.positions import position_of
@@ -83,6 +83,8 @@ async def load(ledger: Ledger, path: str, turn: int) -> Conversation:
     if frame is None:
         raise NotFound(f"{path} has made no model call in turn {turn}.")
     streams = await ledger.streams(*(position_of(path, t) for t in range(frame.facts.base, turn + 1)))
+    if isinstance(frame.facts, kinds.HostedFrame):
+        return await _load_hosted(ledger, frame, streams)
     frames = [each for stream in streams if (each := frame_of(stream))]
     refs = [ref for each in frames for ref in (each.payload if each.facts.add is None else each.facts.add)]
     wanted = [ref[0] if isinstance(ref, list) else ref for ref in refs if not isinstance(ref, dict)]
@@ -103,3 +105,12 @@ async def load(ledger: Ledger, path: str, turn: int) -> Conversation:
             found.append(parts.result(seq, calls[call_index(entry)]["id"], entry.payload, kept))
     setup = [entry for stream in streams for entry in stream.all(kinds.Setup)][-1]
     return Conversation(frame, streams[0].all(kinds.Rebuild)[-1], setup.payload, found)
+
+
+async def _load_hosted(ledger: Ledger, frame: Entry[kinds.Frame], turns: list[Stream]) -> Conversation:
+    sent = hosted.sent_at(frame.facts.turn, turns.__getitem__)
+    setup = {name: value for name, value in sent.setup.items() if value}
+    system = [{"role": "system", "content": setup.pop("instructions")}] if "instructions" in setup else []
+    start, *_ = await ledger.of_steps("agent", [frame.step or ""])
+    found = [Part(message, message, parts.wire(message)) for message in (*system, *sent.messages)]
+    return Conversation(frame, start.expect(kinds.Rebuild), setup, found)

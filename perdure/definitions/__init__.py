@@ -7,6 +7,7 @@ from perdure.definitions.board import Board, BoardState
 from perdure.definitions.constraints import Constraint
 from perdure.definitions.control import Choose, Each, Repeat
 from perdure.definitions.files import File
+from perdure.definitions.hosted import Hosted
 from perdure.definitions.injected import Call, Evidence, Later
 from perdure.definitions.mcp import Mcp
 from perdure.definitions.memory import Commitments, Memory
@@ -38,6 +39,7 @@ __all__ = [
     "Escalate",
     "Evidence",
     "File",
+    "Hosted",
     "Later",
     "Mcp",
     "Memory",

@@ -119,6 +119,8 @@ class Agent:
         given = [unwrapped(each) for each in listed(tools, f"{self.label}: tools", "a list of tools")]
         self.builtins = [each for each in given if isinstance(each, Builtin)]
         self.tools: dict[str, Tool] = {}
+        # Whether it may turn out to have tools that are not in `tools`.
+        self.has_unknown_tools = False
         for each in given:
             if not isinstance(each, Builtin):
                 self._add(each)

@@ -20,7 +20,8 @@ class Constraint:
     - `id`: the name by which a person waives it. By default it is derived from the text.
     - `agent`: the name of the one agent that it applies to. By default it applies to all.
     - `allows`: a predicate that takes a call's arguments by name. If it returns false, the call is blocked.
-    - `tools`: the tools and steps whose calls `allows` tests. By default, all that have its parameters.
+    - `tools`: the tools and steps whose calls `allows` tests, or their names. By default, all that have its
+      parameters.
     """
 
     def __init__(
@@ -30,7 +31,7 @@ class Constraint:
         id: str | None = None,
         agent: str | None = None,
         allows: Target | None = None,
-        tools: Sequence[Action] = (),
+        tools: Sequence[Action | str] = (),
     ) -> None:
         if not isinstance(text, str) or not text.strip():
             raise DefinitionError(f"A constraint needs its text, not {text!r}.")
@@ -45,6 +46,8 @@ class Constraint:
         if self.tools and not self.allows:
             raise DefinitionError(f"The constraint {text!r} lists tools but has no allows= to put to them.")
         for action in self.tools:
+            if isinstance(action, str):
+                continue
             if not isinstance(action, Action):
                 raise DefinitionError(
                     f"The constraint {text!r}: tools takes tools and steps, not {action!r}."
@@ -57,7 +60,9 @@ class Constraint:
         if self.allows is None or self.agent not in (None, agent):
             return False
         if self.tools:
-            return any(action.is_from(each) for each in self.tools)
+            return any(
+                action.name == each if isinstance(each, str) else action.is_from(each) for each in self.tools
+            )
         return self.allows.types.keys() - self.allows.defaults.keys() <= set(action.function.offers)
 
 
@@ -78,6 +83,12 @@ def by_id(given: Sequence[str | Constraint], code: Mapping[str, Any], label: str
         if rule.agent is not None and not isinstance(code.get(rule.agent), Agent):
             raise DefinitionError(
                 f"{label}: the constraint {rule.text!r} is for {rule.agent!r}, no agent of it."
+            )
+        if any(isinstance(each, Agent) and each.has_unknown_tools for each in code.values()):
+            continue
+        if unknown := {name for name in rule.tools if isinstance(name, str)} - {a.name for a, _ in actions}:
+            raise DefinitionError(
+                f"{label}: the constraint {rule.text!r} names {min(unknown)!r}, no tool of it."
             )
         if rule.allows and not any(rule.covers(*pair) for pair in actions):
             raise DefinitionError(

@@ -41,6 +41,8 @@ class Function:
         self.defaults: dict[str, Any] = {}
         self.injected: dict[str, type] = {}
         self.takes_any = False
+        # The names that it takes through `**arguments`, where those are known.
+        self.keywords: list[str] = []
         for name, parameter in found.signature.parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
                 self.takes_any = True
@@ -61,7 +63,7 @@ class Function:
     @property
     def offers(self) -> list[str]:
         """The names of its arguments, bound ones included. Its hooks may take any of them."""
-        return [*self.types, *self.bound]
+        return [*self.types, *self.bound, *self.keywords]
 
     def wants(self, kind: type) -> bool:
         """Return whether it has a parameter of the type `kind`, which is `Call` or `Evidence`."""

@@ -1,6 +1,7 @@
 """What Perdure hands to user code beside its arguments: `Call` to tools and steps, `Evidence` to checks."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Protocol
@@ -54,6 +55,13 @@ class Call:
     resumed: Any = None
     _services: Services | None = field(default=None, repr=False, compare=False)
 
+    @staticmethod
+    def current() -> "Call":
+        """Return the call that is under way, in a tool of a `Hosted` agent, which has no parameter for it."""
+        if (call := current_call.get(None)) is None:
+            raise SetupError("Call.current() works only in a tool that a Hosted agent has called.")
+        return call
+
     def secret(self, name: str) -> str:
         """Return the tenant's secret of that name. Raises `ToolError` if the tenant has none."""
         value = self._worker.secret(name)
@@ -78,6 +86,9 @@ class Call:
         if self._services is None:
             raise SetupError("This Call was not made by a worker, so it has no secrets, progress or files.")
         return self._services
+
+
+current_call: ContextVar[Call] = ContextVar("perdure_call")
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,9 @@ class PendingCall(Message):
     via: Literal["any", "ordinary", "vm", "alone"] = "any"
     # An earlier execution of the workflow has finished it, so it need not be asked about.
     settled: bool = False
+    # Its position, if that is not its place in the list. A hosted agent lists only the calls that wait.
+    turn: int | None = None
+    index: int | None = None
 
 
 class Calls(_Outcome):

@@ -61,6 +61,12 @@ def position_of(path: str, turn: int | None = None, index: int | None = None) ->
     return f"{path}:{turn}" if index is None else f"{path}:{turn}.{index}"
 
 
+def split_position(position: str) -> tuple[int, int | None]:
+    """Return the turn and the call's index, from the position of a model call or a tool call."""
+    turn, _, index = position.rpartition(":")[2].partition(".")
+    return int(turn), int(index) if index else None
+
+
 def check_tenant(tenant: str) -> str:
     if not _TENANT.fullmatch(tenant):
         raise InvalidInput(f"The tenant {tenant[:70]!r} must be 1 to 63 of a-z, 0-9, '_' and '-'.")

@@ -3,12 +3,14 @@
 import asyncio
 import json
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from perdure import Agent, Call, Pipeline, tool
+from perdure import Agent, Call, Hosted, Pipeline, tool
 from perdure.testing import reply
+from tests.frameworks import FRAMEWORKS, agent_of, with_schema
 
 DATA = Path(__file__).parents[3] / "shared/data/airline/conversations.jsonl"
 WRITES = ("book_", "cancel_", "update_", "send_")
@@ -34,7 +36,34 @@ def recorded_turns(messages):
     return turns
 
 
-async def test_every_recorded_call_arrives_once_and_in_order(harness, client, model):
+def own_agent(instructions, names, receive):
+    def replaying(name):
+        @tool(effect=effect_of(name), name=name)
+        async def replay(call: Call, **arguments) -> str:
+            return receive(name, arguments, call)
+
+        return replay
+
+    return Agent("agent", instructions=instructions, tools=[replaying(name) for name in names])
+
+
+def hosted_agent(framework, instructions, names, receive):
+    def replaying(name):
+        async def replay(**arguments):
+            return receive(name, arguments, Call.current())
+
+        return with_schema(framework, name, replay)
+
+    agent = agent_of(framework, *map(replaying, names), instructions=instructions)
+    return Hosted("agent", agent, tools={name: tool(effect=effect_of(name)) for name in names})
+
+
+def effect_of(name):
+    return "once" if name.startswith(WRITES) else "read"
+
+
+@pytest.mark.parametrize("framework", [None, *FRAMEWORKS])
+async def test_every_recorded_call_arrives_once_and_in_order(harness, client, model, framework):
     conversations = [json.loads(line) for line in DATA.read_text().splitlines()]
     recordings = {
         harness.unique(f"air-{each['task']}-{each['trial']}"): each["messages"] for each in conversations
@@ -42,13 +71,9 @@ async def test_every_recorded_call_arrives_once_and_in_order(harness, client, mo
     turns = {run: recorded_turns(messages) for run, messages in recordings.items()}
     arrived = defaultdict(list)
 
-    def replaying(name):
-        @tool(effect="once" if name.startswith(WRITES) else "read", name=name)
-        async def replay(call: Call, **arguments) -> str:
-            arrived[call.run].append((name, arguments, call.key))
-            return turns[call.run][len(arrived[call.run]) - 1][1]
-
-        return replay
+    def receive(name, arguments, call):
+        arrived[call.run].append((name, arguments, call.key))
+        return turns[call.run][len(arrived[call.run]) - 1][1]
 
     def script(request):
         recorded = turns[request.run]
@@ -58,7 +83,7 @@ async def test_every_recorded_call_arrives_once_and_in_order(harness, client, mo
     model.script = script
     names = sorted({answer.tool_calls[0].name for each in turns.values() for answer, _ in each})
     instructions = conversations[0]["messages"][0]["content"]
-    agent = Agent("agent", instructions=instructions, tools=[replaying(name) for name in names])
+    agent = (partial(hosted_agent, framework) if framework else own_agent)(instructions, names, receive)
     # Half the conversations go each way.
     pipelines = [Pipeline("ordinary", steps=[agent]), Pipeline("local", steps=[agent], local_activities=True)]
     room = asyncio.Semaphore(10)

@@ -9,6 +9,8 @@ import pytest
 from perdure import Agent, Approval, Each, Model, Parallel, Pipeline, check, step, tool
 from perdure.testing import reply
 from tests.api.pipelines import ALL, INVOICE, doubtful, gated, guarded
+from tests.frameworks import FRAMEWORKS
+from tests.integration.hosted.office import PAYS, Office
 from tests.repairs import Bank, ended, request_of, undone_as
 from tests.waiting import entries, has_status, open_request
 
@@ -233,3 +235,20 @@ async def test_markup_stays_text_on_every_page(harness, model, us):
         assert MARKUP in await inert(path)
     assert "<x-evil" not in (await http.get(f"/runs/{quote('<x-evil>')}")).text
     assert "<x-evil" not in (await http.get("/sign-in", params={"next": MARKUP})).text
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+async def test_a_hosted_agent_is_shown_and_decided_like_any_other(harness, model, us, framework):
+    model.script, http = PAYS, await us.signed_in("approver")
+    async with harness.serve(Office().pipeline(framework, approval=True, editable=["cents"])):
+        run = await us.client.start("office", MARKUP)
+        place = f"/inbox/{(await open_request(run)).id}"
+        page = await http.get(place)
+        assert "acme" in words(page) and "Lookup Item: desk" in words(page)
+        assert (await http.post(place, data={"csrf": csrf(page), "choice": "approve"})).status_code == 303
+        await run.result(60)
+    assert "Called lookup" in words(await http.get(f"/runs/{run.id}"))
+    context = await http.get(f"/runs/{run.id}/context")
+    assert (
+        "You are a clerk." in words(context) and "paid 500" in words(context) and MARKUP not in context.text
+    )

@@ -14,12 +14,12 @@ def _send_blocking(what, key=None):
     return calls.send_blocking("effect", what=what, key=key)
 
 
-async def _look_up(what):
+async def look_up(what):
     return await calls.look_up(what)
 
 
 async def _look_up_notice(input):
-    return await _look_up(f"{input}/notify")
+    return await look_up(f"{input}/notify")
 
 
 @tool(effect="read")
@@ -42,7 +42,7 @@ def email(what: str) -> str:
     return _send_blocking(what)
 
 
-@tool(effect="once", reconcile=_look_up)
+@tool(effect="once", reconcile=look_up)
 async def ship(what: str) -> str:
     return await _send(what)
 
@@ -80,8 +80,10 @@ def summary(buyer, book, notify, archive):
 EFFECTS = {each.name for each in (reserve, charge, email, ship, transfer, book, notify, archive)}
 
 
-def _purchase(name, local):
-    buyer = Agent("buyer", writes=dict, tools=[price, reserve, charge, email, ship, transfer])
+_BUYER = Agent("buyer", writes=dict, tools=[price, reserve, charge, email, ship, transfer])
+
+
+def purchase(name, buyer, local=False):
     sign_off = Approval("sign_off", over=["buyer"])
     steps = [buyer, answered, sign_off, Parallel(book, [notify, archive]), summary]
     return Pipeline(name, steps=steps, local_activities=local)
@@ -95,8 +97,8 @@ def _workshop(name, local):
 
 
 PIPELINES = [
-    _purchase("purchase", local=False),
-    _purchase("purchase_local", local=True),
+    purchase("purchase", _BUYER),
+    purchase("purchase_local", _BUYER, local=True),
     _workshop("workshop", local=False),
     _workshop("workshop_local", local=True),
 ]

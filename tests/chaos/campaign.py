@@ -96,6 +96,7 @@ def _runs_at_once(faults, repairs, target, with_vms):
     orders = min(2 + repairs // 50, 5) if repairs else 0
     return {
         "purchase": purchases,
+        "hosted": (purchases + 1) // 2,
         "workshop": 2 if with_vms else 0,
         "order": orders,
         order_app.REFUNDABLE: (orders + 1) // 2,

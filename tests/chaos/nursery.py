@@ -19,7 +19,7 @@ from perdure.settings import Settings
 from perdure.store.ledger.history import CallHistory
 from perdure.workers.agent import agent_worker
 from perdure.workers.vm import vm_worker
-from tests.chaos import app, calls, order_app, wire
+from tests.chaos import app, calls, hosted_app, order_app, wire
 
 
 def main():
@@ -60,7 +60,7 @@ def _stand(point, ref, name):
 
 
 async def _serve(role):
-    settings, served = Settings(), App([*app.PIPELINES, *order_app.PIPELINES])
+    settings, served = Settings(), App([*app.PIPELINES, *hosted_app.PIPELINES, *order_app.PIPELINES])
     serving = False
     while True:
         try:

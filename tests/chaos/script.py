@@ -25,7 +25,7 @@ _TURNS = {
     "builder": [["line-1"], ["post-later"], ["line-2"], ["post"], ["charge"], ["line-3"], ["log"]],
 }
 _AFTER_SIGN_OFF = ("book", "notify", "archive")
-_TRY_AGAIN = ("Not run: the approval is void", "Not run: your VM was rewound", "Error: it did not happen")
+_TRY_AGAIN = ("Not run: the approval is void", "Not run: your VM was rewound", "it did not happen")
 # The model is careless here: it sends a lost `post` again, though it is told not to.
 _LOST_POST = re.compile(r"Error: The VM was lost during shell\(\S+ ?\": post ")
 
@@ -75,9 +75,13 @@ def _label(call):
 
 def _results(messages):
     labels = {call["id"]: _label(call) for message in messages for call in message.get("tool_calls") or []}
+    told = [(labels[m["tool_call_id"]], m["content"]) for m in messages if m["role"] == "tool"]
+    # Pydantic AI puts a failure in JSON.
+    told = [
+        (label, json.loads(text)["error"] if text.startswith('{"error"') else text) for label, text in told
+    ]
     return {
-        labels[message["tool_call_id"]]: message["content"]
-        for message in messages
-        if message["role"] == "tool"
-        and not (message["content"].startswith(_TRY_AGAIN) or _LOST_POST.match(message["content"]))
+        label: text
+        for label, text in told
+        if not (text.removeprefix("Error: ").startswith(_TRY_AGAIN) or _LOST_POST.match(text))
     }

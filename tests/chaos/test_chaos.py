@@ -26,7 +26,9 @@ async def test_every_effect_is_made_once_through_faults_of_every_process_and_rep
     kinds = {f"{target} {kind}" for target in ("agent", "vm", "temporal") for kind in ("kill", "freeze")}
     assert set(report["by_target"]) == kinds | {"postgres outage", "postgres freeze"}
     assert report["between_effect_and_record"] >= 3
-    assert {"purchase completed", "workshop completed"} <= set(report["ended_runs"])
+    assert {"purchase completed", "hosted_pydantic_ai completed", "workshop completed"} <= set(
+        report["ended_runs"]
+    )
     assert report["repairs"] >= 12
     observed = report["observed"]
     assert all(observed[count] for count in ("refunds", "callbacks", "continued_as_new", "audited_entries"))

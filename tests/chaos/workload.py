@@ -11,6 +11,7 @@ from perdure import Unavailable
 from tests.chaos import order_app
 from tests.chaos.books import order_of
 
+_HOSTED = ("_pydantic_ai", "_openai_agents", "_langchain")
 _START_GAP_SECONDS = 0.5
 # A run with work left fails the campaign if its ledger gains nothing for this long, faults or no faults.
 STILL_SECONDS = 60
@@ -47,7 +48,8 @@ class Workload:
             await asyncio.sleep(_START_GAP_SECONDS)
 
     async def _start(self, family, number):
-        pipeline = family + "_local" * (number % 2)
+        variants = _HOSTED if family == "hosted" else ("", "_local")
+        pipeline = family + variants[number % len(variants)]
         run = f"{pipeline}-{number}"
         while run not in self._open:
             try:

@@ -151,6 +151,7 @@ def _sentence(entry: Entry, asked: str = "") -> tuple[str, str] | None:
             | kinds.Baseline()
             | kinds.Start() | kinds.Done() | kinds.File() | kinds.Timer() | kinds.Continued()
             | kinds.EventRepeated() | kinds.Signal() | kinds.ModelIntent() | kinds.Setup() | kinds.Reminder()
+            | kinds.DependenciesChanged()
             | kinds.RebuildRequest() | kinds.ConstraintStatus() | kinds.BoardChange() | kinds.Recalled()
             | kinds.Remembered() | kinds.Forgotten() | kinds.Checkpoint() | kinds.InUse() | kinds.Released()
             | kinds.Transfer() | kinds.FilesMoved() | kinds.Console() | kinds.Egress() | kinds.Unknown()

@@ -8,15 +8,10 @@ from weakref import WeakKeyDictionary
 
 import mcp_types
 from cachetools import LRUCache
-from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
 from mcp import MCPError
 from mcp.client.oauth import AuthorizationRequiredError
-from pydantic import BaseModel, ConfigDict, model_validator
-from referencing import Registry
-from referencing.exceptions import Unresolvable
 
+from perdure.activities.calls.json_arguments import schema_contract
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.extensions import Extension
 from perdure.activities.core.stops import StepBlocked, code_does_not_fit
@@ -28,7 +23,6 @@ from perdure.errors import Forbidden, InvalidInput, ToolError, Unavailable
 from perdure.logs import logger
 from perdure.messages.plan import Effect
 from perdure.store import Database
-from perdure.values import Contract
 from perdure.values.json_schemas import portable
 
 KEY_META = "perdure/idempotency-key"
@@ -99,44 +93,13 @@ def _tool(listing: _Listing, listed: mcp_types.Tool) -> Tool:
     tool = listing.server.declared.tool(listed.name, target)
     tool.description = listed.description or ""
     schema = portable(listed.input_schema)
-    tool.arguments = _contract(schema, tool.label)
+    # They are checked in the worker, so that nobody is asked to approve a call that can't work.
+    tool.arguments = schema_contract(schema, tool.label)
     # Some model servers refuse an object that lists no properties.
     parameters = {"type": "object", "properties": {}} | schema
     function = {"name": tool.name, "description": tool.description, "parameters": parameters}
     tool.schema = {"type": "function", "function": function}
     return tool
-
-
-def _contract(schema: dict[str, Any], owner: str) -> Contract:
-    """The type of a tool's arguments, which validates them against the server's JSON schema.
-
-    They are checked in the worker, so that nobody is asked to approve a call that can't work.
-    """
-    kind = validator_for(schema, default=Draft202012Validator)
-    try:
-        kind.check_schema(schema)
-    except SchemaError:
-        logger.warning("%s has a malformed schema, so its arguments are left to its server.", owner)
-        schema = {}
-    # With an empty registry, no reference in the server's schema makes this worker fetch anything.
-    validator = kind(schema, registry=Registry())
-
-    class Arguments(BaseModel):
-        model_config = ConfigDict(extra="allow")
-
-        @model_validator(mode="before")
-        @classmethod
-        def fit(cls, given: Any) -> Any:
-            try:
-                problem = best_match(validator.iter_errors(given))
-            except Unresolvable:
-                logger.info("%s has a schema with a broken reference, so its server checks the call.", owner)
-                return given
-            if problem:
-                raise ValueError(f"{problem.json_path}: {problem.message[:500]}")
-            return given
-
-    return Contract(Arguments, owner)
 
 
 async def _call(listing: _Listing, name: str, arguments: dict[str, Any], call: Call, effect: Effect) -> Any:

@@ -32,7 +32,7 @@ def _graph(tool_name: str, trimmed: bool) -> Any:
     async def ask(state: MessagesState) -> dict[str, Any]:
         history = state["messages"]
         kept = trim(history) if trimmed else history
-        dropped = [RemoveMessage(id=message.id) for message in history[1 : 1 + len(history) - len(kept)]]
+        dropped = [RemoveMessage(id=str(message.id)) for message in history[1 : 1 + len(history) - len(kept)]]
         return {"messages": [*dropped, await model.ainvoke([SystemMessage(INSTRUCTIONS), *kept])]}
 
     graph = StateGraph(MessagesState)

@@ -20,7 +20,7 @@ from benchmarks.peers.workload import INSTRUCTIONS, MAX_TURNS, MODEL, MOST_TURNS
 @workflow.defn(name="job")
 class AgentRun:
     @workflow.run
-    async def run(self, job: Job, history: list[dict[str, Any]]) -> str:
+    async def run(self, job: Job, history: list[Any]) -> str:
         tool = activity_as_tool(ACTIVITIES[job.tool], start_to_close_timeout=TIMEOUT)
         agent = Agent(name="clerk", instructions=INSTRUCTIONS, model=MODEL, tools=[tool])
         # Content parts, because version 1.1 fails on a plain string with openai 3.76.
@@ -30,6 +30,7 @@ class AgentRun:
             try:
                 return str((await Runner.run(agent, history, max_turns=turns)).final_output)
             except MaxTurnsExceeded as stopped:
+                assert stopped.run_data
                 history = trim([*history, *(item.to_input_item() for item in stopped.run_data.new_items)])
             if workflow.info().is_continue_as_new_suggested():
                 workflow.continue_as_new(args=[job, history])

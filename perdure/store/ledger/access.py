@@ -245,6 +245,14 @@ class Ledger:
         """Return the entries of one kind up to the entry `upto`."""
         return of_kind(await self.select("kind = $2 AND seq <= $3", kind.KIND, upto), kind)
 
+    async def of_turns(self, path: str) -> list[Entry]:
+        """Return the entries of all of an agent's model calls and tool calls."""
+        return await self.select(
+            "position >= $2 || ':0' AND position < $2 || '::' AND position ~ ':[0-9.]+$'",
+            path,
+            tail="ORDER BY seq + 0",
+        )
+
     async def last_turn(self, path: str) -> int | None:
         """Return the latest turn in which an agent has called its model, if it has."""
         where = "position > $2 || ':' AND position < $2 || ';' AND kind = 'intent' AND facts ? 'turn'"

@@ -15,9 +15,10 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.trace.sampling import ParentBasedTraceIdRatio
 
-from perdure import Agent, Constraint, Model, Pipeline, Price, RunFailed, Sandbox, tool
+from perdure import Agent, Constraint, Hosted, Model, Pipeline, Price, RunFailed, Sandbox, tool
 from perdure.testing import eventually, reply
 from perdure.workers.vm import vm_worker
+from tests.frameworks import FRAMEWORKS, agent_of
 from tests.waiting import open_request
 
 PRIVATE = "Zanzibar"
@@ -276,3 +277,23 @@ async def test_cost_is_counted_for_the_model_that_answered(harness, client, mode
         ("thinking",): 200,
     }
     assert [attributes(span)["perdure.cost"] for span in collector.spans("chat ours")] == [0.9]
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+async def test_a_hosted_agents_calls_are_traced_once_though_its_loop_is_replayed(
+    harness, client, model, collector, framework
+):
+    model.script = [SMALL, reply.text(PRIVATE)]
+    seen_inside.clear()
+    buyer = Hosted(
+        "buyer", agent_of(framework, pay.function.target), tools={"pay": tool(effect="once", approval=True)}
+    )
+    async with harness.serve(Pipeline("shop", steps=[buyer])):
+        run = await client.start("shop", PRIVATE)
+        await client.approve((await open_request(run)).id)
+        await run.result(60)
+    [agent], [paid] = collector.spans("invoke_agent buyer"), collector.spans("execute_tool pay")
+    chats = collector.spans("chat scripted")
+    assert [span.parent_span_id for span in (*chats, paid)] == [agent.span_id] * 3
+    assert seen_inside == [int.from_bytes(paid.span_id)]
+    assert not any(PRIVATE.encode() in body for body in collector.bodies["/v1/traces"])

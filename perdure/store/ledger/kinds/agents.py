@@ -31,6 +31,31 @@ class RebuiltRetry(Frame, kind="retry", when=("turn",)):
     """A further attempt at a model call, with a rebuilt prompt."""
 
 
+class HostedFrame(Frame):
+    """An attempt at a hosted agent's model call. The payload has the messages that its prompt adds."""
+
+    # The conversation that it belongs to, and how many replies that has had.
+    lane: str
+    number: int
+    # How many messages the framework counted in the prompt.
+    size: int
+    # The turn before it in its lane, and how many of that turn's messages this prompt begins with.
+    follows: int | None = None
+    keeps: int = 0
+
+
+class HostedIntent(HostedFrame, ModelIntent, kind="intent", when=("lane",)):
+    """The first attempt at a hosted agent's model call."""
+
+
+class HostedRetry(HostedFrame, RebuiltRetry, kind="retry", when=("lane",)):
+    """A further attempt at a hosted agent's model call."""
+
+
+class DependenciesChanged(Facts, kind="dependencies"):
+    """A hosted agent's tool has set fields of its dependencies. The payload has their values."""
+
+
 class ModelRetry(Attempt, kind="retry"):
     """A further attempt at a model call, with the same prompt."""
 
@@ -215,7 +240,9 @@ class Forgotten(Facts, kind="forgotten"):
 
 
 AgentFacts = (
-    ModelIntent | RebuiltRetry | ModelRetry | ModelReply | ModelError | Invalid | Rebuild | Setup
+    # A hosted attempt has all the facts of an ordinary one, so it is told apart first.
+    HostedIntent | HostedRetry | DependenciesChanged
+    | ModelIntent | RebuiltRetry | ModelRetry | ModelReply | ModelError | Invalid | Rebuild | Setup
     | Compression | Reminder | RebuildRequest | Constraint | ConstraintStatus | Violation | BoardChange
     | CapRaised | Recalled | Remembered | Forgotten
 )  # fmt: skip

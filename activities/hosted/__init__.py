@@ -1,0 +1,1 @@
+"""Runs the loop of another framework's agent, and answers its calls from the ledger or by making them."""

@@ -1,0 +1,158 @@
+"""Gives each call of a loop its position, and answers it from the record or has it made."""
+
+import contextvars
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from typing import Any
+
+from perdure.activities.hosted import model_calls, tool_calls
+from perdure.activities.hosted.loop import Asked, Loop
+from perdure.activities.hosted.model_calls import Conversation
+from perdure.definitions.sandboxes import SANDBOX_TOOLS
+from perdure.frameworks import interface
+from perdure.frameworks.interface import Answer, Json, ModelCall, ToolCall, Unsupported
+from perdure.messages import outcomes
+from perdure.messages.outcomes import PendingCall
+from perdure.store.ledger import kinds
+from perdure.store.ledger.entries import Entry
+
+
+class Lane:
+    """One conversation of a hosted loop. `interface.Lane` describes its methods.
+
+    The agent's own lane is named "". That of an agent which the call `3.0` runs has a name that starts so.
+    """
+
+    def __init__(self, loop: Loop, name: str = "") -> None:
+        self._loop, self._record = loop, loop.record
+        self._talk = Conversation(name, loop.ctx.runtime.tail(loop.ctx.input))
+        has_vm = loop.ctx.sandbox and not name
+        self.extra_tools = [tool.schema["function"] for tool in SANDBOX_TOOLS.values()] if has_vm else []
+        # The calls in the last reply, and how often the loop has asked for each.
+        self._calls: list[Json] = []
+        self._times: Counter[int] = Counter()
+        self._branches: Counter[str] = Counter()
+        self._is_asking = False
+
+    def branch(self, agent: str) -> "Lane":
+        self._branches[agent] += 1
+        return Lane(self._loop, f"{self._talk.lane}/{agent}#{self._branches[agent]}")
+
+    async def model(self, call: ModelCall) -> Json:
+        loop, talk = self._loop, self._talk
+        await loop.admit()
+        if self._is_asking:
+            await loop.halt(Unsupported("it makes two model calls at once in one conversation"))
+        if talk.turn is not None and (why := loop.skipped(self._record.within[talk.turn])):
+            await loop.halt(why)
+        self._is_asking = True
+        try:
+            turn, reply = await self._reply(call)
+        finally:
+            self._is_asking = False
+        loop.answered.add(reply.position)
+        talk.turn, talk.number = turn, talk.number + 1
+        self._calls, self._times = reply.payload["calls"], Counter()
+        own: Json = reply.payload[model_calls.OWN]
+        return own
+
+    async def _reply(self, call: ModelCall) -> tuple[int, Entry[kinds.ModelReply]]:
+        loop, talk = self._loop, self._talk
+        while True:
+            turn = self._record.turn_of(talk.lane, talk.number)
+            reply = None if turn is None else self._record.stream(turn).last(kinds.ModelReply)
+            if loop.upto is not None and (turn is None or not reply or turn > loop.upto):
+                await loop.hang()
+            if turn is not None and reply:
+                if (size := self._record.frame(turn).facts.size) != call.size:
+                    how = f"it sends {call.size} messages to the model, where it sent {size}"
+                    await loop.halt(loop.differs(reply.position, how))
+                return turn, reply
+            outcome = await loop.serve(model_calls.attempt(loop, talk, call, contextvars.copy_context()))
+            if isinstance(outcome, Exception):
+                raise outcome
+            if not isinstance(outcome, outcomes.Done):
+                await loop.halt(outcome)
+
+    async def tool(self, call: ToolCall) -> Answer:
+        loop = self._loop
+        await loop.admit()
+        place = self._place(call)
+        if place is None:
+            await loop.halt(Unsupported(f"it calls {call.name}, and no reply of its model asked for that"))
+        asked, done = await self._result(call, place)
+        if tool_calls.wants_approval(done):
+            asked, done = await self._result(replace(call, needs_approval=True), place)
+        if done.facts.outcome not in ("ok", "simulated"):
+            return Answer(str(done.payload), failed=True)
+        if not tool_calls.runs_agent(loop.hosted, call):
+            return Answer(done.payload)
+        return Answer(None, nested=self._nested(asked))
+
+    def _place(self, call: ToolCall) -> int | None:
+        """Find a call in the last reply. Servers may reuse ids, and middleware may change arguments."""
+        same_id = [n for n, each in enumerate(self._calls) if each["id"] == call.id]
+        if len(same_id) > 1:
+            alike = [n for n in same_id if _is_alike(self._calls[n], call)]
+            same_id = alike or [n for n in same_id if self._calls[n]["name"] == call.name] or same_id
+        return min(same_id, key=self._times.__getitem__, default=None)
+
+    async def _result(self, call: ToolCall, place: int) -> tuple[Asked, Entry[kinds.Completion]]:
+        """Settle a call. If the loop asks for it once more, it gets a position past those of the reply."""
+        loop, talk = self._loop, self._talk
+        assert talk.turn is not None
+        index = place + len(self._calls) * self._times[place]
+        self._times[place] += 1
+        asked = Asked(call, talk.turn, index, contextvars.copy_context())
+        stream = self._record.stream(talk.turn, index)
+        position, was = stream.position, next((each.subject for each in stream if each.subject), call.name)
+        if was != call.name:
+            await loop.halt(loop.differs(position, f"it calls {call.name}, where it called {was}"))
+        loop.asked[position] = asked
+        if not stream.last(kinds.Completion):
+            await self._settle(asked, position)
+            stream = self._record.stream(talk.turn, index)
+        for entry in stream.all(kinds.DependenciesChanged) if position not in loop.made else ():
+            loop.deps.apply(entry)
+        talk.edits += [(call, entry) for entry in stream if entry.kind == "edit"]
+        if not any(each.facts.effect == "read" for each in stream.all(kinds.Intent)):
+            del loop.asked[position]
+        loop.answered.add(position)
+        return asked, stream.all(kinds.Completion)[-1]
+
+    async def _settle(self, asked: Asked, position: str) -> None:
+        loop, talk, name = self._loop, self._talk, asked.call.name
+        if self._record.turn_of(talk.lane, talk.number) is not None:
+            await loop.halt(loop.differs(position, f"it calls {name}, where it went on without that call"))
+        self._record.expect(asked.turn, asked.index)
+        if loop.upto is not None:
+            await loop.hang()
+        in_vm = {each["name"] for each in self.extra_tools}
+        # The workflow runs a reply's calls in order if any is a VM's.
+        if not any(each["name"] in in_vm for each in self._calls):
+            tail = talk.tail if len(self._calls) == 1 else None
+            outcome = await loop.serve(tool_calls.attempt(loop, asked, tail))
+            if isinstance(outcome, outcomes.Done):
+                return
+            if not isinstance(outcome, outcomes.Park | outcomes.Wait | outcomes.Blocked):
+                await loop.halt(outcome)
+        via: Any = "vm" if name in in_vm else "ordinary"
+        loop.pending.append(PendingCall(name=name, via=via, turn=asked.turn, index=asked.index))
+        await loop.hang()
+
+    @contextmanager
+    def _nested(self, asked: Asked) -> Iterator[None]:
+        agent, adapter = self._loop.hosted.nested.get(asked.call.name, (None, None))
+        lane = Lane(self._loop, f"{asked.turn}.{asked.index}")
+        with interface.in_lane(lane), adapter.hosting(agent) if adapter else nullcontext():
+            yield
+
+
+def _is_alike(recorded: Json, call: ToolCall) -> bool:
+    with suppress(ValueError, AttributeError):
+        given = json.loads(recorded["arguments"]).items()
+        return bool(recorded["name"] == call.name and given <= json.loads(call.arguments).items())
+    return False
