@@ -5,7 +5,7 @@ FAST := tests/unit tests/properties/test_stored_values.py tests/docs/test_refere
 	$(addprefix tests/integration/,approvals runs/test_corrections.py runs/test_rollback.py runs/test_pipeline.py \
 	usercode/test_tool_forms.py store/test_database_rules.py test_released_storage.py test_replay.py)
 
-.PHONY: help setup system-packages demo test test-fast test-live test-local-model test-firecracker chaos model bench docs lint format
+.PHONY: help setup system-packages demo test test-fast test-live test-local-model test-firecracker chaos model bench bench-hosted docs lint format
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -42,6 +42,9 @@ model: .venv/.installed ## Check the protocol of effects and undos with Spin; AR
 bench: .venv-bench/.installed ## Measure Perdure beside LangGraph, DBOS and Temporal's plugin; ARGS go to the runner
 	@.venv-bench/bin/python -m benchmarks.peers $(ARGS)
 
+bench-hosted: .venv-bench-hosted/.installed ## Measure hosted agents beside their frameworks' own durability; ARGS go to the runner
+	@.venv-bench-hosted/bin/python -m benchmarks.hosted $(ARGS)
+
 docs: .venv/.installed ## Generate docs/python-api.md from the code
 	$(BIN)/python scripts/python_api.py
 
@@ -68,8 +71,10 @@ system-packages:
 	@touch $@
 
 # The peers have a virtualenv of their own, so that nothing else comes to need them.
-.venv-bench/.installed: benchmarks/requirements.txt pyproject.toml | .venv/.installed
-	test -x .venv-bench/bin/pip || $(BIN)/python -m venv .venv-bench
-	.venv-bench/bin/pip install --quiet --disable-pip-version-check --requirement benchmarks/requirements.txt
-	.venv-bench/bin/pip install --quiet --disable-pip-version-check --no-deps --editable .
+.venv-bench/.installed: benchmarks/requirements.txt
+.venv-bench-hosted/.installed: benchmarks/hosted/requirements.txt
+.venv-bench/.installed .venv-bench-hosted/.installed: pyproject.toml | .venv/.installed
+	test -x $(@D)/bin/pip || $(BIN)/python -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $(filter %.txt,$^)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-deps --editable .
 	@touch $@

@@ -19,7 +19,7 @@ def default_model() -> Model:
 
 
 @contextmanager
-def scripted_unless_configured(script: Script) -> Iterator[None]:
+def scripted_unless_configured(script: Script, port: int = 0) -> Iterator[None]:
     """Serve the script as this process's model server. For an app's `lifespan`."""
     if Settings.load().model:
         yield
@@ -29,7 +29,7 @@ def scripted_unless_configured(script: Script) -> Iterator[None]:
         "PERDURE_MODEL, with OPENAI_API_KEY or OPENAI_BASE_URL.",
         file=sys.stderr,
     )
-    with ScriptedModel(script, record=False) as server:
+    with ScriptedModel(script, record=False, port=port) as server:
         os.environ.update(OPENAI_BASE_URL=server.url, OPENAI_API_KEY="scripted")
         yield
 

@@ -1,6 +1,6 @@
 """The position of a run that an activity is working on, with all that it needs to do so."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeVar
@@ -54,7 +54,7 @@ class ActivityContext:
         # True while an undo is made. Its writes skip the epoch check, so no rollback or ending can stop it.
         self.undoing = False
         # What is costly to make and is kept for the length of the activity, and what is to be closed then.
-        self.kept: dict[str, Any] = {}
+        self.kept: dict[Hashable, Any] = {}
         self.closing = AsyncExitStack()
 
     def at(self, path: str) -> "ActivityContext":

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from perdure.activities.usercode.services import UNTYPED
 from perdure.errors import DefinitionError
 from perdure.store.ledger.entries import Entry
-from perdure.values import Contract, Stored, peek
+from perdure.values import Contract, Misfit, Stored, peek
 
 
 class Dependencies:
@@ -42,12 +42,19 @@ class Dependencies:
         """Set the fields that an entry records. Parallel calls may be replayed in any order."""
         for name, stored in entry.value.parts().items():
             if self._is_own and entry.seq > self._set_at.get(name, 0):
-                value = _contract(self._kind, name).restore(stored)
+                value = self._restored(name, stored)
                 if isinstance(self.value, dict):
                     self.value[name] = value
                 else:
                     object.__setattr__(self.value, name, value)
                 self._set_at[name], self._known[name] = entry.seq, peek(value)
+
+    def _restored(self, name: str, stored: Stored) -> Any:
+        try:
+            return _contract(self._kind, name).restore(stored)
+        except (DefinitionError, Misfit, NameError):
+            # Nothing made the tool keep to the field's annotation.
+            return UNTYPED.restore(stored)
 
     def _now(self) -> dict[str, Stored]:
         own = _fields(self.value).items() if self._is_own else ()
@@ -69,7 +76,4 @@ def _can_change(value: Any) -> bool:
 
 @cache
 def _contract(kind: type, name: str) -> Contract:
-    try:
-        return Contract(get_type_hints(kind).get(name, Any), name)
-    except (DefinitionError, NameError):
-        return UNTYPED
+    return Contract(get_type_hints(kind).get(name, Any), name)

@@ -1,10 +1,9 @@
 """Gives each call of a loop its position, and answers it from the record or has it made."""
 
 import contextvars
-import json
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -56,6 +55,7 @@ class Lane:
         loop.answered.add(reply.position)
         talk.turn, talk.number = turn, talk.number + 1
         self._calls, self._times = reply.payload["calls"], Counter()
+        talk.call_ids.update(each["id"] for each in self._calls)
         own: Json = reply.payload[model_calls.OWN]
         return own
 
@@ -80,7 +80,7 @@ class Lane:
     async def tool(self, call: ToolCall) -> Answer:
         loop = self._loop
         await loop.admit()
-        place = self._place(call)
+        place = next((n for n, each in enumerate(self._calls) if each["id"] == call.id), None)
         if place is None:
             await loop.halt(Unsupported(f"it calls {call.name}, and no reply of its model asked for that"))
         asked, done = await self._result(call, place)
@@ -92,14 +92,6 @@ class Lane:
             return Answer(done.payload)
         return Answer(None, nested=self._nested(asked))
 
-    def _place(self, call: ToolCall) -> int | None:
-        """Find a call in the last reply. Servers may reuse ids, and middleware may change arguments."""
-        same_id = [n for n, each in enumerate(self._calls) if each["id"] == call.id]
-        if len(same_id) > 1:
-            alike = [n for n in same_id if _is_alike(self._calls[n], call)]
-            same_id = alike or [n for n in same_id if self._calls[n]["name"] == call.name] or same_id
-        return min(same_id, key=self._times.__getitem__, default=None)
-
     async def _result(self, call: ToolCall, place: int) -> tuple[Asked, Entry[kinds.Completion]]:
         """Settle a call. If the loop asks for it once more, it gets a position past those of the reply."""
         loop, talk = self._loop, self._talk
@@ -108,7 +100,7 @@ class Lane:
         self._times[place] += 1
         asked = Asked(call, talk.turn, index, contextvars.copy_context())
         stream = self._record.stream(talk.turn, index)
-        position, was = stream.position, next((each.subject for each in stream if each.subject), call.name)
+        position, was = stream.position, self._record.tool_at(stream.position) or call.name
         if was != call.name:
             await loop.halt(loop.differs(position, f"it calls {call.name}, where it called {was}"))
         loop.asked[position] = asked
@@ -149,10 +141,3 @@ class Lane:
         lane = Lane(self._loop, f"{asked.turn}.{asked.index}")
         with interface.in_lane(lane), adapter.hosting(agent) if adapter else nullcontext():
             yield
-
-
-def _is_alike(recorded: Json, call: ToolCall) -> bool:
-    with suppress(ValueError, AttributeError):
-        given = json.loads(recorded["arguments"]).items()
-        return bool(recorded["name"] == call.name and given <= json.loads(call.arguments).items())
-    return False

@@ -11,8 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
+from temporalio import activity
+
 from perdure.activities.core.context import ActivityContext
-from perdure.activities.core.stops import code_does_not_fit
+from perdure.activities.core.stops import code_does_not_fit, try_again
 from perdure.activities.hosted.dependencies import Dependencies
 from perdure.activities.hosted.record import Record
 from perdure.definitions import Hosted
@@ -109,6 +111,9 @@ class Loop:
 
     async def serve(self, work: Coroutine[Any, Any, T]) -> T:
         """Do Perdure's part of a call in a task of its own, which the framework can't cancel."""
+        if activity.is_worker_shutdown():
+            work.close()
+            await self.halt(try_again("The worker is stopping, so another goes on with the loop.", 0.1))
         task = asyncio.create_task(work, context=self._variables.copy())
         self._serving.add(task)
         task.add_done_callback(self._served)
@@ -143,8 +148,8 @@ class Loop:
             return None
         if failure := next(filter(None, map(self.failures.get, missing)), None):
             return failure
-        tool = next((each.subject for each in self.record.streams.get(missing[0], ()) if each.subject), "")
-        return self.differs(missing[0], f"it went on without the call of {tool or 'this position'}")
+        tool = self.record.tool_at(missing[0])
+        return self.differs(missing[0], f"it went on without the call of {tool or 'a tool or a model'}")
 
     def differs(self, position: str, how: str) -> Exception:
         """The error for a loop that departs from its record. `how` must hold no text from a model."""

@@ -1,5 +1,6 @@
 """Makes and records a hosted loop's model calls. The framework's own model sends each."""
 
+import asyncio
 import contextvars
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -49,6 +50,9 @@ class Conversation:
     turn: int | None = None
     # That turn's prompt and its size in bytes, if this pass has sent it.
     sent: tuple[int, Sent, int] | None = None
+    # A framework may give up on an attempt and ask again, while that attempt goes on.
+    attempting: asyncio.Lock = field(default_factory=asyncio.Lock)
+    call_ids: set[str] = field(default_factory=set)
     edits: list[tuple[ToolCall, Entry]] = field(default_factory=list)
 
 
@@ -57,7 +61,9 @@ async def attempt(
 ) -> Outcome | Exception:
     """Make one attempt at the lane's next model call. Returns the model's error, if it raised one."""
     loop.hosted.check_provider_tools(call.provider_tools)
-    with ExitStack() as numbering:
+    with ExitStack() as held, ExitStack() as numbering:
+        await talk.attempting.acquire()
+        held.callback(talk.attempting.release)
         if (turn := loop.record.turn_of(talk.lane, talk.number)) is None:
             await loop.numbering.acquire()
             numbering.callback(loop.numbering.release)
@@ -95,12 +101,16 @@ async def _call(
     loop.record.add(stream)
     numbered()
     draft = DraftWriter(ctx, stream.token) if loop.hosted.stream and not talk.lane else None
+    added = interface.Additions(
+        notes,
+        requesting.headers_of(ctx),
+        draft.add if draft else None,
+        lambda given: requesting.unique_id(given, f"{ctx.key()}.{len(talk.call_ids)}", talk.call_ids),
+    )
     try:
         loop.enter(variables)
         try:
-            reply = await call.send(
-                interface.Additions(notes, requesting.headers_of(ctx), draft.add if draft else None)
-            )
+            reply = await call.send(added)
         except Exception as error:
             cause = "transient" if _is_transient(error) else "fatal"
             failed = spending.billed(choice, TokenCounts()).extend(kinds.ModelError, cause=cause)

@@ -64,6 +64,11 @@ class Record:
         self.within[turn].add(position)
         self.within[_caller(self.frame(turn))].add(position)
 
+    def tool_at(self, position: str) -> str:
+        """The tool that was called at a position, or "". Reads that were made again there name others."""
+        entry = self.streams.get(position, Stream(position)).last(*_OF_CALLS)
+        return entry.subject if entry else ""
+
     def turn_of(self, lane: str, number: int) -> int | None:
         return self._turns.get((lane, number))
 

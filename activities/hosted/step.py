@@ -102,19 +102,14 @@ async def _replayed_to(ctx: ActivityContext, position: str) -> tuple[Loop, Asked
     turn, index = split_position(position)
     loop = answering.get()
     if not (loop and loop.ctx.cache_key == ctx.cache_key):
-        if ctx.path not in ctx.kept:
-            ctx.kept[ctx.path] = asyncio.ensure_future(_replaying(ctx, turn))
-        loop = await asyncio.shield(ctx.kept[ctx.path])
-    assert loop and index is not None
+        async with ctx.kept.setdefault((ctx.path, "starting"), asyncio.Lock()):
+            if not (loop := ctx.kept.get(ctx.path)):
+                record = await Record.load(ctx)
+                loop = ctx.kept[ctx.path] = await _start(ctx, record, upto=max(turn, record.last_called))
+                ctx.closing.push_async_callback(loop.aclose)
+    assert index is not None
     loop.record.expect(turn, index)
     return loop, await loop.reach(position) or _never_asked(loop, position)
-
-
-async def _replaying(ctx: ActivityContext, turn: int) -> Loop:
-    record = await Record.load(ctx)
-    loop = await _start(ctx, record, upto=max(turn, record.last_called))
-    ctx.closing.push_async_callback(loop.aclose)
-    return loop
 
 
 def _never_asked(loop: Loop, position: str) -> NoReturn:

@@ -4,6 +4,8 @@ import json
 from functools import partial
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from perdure.activities.calls import tool
 from perdure.activities.calls.json_arguments import schema_contract
 from perdure.activities.calls.requested import RequestedCall
@@ -89,7 +91,7 @@ def callable_tool(loop: Loop, asked: Asked, stream: Stream) -> Tool:
         loop.made.add(stream.position)
         current_call.set(perdure_call)
         try:
-            return await call.run(changed, approved)
+            return await call.run(to_jsonable_python(changed), approved)
         except interface.NeedsApproval:
             raise ToolError("Not run: it asks again for approval." if approved else _WANTS_APPROVAL) from None
 

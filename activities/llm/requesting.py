@@ -156,10 +156,15 @@ def recorded(reply: Reply, key: str, taken: set[str]) -> dict[str, Any]:
     return {"content": reply.text, "calls": calls} | {name: value for name, value in more.items() if value}
 
 
+def unique_id(given: Any, seed: str, taken: set[str]) -> str:
+    """Return a call's id, and add it to `taken`. Servers reuse ids, and leave them empty."""
+    usable = isinstance(given, str) and 0 < len(given) <= 128 and given not in taken
+    taken.add(call_id := given if usable else portable_id(seed))
+    return call_id
+
+
 def _call(call: ToolCall, seed: str, taken: set[str]) -> dict[str, Any]:
-    # Servers reuse ids, and leave them empty.
-    usable = isinstance(call.id, str) and 0 < len(call.id) <= 128 and call.id not in taken
-    taken.add(call_id := call.id if usable else portable_id(seed))
+    call_id = unique_id(call.id, seed, taken)
     arguments = call.arguments or "{}"
     found: dict[str, Any] = {"id": call_id, "name": str(call.name or "unnamed")}
     found["arguments"] = arguments if isinstance(arguments, str) else json.dumps(arguments)

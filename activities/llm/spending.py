@@ -14,7 +14,7 @@ from perdure.activities.core.stops import StepBlocked
 from perdure.activities.llm.choices import Choice
 from perdure.activities.llm.prompting import BYTES_A_TOKEN
 from perdure.activities.tenants import grants
-from perdure.definitions import prices
+from perdure.definitions import Hosted, prices
 from perdure.definitions.options import seconds
 from perdure.definitions.prices import in_dollars
 from perdure.messages.models import TokenCounts
@@ -72,9 +72,10 @@ async def before_call(ctx: ActivityContext, choice: Choice, most: TokenCounts) -
             if cap is not None
             else f"The tenant {ctx.tenant!r} has a cost_per_day"
         )
+        where = "Hosted" if isinstance(ctx.pipeline.code.get(ctx.name), Hosted) else "Model"
         await ctx.fail(
             f"{whose}, but the price of the model {choice.name!r} is not known. "
-            "Give it Model(price=Price(...)), deploy, and retry the run."
+            f"Give it {where}(price=Price(...)), deploy, and retry the run."
         )
     timeout = seconds(choice.model.timeout, "timeout")
     for _ in range(_MOST_LOOKS):

@@ -81,8 +81,10 @@ async def tried(
 
 def _has_undo(effect: effects.Effect, described: dict[str, Any] | None) -> bool:
     """Whether the deployed code has a hook for it. If the code does not say, it may have."""
-    lacking = (described or {}).get("without_undo", {}).get(split_path(effect.intent.step or "")[0], ())
-    return bool(effect.key) and effect.tool not in lacking
+    step, described = split_path(effect.intent.step or "")[0], described or {}
+    lacking = described.get("without_undo", {}).get(step, ())
+    having = described.get("only_undo", {}).get(step, [effect.tool])
+    return bool(effect.key) and effect.tool not in lacking and effect.tool in having
 
 
 async def of_fork(ledger: Ledger, at: int | str | None, corrected: Collection[str]) -> Preview:

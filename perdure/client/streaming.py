@@ -100,6 +100,8 @@ class _Reader:
 
     def __init__(self) -> None:
         self._open: dict[str, _Attempt] = {}
+        # The turns of agents that a hosted agent runs. Their text is not the step's.
+        self._nested: set[str] = set()
 
     def pieces_read(self) -> dict[int, int]:
         return {attempt.seq: attempt.pieces for attempt in self._open.values()}
@@ -109,6 +111,10 @@ class _Reader:
         self._open[step] = _Attempt(step, int(entry.position.rpartition(":")[2]), entry.seq)
 
     def of_entry(self, entry: Entry) -> Iterator[Delta]:
+        if isinstance(entry.facts, kinds.HostedFrame):
+            (self._nested.add if entry.facts.lane else self._nested.discard)(entry.position)
+        if entry.position in self._nested:
+            return
         attempt = self._open.pop(entry.step or "", None)
         whole = isinstance(entry.facts, kinds.ModelReply) and "finish" not in entry.payload
         if attempt and whole and entry.position == position_of(attempt.step, attempt.turn):

@@ -208,6 +208,12 @@ class Pipeline(Generic[InputT, ResultT]):
                 step: [each.name for each in listed if each.changes_world and not each.undo]
                 for step, listed in actions.items()
             },
+            # Any other tool of these agents has no undo.
+            "only_undo": {
+                name: [each.name for each in code.tools.values() if each.undo]
+                for name, code in self.code.items()
+                if isinstance(code, Agent) and code.has_unknown_tools
+            },
             "partitions": {
                 name: {"version": self.schema_version(name), "schema": contract.schema}
                 for name, contract in self.contracts.items()

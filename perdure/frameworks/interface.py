@@ -71,6 +71,9 @@ class Additions:
     headers: dict[str, str]
     # If the reply is to be streamed, this takes each piece of it.
     on_text: OnText | None
+    # Takes the id of each call in the reply, and returns the one to use. Servers reuse ids, and leave them
+    # empty, and a framework may then skip the call.
+    own_id: Callable[[str | None], str]
 
 
 @dataclass(frozen=True)

@@ -200,13 +200,13 @@ async def _ask(
         fields = type(model).model_fields
         named: Json = ({"extra_headers": added.headers} if "default_headers" in fields else {}) | bound
         if not (on_text := added.on_text):
-            return _reply(await model.ainvoke(sent, config, **named))
+            return _reply(await model.ainvoke(sent, config, **named), added)
         usage: Json = {"stream_usage": True} if "stream_usage" in fields else {}
         whole: Any = None
         async for chunk in model.astream(sent, config, **named | usage):
             on_text("text", str(chunk.text))
             whole = whole + chunk if whole else chunk
-        return _reply(messages.message_chunk_to_message(whole))
+        return _reply(messages.message_chunk_to_message(whole), added)
 
     call = interface.ModelCall(
         str(getattr(model, "model_name", None) or getattr(model, "model", type(model).__name__)),
@@ -237,8 +237,10 @@ def _as_json(value: Any) -> Any:
     return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="strings", fallback=str)
 
 
-def _reply(message: BaseMessage) -> interface.Reply:
+def _reply(message: BaseMessage, added: interface.Additions) -> interface.Reply:
     assert isinstance(message, AIMessage)
+    for call in message.tool_calls:
+        call["id"] = added.own_id(call["id"])
     used: Any = message.usage_metadata or {}
     sent, written = used.get("input_token_details", {}), used.get("output_token_details", {})
     counts = [used.get("input_tokens"), used.get("output_tokens"), sent.get("cache_read")]

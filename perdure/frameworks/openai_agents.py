@@ -209,8 +209,8 @@ class _ModelCalls:
                 sent["system_instructions"] = f"{instructions}\n\n{added.notes}".strip()
             if added.on_text:
                 settings.include_usage = True
-                return _reply(await self._stream(sent, added.on_text))
-            return _reply(await self.model.get_response(**sent))
+                return _reply(await self._stream(sent, added.on_text), added)
+            return _reply(await self.model.get_response(**sent), added)
 
         call = interface.ModelCall(
             str(getattr(self.model, "model", type(self.model).__name__)),
@@ -250,15 +250,18 @@ def _as_result(response: Response) -> ModelResponse:
 _USAGE = ("input_tokens", "input_tokens_details", "output_tokens", "output_tokens_details", "total_tokens")
 
 
-def _reply(response: ModelResponse) -> interface.Reply:
+def _reply(response: ModelResponse, added: interface.Additions) -> interface.Reply:
     used, output = response.usage, [item.to_dict(mode="json", warnings=False) for item in response.output]
+    calls = [item for item in output if item["type"] == "function_call"]
+    for call in calls:
+        call["call_id"] = added.own_id(str(call["call_id"] or ""))
     usage = {name: getattr(used, name) for name in _USAGE}
     usage = {name: each.model_dump() if isinstance(each, BaseModel) else each for name, each in usage.items()}
     details = used.input_tokens_details.cached_tokens, 0, used.output_tokens_details.reasoning_tokens
     return interface.Reply(
         {"id": response.response_id, "output": output, "usage": usage},
         "".join(_text(item["content"]) for item in output if item["type"] == "message") or None,
-        [_call(item) for item in output if item["type"] == "function_call"],
+        list(map(_call, calls)),
         TokenCounts(used.input_tokens, used.output_tokens, *details),
         "".join(_text(item.get("summary")) for item in output if item["type"] == "reasoning"),
     )

@@ -1,12 +1,13 @@
 """Hosts an agent of Pydantic AI, through a capability that wraps its model and its toolsets."""
 
+import copy
 import json
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractContextManager, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_ai import Agent, DeferredToolRequests, RunContext, UsageLimits, exceptions, messages
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ModelResponse, ToolReturn
@@ -135,12 +136,12 @@ class _Model(WrapperModel):
             own = ModelSettings(**(settings or {}))
             own["extra_headers"] = added.headers | own.get("extra_headers", {})
             if not (added.on_text or must_stream):
-                return _reply(await self.wrapped.request(history, own, sent))
+                return _reply(await self.wrapped.request(history, own, sent), added)
             async with self.wrapped.request_stream(history, own, sent) as stream:
                 async for event in stream:
                     if added.on_text:
                         _tell(added.on_text, event)
-            return _reply(stream.get())
+            return _reply(stream.get(), added)
 
         call = interface.ModelCall(
             self.model_name,
@@ -169,7 +170,9 @@ def _calls(response: ModelResponse) -> list[tuple[str, str, str]]:
     return [(call.tool_call_id, call.tool_name, call.args_as_json_str()) for call in response.tool_calls]
 
 
-def _reply(response: ModelResponse) -> interface.Reply:
+def _reply(response: ModelResponse, added: interface.Additions) -> interface.Reply:
+    for call in response.tool_calls:
+        call.tool_call_id = added.own_id(call.tool_call_id)
     used = response.usage
     counts = TokenCounts(
         used.input_tokens,
@@ -178,7 +181,7 @@ def _reply(response: ModelResponse) -> interface.Reply:
         used.cache_write_tokens,
         used.output_reasoning_tokens,
     )
-    [own] = ModelMessagesTypeAdapter.dump_python([response], mode="json", exclude_none=True)
+    [own] = ModelMessagesTypeAdapter.dump_python([response], mode="json")
     return interface.Reply(own, response.text, _calls(response), counts, response.thinking or "")
 
 
@@ -260,9 +263,20 @@ def _with_changes(tool: ToolsetTool[Any], asked: dict[str, Any], wanted: Json) -
     # They were validated once already. A validator that converts, as from dollars to cents, must not again.
     if not all(_is_same(shown.get(name), value) for name, value in wanted.items()):
         raise ToolError("Not run. The tool's validators would change the arguments that were approved.")
-    return {
-        name: asked[name] if _as_json(asked.get(name, ...)) == now[name] else typed[name] for name in typed
-    }
+    return {name: _merged(asked.get(name), each) for name, each in typed.items()}
+
+
+def _merged(asked: Any, wanted: Any) -> Any:
+    """Keep what has not changed as the loop has it, since JSON has only the mask of a secret."""
+    if _as_json(asked) == _as_json(wanted):
+        return asked
+    if isinstance(asked, dict) and isinstance(wanted, dict):
+        return {name: _merged(asked.get(name), each) for name, each in wanted.items()}
+    if type(asked) is type(wanted) and (isinstance(wanted, BaseModel) or is_dataclass(wanted)):
+        wanted = copy.copy(wanted)
+        for name in getattr(wanted, "__dataclass_fields__", None) or vars(wanted):
+            object.__setattr__(wanted, name, _merged(getattr(asked, name), getattr(wanted, name)))
+    return wanted
 
 
 def _is_same(validated: Any, given: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The contract, research and invoice examples, with no model configured."""
+"""The examples apart from the demo's, with no model configured."""
 
 import codecs
 import json
@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from perdure import RunFailed
+from tests.frameworks import FRAMEWORKS
 from tests.waiting import open_request
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -91,3 +92,13 @@ async def test_the_invoice_is_read_from_its_pdf_and_paid_after_approval(
         padded = await client.upload(sample.read_bytes().replace(b"$1,742.50", b"$9,742.50"))
         assert (await open_request(await client.start("invoice", {"scan": padded}))).kind == "check_failed"
     assert 0 < (await run.cost()).total.cost < 0.5
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+async def test_each_frameworks_desk_refunds_what_a_person_has_approved(harness, client, framework):
+    await harness.worker(EXAMPLES / "hosted" / f"with_{framework}.py", env={"PERDURE_MODEL": ""})
+    run = await client.start("refund", "Order A-17 came broken.")
+    await client.approve((await open_request(run)).id, edits={"cents": 2000})
+    assert await run.result(60) == {"refunded": True, "message": "Refunded 2000 cents."}
+    for complaint in ("Order A-18 is ugly.", "Nothing came."):
+        assert not (await (await client.start("refund", complaint)).result(60))["refunded"]

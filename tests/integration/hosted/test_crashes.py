@@ -1,5 +1,6 @@
 """Hosted agents under real SIGKILLs, in each framework."""
 
+import asyncio
 import json
 from pathlib import Path
 
@@ -72,3 +73,24 @@ async def test_an_approval_survives_a_restart_of_everything(harness, client, mod
     assert payments(env) == PAID
     assert [request.turn for request in model.requests] == [0, 1, 2]
     await audited(client, run)
+
+
+async def test_a_worker_that_is_stopped_hands_the_loop_over_between_two_calls(
+    harness, client, model, env, gate
+):
+    async def answer(request):
+        if request.turn == 1:
+            await gate.passed()
+        return PAYS(request)
+
+    model.script = answer
+    worker = await harness.worker(APP, env=env)
+    run = await client.start("office", "Buy a desk.")
+    await eventually(lambda: len(model.requests) == 2)
+    stopping = asyncio.create_task(worker.stop())
+    asyncio.get_running_loop().call_later(2, gate.set)
+    await stopping
+    assert payments(env) == []
+    await harness.worker(APP, env=env)
+    assert await run.result(60) == "paid 500"
+    assert payments(env) == PAID and len(model.requests) == 3

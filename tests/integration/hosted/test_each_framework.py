@@ -12,11 +12,12 @@ from langchain.agents.middleware import (
     TodoListMiddleware,
     ToolRetryMiddleware,
     before_model,
+    wrap_model_call,
 )
 from langchain.tools import ToolRuntime
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import interrupt
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
 from pydantic_ai.models.fallback import FallbackModel
 
 from perdure import Call, Hosted, Later, Pipeline, RunFailed, tool
@@ -103,6 +104,7 @@ async def test_pydantic_ai_a_tool_that_raises_approval_required_is_asked_about(h
 
 class Order(BaseModel):
     total: Decimal
+    pin: SecretStr
     reference: int = Field(default_factory=iter(range(10**6)).__next__)
 
 
@@ -114,19 +116,19 @@ async def test_pydantic_ai_what_was_approved_runs_though_a_default_varies(harnes
         return order
 
     def refund(total: Decimal, result: Order) -> None:
-        refunds.append((total, result))
+        refunds.append((total, result.reference))
 
-    model.script = turns(reply.call("pay", total="9.50"))
+    model.script = turns(reply.call("pay", total="9.50", pin="4711"))
     tools = {"pay": tool(effect="once", approval=True, editable=["total"], undo=refund)}
     async with serving(harness, agent_of("pydantic_ai", pay), tools=tools):
         run = await client.start("office", "Go.")
         request = await open_request(run)
-        await client.approve(request.id, edits={"total": "8.10"})
+        await client.approve(request.id, edits={"total": Decimal("8.10")})
         await run.result(60)
         await run.rollback("clerk", undo=True)
         await eventually(lambda: refunds)
-    assert paid == [Order(total="8.10", reference=request.arguments["reference"])]
-    assert refunds == [(Decimal("8.10"), paid[0])]
+    assert paid == [Order(total="8.10", pin="4711", reference=request.arguments["reference"])]
+    assert refunds == [(Decimal("8.10"), paid[0].reference)]
 
 
 @pytest.mark.parametrize(("edits", "expected"), [(None, [500]), ({"cents": 400}, [])])
@@ -197,6 +199,9 @@ async def test_openai_agents_a_handoff_and_a_guardrails_agent_are_recorded(
     model.script = answer
     async with serving(harness, triage, tools=GATED, stream=stream):
         assert await approved(client) == "paid 5"
+        [run] = await client.runs(limit=1)
+        replies = [each.text async for each in client.run(run.id).stream() if each.kind == "done"]
+    assert replies == ["", "", "paid 5"]
     assert len(office.log) == 1 and [each.api for each in model.requests] == ["responses"] * 4
 
 
@@ -275,3 +280,25 @@ async def test_a_loop_that_sends_more_messages_on_a_replay_halts_with_the_differ
 
         await eventually(halted)
     assert office.log == [] and len(model.requests) == 2
+
+
+async def test_langchain_a_model_call_that_the_loop_gives_up_on_is_not_made_twice(
+    harness, client, model, gate
+):
+    @wrap_model_call
+    async def impatient(request, handler):
+        asking = asyncio.ensure_future(handler(request))
+        await eventually(lambda: model.requests)
+        asking.cancel()
+        await asyncio.wait([asking])
+        asyncio.get_running_loop().call_later(0.2, gate.set)
+        return await handler(request)
+
+    async def answer(request):
+        await gate.passed()
+        return "Done."
+
+    model.script = answer
+    async with serving(harness, agent_of("langchain", middleware=[impatient])):
+        assert await (await client.start("office", "Go.")).result(60) == "Done."
+    assert len(model.requests) == 1

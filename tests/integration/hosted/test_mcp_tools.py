@@ -45,6 +45,9 @@ async def test_they_are_gated_and_rechecked(harness, client, model, framework, t
             run = await client.start("office", "Pay.")
             await client.approve((await open_request(run)).id)
             assert "paid 5" in await run.result(90)
+            assert [each.tool for each in (await run.preview_rollback("clerk", undo=True)).standing] == [
+                "pay"
+            ]
     assert (tmp_path / "books").read_text() == "5\n"
     assert len(await entries(run, "used")) == 1 and "100" in model.requests[1].results[0]
     await audited(client, run)

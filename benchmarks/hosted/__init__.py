@@ -1,0 +1,1 @@
+"""Measures hosted agents beside their frameworks' own durable integrations."""

@@ -1,0 +1,1 @@
+"""A refund desk, written in each of three other frameworks and hosted by Perdure."""
