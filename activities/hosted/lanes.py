@@ -40,6 +40,11 @@ class Lane:
         self._branches[agent] += 1
         return Lane(self._loop, f"{self._talk.lane}/{agent}#{self._branches[agent]}")
 
+    @property
+    def is_replaying(self) -> bool:
+        turn = self._record.turn_of(self._talk.lane, self._talk.number)
+        return turn is not None and self._record.stream(turn).last(kinds.ModelReply) is not None
+
     async def model(self, call: ModelCall) -> Json:
         loop, talk = self._loop, self._talk
         await loop.admit()

@@ -14,6 +14,7 @@ from perdure.activities.core.stops import Handled
 from perdure.activities.hosted.loop import Asked, Loop
 from perdure.activities.run_or_replay import run_or_replay
 from perdure.activities.usercode.calling import Result
+from perdure.activities.usercode.services import UNTYPED
 from perdure.definitions import Call, Hosted, Tool
 from perdure.definitions.arguments import by_name
 from perdure.definitions.injected import current_call
@@ -96,6 +97,7 @@ def callable_tool(loop: Loop, asked: Asked, stream: Stream) -> Tool:
             raise ToolError("Not run: it asks again for approval." if approved else _WANTS_APPROVAL) from None
 
     code.function.target, code.description, code.arguments = target, call.description, _ANY_ARGUMENTS
+    code.result = UNTYPED
     code.approval = call.needs_approval or code.approval
     code.timeout = min(code.timeout, call.timeout or code.timeout)
     return code

@@ -62,11 +62,14 @@ async def hosted(client: Client, framework: str, brief: str) -> str:
 
 
 async def time_turns(contenders: dict[str, Contender], turns: int, name: str) -> Sample:
-    job, before, began = workload.Job(turns), workload.calls.total(), time.perf_counter()
-    answer = await contenders[name](job.brief)
-    seconds = time.perf_counter() - began
-    assert (answer, workload.calls.total() - before) == (job.brief, turns), f"{name} did other work."
-    return {"ms": seconds * 1000 / turns}
+    """A run with no turn is taken off, which leaves out what it costs to start and end a run."""
+    seconds = []
+    for job in (workload.Job(0), workload.Job(turns)):
+        before, began = workload.calls.total(), time.perf_counter()
+        answer = await contenders[name](job.brief)
+        seconds.append(time.perf_counter() - began)
+        assert (answer, workload.calls.total() - before) == (job.brief, job.turns), f"{name} did other work."
+    return {"ms": (seconds[1] - seconds[0]) * 1000 / turns}
 
 
 async def time_resuming(client: Client, pipeline: str) -> Sample:

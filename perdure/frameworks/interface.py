@@ -135,6 +135,10 @@ class Lane(Protocol):
     # Each `name`, `description` and `parameters` of the tools that the adapter adds to the agent's.
     extra_tools: list[Json]
 
+    @property
+    def is_replaying(self) -> bool:
+        """Whether the next model call will be answered from the record."""
+
     async def model(self, call: ModelCall) -> Json:
         """Return the `own` of the call's reply. Raises what `send` raised."""
 

@@ -96,6 +96,16 @@ class _Model(WrapperModel):
     def __init__(self, wrapped: Model, lane: Lane) -> None:
         super().__init__(wrapped)
         self._lane = lane
+        self._size: int | None = None
+
+    def prepare_messages(
+        self, messages: list[ModelMessage], model_request_parameters: ModelRequestParameters | None = None
+    ) -> list[ModelMessage]:
+        """Skip this for a request that will not be sent. It would take almost half of a replay's time."""
+        self._size = len(messages)
+        if self._lane.is_replaying:
+            return messages
+        return self.wrapped.prepare_messages(messages, model_request_parameters)
 
     async def request(
         self, history: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
@@ -148,7 +158,7 @@ class _Model(WrapperModel):
             interface.api_named(type(self.wrapped).__name__),
             self.base_url,
             (settings or {}).get("max_tokens"),
-            len(history),
+            self._size or len(history),
             prompt,
             send,
             _provider_tools(parameters.native_tools),
