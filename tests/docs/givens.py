@@ -14,6 +14,7 @@ from temporalio.worker import Worker
 import perdure
 from perdure import Agent, Pipeline, tool
 from perdure.client.temporal import connect_temporal
+from perdure.testing import reply
 
 PUBLIC = {name: getattr(perdure, name) for name in perdure.__all__}
 
@@ -51,6 +52,15 @@ async def context(harness):
         return Pipeline("shop", steps=[Agent("quote", tools=[pay]), Agent("mailer")], **shown)
 
     return PUBLIC | {"pay": pay, "Pipeline": abridged}
+
+
+async def hosted(harness):
+    harness.model.script = [
+        reply.call("find_order", order="A-17"),
+        reply.call("refund", order="A-17", cents=4900),
+        "I refunded A-17.",
+    ]
+    return {}
 
 
 async def mcp(harness):
