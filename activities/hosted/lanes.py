@@ -60,6 +60,7 @@ class Lane:
         loop.answered.add(reply.position)
         talk.turn, talk.number = turn, talk.number + 1
         self._calls, self._times = reply.payload["calls"], Counter()
+        loop.expected[talk.lane] = set(range(len(self._calls)))
         talk.call_ids.update(each["id"] for each in self._calls)
         own: Json = reply.payload[model_calls.OWN]
         return own
@@ -88,6 +89,7 @@ class Lane:
         place = next((n for n, each in enumerate(self._calls) if each["id"] == call.id), None)
         if place is None:
             await loop.halt(Unsupported(f"it calls {call.name}, and no reply of its model asked for that"))
+        loop.expected[self._talk.lane].discard(place)
         asked, done = await self._result(call, place)
         if tool_calls.wants_approval(done):
             asked, done = await self._result(replace(call, needs_approval=True), place)
@@ -95,7 +97,7 @@ class Lane:
             return Answer(str(done.payload), failed=True)
         if not tool_calls.runs_agent(loop.hosted, call):
             return Answer(done.payload)
-        return Answer(None, nested=self._nested(asked))
+        return Answer(None, nested=self._nested(asked, place))
 
     async def _result(self, call: ToolCall, place: int) -> tuple[Asked, Entry[kinds.Completion]]:
         """Settle a call. If the loop asks for it once more, it gets a position past those of the reply."""
@@ -141,8 +143,12 @@ class Lane:
         await loop.hang()
 
     @contextmanager
-    def _nested(self, asked: Asked) -> Iterator[None]:
+    def _nested(self, asked: Asked, place: int) -> Iterator[None]:
         agent, adapter = self._loop.hosted.nested.get(asked.call.name, (None, None))
-        lane = Lane(self._loop, f"{asked.turn}.{asked.index}")
-        with interface.in_lane(lane), adapter.hosting(agent) if adapter else nullcontext():
+        name, expected = f"{asked.turn}.{asked.index}", self._loop.expected
+        expected[self._talk.lane].add(place)
+        with interface.in_lane(Lane(self._loop, name)), adapter.hosting(agent) if adapter else nullcontext():
             yield
+        expected[self._talk.lane].discard(place)
+        for ended in [lane for lane in expected if lane.partition("/")[0] == name]:
+            del expected[ended]

@@ -23,8 +23,10 @@ from perdure.messages.outcomes import Outcome, PendingCall
 
 T = TypeVar("T")
 
-# Once one call must wait, the loop has this long to ask for those beside it.
+# Once one call must wait, the loop has this long to ask for those beside it. It has longer if a reply is
+# known to hold more, but not for ever, since a framework may run them in order or not at all.
 _GRACE_SECONDS = 0.05
+_LONG_GRACE_SECONDS = 2.0
 # The loop's own code may take this long between two calls.
 STUCK_SECONDS = 300.0
 _CLEAN_UP_SECONDS = 10.0
@@ -70,6 +72,8 @@ class Loop:
         # The calls that only the workflow can take further, and whatever else has stopped the loop.
         self.pending: list[PendingCall] = []
         self.halts: list[Halt] = []
+        # By lane, the calls of its last reply that the loop has not asked for, or whose agents are running.
+        self.expected: dict[str, set[int]] = {}
         # Held from the choice of a new turn's number until its intent is committed. Whoever writes a turn has
         # then seen all before it, so two workers can't give one model call two turns.
         self.numbering = asyncio.Lock()
@@ -160,9 +164,15 @@ class Loop:
     async def until_stopped(self) -> None:
         """Wait until the loop has ended or can get no further, and no call is under way."""
         while self._serving or not self.has_ended:
-            seconds = _GRACE_SECONDS if self.halts or self.pending else STUCK_SECONDS
-            if not await self._change(None if self._serving else seconds):
+            if not await self._change(None if self._serving else self._patience()):
                 return
+
+    def _patience(self) -> float:
+        if self.halts:
+            return _GRACE_SECONDS
+        if self.pending:
+            return _LONG_GRACE_SECONDS if any(self.expected.values()) else _GRACE_SECONDS
+        return STUCK_SECONDS
 
     async def reach(self, position: str) -> Asked | None:
         """Wait until the loop has asked for the call at this position. None if it does not."""

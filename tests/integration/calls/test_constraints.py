@@ -107,7 +107,9 @@ def test_a_predicate_that_guards_nothing_is_refused():
     with pytest.raises(DefinitionError, match="would guard nothing"):
         paying([], Constraint("Spend little.", allows=lambda dollars: dollars < 5))
     with pytest.raises(DefinitionError, match="takes tools and steps"):
-        Constraint("Spend little.", allows=lambda cents: cents < 5, tools=["pay"])
+        Constraint("Spend little.", allows=lambda cents: cents < 5, tools=[print])
+    with pytest.raises(DefinitionError, match="names 'pya', no tool of it"):
+        paying([], Constraint("Spend little.", allows=lambda cents: cents < 5, tools=["pya"]))
 
 
 async def test_a_predicate_deployed_mid_run_holds_and_can_be_waived(harness, client, model):

@@ -26,7 +26,7 @@ from tests.frameworks import agent_of, model_of
 from tests.integration.hosted.office import PAYS
 from tests.repairs import audited
 from tests.sandboxing import turns
-from tests.waiting import entries, open_request
+from tests.waiting import entries, open_request, open_requests
 
 GATED = {"pay": tool(effect="once", approval=True)}
 
@@ -216,6 +216,30 @@ async def test_openai_agents_a_streamed_agent_as_a_tool_can_need_approval_itself
     async with serving(harness, agent_of("openai_agents", ask)):
         assert await approved(client) == "paid 500"
     assert events and len(office.log) == 1 and len(model.requests) == 5
+
+
+@pytest.mark.parametrize("nested", [False, True])
+async def test_openai_agents_a_slow_call_is_asked_about_beside_one_that_waits(
+    harness, client, model, office, nested
+):
+    async def needs_approval(context, arguments, call_id):
+        await asyncio.sleep(0.4 * (arguments["vendor"] == "slow"))
+        return True
+
+    def script(request):
+        vendors = ("slow", "quick")
+        if "buyer" in request.tools:
+            return reply.calls(*(reply.ToolCall("buyer", {"input": each}) for each in vendors))
+        mine = [request.messages[-1]["content"]] if nested else vendors
+        return reply.calls(*(reply.ToolCall("pay", {"vendor": each, "cents": 1}) for each in mine))
+
+    model.script = script
+    agent = agent_of("openai_agents", agents.function_tool(office.pay, needs_approval=needs_approval))
+    async with serving(
+        harness, agent_of("openai_agents", agent.as_tool("buyer", "Buys.")) if nested else agent
+    ):
+        requests = await open_requests(await client.start("office", "Buy."), 2, timeout=20)
+    assert {each.arguments["vendor"] for each in requests} == {"slow", "quick"}
 
 
 async def test_langchain_state_from_a_tool_survives_a_wait_whatever_the_checkpointer(harness, client, model):
