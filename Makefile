@@ -17,7 +17,7 @@ demo: setup ## Run the procurement example; ARGS=--yes approves for you
 
 test: setup ## Run the tests on real Temporal, PostgreSQL and VMs; ARGS go to pytest
 	@sh scripts/system-packages.sh for-tests
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-fast: .venv/.installed ## Run the core's tests, on real Temporal and PostgreSQL but no VM; ARGS go to pytest
 	$(BIN)/pytest -n 3 --dist worksteal $(FAST) $(ARGS)

@@ -26,3 +26,11 @@ def gate():
     event.passed = lambda: asyncio.to_thread(event.wait, 120)
     yield event
     event.set()
+
+
+def pytest_collection_modifyitems(items):
+    """Start with the folders whose files take minutes each, so that no process is left to end a run alone."""
+    order = ["properties", "chaos", "acceptance", "api", "vmhost", "integration"]
+    items.sort(
+        key=lambda item: next((n for n, name in enumerate(order) if f"tests/{name}/" in item.nodeid), 99)
+    )
