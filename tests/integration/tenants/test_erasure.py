@@ -10,6 +10,7 @@ import threading
 import asyncpg
 import pytest
 from temporalio.client import WorkflowFailureError
+from temporalio.exceptions import TerminatedError
 
 from perdure import (
     Agent,
@@ -169,7 +170,9 @@ async def test_a_killed_erasure_refuses_the_id_and_is_finished_by_a_worker(harne
     async with harness.serve(TALK):
         with pytest.raises(WorkflowFailureError) as refused:
             await temporal.execute_workflow("talk", fresh, id=run.id, task_queue=harness.task_queue)
-        assert "was erased" in str(refused.value.cause)
+        # The workflow refuses itself, unless the worker that finishes the erasure terminates it first.
+        cause = refused.value.cause
+        assert "was erased" in str(cause) or (isinstance(cause, TerminatedError) and str(cause) == "erased")
 
         async def finished():
             return (await receipt()).finished_at
