@@ -13,7 +13,7 @@ from perdure.client.inspection import RunReader
 from perdure.client.link import require_open
 from perdure.definitions.prices import Dollars, dollars, in_dollars, plain
 from perdure.errors import Conflict, InvalidInput
-from perdure.messages.positions import split_path
+from perdure.messages.positions import split_path, split_position
 from perdure.messages.signals import WAKE
 from perdure.store import Database
 from perdure.store.ledger import Ledger, costs, kinds, runs
@@ -162,7 +162,7 @@ def _call(entry: Entry) -> CallCost:
     return CallCost(
         seq=entry.seq,
         step=entry.step or "",
-        turn=int(entry.position.rpartition(":")[2]),
+        turn=split_position(entry.position)[0],
         model=facts.model,
         estimated=facts.estimated,
         calls=1,

@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from perdure.messages.models import TextKind
-from perdure.messages.positions import position_of
+from perdure.messages.positions import position_of, split_position
 from perdure.store.ledger import Ledger, drafts, kinds, runs
 from perdure.store.ledger.entries import Entry
 from perdure.store.notifications import Listener
@@ -108,7 +108,7 @@ class _Reader:
 
     def begin(self, entry: Entry) -> None:
         step = entry.step or ""
-        self._open[step] = _Attempt(step, int(entry.position.rpartition(":")[2]), entry.seq)
+        self._open[step] = _Attempt(step, split_position(entry.position)[0], entry.seq)
 
     def of_entry(self, entry: Entry) -> Iterator[Delta]:
         if isinstance(entry.facts, kinds.HostedFrame):

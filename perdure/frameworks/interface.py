@@ -8,6 +8,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from pydantic_core import to_jsonable_python
+
 from perdure.errors import DefinitionError, ToolError
 from perdure.messages.models import Api, TextKind, TokenCounts
 
@@ -225,6 +227,10 @@ def said(text: str | None, calls: list[tuple[str, str, str]]) -> Json:
         for id, name, arguments in calls
     ]
     return {"role": "assistant", "content": text or ""} | ({"tool_calls": listed} if listed else {})
+
+
+def as_json(value: Any) -> Any:
+    return to_jsonable_python(value, by_alias=True, bytes_mode="base64", inf_nan_mode="strings", fallback=str)
 
 
 def as_text(data: Any) -> str:

@@ -19,7 +19,6 @@ from langgraph.errors import GraphInterrupt
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 from pydantic import BaseModel, ValidationError
-from pydantic_core import to_jsonable_python
 
 from perdure.errors import ToolError
 from perdure.frameworks import interface
@@ -233,10 +232,6 @@ def _calls(message: AIMessage) -> list[tuple[str, str, str]]:
     return [(each["id"] or "", each["name"], interface.as_text(each["args"])) for each in message.tool_calls]
 
 
-def _as_json(value: Any) -> Any:
-    return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="strings", fallback=str)
-
-
 def _reply(message: BaseMessage, added: interface.Additions) -> interface.Reply:
     assert isinstance(message, AIMessage)
     for call in message.tool_calls:
@@ -246,7 +241,7 @@ def _reply(message: BaseMessage, added: interface.Additions) -> interface.Reply:
     counts = [used.get("input_tokens"), used.get("output_tokens"), sent.get("cache_read")]
     counts += [sent.get("cache_creation"), written.get("reasoning")]
     return interface.Reply(
-        _as_json(messages.message_to_dict(message)),
+        interface.as_json(messages.message_to_dict(message)),
         str(message.text) or None,
         _calls(message),
         TokenCounts(*(each or 0 for each in counts)),
@@ -274,7 +269,7 @@ def _recorded(result: Any, request: ToolCallRequest) -> Any:
         content = (
             result.content if isinstance(result.content, str) else list(map(_without_id, result.content))
         )
-        return {FRAMEWORKS_OWN: _as_json({"content": content, "artifact": result.artifact})}
+        return {FRAMEWORKS_OWN: interface.as_json({"content": content, "artifact": result.artifact})}
     # LangChain has made text of the result. Hooks and people are better served by its data.
     with suppress(ValueError, RecursionError):
         data = json.loads(result.content)
@@ -306,9 +301,9 @@ def _dumped(results: list[Any]) -> Iterator[Json]:
         if isinstance(each, Command):
             update = dict(each.update or {})
             said = messages.messages_to_dict(messages.convert_to_messages(update.pop("messages", ())))
-            yield _as_json({"update": update, "messages": said, "goto": each.goto})
+            yield interface.as_json({"update": update, "messages": said, "goto": each.goto})
         else:
-            yield _as_json({"messages": messages.messages_to_dict([each])})
+            yield interface.as_json({"messages": messages.messages_to_dict([each])})
 
 
 def _restored(answer: interface.Answer, request: ToolCallRequest) -> Any:

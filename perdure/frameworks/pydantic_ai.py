@@ -16,7 +16,6 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import Tool
 from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, WrapperToolset
-from pydantic_core import to_jsonable_python
 
 from perdure.errors import ToolError
 from perdure.frameworks import interface
@@ -224,7 +223,7 @@ class _Toolset(WrapperToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        given, defined = _as_json(tool_args), tool.tool_def
+        given, defined = interface.as_json(tool_args), tool.tool_def
         # A tool whose one parameter is a model is offered with that model's fields as its own.
         properties = defined.parameters_json_schema.get("properties", {})
         whole = next(iter(given), None) if len(given) == 1 and not given.keys() & properties else None
@@ -258,17 +257,13 @@ class _Toolset(WrapperToolset[Any]):
         return _restored(answer, ctx)
 
 
-def _as_json(value: Any) -> Any:
-    return to_jsonable_python(value, by_alias=True, bytes_mode="base64", inf_nan_mode="strings", fallback=str)
-
-
 def _with_changes(tool: ToolsetTool[Any], asked: dict[str, Any], wanted: Json) -> dict[str, Any]:
     """Return the typed arguments for `wanted`, which an approver edited or an earlier replay recorded."""
     try:
         typed: dict[str, Any] = tool.args_validator.validate_json(json.dumps(wanted))
     except ValidationError as error:
         raise ToolError(f"Not run. The approved arguments do not fit the tool: {error}") from None
-    now = _as_json(typed)
+    now = interface.as_json(typed)
     shown = now if now.keys() & wanted.keys() else next(iter(now.values()))
     # They were validated once already. A validator that converts, as from dollars to cents, must not again.
     if not all(_is_same(shown.get(name), value) for name, value in wanted.items()):
@@ -278,7 +273,7 @@ def _with_changes(tool: ToolsetTool[Any], asked: dict[str, Any], wanted: Json) -
 
 def _merged(asked: Any, wanted: Any) -> Any:
     """Keep what has not changed as the loop has it, since JSON has only the mask of a secret."""
-    if _as_json(asked) == _as_json(wanted):
+    if interface.as_json(asked) == interface.as_json(wanted):
         return asked
     if isinstance(asked, dict) and isinstance(wanted, dict):
         return {name: _merged(asked.get(name), each) for name, each in wanted.items()}
