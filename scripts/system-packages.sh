@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that are missing: QEMU, and the tools that build the guest image.
-# With the argument `for-tests`, also the browser that tests the console.
+# With the argument `for-tests`, also the browser that tests the console, and a registry for images.
 # With `for-tests` or `for-model`, also Spin and the C compiler that builds its verifier.
 # Temporal and PostgreSQL are not among them, because Perdure installs those itself, without root.
 set -eu
@@ -15,12 +15,16 @@ need fakeroot fakeroot
 need mke2fs e2fsprogs
 need cpio cpio
 need lz4 lz4
+need skopeo skopeo
+need umoci umoci
 [ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || missing="$missing debian-archive-keyring"
 [ -x .venv/bin/pip ] || "${PYTHON:-python3}" -c "import ensurepip" 2>/dev/null || missing="$missing python3-venv"
 
 if [ "${1:-}" = "for-tests" ]; then
     need chromium chromium
     need openssl openssl
+    need docker-registry docker-registry
+    need git git
     [ -d /usr/share/fonts/truetype/liberation ] || missing="$missing fonts-liberation"
 fi
 

@@ -7,24 +7,12 @@ A call goes from `VmHost` through `Fleet` (all of a host's VMs) and `Slot` (one 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from perdure.vmhost.config import HostConfig
 from perdure.vmhost.errors import SnapshotDamaged, SnapshotIncompatible, StorageFailed, VmLost
 from perdure.vmhost.keys import Keys, LocalKeys
 from perdure.vmhost.leases import Leases, LocalLeases
-from perdure.vmhost.values import (
-    Checkpoint,
-    Finding,
-    HostConfig,
-    Operation,
-    Progress,
-    ReadFile,
-    Result,
-    Shell,
-    Spec,
-    Usage,
-    Vm,
-    Wake,
-    WriteFile,
-)
+from perdure.vmhost.operations import Operation, ReadFile, Result, Shell, WriteFile
+from perdure.vmhost.values import Checkpoint, Finding, Progress, Spec, Usage, Vm, Wake
 
 if TYPE_CHECKING:
     from perdure.vmhost.doctor import check

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from perdure.vmhost.host import VmHost
 from perdure.vmhost.instance import Instance
+from perdure.vmhost.operations import Shell
 from perdure.vmhost.threads import in_thread
-from perdure.vmhost.values import Shell, Spec
+from perdure.vmhost.values import Spec
 
 
 async def restore_seconds(host: VmHost, spec: Spec, command: str = "true") -> float:

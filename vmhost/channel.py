@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from perdure.vmhost.drivers.base import Stream
 from perdure.vmhost.errors import VmLost
 from perdure.vmhost.guest import frames
-from perdure.vmhost.values import MAX_OUTPUT_BYTES
+from perdure.vmhost.operations import MAX_OUTPUT_BYTES
 
 
 class Reply(BaseModel):

@@ -16,6 +16,7 @@ import psutil
 
 from perdure.errors import SetupError
 from perdure.logs import about, logger
+from perdure.vmhost.config import HostConfig
 from perdure.vmhost.egress import Egress
 from perdure.vmhost.errors import SnapshotDamaged, VmLost
 from perdure.vmhost.fleet import Fleet
@@ -24,22 +25,12 @@ from perdure.vmhost.images.templates import Templates
 from perdure.vmhost.keys import Keys, LocalKeys
 from perdure.vmhost.leases import Leases, LocalLeases
 from perdure.vmhost.memory import MemoryBudget
+from perdure.vmhost.operations import Operation, ReadFile, Result
 from perdure.vmhost.position import Command, Position
 from perdure.vmhost.slot import Services, Slot, is_template
 from perdure.vmhost.snapshots.store import SnapshotStore
 from perdure.vmhost.threads import in_thread
-from perdure.vmhost.values import (
-    Checkpoint,
-    HostConfig,
-    Operation,
-    Progress,
-    ReadFile,
-    Result,
-    Spec,
-    Tier,
-    Vm,
-    Wake,
-)
+from perdure.vmhost.values import Checkpoint, Progress, Spec, Tier, Vm, Wake
 
 
 class VmHost:

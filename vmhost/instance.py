@@ -13,7 +13,7 @@ from perdure.vmhost.drivers.base import Vmm
 from perdure.vmhost.egress import Tunnel
 from perdure.vmhost.errors import VmLost
 from perdure.vmhost.guest.frames import Header
-from perdure.vmhost.values import MAX_COMMAND_BYTES, Operation, ReadFile, Result, Shell, WriteFile
+from perdure.vmhost.operations import MAX_COMMAND_BYTES, Operation, ReadFile, Result, Shell, WriteFile
 
 # Limits for a guest that has stopped answering. They are long, since a crowded host slows every guest.
 _START_SECONDS = 300.0

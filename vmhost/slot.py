@@ -20,6 +20,7 @@ from pydantic import BaseModel, JsonValue
 
 from perdure.errors import SetupError
 from perdure.logs import about, logger
+from perdure.vmhost.config import HostConfig
 from perdure.vmhost.drivers.base import SNAPSHOT_FILES
 from perdure.vmhost.drivers.process import CONSOLE_BYTES, boot_id, kill_orphan
 from perdure.vmhost.egress import Egress, Guest, parse_allow
@@ -35,7 +36,7 @@ from perdure.vmhost.snapshots.manifest import Manifest
 from perdure.vmhost.snapshots.store import SnapshotStore
 from perdure.vmhost.snapshots.tenant import hashed
 from perdure.vmhost.threads import in_thread
-from perdure.vmhost.values import Checkpoint, HostConfig, Spec, Tier, Usage, Vm
+from perdure.vmhost.values import Checkpoint, Spec, Tier, Usage, Vm
 
 _MARKER = "warm.json"
 _CONSOLE = "console.log"

@@ -1,17 +1,9 @@
 """The plain values that go in and out of a VmHost."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
-
-from perdure.errors import InvalidInput
-
-MAX_OUTPUT_BYTES = 8 * 2**20
-MAX_FILE_BYTES = 256 * 2**20
-MAX_COMMAND_BYTES = 2**20
 
 Tier = Literal["hot", "warm", "cold"]
 DebianPackage = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9+.-]+$")]
@@ -38,58 +30,6 @@ class Vm:
     tenant: str
     id: str
     spec: Spec = field(default_factory=Spec)
-
-
-@dataclass(frozen=True)
-class Shell:
-    """Run a bash command in /workspace. Output past the limit loses its middle."""
-
-    command: str
-    timeout: float = 120.0
-    output_limit: int = 65536
-    env: Mapping[str, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        if not 0 < self.timeout < float("inf"):
-            raise InvalidInput(f"A command's timeout must be above 0 seconds, not {self.timeout}.")
-        if not 0 <= self.output_limit <= MAX_OUTPUT_BYTES:
-            raise InvalidInput(f"A command's output limit must be from 0 to {MAX_OUTPUT_BYTES} bytes.")
-
-
-@dataclass(frozen=True)
-class ReadFile:
-    """Read the first `limit` bytes of a file. It changes nothing, so it needs no checkpoint."""
-
-    path: str
-    limit: int = 65536
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.limit <= MAX_FILE_BYTES:
-            raise InvalidInput(f"A read's limit must be from 0 to {MAX_FILE_BYTES} bytes.")
-
-
-@dataclass(frozen=True)
-class WriteFile:
-    """Write a file, making its folders."""
-
-    path: str
-    data: bytes = field(repr=False)
-
-    def __post_init__(self) -> None:
-        if len(self.data) > MAX_FILE_BYTES:
-            raise InvalidInput(f"{self.path!r} has {len(self.data)} bytes; the limit is {MAX_FILE_BYTES}.")
-
-
-Operation = Shell | ReadFile | WriteFile
-
-
-@dataclass(frozen=True)
-class Result:
-    exit_code: int
-    output: bytes
-    truncated: bool = False
-    timed_out: bool = False
-    seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -133,21 +73,3 @@ class Progress:
     stage: str
     done: int
     total: int
-
-
-class HostConfig(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    folder: Path  # this host's VMs; one host at a time
-    cache: Path  # images and templates; hosts on one machine may share it
-    store_url: str | None = None  # a folder, file:// or s3://bucket/prefix; by default `folder`/store
-    store_options: dict[str, str] = Field(default_factory=dict, repr=False)  # for S3, beside AWS_*
-    name: str = "local"
-    memory_mib: int | None = Field(default=None, gt=0)  # for all hot VMs; by default half the machine's
-    warm_mib: int = Field(default=16384, ge=0)  # disk for all warm VMs; the oldest go cold first
-    hot_seconds: float = Field(default=300.0, ge=0)
-    warm_seconds: float = Field(default=3600.0, ge=0)
-    lease_seconds: float = Field(default=2.0, gt=0)  # how often to look for superseded leases
-    driver: Literal["auto", "firecracker", "qemu", "qemu-kvm", "qemu-tcg"] = "auto"
-    patience: float = Field(default=1.0, ge=1)  # multiplies every limit on a guest that doesn't answer
-    debian_mirror: str | None = None  # by default mmdebstrap's

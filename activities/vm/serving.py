@@ -15,7 +15,7 @@ from perdure.activities.core.serving import ActivityFunction
 from perdure.activities.core.stops import Handled, StartOver, try_again
 from perdure.activities.run_or_replay import position_activity
 from perdure.activities.tenants import vm_waits
-from perdure.activities.vm import commands, tiers
+from perdure.activities.vm import commands, tiers, transfers
 from perdure.activities.vm.machine import Hosting, RunVm
 from perdure.errors import SetupError
 from perdure.logs import logger
@@ -31,7 +31,7 @@ _SEARCH_STEP, _LONGEST_SEARCH_PAUSE = 0.05, 15
 
 _WORK: dict[Activity, Callable[[RunVm], Awaitable[Handled]]] = {
     Activity.VM_COMMAND: commands.command,
-    Activity.VM_FILES: commands.transfer,
+    Activity.VM_FILES: transfers.transfer,
     Activity.VM_CHECKPOINT: tiers.checkpoint,
     Activity.VM_PARK: tiers.park,
     Activity.VM_WAKE: tiers.wake,

@@ -6,6 +6,7 @@ from perdure.definitions.app import App, load_app
 from perdure.definitions.board import Board, BoardState
 from perdure.definitions.constraints import Constraint
 from perdure.definitions.control import Choose, Each, Repeat
+from perdure.definitions.egress import Allow
 from perdure.definitions.files import File
 from perdure.definitions.hosted import Hosted
 from perdure.definitions.injected import Call, Evidence, Later
@@ -17,7 +18,7 @@ from perdure.definitions.pipeline import Pipeline
 from perdure.definitions.policies import Escalate
 from perdure.definitions.prices import Price
 from perdure.definitions.residents import Resident, Wakeup
-from perdure.definitions.sandboxes import Allow, Sandbox
+from perdure.definitions.sandboxes import Sandbox
 from perdure.definitions.teams import Swarm, Team
 from perdure.definitions.waits import Approval, Wait
 

@@ -1,37 +1,14 @@
 """An agent's VM, and the tools that come with it."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, asdict, dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from perdure.definitions.actions import Tool
+from perdure.definitions.egress import Allow
 from perdure.definitions.options import Duration, at_least, check_name, listed, names, of_type, seconds, text
-
-
-@dataclass(frozen=True)
-class Allow:
-    """A host that a sandbox may reach over HTTP. List it in `Sandbox(allow=...)`.
-
-    - `host`: an exact name or address, with an optional port. There are no wildcards.
-    - `methods`: the methods allowed besides GET and HEAD. Such a request counts as a `once` effect.
-    - `secret`: the name of a tenant's secret, which the proxy adds to each request. The VM never holds it.
-    - `header`, `prefix`: the header that carries the secret, and the text to put before it.
-    """
-
-    host: str
-    _: KW_ONLY
-    methods: Sequence[str] = ()
-    secret: str | None = None
-    header: str = "Authorization"
-    prefix: str = "Bearer "
-
-    def __post_init__(self) -> None:
-        for option in ("host", "header", "prefix"):
-            of_type(getattr(self, option), str, f"Allow: {option}", "text")
-        text(self.secret, "Allow: secret")
-        object.__setattr__(self, "methods", tuple(names(self.methods, "Allow: methods")))
 
 
 @dataclass(frozen=True)
@@ -83,7 +60,7 @@ class Sandbox:
             "packages": names(self.packages, "Sandbox: packages"),
             "pip": names(self.pip, "Sandbox: pip"),
             "warmup": text(self.warmup, "Sandbox: warmup"),
-            "allow": [asdict(rule) | {"methods": list(rule.methods)} for rule in rules],
+            "allow": [rule.spec() for rule in rules],
             "timeout": seconds(self.timeout, "Sandbox: timeout"),
             "output_limit": at_least(self.output_limit, 1, "Sandbox: output_limit"),
         }

@@ -8,21 +8,12 @@ import signal
 import threading
 import time
 
+from perdure.vmhost.guest.environment import ENVIRONMENT, SHELL
 from perdure.vmhost.guest.frames import Header
 
 CGROUPS = "/sys/fs/cgroup"
 WORK = f"{CGROUPS}/work"
 WORKSPACE = "/workspace"
-ENVIRONMENT = {
-    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin",
-    "HOME": "/root",
-    "USER": "root",
-    "SHELL": "/bin/bash",
-    "LANG": "C.UTF-8",
-    "TERM": "dumb",
-    "PIP_ROOT_USER_ACTION": "ignore",
-    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-}
 # Linux refuses an argument of 128 KiB.
 _LONGEST_ARGUMENT = 100_000
 _SCRIPT = "/run/perdure/command"
@@ -123,8 +114,8 @@ class Commands:
         try:
             with self._spawning:
                 self._shell = os.posix_spawn(
-                    "/bin/bash",
-                    [b"bash", b"-c", command],
+                    SHELL,
+                    [os.path.basename(SHELL).encode(), b"-c", command],
                     {**ENVIRONMENT, **env},
                     file_actions=[(os.POSIX_SPAWN_DUP2, writer, 1), (os.POSIX_SPAWN_DUP2, writer, 2)],
                     setsid=True,

@@ -12,6 +12,7 @@ from cachetools import LRUCache
 
 from perdure.errors import SetupError
 from perdure.vmhost import programs
+from perdure.vmhost.config import HostConfig
 from perdure.vmhost.drivers import choice
 from perdure.vmhost.drivers.base import DISK, SNAPSHOT_FILES, Driver, Identity, VmConfig
 from perdure.vmhost.errors import SnapshotIncompatible, VmLost
@@ -20,9 +21,10 @@ from perdure.vmhost.images import debian, dpkg
 from perdure.vmhost.images.cache import Built, Cache
 from perdure.vmhost.instance import Instance
 from perdure.vmhost.memory import MemoryBudget
+from perdure.vmhost.operations import Shell
 from perdure.vmhost.snapshots import sparse
 from perdure.vmhost.snapshots.manifest import Bundle, Platform
-from perdure.vmhost.values import Checkpoint, HostConfig, Progress, Shell, Spec
+from perdure.vmhost.values import Checkpoint, Progress, Spec
 
 _GUEST = Path(__file__).parent.parent / "guest"
 # init_on_free zeroes freed memory, which then stays out of snapshots. Huge pages would scatter writes.
