@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import os
 import tempfile
 import threading
@@ -34,3 +35,8 @@ def pytest_collection_modifyitems(items):
     items.sort(
         key=lambda item: next((n for n, name in enumerate(order) if f"tests/{name}/" in item.nodeid), 99)
     )
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from walking all that the test files have imported, again and again."""
+    gc.freeze()

@@ -1,22 +1,15 @@
-"""Makes the same agent in each framework, as its own docs would. None of it knows of Perdure."""
+"""Makes the same agent in each framework, as its own docs would. None of it knows of Perdure.
+
+A framework is imported only where it is used, since each adds seconds to the start of a worker.
+"""
 
 import functools
 import inspect
 import os
 import typing
 
-import agents
-import pydantic_ai
 import pydantic_core
-from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, dynamic_prompt
-from langchain.agents.structured_output import ToolStrategy
-from langchain.tools import ToolRuntime
-from langchain_core.tools import StructuredTool
-from langchain_openai import ChatOpenAI
 from openai import AsyncOpenAI
-from pydantic_ai.models.openai import OpenAIChatModel
-from pydantic_ai.providers.openai import OpenAIProvider
 
 from perdure.testing import reply
 
@@ -27,10 +20,17 @@ def model_of(framework, name="scripted"):
     """The model at OPENAI_BASE_URL. Its SDK makes no retries, so that tests can count requests."""
     url = os.environ["OPENAI_BASE_URL"]
     if framework == "langchain":
+        from langchain_openai import ChatOpenAI
+
         return ChatOpenAI(model=name, base_url=url, api_key="scripted", max_retries=0)
     client = AsyncOpenAI(base_url=url, api_key="scripted", max_retries=0)
     if framework == "pydantic_ai":
+        from pydantic_ai.models.openai import OpenAIChatModel
+        from pydantic_ai.providers.openai import OpenAIProvider
+
         return OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client))
+    import agents
+
     return agents.OpenAIChatCompletionsModel(name, client)
 
 
@@ -45,12 +45,20 @@ def agent_of(
     tools = [_tool(framework, each, marked) if inspect.isroutine(each) else each for each in tools]
     dynamic = callable(instructions)
     if framework == "pydantic_ai":
+        import pydantic_ai
+
         return pydantic_ai.Agent(
             model, name=name, instructions=instructions, tools=tools, output_type=output or str, **more
         )
     if framework == "openai_agents":
+        import agents
+
         told = (lambda context, agent: instructions()) if dynamic else instructions
         return agents.Agent(name, instructions=told, model=model, tools=tools, output_type=output, **more)
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import HumanInTheLoopMiddleware, dynamic_prompt
+    from langchain.agents.structured_output import ToolStrategy
+
     middleware = [HumanInTheLoopMiddleware(dict.fromkeys(marked, True))] if marked else []
     middleware += [dynamic_prompt(lambda request: instructions())] if dynamic else []
     return create_agent(
@@ -68,14 +76,24 @@ def _tool(framework, function, marked):
     if "deps" in inspect.signature(function).parameters:
         function = _given_deps(framework, function)
     if framework == "pydantic_ai":
+        import pydantic_ai
+
         return pydantic_ai.Tool(function, requires_approval=name in marked)
     if framework == "openai_agents":
+        import agents
+
         return agents.function_tool(function, needs_approval=name in marked, strict_mode=False)
+    from langchain_core.tools import StructuredTool
+
     kind = "coroutine" if inspect.iscoroutinefunction(function) else "func"
     return StructuredTool.from_function(**{kind: function}, name=name, description=name)
 
 
 def _given_deps(framework, function):
+    import agents
+    import pydantic_ai
+    from langchain.tools import ToolRuntime
+
     kind, attribute = {
         "pydantic_ai": (pydantic_ai.RunContext[typing.Any], "deps"),
         "openai_agents": (agents.RunContextWrapper[typing.Any], "context"),
@@ -95,6 +113,10 @@ def _given_deps(framework, function):
 
 def with_schema(framework, name, function):
     """A tool that takes any arguments."""
+    import agents
+    import pydantic_ai
+    from langchain_core.tools import StructuredTool
+
     schema = {"type": "object", "properties": {}, "additionalProperties": True}
     if framework == "pydantic_ai":
         return pydantic_ai.Tool.from_schema(function, name, name, schema)

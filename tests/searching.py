@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import contextlib
-import re
 import subprocess
 
 import zstandard
@@ -21,22 +20,25 @@ async def dump(stack, *options):
     return (await asyncio.to_thread(subprocess.run, command, capture_output=True, check=True)).stdout
 
 
-def holds(data, marker):
-    """As it is, or in base64 at any of its three alignments."""
+def _forms(marker):
+    """As it is, and in base64 at each of its three alignments."""
     plain = marker.encode()
-    forms = [plain, *(base64.b64encode(b"\0" * shift + plain)[4:-4] for shift in range(3))]
-    return any(form in data for form in forms)
+    return [plain, *(base64.b64encode(b"\0" * shift + plain)[4:-4] for shift in range(3))]
+
+
+def holds(data, marker):
+    return any(form in data for form in _forms(marker))
 
 
 async def tables_holding(stack, marker):
-    found = set()
-    for table, rows in re.findall(rb"^COPY perdure\.(\w+) .*?\n(.*?)^\\\.$", await dump(stack), re.M | re.S):
-        decoded = b"".join(
-            bytes.fromhex(each.decode()) for each in re.findall(rb"\\\\x((?:[0-9a-f]{2})+)", rows)
-        )
-        if holds(rows, marker) or holds(decoded, marker):
-            found.add(table.decode())
-    return found
+    return tables_in(await dump(stack), marker)
+
+
+def tables_in(dumped, marker):
+    """The tables of a dump whose rows hold the marker. A dump has bytes in hexadecimal."""
+    forms = [*_forms(marker), *(form.hex().encode() for form in _forms(marker))]
+    tables = [each.partition(b"\n\\.\n")[0] for each in dumped.split(b"\nCOPY perdure.")[1:]]
+    return {rows[: rows.index(b" ")].decode() for rows in tables if any(form in rows for form in forms)}
 
 
 class Histories:

@@ -1,7 +1,11 @@
-"""Real traffic: 100 recorded GPT-4o conversations from tau-bench, replayed through the real stack."""
+"""Real traffic: 100 recorded GPT-4o conversations from tau-bench, replayed through the real stack.
+
+Perdure's own agent gets them all. Each framework gets a different tenth, or all of them with FULL_SIZE=1.
+"""
 
 import asyncio
 import json
+import os
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -65,6 +69,9 @@ def effect_of(name):
 @pytest.mark.parametrize("framework", [None, *FRAMEWORKS])
 async def test_every_recorded_call_arrives_once_and_in_order(harness, client, model, framework):
     conversations = [json.loads(line) for line in DATA.read_text().splitlines()]
+    whole = not framework or os.environ.get("FULL_SIZE") == "1"
+    if not whole:
+        conversations = conversations[FRAMEWORKS.index(framework) :: 10]
     recordings = {
         harness.unique(f"air-{each['task']}-{each['trial']}"): each["messages"] for each in conversations
     }
@@ -96,7 +103,7 @@ async def test_every_recorded_call_arrives_once_and_in_order(harness, client, mo
     async with harness.serve(*pipelines):
         results = await asyncio.gather(*(converse(number, run) for number, run in enumerate(recordings)))
 
-    assert results == ["Goodbye."] * 100
+    assert results == ["Goodbye."] * (100 if whole else 10)
     for run, recorded in turns.items():
         expected = [
             (answer.tool_calls[0].name, json.loads(answer.tool_calls[0].argument_text))
@@ -105,4 +112,6 @@ async def test_every_recorded_call_arrives_once_and_in_order(harness, client, mo
         assert [(name, arguments) for name, arguments, _ in arrived[run]] == expected
     calls = [call for each in arrived.values() for call in each if call[0] != "reply_to_customer"]
     keys = [key for name, _, key in calls if name.startswith(WRITES)]
-    assert (len(calls), len(keys), len(set(keys))) == (621, 149, 149)
+    assert len(set(keys)) == len(keys) > 0
+    if whole:
+        assert (len(calls), len(keys)) == (621, 149)

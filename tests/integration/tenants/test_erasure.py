@@ -32,7 +32,7 @@ from perdure.testing.harness import run_command
 from perdure.workers.devstack.postgres import ADMIN, OWNER
 from perdure.workers.vm import vm_worker
 from tests.processes import vmms
-from tests.searching import Histories, Snapshots, tables_holding
+from tests.searching import Histories, Snapshots, dump, tables_holding, tables_in
 from tests.waiting import open_request
 
 LONG = 300
@@ -243,9 +243,9 @@ async def test_an_erased_tenant_is_gone_from_every_store_and_another_is_whole(ha
             snapshots = {name: await snapshots_of(harness, host, name) for name in markers}
 
             async def found(name):
-                own = markers[name]
+                own, dumped = markers[name], await dump(harness.stack)
                 return {
-                    "database": {place for place in own if await tables_holding(harness.stack, own[place])},
+                    "database": {place for place in own if tables_in(dumped, own[place])},
                     "temporal": bool(await histories.holding(own["input"])),
                     "snapshots": bool(snapshots[name].holding(own["guest"])),
                 }
