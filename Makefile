@@ -5,7 +5,7 @@ FAST := tests/unit tests/properties/test_stored_values.py tests/docs/test_refere
 	$(addprefix tests/integration/,approvals runs/test_corrections.py runs/test_rollback.py runs/test_pipeline.py \
 	usercode/test_tool_forms.py store/test_database_rules.py test_released_storage.py test_replay.py)
 
-.PHONY: help setup system-packages demo test test-fast test-live test-local-model test-firecracker chaos model bench bench-hosted docs lint format
+.PHONY: help setup system-packages demo test test-full test-fast test-live test-local-model test-firecracker chaos model bench bench-hosted docs lint format
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -18,6 +18,9 @@ demo: setup ## Run the procurement example; ARGS=--yes approves for you
 test: setup ## Run the tests on real Temporal, PostgreSQL and VMs; ARGS go to pytest
 	@sh scripts/system-packages.sh for-tests
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+test-full: ## Run those with no sampling, and report their coverage; ARGS go to pytest
+	FULL_SIZE=1 $(MAKE) test ARGS="--cov $(ARGS)"
 
 test-fast: .venv/.installed ## Run the core's tests, on real Temporal and PostgreSQL but no VM; ARGS go to pytest
 	$(BIN)/pytest -n 3 --dist worksteal $(FAST) $(ARGS)
