@@ -13,6 +13,7 @@ from perdure.activities.run_or_replay import position_activity
 from perdure.activities.runs import closing, opening, results, signals, undo
 from perdure.activities.runs.blocks import note
 from perdure.activities.steps.kind import Container
+from perdure.activities.vm import clearing
 from perdure.definitions import Agent, Hosted
 from perdure.messages.activities import Activity
 from perdure.messages.inputs import LeaveInput, NoteInput, OldUndoInput, UndoWaitInput
@@ -29,6 +30,7 @@ def agent_activities(runtime: Runtime) -> list[ActivityFunction]:
         position_activity(runtime, Activity.WAIT, _run_step, runs_user_code=False),
         position_activity(runtime, Activity.ENTER, _run_step),
         position_activity(runtime, Activity.LEAVE, _leave_step, LeaveInput),
+        position_activity(runtime, Activity.CLEAR, clearing.clear),
         position_activity(runtime, Activity.NOTE, note, NoteInput, runs_user_code=False),
         position_activity(
             runtime, Activity.UNDOABLE, undo.wait_for_undos, UndoWaitInput, runs_user_code=False

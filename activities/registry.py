@@ -6,7 +6,19 @@ from perdure.activities.core.extensions import Extension
 from perdure.activities.hosted.step import HostedTools
 from perdure.activities.memory.commitments import CommitmentTools
 from perdure.activities.memory.toolset import MemoryTools
-from perdure.activities.steps import approval, board, check, choose, each, function, repeat, swarm, team, wait
+from perdure.activities.steps import (
+    approval,
+    board,
+    check,
+    choose,
+    command,
+    each,
+    function,
+    repeat,
+    swarm,
+    team,
+    wait,
+)
 from perdure.activities.steps.kind import StepKind
 from perdure.activities.toolsets.board.extension import BoardTools
 from perdure.activities.toolsets.notes import NoteTools
@@ -33,6 +45,8 @@ def step_kind(kind: Kind) -> StepKind:
             return wait
         case "board":
             return board
+        case "command":
+            return command
         case "each":
             return each.EachStep()
         case "choose":

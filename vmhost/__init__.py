@@ -11,7 +11,7 @@ from perdure.vmhost.config import HostConfig
 from perdure.vmhost.errors import SnapshotDamaged, SnapshotIncompatible, StorageFailed, VmLost
 from perdure.vmhost.keys import Keys, LocalKeys
 from perdure.vmhost.leases import Leases, LocalLeases
-from perdure.vmhost.operations import Operation, ReadFile, Result, Shell, WriteFile
+from perdure.vmhost.operations import Job, Operation, ReadFile, Result, Shell, WriteFile
 from perdure.vmhost.values import Checkpoint, Finding, Progress, Spec, Usage, Vm, Wake
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ __all__ = [
     "Checkpoint",
     "Finding",
     "HostConfig",
+    "Job",
     "Keys",
     "Leases",
     "LocalKeys",

@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import secrets
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from perdure.vmhost.drivers.base import Stream
 from perdure.vmhost.errors import VmLost
 from perdure.vmhost.guest import frames
+from perdure.vmhost.guest.forwarder import HELD_ID, MAX_STREAMS
 from perdure.vmhost.operations import MAX_OUTPUT_BYTES
 
 
@@ -22,6 +23,12 @@ class Reply(BaseModel):
     truncated: bool = False
     timed_out: bool = False
     seconds: float = Field(default=0.0, ge=0)
+    printed: int = Field(default=0, ge=0, lt=2**62)
+    saved: str = Field(default="", pattern=r"^[\w/.-]{0,100}$")
+    saved_bytes: int = Field(default=0, ge=0, lt=2**62)
+    running: bool = False
+    held: list[Annotated[str, Field(pattern=HELD_ID)]] = Field(default=[], max_length=MAX_STREAMS)
+    answering: bool = False
     workspace: str = Field(default="", pattern=r"^[0-9a-f]{64}$")
 
 

@@ -25,7 +25,7 @@ from perdure.vmhost.images.templates import Templates
 from perdure.vmhost.keys import Keys, LocalKeys
 from perdure.vmhost.leases import Leases, LocalLeases
 from perdure.vmhost.memory import MemoryBudget
-from perdure.vmhost.operations import Operation, ReadFile, Result
+from perdure.vmhost.operations import Job, Operation, ReadFile, Result
 from perdure.vmhost.position import Command, Position
 from perdure.vmhost.slot import Services, Slot, is_template
 from perdure.vmhost.snapshots.store import SnapshotStore
@@ -110,14 +110,18 @@ class VmHost:
             await slot.ensure_running(position)
             assert slot.instance and slot.position
             if not position.has_command(key):
-                command = Command(
-                    key=key, nonce=secrets.token_hex(8), read_only=isinstance(operation, ReadFile)
-                )
-                slot.position = Position(base=base, command=command)
-            assert slot.position.command
+                new = Command(key=key, nonce=secrets.token_hex(8), read_only=isinstance(operation, ReadFile))
+                slot.position = Position(base=base, command=new)
+            command = slot.position.command
+            assert command
+            if isinstance(operation, Job):
+                # The job moves on, so a checkpoint that the caller failed to record is out of date.
+                slot.position = slot.position.replace(checkpoint=None)
+                # A job may call a model, though its sandbox allows no host.
+                await slot.open_tunnel()
             slot.running = key
             try:
-                return await slot.instance.perform(slot.position.command.nonce, operation)
+                return await slot.instance.perform(command.nonce, operation)
             finally:
                 slot.running = None
 

@@ -6,14 +6,18 @@ import json
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from perdure.vmhost.channel import Channel, Reply, read_changes
-from perdure.vmhost.drivers.base import Vmm
+from perdure.vmhost.drivers.base import SNAPSHOT_FILES, Vmm
 from perdure.vmhost.egress import Tunnel
 from perdure.vmhost.errors import VmLost
 from perdure.vmhost.guest.frames import Header
-from perdure.vmhost.operations import MAX_COMMAND_BYTES, Operation, ReadFile, Result, Shell, WriteFile
+from perdure.vmhost.operations import MAX_COMMAND_BYTES, Job, Operation, ReadFile, Result, Shell, WriteFile
+from perdure.vmhost.snapshots import sparse
+from perdure.vmhost.threads import in_thread
 
 # Limits for a guest that has stopped answering. They are long, since a crowded host slows every guest.
 _START_SECONDS = 300.0
@@ -22,6 +26,11 @@ _HASH_SECONDS = 900.0
 _PIECE_BYTES = 512 * 1024
 _LONGEST_PATH = 4096
 _CLOCK_SLACK_SECONDS = 0.25
+_WATCH_SECONDS = 0.25
+_HELD_GRACE_SECONDS = 2.0
+# Longer than the proxy waits for a server.
+_ANSWER_SECONDS = 600.0
+_MOST_RECENT_BYTES = 16 * 1024
 
 
 class Instance:
@@ -30,6 +39,9 @@ class Instance:
     def __init__(self, vmm: Vmm, timeout_factor: float) -> None:
         self.vmm = vmm
         self.tunnel: Tunnel | None = None
+        # The key of the job that runs. One that is in a snapshot stays frozen until a `Job` names it, so a
+        # clone needs no option to keep it so. Any other command kills it.
+        self.job: str | None = None
         self._timeout_factor = timeout_factor
         self._channel: Channel | None = None
         self._awake = asyncio.Event()
@@ -51,7 +63,10 @@ class Instance:
 
     async def perform(self, nonce: str, operation: Operation) -> Result:
         if isinstance(operation, Shell):
+            self.job = None
             return await self._shell(nonce, operation)
+        if isinstance(operation, Job):
+            return await self._job(operation)
         if len(operation.path) > _LONGEST_PATH:
             return Result(1, b"File name too long")
         started = time.monotonic()
@@ -78,14 +93,45 @@ class Instance:
 
     async def pause(self) -> tuple[str, dict[str, Any] | None]:
         """Leave a snapshot's files in the VM's folder, and return /workspace's hash and changed files."""
+        hashed = await self._hash_workspace()
+        await self._save()
+        return hashed
+
+    async def pause_at_once(self, folder: Path) -> tuple[str, dict[str, Any] | None]:
+        """As `pause`, but end the VM. The guest's clock stops first, so a job's timeouts lose no time.
+
+        Only the guest can hash /workspace. So it runs on after the snapshot, frozen, on files that are then
+        thrown away.
+        """
+        self._awake.clear()
+        await self._request({"op": "freeze"})
+        await self._save()
+        aside = {folder / name: folder / f"{name}.aside" for name in SNAPSHOT_FILES}
+        try:
+            for path, copy in aside.items():
+                await in_thread(sparse.copy, path, copy)
+            async with self._within(_START_SECONDS):
+                await self.vmm.resume()
+                self._channel = Channel(await self.vmm.connect(), self._on_packet)
+            hashed = await self._hash_workspace()
+        finally:
+            await self.kill()
+        for path, copy in aside.items():
+            copy.replace(path)
+        return hashed
+
+    async def _hash_workspace(self) -> tuple[str, dict[str, Any] | None]:
         self._awake.clear()
         reply, changes = await self._request({"op": "settle"}, seconds=_HASH_SECONDS)
-        await self._disconnect()
-        async with self._within(_HASH_SECONDS):
+        async with self._within(_REPLY_SECONDS):
             if not reply.workspace:
                 raise VmLost(f"The VM could not hash /workspace: {reply.error!r}")
-            await self.vmm.save()
         return reply.workspace, read_changes(changes)
+
+    async def _save(self) -> None:
+        await self._disconnect()
+        async with self._within(_HASH_SECONDS):
+            await self.vmm.save()
 
     async def resume(self) -> None:
         async with self._within(_REPLY_SECONDS):
@@ -125,19 +171,45 @@ class Instance:
             self.tunnel.receive(packet)
 
     async def _shell(self, nonce: str, shell: Shell) -> Result:
+        seconds = shell.timeout / self._timeout_factor + _REPLY_SECONDS
+        reply, output = await self._start({"op": "run", "key": nonce}, shell, seconds)
+        result = _result(reply, output[: shell.output_limit])
+        return replace(result, truncated=True) if len(output) > len(result.output) else result
+
+    async def _start(self, header: Header, shell: Shell, seconds: float) -> tuple[Reply, bytes]:
         body = f"{json.dumps(dict(shell.env))}\n{shell.command}".encode(errors="replace")
         if len(body) > MAX_COMMAND_BYTES:
-            return Result(126, b"The command is longer than %d bytes." % MAX_COMMAND_BYTES)
-        header = {"op": "run", "key": nonce, "timeout": shell.timeout, "limit": shell.output_limit}
-        reply, output = await self._request(
-            header, body, shell.timeout / self._timeout_factor + _REPLY_SECONDS
+            return Reply(exit_code=126), b"The command is longer than %d bytes." % MAX_COMMAND_BYTES
+        return await self._request(
+            header | {"timeout": shell.timeout, "limit": shell.output_limit}, body, seconds
         )
-        if reply.error is not None:
-            return Result(126, f"The command could not start: {reply.error}".encode(errors="replace"))
-        truncated = reply.truncated or len(output) > shell.output_limit
-        return Result(
-            reply.exit_code, output[: shell.output_limit], truncated, reply.timed_out, reply.seconds
-        )
+
+    async def _job(self, job: Job) -> Result:
+        """Watch a job until it ends, or until its VM is to be snapshotted."""
+        self.job = job.key
+        if job.start:
+            header = {"op": "start_job", "key": job.key, "model_variables": list(job.model_variables)}
+            reply, output = await self._start(header, job.start, _REPLY_SECONDS)
+            if reply.error is not None or reply.exit_code:
+                self.job = None
+                return _result(reply, output)
+        began, printed = time.monotonic(), job.printed
+        due = began + job.seconds
+        watch = {"op": "watch_job", "key": job.key, "wait": _WATCH_SECONDS, "release": list(job.release)}
+        while True:
+            reply, output = await self._request(watch | {"offset": printed})
+            if not reply.running:
+                self.job = None
+                return _result(reply, output)
+            watch["release"], printed, now = [], reply.printed, time.monotonic()
+            if output and job.on_output:
+                await job.on_output(output[-_MOST_RECENT_BYTES:])
+            due = min(due, now) if reply.held else due
+            # A restore breaks the requests that are under way, so they are given a while to end.
+            grace = _HELD_GRACE_SECONDS if reply.held else job.seconds
+            busy = self.tunnel and self.tunnel.requests_under_way
+            if now >= due + (_ANSWER_SECONDS if reply.answering else grace if busy else 0):
+                return Result(0, b"", seconds=now - began, printed=printed, running=True, held=reply.held)
 
     async def _read(self, read: ReadFile) -> tuple[str | None, bytes]:
         """Return an error or None, and the file up to one byte past the limit, to show if there is more."""
@@ -183,3 +255,10 @@ class Instance:
         if not self._started:
             return f"Its console ended with {console[-3000:]!r}"
         return "Its kernel panicked: see its logs." if "Kernel panic" in console else ""
+
+
+def _result(reply: Reply, output: bytes) -> Result:
+    if reply.error is not None:
+        return Result(126, f"The command could not start: {reply.error}".encode(errors="replace"))
+    cut = reply.printed, reply.saved, reply.saved_bytes
+    return Result(reply.exit_code, output, reply.truncated, reply.timed_out, reply.seconds, *cut)

@@ -1,6 +1,6 @@
 """What a VM can be asked to do, and the result."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from perdure.errors import InvalidInput
@@ -50,7 +50,26 @@ class WriteFile:
             raise InvalidInput(f"{self.path!r} has {len(self.data)} bytes; the limit is {MAX_FILE_BYTES}.")
 
 
-Operation = Shell | ReadFile | WriteFile
+@dataclass(frozen=True)
+class Job:
+    """Run a long command for about `seconds`, or until it ends or the proxy holds one of its requests.
+
+    The VM may then be checkpointed or parked. A `Job` with the same `key` and no `start` goes on from there.
+    """
+
+    key: str
+    start: Shell | None
+    seconds: float = 60.0
+    # The ids of the held requests that are now to be answered.
+    release: Sequence[str] = ()
+    # The variables that are set to the address at which the guest can call a model.
+    model_variables: Sequence[str] = ()
+    on_output: Callable[[bytes], Awaitable[None]] | None = None
+    # How much of its output has been seen already.
+    printed: int = 0
+
+
+Operation = Shell | ReadFile | WriteFile | Job
 
 
 @dataclass(frozen=True)
@@ -60,3 +79,10 @@ class Result:
     truncated: bool = False
     timed_out: bool = False
     seconds: float = 0.0
+    # The output's whole length. If it was cut, the file `saved` in the guest has its first `saved_bytes`.
+    printed: int = 0
+    saved: str = ""
+    saved_bytes: int = 0
+    # A job has not ended. It waits for the requests with these ids, if there are any.
+    running: bool = False
+    held: Sequence[str] = ()

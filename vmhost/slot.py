@@ -197,7 +197,10 @@ class Slot:
         return "template" if source is None or is_template(source) else "cold"
 
     async def snapshot(self, keep_running: bool) -> Checkpoint:
-        """Store the hot VM durably. If the store fails, the VM runs on as if nothing had been tried."""
+        """Store the hot VM durably. If the store fails, the VM runs on as if nothing had been tried.
+
+        But one that is being parked in the middle of a job is lost then, since it has been ended.
+        """
         instance, position = self.instance, self.position
         assert instance and position
         snapshots = await self._services.store.of(self.vm.tenant)
@@ -205,13 +208,14 @@ class Slot:
         parent = position.checkpoint.snapshot if position.checkpoint else position.base
         if parent and is_template(parent):
             parent = None
+        at_once = instance.job is not None and not keep_running
         try:
-            workspace, changes = await instance.pause()
+            workspace, changes = await (instance.pause_at_once(self.folder) if at_once else instance.pause())
             snapshot = await in_thread(snapshots.write, self.vm.id, self.folder, template, parent, workspace)
         except VmLost:
             raise
         except Exception:
-            await instance.resume()
+            await (self.drop() if at_once else instance.resume())
             raise
         self._stored_bytes = None
         if keep_running:
@@ -262,7 +266,7 @@ class Slot:
             await in_thread(snapshots.put_resting, self.vm.id, position)
         except Exception:
             assert self.instance
-            await self.instance.resume()
+            await (self.drop() if self.dead else self.instance.resume())
             raise
         await self.stop_and_keep_files(position)
         await self.report()
@@ -324,7 +328,8 @@ class Slot:
             # Do this before the guest can send requests. A second wake from that record would repeat them.
             await self.delete_resting_record()
             self._checkpoint = position.checkpoint.snapshot if position.checkpoint else position.base
-            await self._open_tunnel(self.instance)
+            if self.vm.spec.allow:
+                await self.open_tunnel()
         except BaseException:
             await self._stop()
             raise
@@ -341,13 +346,20 @@ class Slot:
             assert self._services.egress
             await self._services.egress.log.restored(self.vm.id, position.base)
 
-    async def _open_tunnel(self, instance: Instance) -> None:
-        if not self.vm.spec.allow:
+    async def open_tunnel(self) -> None:
+        """Connect the guest to the proxy, unless it is connected or the host has none."""
+        instance = self.instance
+        assert instance and self.token is not None
+        if instance.tunnel or not self._services.egress:
             return
-        assert self._services.egress and self.token is not None
         instance.tunnel = await self._services.egress.open(
             guest=Guest(
-                self.vm.id, self.token, lambda: self.running, lambda: self._checkpoint, self.vm.tenant
+                self.vm.id,
+                self.token,
+                lambda: instance.job or self.running,
+                lambda: self._checkpoint,
+                self.vm.tenant,
+                lambda: instance.job is not None,
             ),
             allow=self._services.allowed(self.vm.spec),
             seed=blake3(b"perdure egress 1", key=await self._services.keys(self.vm.tenant)).digest(),

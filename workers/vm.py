@@ -16,6 +16,7 @@ from perdure.activities.vm.collecting import keep_collecting
 from perdure.activities.vm.custody import StoredKeys
 from perdure.activities.vm.egress import LedgerEgress
 from perdure.activities.vm.erasing import erase_vms
+from perdure.activities.vm.job_log import LedgerJobs
 from perdure.activities.vm.leases import StoredLeases
 from perdure.activities.vm.machine import Hosting
 from perdure.activities.vm.serving import vm_activities
@@ -80,7 +81,7 @@ async def vm_worker(settings: Settings) -> AsyncIterator[VmHost]:
         log = LedgerEgress(users, config.name)
         leases, keys = StoredLeases(runtime.database), StoredKeys(runtime.database, master)
         host = await stack.enter_async_context(
-            VmHost(config, leases=leases, keys=keys, egress=Egress(log, log.secret))
+            VmHost(config, leases=leases, keys=keys, egress=Egress(log, log.secret, LedgerJobs(log)))
         )
         await vms.forget_files(runtime.database, config.name, [(vm.tenant, vm.id) for vm in host.held()])
         options = worker_options(settings)

@@ -83,7 +83,7 @@ class AgentLoop:
             turn, index = call.turn or 0, call.index
         at = self._execution.at(self._path, turn).at_call(index)
         if self._machine and call.via == "vm":
-            await self._machine.command(Activity.VM_COMMAND, at, call.name)
+            await self._settler.run_command(self._machine, at, call.name)
             return False
         if self._machine:
             await self._machine.saved()

@@ -9,6 +9,7 @@ from perdure.messages.activities import Activity
 from perdure.messages.inputs import LeaveInput
 from perdure.messages.plan import Node
 from perdure.workflows.agent_loop import AgentLoop, Spawn
+from perdure.workflows.command_loop import CommandLoop
 from perdure.workflows.execution import Halt, together
 from perdure.workflows.settling import Settler
 
@@ -47,6 +48,8 @@ class Interpreter:
         elif (path := node.name + scope) not in self._execution.done:
             if node.kind == "agent":
                 await self._agent(AgentLoop(self._settler, node, scope, spawn))
+            elif node.kind == "command":
+                await self._agent(CommandLoop(self._settler, node, scope))
             elif node.kind in self._containers:
                 await self._containers[node.kind](node, scope)
                 await self._leave(path)

@@ -5,7 +5,7 @@ from perdure.messages.activities import Activity
 from perdure.messages.inputs import ActivityInput
 from perdure.workflows.execution import Execution, Sleeper, together, wait_for
 from perdure.workflows.mailbox import Mailbox
-from perdure.workflows.vms import VmHandles
+from perdure.workflows.vms import VmHandle, VmHandles
 
 # A deploy wakes blocked runs at once. This timer is for a rolling deploy, in which an old worker may take
 # that wake-up.
@@ -54,6 +54,13 @@ class Settler:
         outcome = await self.settle(activity, at, summary, local=local)
         assert isinstance(outcome, outcomes.Done)
         return outcome
+
+    async def run_command(self, machine: VmHandle, at: ActivityInput, summary: str) -> None:
+        """Run a command in a VM to its end, seeing to each request for which it is parked on the way."""
+        while not await machine.command(Activity.VM_COMMAND, at, summary):
+            await self.settle(
+                Activity.CLEAR, at, f"{at.path}: held request", local=self.execution.plan.local_activities
+            )
 
     async def _park(self, path: str) -> None:
         await together(machine.park(path) for machine in self.machines.idle(path))

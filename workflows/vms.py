@@ -46,13 +46,15 @@ class VmHandle:
             await asyncio.shield(self._saving)
             self._saving = None
 
-    async def command(self, activity: Activity, at: ActivityInput, summary: str) -> None:
-        """Run a command, and start its checkpoint without waiting for it."""
+    async def command(self, activity: Activity, at: ActivityInput, summary: str) -> bool:
+        """Run a command, and start its checkpoint without waiting for it. False if it is parked midway."""
         await self.saved()
         self.awake = self.exists = True
         outcome = await self._run(activity, at, summary)
         if isinstance(outcome, outcomes.NeedsCheckpoint):
             self._saving = self._start(Activity.VM_CHECKPOINT, self._execution.at(at.path), "checkpoint")
+        self.awake = not isinstance(outcome, outcomes.HeldRequests)
+        return self.awake
 
     async def park(self, path: str) -> None:
         """Snapshot the VM and end its process, and wait for all of its pending operations."""

@@ -6,7 +6,7 @@ from uuid import UUID
 from pydantic import ValidationError
 
 from perdure import logs
-from perdure.activities.calls import edits
+from perdure.activities.calls import edits, http_arguments
 from perdure.activities.core import faults, waking
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.large_values import off_loop
@@ -153,6 +153,8 @@ async def _edited(
     at = ActivityInput(
         tenant=pinned.ledger.tenant, run=str(request.run), epoch=asked.epoch, path=asked.step or ""
     )
+    if "@http:" in asked.position:
+        return http_arguments.edited(asked, Stored(decision.edits, exact))
     return await edits.validated(ActivityContext(runtime, pinned, at), asked, Stored(decision.edits, exact))
 
 

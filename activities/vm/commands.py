@@ -11,6 +11,7 @@ from perdure.activities.core import faults
 from perdure.activities.core.stops import Handled, StartOver
 from perdure.activities.tenants import limits
 from perdure.activities.vm import losses
+from perdure.activities.vm.jobs import MOST_LOSSES, Ended, GaveUp, JobRun
 from perdure.activities.vm.machine import RunVm, describe
 from perdure.context import parts
 from perdure.definitions.arguments import by_name
@@ -31,9 +32,6 @@ from perdure.vmhost import (
     WriteFile,
 )
 
-# A command that brings its own VM down, as `reboot` does, must not be run for ever.
-_MOST_LOSSES = 3
-
 
 async def command(machine: RunVm) -> Handled:
     """Run the sandbox tool call at this position in the VM, or replay its recorded completion."""
@@ -49,21 +47,15 @@ async def command(machine: RunVm) -> Handled:
     if isinstance(parsed, outcomes.Done):
         return parsed
     arguments = by_name(parsed.value)
-    attempt = kinds.CallAttempt(scheduled=attempts.scheduled_at(), host=machine.host.config.name)
-    intent = stream.last(kinds.Intent)
+    intent, began = stream.last(kinds.Intent), stream.last(kinds.Intent) is not None
     if intent is None:
         if refusal := await limits.tool_refusal(ctx, requested.name):
             return await requested.complete(refusal, outcome="blocked")
-        await machine.claim()
-        await machine.follow_rollback()
-        facts = attempt.extend(kinds.Intent, tool=requested.name, effect="vm", key=ctx.key())
-        # Recorded so that a workflow which takes over during the command knows that there is a process to
-        # end.
-        asleep = machine.last is None or machine.last.kind in ("parked", "released")
-        waking = [machine.in_use()] if asleep else []
-        await machine.commit([*waking, ctx.new_entry(facts, arguments)], stream, fenced=False)
-        intent = stream.entries[-1].expect(kinds.Intent)
-    elif failure := await _resume(machine, requested, intent, attempt):
+        intent = await begin(machine, stream, requested.name, arguments)
+    # A request that needs approval parks the VM in the middle of its command.
+    if requested.name == "shell" and any(rule.get("approval") for rule in machine.settings["allow"]):
+        return await _run_as_job(machine, requested, arguments["command"], began)
+    if began and (failure := await _resume(machine, requested, intent)):
         return await requested.complete(failure, outcome="error", intent=intent.seq)
 
     operation, opening = _operation(machine, requested.name, arguments), stream.entries[-1].facts
@@ -101,16 +93,47 @@ async def command(machine: RunVm) -> Handled:
         await ctx.commit([ctx.new_entry(done, text)], stream)
         return outcomes.Done()
     before = machine.state()
-    changed = replace(before, user=ctx.path, workspace=None).extend(
+    changed = replace(before, user=ctx.path, workspace=None, job="").extend(
         kinds.CommandCompletion, command=intent.facts.key, before=before.workspace, **vars(done)
     )
     await machine.commit([machine.new_entry(changed, ctx.position, text)], stream)
     return outcomes.NeedsCheckpoint()
 
 
-async def _resume(
-    machine: RunVm, requested: RequestedCall, intent: Entry[kinds.Intent], attempt: kinds.CallAttempt
-) -> str | None:
+async def begin(machine: RunVm, stream: Stream, tool: str, arguments: dict[str, str]) -> Entry[kinds.Intent]:
+    """Claim the VM, and commit a command's intent."""
+    ctx = machine.ctx
+    await machine.claim()
+    await machine.follow_rollback()
+    facts = _attempt(machine).extend(kinds.Intent, tool=tool, effect="vm", key=ctx.key())
+    # Recorded so that a workflow which takes over during the command knows that there is a process to end.
+    asleep = machine.last is None or machine.last.kind in ("parked", "released")
+    waking = [machine.in_use()] if asleep or machine.state().user != ctx.path else []
+    await machine.commit([*waking, ctx.new_entry(facts, arguments)], stream, fenced=False)
+    return stream.entries[-1].expect(kinds.Intent)
+
+
+def _attempt(machine: RunVm) -> kinds.CallAttempt:
+    return kinds.CallAttempt(scheduled=attempts.scheduled_at(), host=machine.host.config.name)
+
+
+async def _run_as_job(machine: RunVm, requested: RequestedCall, command: str, began: bool) -> Handled:
+    job = JobRun(
+        machine,
+        requested.stream,
+        Shell(command, machine.settings["timeout"], machine.settings["output_limit"]),
+    )
+    ended = (await job.resume() if began else None) or await job.run()
+    if isinstance(ended, GaveUp):
+        await job.withdraw_requests()
+        return await requested.complete(f"Error: {ended.why}", outcome="error", intent=job.intent.seq)
+    if isinstance(ended, Ended):
+        await job.complete(ended, _report(machine, "shell", ended.result))
+        return outcomes.Done()
+    return ended
+
+
+async def _resume(machine: RunVm, requested: RequestedCall, intent: Entry[kinds.Intent]) -> str | None:
     """Open another attempt at a command, reattaching to it if the VM still has it.
 
     Returns None if it may go ahead, and otherwise the error with which the call must be completed.
@@ -118,7 +141,7 @@ async def _resume(
     ctx, stream = requested.ctx, requested.stream
     last_attempt = stream.all(kinds.Attempt)[-1]
     attempts.yield_to_newer(last_attempt)
-    facts = attempt.extend(kinds.Retry, intent=intent.seq)
+    facts = _attempt(machine).extend(kinds.Retry, intent=intent.seq)
     await machine.claim()
     if machine.host.holds(machine.vm, machine.base, intent.facts.key):
         logger.warning("This worker takes over a command that the VM %s still has.", machine.name)
@@ -134,7 +157,7 @@ async def _resume(
     if cause := stream.last(kinds.Error, after=last_attempt.seq):
         text += f" {parts.clip(cause.payload, 300)}"
     rewound = ctx.new_entry(kinds.Rewound(sandbox=machine.name, commands=[intent.seq]), text)
-    give_up = len(stream.all(kinds.Rewound, after=ctx.retried_at)) >= _MOST_LOSSES
+    give_up = len(stream.all(kinds.Rewound, after=ctx.retried_at)) >= MOST_LOSSES
     give_up = give_up or bool(await limits.tool_refusal(ctx, requested.name))
     # The lock keeps the old VM from sending a request between this check and the new attempt.
     async with ctx.ledger.locked() as ledger:
@@ -171,9 +194,18 @@ def _report(machine: RunVm, tool: str, result: Result) -> str:
     notes = []
     if result.truncated:
         notes.append(f"[Cut to the limit of {machine.settings['output_limit']} bytes.]")
+    if result.saved:
+        notes.append(f"[{what_is_saved(result)} in {result.saved}.]")
     if result.timed_out:
         notes.append(f"[Stopped at the limit of {machine.settings['timeout']:g} seconds.]")
     elif result.exit_code:
         notes.append(f"[Exit code {result.exit_code}.]")
     empty = {"shell": "[No output.]", "write_file": "Written.", "read_file": ""}[tool]
     return "\n".join(filter(None, [text, *notes])) or empty
+
+
+def what_is_saved(result: Result) -> str:
+    """Begin the sentence that says where to find output that was cut."""
+    if result.saved_bytes == result.printed:
+        return f"All {result.printed} bytes of the output are"
+    return f"The first {result.saved_bytes} of its {result.printed} bytes are"

@@ -5,16 +5,12 @@ The restored guest does not know that it sent them, and a process in it may be a
 
 from collections.abc import Collection
 
+from perdure.activities.calls.held_requests import losses_position
 from perdure.activities.core import workspace
 from perdure.store import vms
 from perdure.store.ledger import Ledger, effects, kinds
 from perdure.store.ledger.effects import Effect
 from perdure.store.ledger.entries import NewEntry, of_kind
-
-
-def _position(sandbox: str) -> str:
-    """The position of a VM's losses. No rollback undoes a "!" position, as none takes a request back."""
-    return f"!lost:{sandbox}"
 
 
 async def beyond(ledger: Ledger, sandbox: str, snapshot: str | None) -> list[Effect]:
@@ -26,22 +22,17 @@ async def beyond(ledger: Ledger, sandbox: str, snapshot: str | None) -> list[Eff
         intent
         for intent in intents
         if intent.facts.egress == sandbox
+        and intent.facts.token is None
         and not (previous and intent.facts.follows == previous.expect(kinds.VmState).facts.snapshot)
     ]
     return [effect for effect in await effects.with_status(ledger, later) if effect.stands]
-
-
-async def recorded(ledger: Ledger, sandbox: str) -> set[int]:
-    """The intents of the effects that this VM has forgotten through losses, as entry numbers."""
-    entries = await ledger.at([_position(sandbox)], bodies=False)
-    return {seq for entry in of_kind(entries, kinds.Rewound) for seq in entry.facts.requests or ()}
 
 
 def record(sandbox: str, lost: Collection[Effect]) -> NewEntry:
     """The entry that records these effects as forgotten. After it, none is repeated without consent."""
     facts = kinds.Rewound(sandbox=sandbox, commands=[], requests=[effect.intent.seq for effect in lost])
     text = f"The VM was lost and went back to its last checkpoint. {in_words(lost)}"
-    return NewEntry(facts, _position(sandbox), text)
+    return NewEntry(facts, losses_position(sandbox), text)
 
 
 def in_words(lost: Collection[Effect]) -> str:

@@ -95,6 +95,7 @@ class RunVm:
             host=self.host.config.name,
             user=last.user if last else None,
             vm=self.vm.id if self.lasting else None,
+            job=last.job if last else "",
         )
 
     def new_entry(self, facts: kinds.VmState, position: str | None = None, payload: Any = ...) -> NewEntry:

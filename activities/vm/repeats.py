@@ -1,14 +1,13 @@
 """Holds back a guest's request that repeats an effect which a rollback or a loss made the guest forget.
 
-A guest can't be put to sleep mid-request, so the repeat is refused until a person approves it.
+This is for a request that can't be held, so the repeat is refused until a person approves it.
 """
 
 from dataclasses import dataclass, field
 from typing import Any
 
+from perdure.activities.calls import held_requests
 from perdure.activities.core.context import ActivityContext
-from perdure.activities.vm import losses
-from perdure.store import payloads
 from perdure.store.ledger import Ledger, effects, kinds
 from perdure.store.ledger.effects import Effect
 from perdure.store.ledger.entries import NewEntry
@@ -50,11 +49,16 @@ async def _forgotten(
     ledger: Ledger, ctx: ActivityContext, sandbox: str, request: dict[str, Any]
 ) -> Effect | None:
     """The original of this request, unless that has been repeated already."""
-    lost = await losses.recorded(ledger, sandbox)
+    lost = await held_requests.forgotten(ledger, sandbox)
     found = await effects.with_status(ledger, await ledger.numbered(lost)) if lost else []
     found += await effects.rolled_back(ledger) if ctx.epoch else []
-    alike = [effect for effect in found if effect.stands and payloads.same(effect.intent.payload, request)]
+    # The intent of a request that was held has more fields than these.
+    alike = [each for each in found if each.stands and _has_fields(each.intent.payload, request)]
     if not alike:
         return None
     repeated = {entry.facts.repeats for entry in await effects.intents(ledger, bodies=False)}
     return next((effect for effect in alike if effect.intent.seq not in repeated), None)
+
+
+def _has_fields(arguments: Any, wanted: dict[str, Any]) -> bool:
+    return isinstance(arguments, dict) and all(arguments.get(name) == each for name, each in wanted.items())

@@ -15,7 +15,7 @@ from perdure.activities.core.serving import ActivityFunction
 from perdure.activities.core.stops import Handled, StartOver, try_again
 from perdure.activities.run_or_replay import position_activity
 from perdure.activities.tenants import vm_waits
-from perdure.activities.vm import commands, tiers, transfers
+from perdure.activities.vm import commands, programs, tiers, transfers
 from perdure.activities.vm.machine import Hosting, RunVm
 from perdure.errors import SetupError
 from perdure.logs import logger
@@ -29,8 +29,13 @@ _TRIES = 8
 # therefore short.
 _SEARCH_STEP, _LONGEST_SEARCH_PAUSE = 0.05, 15
 
+
+async def _command(machine: RunVm) -> Handled:
+    return await (programs.run if machine.ctx.node.kind == "command" else commands.command)(machine)
+
+
 _WORK: dict[Activity, Callable[[RunVm], Awaitable[Handled]]] = {
-    Activity.VM_COMMAND: commands.command,
+    Activity.VM_COMMAND: _command,
     Activity.VM_FILES: transfers.transfer,
     Activity.VM_CHECKPOINT: tiers.checkpoint,
     Activity.VM_PARK: tiers.park,

@@ -44,7 +44,8 @@ async def wake(machine: RunVm) -> Outcome:
     """Resume the VM ahead of its next command, if the tenant's quota allows."""
     await machine.save()
     await machine.follow_rollback()
-    if not await machine.claim():
+    # A command's timeouts count the time for which its VM is awake, so that is woken only to go on.
+    if machine.state().job or not await machine.claim():
         return outcomes.Done()
     woken = await machine.host.wake(machine.vm, machine.base)
     facts = machine.state().extend(kinds.Woken, seconds=round(woken.seconds, 3), tier=woken.tier)

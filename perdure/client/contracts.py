@@ -65,7 +65,7 @@ class _Diagram:
             for name in node.reads.values():
                 owner = self._plan.partitions[name].owner
                 # Every agent reads the input, and what the steps around it give it.
-                if owner not in node.within and (name != "input" or node.kind != "agent"):
+                if owner not in node.within and (name != "input" or node.kind not in ("agent", "command")):
                     self._arrows.append(f"{self._ids[owner]} -.->|{self._type(name)}| {self._ids[node.name]}")
         return "\n".join(["flowchart TD", *self._boxes, *(f"    {arrow}" for arrow in self._arrows)])
 

@@ -29,6 +29,9 @@ class Delta(BaseModel):
     - `text`, `thinking`: `text` follows the earlier pieces of that kind.
     - `done`: the reply is recorded. `text` is all of its text, and `seq` its entry.
     - `discarded`: the attempt has failed, or its reply was not whole. Drop its pieces.
+
+    A `Command`'s output comes as `text` too. Each of its attempts begins with the latest 16 KiB, and a
+    program that prints over 64 KiB a second is followed only in part.
     """
 
     step: str
@@ -124,6 +127,8 @@ class _Reader:
                 if recorded[kind].startswith(given) and (rest := recorded[kind][len(given) :]):
                     yield attempt.delta(kind, rest)
             yield attempt.delta("done", recorded["text"], entry.seq)
+        elif attempt and isinstance(entry.facts, kinds.CommandCompletion):
+            yield attempt.delta("done", entry.payload, entry.seq)
         elif attempt and any(attempt.given.values()):
             yield attempt.delta("discarded")
         if isinstance(entry.facts, kinds.Attempt):

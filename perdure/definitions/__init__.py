@@ -4,6 +4,7 @@ from perdure.definitions.actions import Action, Check, Step, Tool, check, step, 
 from perdure.definitions.agents import Agent, Context
 from perdure.definitions.app import App, load_app
 from perdure.definitions.board import Board, BoardState
+from perdure.definitions.commands import Command
 from perdure.definitions.constraints import Constraint
 from perdure.definitions.control import Choose, Each, Repeat
 from perdure.definitions.egress import Allow
@@ -33,6 +34,7 @@ __all__ = [
     "Call",
     "Check",
     "Choose",
+    "Command",
     "Commitments",
     "Constraint",
     "Context",

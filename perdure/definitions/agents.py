@@ -150,22 +150,8 @@ class Agent:
         for builtin in self.builtins:
             builtin.check_use(self, planner)
         if self.sandbox:
-            node.sandbox = self._add_sandbox(self.sandbox, planner)
+            node.sandbox = add_sandbox(self.name, self.label, self.sandbox, planner)
         return planner.write_result(node, self.writes, place)
-
-    def _add_sandbox(self, sandbox: Sandbox, planner: Planner) -> str:
-        """Add the sandbox to the plan unless an earlier agent has, and return its name there."""
-        name = sandbox.name or self.name
-        wanted = SandboxPlan(spec=sandbox.spec(), shared=sandbox.name is not None)
-        known = planner.sandboxes.setdefault(name, wanted)
-        if known.shared != wanted.shared:
-            raise planner.error(f"The sandbox {name!r} bears the name of an agent with its own. Rename it.")
-        if known.spec != wanted.spec and sandbox != Sandbox(name):
-            raise planner.error(
-                f"{self.label} gives the sandbox {name!r} other settings than its first user. "
-                f"Write Sandbox({name!r}) alone to share it."
-            )
-        return name
 
     def check_reserved(self, reserved: Iterable[str], owner: str, planner: Planner) -> None:
         """Refuse a tool of this agent that has the name of one that `owner`, such as a team, gives it."""
@@ -174,3 +160,18 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"<agent {self.name}>"
+
+
+def add_sandbox(step: str, label: str, sandbox: Sandbox, planner: Planner) -> str:
+    """Add the sandbox to the plan unless an earlier step has, and return its name there."""
+    name = sandbox.name or step
+    wanted = SandboxPlan(spec=sandbox.spec(), shared=sandbox.name is not None)
+    known = planner.sandboxes.setdefault(name, wanted)
+    if known.shared != wanted.shared:
+        raise planner.error(f"The sandbox {name!r} bears the name of a step with its own. Rename it.")
+    if known.spec != wanted.spec and sandbox != Sandbox(name):
+        raise planner.error(
+            f"{label} gives the sandbox {name!r} other settings than its first user. "
+            f"Write Sandbox({name!r}) alone to share it."
+        )
+    return name

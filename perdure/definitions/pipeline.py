@@ -9,6 +9,7 @@ from typing_extensions import TypeForm, TypeVar
 
 from perdure.definitions.actions import Action, Step
 from perdure.definitions.agents import Agent
+from perdure.definitions.commands import Command
 from perdure.definitions.constraints import Constraint, by_id
 from perdure.definitions.models import APIS
 from perdure.definitions.options import at_least, by_text, check_name, flag, of_type, text
@@ -129,8 +130,8 @@ class Pipeline(Generic[InputT, ResultT]):
 
     def _check_prices(self, label: str) -> None:
         """Refuse a cap over a model with no known price. One named by the environment is checked later."""
-        for agent in self.code.values():
-            for model in agent.models if isinstance(agent, Agent) else ():
+        for step in self.code.values():
+            for model in step.models if isinstance(step, Agent | Command) else ():
                 if (
                     model.name
                     and not model.price

@@ -36,6 +36,7 @@ class Activity(StrEnum):
     RESULT = "perdure.result"
     UNDOABLE = "perdure.undoable"
     UNDO = "perdure.undo"
+    CLEAR = "perdure.clear"
     VM_COMMAND = "perdure.vm.command"
     VM_FILES = "perdure.vm.files"
     VM_CHECKPOINT = "perdure.vm.checkpoint"

@@ -68,6 +68,12 @@ class MoveFiles(_Outcome):
     state: Literal["files"] = "files"
 
 
+class HeldRequests(_Outcome):
+    """The VM is parked in the middle of a command. Have its requests cleared, and then ask again."""
+
+    state: Literal["requests"] = "requests"
+
+
 class Spawn(_Outcome):
     """Run these tasks of a team, each given as its number and its worker. Ask again after that."""
 
@@ -135,7 +141,7 @@ class Rejected(_Outcome):
 
 
 # The outcomes that the code for a step or an agent acts on. The others mean the same at any position.
-Progressed = Done | Calls | NeedsCheckpoint | MoveFiles | Spawn | Handoff
+Progressed = Done | Calls | NeedsCheckpoint | MoveFiles | HeldRequests | Spawn | Handoff
 Outcome = Progressed | Park | Wait | Blocked | Busy | Restart | Failed | Rejected
 
 _OUTCOMES: TypeAdapter[Outcome] = TypeAdapter(Annotated[Outcome, Field(discriminator="state")])

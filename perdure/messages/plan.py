@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 Effect = Literal["pure", "read", "idempotent", "once"]
 Kind = Literal[
     "sequence", "agent", "step", "check", "approval", "parallel", "each", "choose", "repeat", "wait",
-    "team", "swarm", "board",
+    "team", "swarm", "board", "command",
 ]  # fmt: skip
 
 

@@ -56,13 +56,14 @@ class Authority:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.set_alpn_protocols(["http/1.1"])
             with tempfile.NamedTemporaryFile() as file:
-                file.write(self._issue(host))
+                file.write(self.issue(host))
                 file.flush()
                 context.load_cert_chain(file.name)
             self._contexts[host] = context
         return self._contexts[host]
 
-    def _issue(self, host: str) -> bytes:
+    def issue(self, host: str) -> bytes:
+        """A new key and its certificate for `host`, as PEM."""
         key = ec.generate_private_key(ec.SECP256R1())
         address = as_address(host)
         name = x509.IPAddress(address) if address else x509.DNSName(host)

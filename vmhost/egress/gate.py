@@ -6,6 +6,7 @@ import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 import httpcore2
 
@@ -23,6 +24,7 @@ MAX_REQUESTS = 10_000  # from the start of one command to the start of the next
 MAX_URL = 8192
 
 _STOPPED = "the VM stopped before the request was sent"
+_CANNOT_WAIT = "this request needs an approval, so its connection must be opened while a command runs"
 
 
 class Body:
@@ -73,6 +75,7 @@ class Guest:
     command: Callable[[], str | None]
     snapshot: Callable[[], str | None]
     tenant: str | None = None
+    in_job: Callable[[], bool] = lambda: False
 
 
 @dataclass
@@ -107,23 +110,62 @@ class Gate:
     async def record_refusal(self, request: Request, refusal: Refused) -> None:
         # The URL and the method are the guest's text, so they go only to the ledger.
         logger.info("An egress request of VM %s is refused with %d.", self.guest.vm, refusal.status)
-        await self._commit(self.log.record(self._entry(request), Outcome(error=str(refusal), sent=False)))
+        await self.commit(self.log.record(self.entry(request), Outcome(error=str(refusal), sent=False)))
 
     @asynccontextmanager
     async def send(self, request: Request, pool: httpcore2.AsyncConnectionPool) -> AsyncIterator[Reply]:
         """Yield the server's reply once it is recorded, or raise `Refused`."""
         try:
             rule = self.check(request)
-            secret = await self._secret(rule)
+            if rule.approval and request.method not in READ_METHODS:
+                raise Refused(403, _CANNOT_WAIT)
+            secret = await self.secret(rule)
             if self.is_closed():
                 raise Refused(503, _STOPPED)
         except Refused as refusal:
             await self.record_refusal(request, refusal)
             raise
-        response = await self._call(request, _outgoing(request, rule, secret), pool, secret)
+        entry, finish = self.entry(request), self.log.record
+        if request.method not in READ_METHODS:
+            await self._intend(entry)
+            finish = self.log.complete
+        async with self.call(outgoing(request, rule, secret), pool, secret, partial(finish, entry)) as reply:
+            recorded = await self.commit(finish(entry, Outcome(reply.status)))
+            # An effect's reply goes through regardless, since an error would invite a repeat.
+            if not recorded and request.method in READ_METHODS:
+                raise Refused(503, "the request could not be recorded, so its reply is withheld")
+            yield reply
+
+    @asynccontextmanager
+    async def call(
+        self,
+        request: httpcore2.Request,
+        pool: httpcore2.AsyncConnectionPool,
+        secret: bytes | None,
+        failed: Callable[[Outcome], Awaitable[None]],
+    ) -> AsyncIterator[Reply]:
+        """Send a request, and yield its reply without the secret. Without one, `failed` is told why."""
+        # The intent may have waited long for the database.
+        if self.is_closed():
+            await self.commit(failed(Outcome(error=_STOPPED, sent=False)))
+            raise Refused(503, _STOPPED)
+        try:
+            response = await pool.handle_async_request(request)
+        except upstream.FAILURES as error:
+            # A protocol error quotes what the server sent.
+            cause = messages.mask((str(error) or type(error).__name__).encode(), secret).decode()[:500]
+            sent = not isinstance(error, upstream.NEVER_SENT)
+            logger.info("An egress request of VM %s failed with %s.", self.guest.vm, type(error).__name__)
+            await self.commit(failed(Outcome(error=cause, sent=sent)))
+            what_happened = (
+                "may have received the request, but did not answer" if sent else "can't be reached"
+            )
+            authority = dict(request.headers)[b"Host"].decode()
+            raise Refused(502, f"{authority} {what_happened}: {cause}") from error
         try:
             if secret and messages.is_compressed(response.headers):
                 logger.info("A compressed reply to VM %s is withheld: it may hold a secret.", self.guest.vm)
+                await self.commit(failed(Outcome(response.status)))
                 raise Refused(502, f"the server's {response.status} reply is withheld: it is compressed")
             reason = messages.mask(response.extensions.get("reason_phrase", b""), secret)
             headers = messages.response_headers(response.headers, secret)
@@ -132,53 +174,18 @@ class Gate:
         finally:
             await response.aclose()
 
-    async def _call(
-        self,
-        request: Request,
-        outgoing: httpcore2.Request,
-        pool: httpcore2.AsyncConnectionPool,
-        secret: bytes | None,
-    ) -> httpcore2.Response:
-        entry = self._entry(request)
-        finish = self.log.record
-        if request.method not in READ_METHODS:
-            await self._intend(entry)
-            finish = self.log.complete
-            # The intent may have waited long for the database.
-            if self.is_closed():
-                await self._commit(finish(entry, Outcome(error=_STOPPED, sent=False)))
-                raise Refused(503, _STOPPED)
-        try:
-            response = await pool.handle_async_request(outgoing)
-        except upstream.FAILURES as error:
-            # A protocol error quotes what the server sent.
-            cause = messages.mask((str(error) or type(error).__name__).encode(), secret).decode()[:500]
-            sent = not isinstance(error, upstream.NEVER_SENT)
-            logger.info("An egress request of VM %s failed with %s.", self.guest.vm, type(error).__name__)
-            await self._commit(finish(entry, Outcome(error=cause, sent=sent)))
-            what_happened = (
-                "may have received the request, but did not answer" if sent else "can't be reached"
-            )
-            raise Refused(502, f"{request.origin.authority} {what_happened}: {cause}") from error
-        recorded = await self._commit(finish(entry, Outcome(response.status)))
-        # An effect's reply goes through regardless: its intent stands, and an error would invite a repeat.
-        if not recorded and request.method in READ_METHODS:
-            await response.aclose()
-            raise Refused(503, "the request could not be recorded, so its reply is withheld")
-        return response
-
     async def _intend(self, entry: EgressRequest) -> None:
         try:
             await self.log.intend(entry)
         except Exception as error:
             if isinstance(error, PerdureError) and not isinstance(error, Unavailable):
                 logger.info("An egress request of VM %s is refused: %s.", self.guest.vm, error.code)
-                await self._commit(self.log.record(entry, Outcome(error=str(error), sent=False)))
+                await self.commit(self.log.record(entry, Outcome(error=str(error), sent=False)))
                 raise Refused(403, f"the request was not sent: {error}") from error
             logger.exception("Could not record an egress intent of VM %s", self.guest.vm)
             raise Refused(503, "the request was not sent, because it could not be recorded") from error
 
-    async def _commit(self, write: Awaitable[None]) -> bool:
+    async def commit(self, write: Awaitable[None]) -> bool:
         try:
             await write
         except Exception:
@@ -186,7 +193,7 @@ class Gate:
             return False
         return True
 
-    async def _secret(self, rule: Rule) -> bytes | None:
+    async def secret(self, rule: Rule) -> bytes | None:
         if rule.secret is None:
             return None
         try:
@@ -199,7 +206,7 @@ class Gate:
             raise Refused(503, f"the secret {rule.secret} is not one line of ASCII, as a header must be")
         return value.encode()
 
-    def _entry(self, request: Request) -> EgressRequest:
+    def entry(self, request: Request) -> EgressRequest:
         return EgressRequest(
             id=str(uuid.uuid4()),
             vm=self.guest.vm,
@@ -213,7 +220,7 @@ class Gate:
         )
 
 
-def _outgoing(request: Request, rule: Rule, secret: bytes | None) -> httpcore2.Request:
+def outgoing(request: Request, rule: Rule, secret: bytes | None) -> httpcore2.Request:
     origin = request.origin
     size = None if request.method in READ_METHODS else request.body.size
     headers = messages.request_headers(request.headers, origin.authority, size)

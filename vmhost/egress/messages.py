@@ -34,8 +34,13 @@ def without(headers: Iterable[tuple[bytes, bytes]], names: set[bytes]) -> Header
     return [(name, value) for name, value in headers if name.lower().replace(b"_", b"-") not in unwanted]
 
 
+def passed_on(headers: Headers) -> Headers:
+    """Return those of a request's headers that reach the server."""
+    return without(headers, _HOP_BY_HOP | _OVERRIDES | {b"content-length", b"expect"})
+
+
 def request_headers(headers: Headers, authority: str, body_bytes: int | None) -> Headers:
-    kept = without(headers, _HOP_BY_HOP | _OVERRIDES | {b"content-length", b"expect"})
+    kept = passed_on(headers)
     length = [] if body_bytes is None else [(b"Content-Length", b"%d" % body_bytes)]
     return [(b"Host", authority.encode()), *kept, *length]
 

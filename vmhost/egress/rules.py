@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -53,6 +53,7 @@ class _Entry(BaseModel):
     secret: str | None = None
     header: str = "Authorization"
     prefix: str = "Bearer "
+    approval: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,9 @@ class Rule:
     secret: str | None
     header: str
     prefix: str
+    approval: bool = False
+    # The host as the allow list spells it.
+    name: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -149,4 +153,4 @@ def _parse_rule(entry: _Entry) -> Rule:
     if not (entry.prefix.isascii() and entry.prefix.isprintable()):
         raise InvalidInput(f"allow: the prefix for {entry.host} must be printable ASCII")
     methods = READ_METHODS | {method.upper() for method in entry.methods}
-    return Rule(host, port, methods, entry.secret, entry.header, entry.prefix)
+    return Rule(host, port, methods, entry.secret, entry.header, entry.prefix, entry.approval, entry.host)

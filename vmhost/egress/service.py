@@ -4,7 +4,8 @@ import asyncio
 import contextvars
 import json
 import ssl
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,8 +13,10 @@ from perdure.logs import about, logger
 from perdure.vmhost.egress import proxy
 from perdure.vmhost.egress.authority import Authority
 from perdure.vmhost.egress.gate import Gate, Guest, Secrets
+from perdure.vmhost.egress.job_gate import JobGate
+from perdure.vmhost.egress.job_log import JobLog
 from perdure.vmhost.egress.log import EgressLog
-from perdure.vmhost.egress.rules import Entry, parse_allow
+from perdure.vmhost.egress.rules import READ_METHODS, Entry, parse_allow
 from perdure.vmhost.egress.tunnel import Send, Tunnel
 from perdure.vmhost.guest.forwarder import HELLO, packet
 
@@ -23,8 +26,9 @@ GRACE_SECONDS = 10
 class Egress:
     """The host's proxy. It has no port: requests come over each guest's own channel, which identifies it."""
 
-    def __init__(self, log: EgressLog, secrets: Secrets) -> None:
+    def __init__(self, log: EgressLog, secrets: Secrets, jobs: JobLog | None = None) -> None:
         self.log = log
+        self._jobs = jobs
         self._secrets = secrets
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -43,14 +47,29 @@ class Egress:
         allowed = parse_allow(allow)
         authority = Authority(seed)
         gate = Gate(guest, allowed, self.log, self._secrets, is_closed=lambda: tunnel.closed)
-        tunnel: Tunnel = Tunnel(
-            send,
-            lambda client: proxy.serve(client, gate, authority, self._trust),
-            partial(self._spawn, guest),
-        )
+
+        @contextmanager
+        def under_way() -> Iterator[None]:
+            tunnel.requests_under_way += 1
+            try:
+                yield
+            finally:
+                tunnel.requests_under_way -= 1
+
+        jobs = JobGate(gate, self._jobs) if self._jobs else None
+        serving = proxy.Proxy(gate, jobs, authority, self._trust, under_way)
+        tunnel: Tunnel = Tunnel(send, serving.serve, partial(self._spawn, guest))
         # In the guest, loopback bypasses the proxy, unless the allow list names it to reach the VM host.
         own = {"localhost", "127.0.0.1"} - {rule.host for rule in allowed.rules}
-        settings = {"ca": authority.pem, "no_proxy": ",".join(sorted(own))}
+        # The guest ends a job's TLS to the hosts that take effects, since their requests are held.
+        certificates = {
+            f"[{rule.host}]:{port}" if ":" in rule.host else f"{rule.host}:{port}": authority.issue(
+                rule.host
+            ).decode()
+            for rule in allowed.rules
+            if rule.methods - READ_METHODS and (port := rule.port or 443) != 80
+        }
+        settings = {"ca": authority.pem, "no_proxy": ",".join(sorted(own)), "certificates": certificates}
         await send(packet(HELLO, 0, json.dumps(settings).encode()))
         return tunnel
 

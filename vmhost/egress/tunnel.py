@@ -13,6 +13,7 @@ from perdure.vmhost.guest.forwarder import (
     DATA,
     END,
     HEADER,
+    HOLD,
     MAX_DATA,
     MAX_STREAMS,
     OPEN,
@@ -22,7 +23,8 @@ from perdure.vmhost.guest.forwarder import (
 )
 
 Send = Callable[[bytes], Awaitable[None]]
-Serve = Callable[[socket.socket], Awaitable[None]]
+# Takes a stream's socket and the payload of its OPEN. Returns the id of a request that it holds, if any.
+Serve = Callable[[socket.socket, bytes], Awaitable[str | None]]
 Spawn = Callable[[Coroutine[Any, Any, None]], None]
 
 
@@ -35,6 +37,7 @@ class Tunnel:
 
     def __init__(self, send: Send, serve: Serve, spawn: Spawn) -> None:
         self.closed = False
+        self.requests_under_way = 0
         self._send = send
         self._serve = serve
         self._spawn = spawn
@@ -50,7 +53,7 @@ class Tunnel:
         # Twice the guest's own limit, for streams that it opened just before this tunnel began.
         elif kind == OPEN and len(self._streams) < 2 * MAX_STREAMS:
             self._streams[number] = _Stream(number, self._send_if_open)
-            self._spawn(self._run(number))
+            self._spawn(self._run(number, data[HEADER.size :]))
 
     def close(self) -> None:
         """Drop every stream. A request that was already sent is still awaited and recorded."""
@@ -58,9 +61,10 @@ class Tunnel:
         for stream in self._streams.values():
             stream.reset()
 
-    async def _run(self, number: int) -> None:
+    async def _run(self, number: int, opening: bytes) -> None:
         try:
-            await self._streams[number].run(self._serve)
+            if held := await self._streams[number].run(self._serve, opening):
+                await self._send_if_open(packet(HOLD, number, held.encode()))
         except Exception:
             logger.exception("An egress connection failed")
         finally:
@@ -104,9 +108,9 @@ class _Stream:
         self._acknowledged.set()
         self._shut(socket.SHUT_RDWR)
 
-    async def run(self, serve: Serve) -> None:
+    async def run(self, serve: Serve, opening: bytes) -> str | None:
         if self._was_reset:
-            return
+            return None
         # A real socket lets asyncio do the TLS and the back-pressure.
         ours, theirs = socket.socketpair()
         ours.setblocking(False)
@@ -115,7 +119,7 @@ class _Stream:
             async with asyncio.TaskGroup() as tasks:
                 upload = tasks.create_task(self._upload(ours))
                 tasks.create_task(self._download(ours, then=upload.cancel))
-                await serve(theirs)
+                return await serve(theirs, opening)
 
     async def _upload(self, ours: socket.socket) -> None:
         while (data := await self._inbox.get()) is not None:

@@ -11,6 +11,7 @@ import httpcore2
 from perdure.vmhost.egress.rules import as_address, names_loopback
 
 TIMEOUTS = {"connect": 15.0, "write": 60.0, "read": 300.0}
+MODEL_TIMEOUTS = TIMEOUTS | {"read": 900.0}
 NEVER_SENT = (httpcore2.ConnectError, httpcore2.ConnectTimeout)
 # A socket can also fail outside the calls that httpcore wraps, and that must be recorded too.
 FAILURES = (httpcore2.NetworkError, httpcore2.TimeoutException, httpcore2.ProtocolError, OSError)

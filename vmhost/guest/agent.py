@@ -15,9 +15,10 @@ import traceback
 from collections.abc import Iterator
 
 from perdure.vmhost.guest import files, frames
-from perdure.vmhost.guest.commands import WORKSPACE, Commands
+from perdure.vmhost.guest.commands import WORKSPACE, Commands, Running
 from perdure.vmhost.guest.forwarder import Forwarder
 from perdure.vmhost.guest.frames import Header
+from perdure.vmhost.guest.jobs import Job
 from perdure.vmhost.guest.workspace import WorkspaceHash
 
 _PORTS = "/sys/class/virtio-ports"
@@ -37,7 +38,10 @@ class Agent:
         self._requests: queue.SimpleQueue[Reply] = queue.SimpleQueue()
         self._commands = Commands()
         self._workspace = WorkspaceHash(WORKSPACE)
-        self._forwarder = Forwarder(self._send_packet)
+        # Set when a job ends, or one of its requests is held or answered.
+        self._changed = threading.Event()
+        self._forwarder = Forwarder(self._send_packet, changed=self._changed.set)
+        self._job: Job | None = None
         self._last: tuple[str, Reply] | None = None
 
     def serve(self) -> None:
@@ -75,12 +79,44 @@ class Agent:
 
     def _on_run(self, request: Header, body: bytes) -> Reply:
         if self._last is None or self._last[0] != request["key"]:
-            started = time.monotonic()
-            environment, _, command = body.partition(b"\n")
-            env = {**self._forwarder.environment, **json.loads(environment)}
-            header, output = self._commands.run(command, env, request["timeout"], request["limit"])
-            self._last = request["key"], ({**header, "seconds": time.monotonic() - started}, output)
+            self._last = request["key"], self._commands.wait(self._start(request, body))
         return self._last[1]
+
+    def _start(self, request: Header, body: bytes, holding: bool = False) -> Running:
+        """Start a command. A job that the host has given up on is killed first."""
+        if self._job:
+            self._job.kill()
+            self._job = None
+            self._forwarder.stop_holding()
+        self._forwarder.holding = holding
+        environment, _, command = body.partition(b"\n")
+        to_model = dict.fromkeys(request.get("model_variables", ()), self._forwarder.model_address)
+        env = {**self._forwarder.environment, **to_model, **json.loads(environment)}
+        return self._commands.start(command, env, request["timeout"], request["limit"])
+
+    def _on_start_job(self, request: Header, body: bytes) -> Reply:
+        if self._job is None or self._job.key != request["key"]:
+            running = self._start(request, body, holding=True)
+            self._job = Job(request["key"], self._commands, running, self._changed)
+        return {}, b""
+
+    def _on_watch_job(self, request: Header, body: bytes) -> Reply:
+        """Let the job go on for a moment, and return its result or its latest output."""
+        job = self._job
+        if job is None or job.key != request["key"]:
+            raise ValueError("the VM has no such command")
+        job.running.freeze(False)
+        self._forwarder.release(request["release"])
+        if not job.reported:
+            self._changed.wait(request["wait"])
+            self._changed.clear()
+        held, answering = self._forwarder.held()
+        if job.result and (job.result[0]["timed_out"] or not (held or answering)):
+            job.reported = True
+            self._forwarder.stop_holding()
+            return job.result
+        printed, recent = job.running.output.since(request["offset"])
+        return {"running": True, "held": held, "answering": answering, "printed": printed}, recent
 
     def _on_read(self, request: Header, body: bytes) -> Reply:
         return {}, files.read(request["path"], request["offset"], request["length"])
@@ -91,9 +127,16 @@ class Agent:
 
     def _on_settle(self, request: Header, body: bytes) -> Reply:
         """Stop every process and fall silent, so that the hash is true of the snapshot that follows."""
+        self._on_freeze(request, body)
+        return {"workspace": self._workspace.compute()}, self._workspace.changes
+
+    def _on_freeze(self, request: Header, body: bytes) -> Reply:
+        """Stop every process and fall silent. A job stays frozen until it is watched again."""
+        if self._job and not self._job.reported:
+            self._job.running.freeze(True)
         self._commands.freeze()
         self._awake.clear()
-        return {"workspace": self._workspace.compute()}, self._workspace.changes
+        return {}, b""
 
     def _on_resume(self, request: Header, seed: bytes) -> Reply:
         """Processes go on only once the clock is right and clones have ceased to share random state."""
@@ -109,7 +152,9 @@ class Agent:
         return {}, b""
 
     def _on_clock(self, request: Header, body: bytes) -> Reply:
-        time.clock_settime_ns(time.CLOCK_REALTIME, request["time"])
+        # A job's timeouts must not count the time for which it was parked, so its clock stays behind.
+        if not (self._job and self._job.would_notice(request["time"])):
+            time.clock_settime_ns(time.CLOCK_REALTIME, request["time"])
         return {}, b""
 
     def _send_packet(self, packet: bytes) -> None:

@@ -10,6 +10,7 @@ import time
 
 from perdure.vmhost.guest.environment import ENVIRONMENT, SHELL
 from perdure.vmhost.guest.frames import Header
+from perdure.vmhost.guest.output import Output
 
 CGROUPS = "/sys/fs/cgroup"
 WORK = f"{CGROUPS}/work"
@@ -20,26 +21,18 @@ _SCRIPT = "/run/perdure/command"
 _FREEZE_SECONDS = 30
 
 
-class Output:
-    """Keeps the start and the end of a stream: the end is where errors are."""
+class Running:
+    """A command that has been started."""
 
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._kept = bytearray()
-        self.total = 0
+    def __init__(self, pipe: int, cgroup: str, timeout: float, output: Output) -> None:
+        self.pipe, self.cgroup, self.output = pipe, cgroup, output
+        self.started = time.monotonic()
+        self.deadline = self.started + timeout
 
-    def add(self, data: bytes) -> None:
-        self.total += len(data)
-        self._kept += data
-        middle = self._limit // 2
-        del self._kept[middle : middle + max(0, len(self._kept) - self._limit)]
-
-    def value(self) -> bytes:
-        notice = b"\n[... cut from %d bytes ...]\n" % self.total
-        if self.total <= self._limit or self._limit < 4 * len(notice):
-            return bytes(self._kept)
-        middle = self._limit // 2
-        return bytes(self._kept[:middle] + notice + self._kept[middle + len(notice) :])
+    def freeze(self, frozen: bool) -> None:
+        # Its cgroup is gone once it has ended.
+        with contextlib.suppress(FileNotFoundError):
+            _write(f"{self.cgroup}/cgroup.freeze", str(int(frozen)))
 
 
 class Commands:
@@ -56,10 +49,14 @@ class Commands:
         self._exits, self._exit_writer = os.pipe()
         threading.Thread(target=self._reap, daemon=True).start()
 
-    def run(self, command: bytes, env: dict[str, str], timeout: float, limit: int) -> tuple[Header, bytes]:
-        deadline = time.monotonic() + timeout
+    def start(self, command: bytes, env: dict[str, str], timeout: float, limit: int) -> Running:
+        """Start a command. The one before it must have been waited for."""
         pipe = self._spawn(command, env)
-        output = Output(limit)
+        return Running(pipe, f"{WORK}/{self._count}", timeout, Output(limit, f"output-{self._count}.log"))
+
+    def wait(self, running: Running) -> tuple[Header, bytes]:
+        """Collect a command's output until it ends, and return its result."""
+        pipe, output, deadline = running.pipe, running.output, running.deadline
         timed_out = False
         watched = [pipe, self._exits]
         while True:
@@ -77,8 +74,16 @@ class Commands:
                 self.interrupt()
         exit_code = os.read(self._exits, 1)[0]
         self._finish(pipe, output)
-        header = {"exit_code": 124 if timed_out else exit_code, "timed_out": timed_out}
-        return {**header, "truncated": output.total > limit}, output.value()
+        kept = output.value()
+        return {
+            "exit_code": 124 if timed_out else exit_code,
+            "timed_out": timed_out,
+            "seconds": time.monotonic() - running.started,
+            "truncated": output.total > len(kept),
+            "printed": output.total,
+            "saved": output.saved,
+            "saved_bytes": output.saved_bytes,
+        }, kept
 
     def interrupt(self) -> None:
         """Kill the running command and all that it started."""

@@ -103,6 +103,8 @@ def _sentence(entry: Entry, asked: str = "") -> tuple[str, str] | None:
             return "", f"Cap on cost raised to {in_dollars(Decimal(facts.dollars))} by {by}"
         case kinds.Error() | kinds.ModelError():
             return "bad", "Call failed"
+        case kinds.Retry(reattach=True):
+            return "", "Command goes on"
         case kinds.Retry() | kinds.ModelRetry() | kinds.RebuiltRetry():
             return "warn", "Call tried again"
         case kinds.Doubt():
@@ -130,6 +132,8 @@ def _sentence(entry: Entry, asked: str = "") -> tuple[str, str] | None:
             return "", "Constraint added"
         case kinds.Violation():
             return "bad", f"A constraint blocked {facts.tool}"
+        case kinds.ParkedMidway():
+            return "", "VM put to sleep in the middle of its command"
         case kinds.Parked():
             return "", "VM put to sleep"
         case kinds.Woken():
@@ -152,6 +156,7 @@ def _sentence(entry: Entry, asked: str = "") -> tuple[str, str] | None:
             | kinds.Start() | kinds.Done() | kinds.File() | kinds.Timer() | kinds.Continued()
             | kinds.EventRepeated() | kinds.Signal() | kinds.ModelIntent() | kinds.Setup() | kinds.Reminder()
             | kinds.DependenciesChanged()
+            | kinds.CommandSetup() | kinds.CommandFiles() | kinds.Held() | kinds.Cleared() | kinds.Delivery()
             | kinds.RebuildRequest() | kinds.ConstraintStatus() | kinds.BoardChange() | kinds.Recalled()
             | kinds.Remembered() | kinds.Forgotten() | kinds.Checkpoint() | kinds.InUse() | kinds.Released()
             | kinds.Transfer() | kinds.FilesMoved() | kinds.Console() | kinds.Egress() | kinds.Unknown()

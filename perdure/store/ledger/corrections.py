@@ -148,7 +148,7 @@ class _EditTracer(_Tracer):
         return step.kind == "approval" or step.name in self._plan.steps[split_path(self._asker)[0]].guards
 
     def _needs_fresh_values(self, node: Node) -> bool:
-        acts = node.kind == "agent" or node.effect in ("idempotent", "once")
+        acts = node.kind in ("agent", "command") or node.effect in ("idempotent", "once")
         return super()._needs_fresh_values(node) or (acts and node.name not in self._finished)
 
 

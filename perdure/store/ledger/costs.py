@@ -56,9 +56,7 @@ async def hold(
     """
     # Recording a cost locks the run and then the tenant's limits, so this does too.
     async with ledger.locked() as ledger, ledger.session() as connection:
-        await connection.execute(
-            "DELETE FROM cost_holds WHERE run = $1 AND position = $2", ledger.run, position
-        )
+        await release(ledger, position)
         [(spent, dearest, raised, held)] = await connection.fetch(
             f"""SELECT coalesce(sum(cost), 0), coalesce(max(dearest_call), 0), {_RAISED},
                 ({_HELD} AND h.run = $1)
@@ -75,6 +73,14 @@ async def hold(
             timeout + _SPARE_SECONDS if timeout else _UNLIMITED_SECONDS,
         )
     return None
+
+
+async def release(ledger: Ledger, position: str) -> None:
+    """Free the money that is set aside for the call at a position."""
+    async with ledger.session() as connection:
+        await connection.execute(
+            "DELETE FROM cost_holds WHERE run = $1 AND position = $2", ledger.run, position
+        )
 
 
 async def _tenants_refusal(connection: Connection, tenant: str) -> TenantIsSpent | HeldByOthers | None:

@@ -18,7 +18,7 @@ _TOTALS = """
         count(*) FILTER (WHERE own AND topic = 'done') > 0 AS done,
         count(*) FILTER (WHERE own AND topic = 'done' AND facts ? 'failed'
             OR recent AND (kind = 'failure' OR own AND kind = 'error' AND facts ? 'final')) > 0 AS failed,
-        count(*) FILTER (WHERE own AND agent IS NULL AND (
+        count(*) FILTER (WHERE own AND agent IS NULL AND position !~ '@http:' AND (
             kind = 'expired' OR facts->>'status' = 'rejected' AND NOT facts ? 'intent')) > 0 AS rejected,
         count(*) FILTER (WHERE (own OR position ^@ '!blocked:' AND position !~ '!undo:') AND seq IN (
             SELECT seq FROM waits WHERE run = $1 UNION ALL SELECT seq FROM asked)) > 0 AS waiting,

@@ -1,5 +1,6 @@
 """What a run's commands have changed in a VM's /workspace, as its guest reported at each snapshot."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,11 +46,16 @@ async def changes(ledger: Ledger, sandbox: str, upto: int) -> WorkspaceChanges:
     files: dict[str, ChangedFile] = {}
     given: dict[str, str | None] = {}
     known, ran = None, False
+    before_park: tuple[str | None, dict[str, ChangedFile]] | None = None
     for entry in of_kind(entries, kinds.VmState):
-        ran = ran or isinstance(entry.facts, kinds.CommandCompletion)
-        if entry.facts.workspace in (None, known):
+        ran = ran or isinstance(entry.facts, kinds.CommandCompletion | kinds.MidCommand)
+        if entry.facts.workspace in (None, known) and not (before_park and entry.payload):
             continue
         report: dict[str, Any] = entry.payload or {"since": None, "files": [], "more": 0}
+        if before_park and report["since"] != known:
+            # A guest that is parked midway makes its report after the snapshot, and so forgets that it did.
+            known, files = before_park
+        before_park = (known, deepcopy(files)) if isinstance(entry.facts, kinds.ParkedMidway) else None
         # Each report names the state that it starts from, so a missing one shows.
         follows = report["since"] == known if known else bool(entry.payload) or not ran
         result.complete = result.complete and follows and not report["more"]

@@ -1,5 +1,7 @@
 """Entries about a VM: its state, the files that move in and out, and its guest's HTTP requests."""
 
+from dataclasses import field
+
 from perdure.store.ledger.kinds.base import Facts
 from perdure.store.ledger.kinds.calls import Completion, Intent
 
@@ -19,6 +21,8 @@ class VmState(Facts):
     user: str | None = None
     # The id of a resident's VM, which outlasts the run.
     vm: str | None = None
+    # The key of the command that the snapshot is in the middle of.
+    job: str = ""
 
 
 class CommandCompletion(Completion, VmState, kind="completion", when=("sandbox",)):
@@ -41,6 +45,24 @@ class Parked(VmState, kind="parked"):
     """The VM was saved as a snapshot, and its process was ended."""
 
     seconds: float | None = None
+
+
+class MidCommand(VmState):
+    """A snapshot that was taken in the middle of a command."""
+
+    # How many there were before it, and the seconds for which the command has run.
+    part: int
+    ran: float
+    # The ids of the held requests that the command waits for.
+    held: list[str]
+
+
+class Midway(MidCommand, Checkpoint, kind="checkpoint", when=("held",)):
+    """A checkpoint from which a command goes on if its host is lost."""
+
+
+class ParkedMidway(MidCommand, Parked, kind="parked", when=("held",)):
+    """The VM was parked because a request of its command must wait."""
 
 
 class Woken(VmState, kind="woken"):
@@ -78,6 +100,14 @@ class FilesMoved(Facts, kind="completion", when=("files",)):
     files: int
 
 
+class CommandSetup(Facts, kind="command_setup"):
+    """Stores, as its payload, what a VM worker needs to run a `Command`."""
+
+
+class CommandFiles(Facts, kind="command_files"):
+    """The payload names the files that have a `Command`'s `result`, and its `output` if that was cut."""
+
+
 class Console(Facts, kind="console"):
     """Stores, as its payload, what the guest has logged since the last such entry."""
 
@@ -98,11 +128,40 @@ class Egress(FromGuest, kind="egress"):
     status: int | None
 
 
+class Held(FromGuest, kind="held"):
+    """A request that is not sent until a snapshot has its client waiting. The payload has the request."""
+
+    id: str
+    # The host of its entry in the allow list. None for a model call.
+    rule: str | None
+    needs_approval: bool = False
+
+
+class Cleared(Facts, kind="cleared"):
+    """An agent worker has found that a held request may be sent now."""
+
+    # The request to a person that its intent is to use.
+    approval: str | None = None
+    # As in its intent.
+    repeats: int = 0
+    relatives: list[str] = field(default_factory=list)
+
+
+class Delivery(FromGuest, kind="delivery"):
+    """The reply to a held request was given to its client, in the VM with this lease and last snapshot."""
+
+    token: int
+    follows: str | None
+
+
 class HttpIntent(Intent, FromGuest, kind="intent", when=("egress",)):
     """A request that may change the world is about to be sent."""
 
     # The snapshot that the guest was running on from.
     follows: str | None
+    # If the request was held, the lease under which it is sent. That snapshot then has its client waiting,
+    # so a restored guest asks for the reply, and forgets nothing.
+    token: int | None = None
 
 
 class HttpCompletion(Completion, FromGuest, kind="completion", when=("egress",)):
@@ -113,5 +172,6 @@ class HttpCompletion(Completion, FromGuest, kind="completion", when=("egress",))
 
 VmFacts = (
     CommandCompletion | Checkpoint | Parked | Woken | InUse | Released | Rewound | Transfer | FilesMoved
-    | Console | Egress | HttpIntent | HttpCompletion
+    | Console | Egress | HttpIntent | HttpCompletion | Midway | ParkedMidway | CommandSetup | CommandFiles
+    | Held | Cleared | Delivery
 )  # fmt: skip
