@@ -84,6 +84,17 @@ class Instance:
             async with self._within(_REPLY_SECONDS):
                 await self._channel.send({"op": "interrupt"})
 
+    async def connect_frozen(self) -> None:
+        """Connect to a restored guest's agent, and leave its processes frozen as the snapshot has them."""
+        async with self._within(_START_SECONDS):
+            self._channel = Channel(await self.vmm.connect(), self._on_packet)
+
+    async def look(self, header: Header, body: bytes = b"") -> tuple[Reply, bytes]:
+        """Make a request of `guest/looking.py`. Any number may be under way, and none has a time limit."""
+        if self._channel is None:
+            raise VmLost("The VM stopped.")
+        return await self._channel.request({**header, "op": "look"}, body)
+
     async def send_packet(self, packet: bytes) -> None:
         """Send an egress packet. It waits during a snapshot, which would cut it in two or lose it."""
         while not self._awake.is_set():

@@ -239,6 +239,8 @@ class RunDetails(RunSummary):
     starters: list[dict[str, Any]] = []
     # What was dropped from values because no type declared it, such as a subclass's fields.
     lost: list[str] = []
+    # The latest looks into its VMs, with those that were refused.
+    looks: list[dict[str, Any]] = []
 
 
 class LedgerEntry(BaseModel):

@@ -48,7 +48,7 @@ class WorkspaceHash:
                 content = os.readlink(path)
             elif stat.S_ISREG(status.st_mode):
                 stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-                content = self._known.get(stamp) or _hash_file(path, status.st_size)
+                content = self._known.get(stamp) or hash_file(path, status.st_size)
                 if started - status.st_ctime_ns > _TICK_NS:
                     known[stamp] = content
             tree.update(b"%b\0%o\0%d\0%b" % (name, status.st_mode, len(content), content))
@@ -59,7 +59,7 @@ class WorkspaceHash:
         return tree.hexdigest()
 
 
-def _hash_file(path: bytes, size: int) -> bytes:
+def hash_file(path: bytes, size: int) -> bytes:
     """Holes and zeros hash alike, and holes cost nothing."""
     digest = hashlib.sha256(b"%d\0" % size)
     file = os.open(path, os.O_RDONLY)

@@ -134,8 +134,14 @@ def _sentence(entry: Entry, asked: str = "") -> tuple[str, str] | None:
             return "bad", f"A constraint blocked {facts.tool}"
         case kinds.ParkedMidway():
             return "", "VM put to sleep in the middle of its command"
+        case kinds.Look() if facts.refused:
+            return "bad", f"Refused vm {facts.action} to {by}"
+        case kinds.Look():
+            return (
+                ("warn", f"Live shell opened by {by}") if facts.live else ("", f"vm {facts.action} by {by}")
+            )
         case kinds.Parked():
-            return "", "VM put to sleep"
+            return ("warn", "VM changed in a live shell") if facts.look else ("", "VM put to sleep")
         case kinds.Woken():
             return "", f"VM woke from {facts.tier} in {facts.seconds} s"
         case kinds.Rewound():
@@ -178,6 +184,8 @@ def _moment(entry: Entry, kind_of: Mapping[str, str]) -> Moment:
             detail = said.get("why") or said.get("arguments")
         case kinds.Ended() | kinds.Refused():
             detail = said.get("message") or said.get("reason")
+        case kinds.Look():
+            detail = said.get("why") or said.get("what")
         case kinds.ModelReply():
             detail = said.get("content")
         case (

@@ -8,13 +8,16 @@ from perdure.store.ledger import Ledger
 STILL_SECONDS = 300
 # Each of these is written when a wait is over.
 _ENDS = ("continued", "decision", "expired", "void", "retry", "resumed", "rollback", "fork", "attached")
+# A person's look into a VM is not the run's doing, so it breaks no silence.
 _SINCE = """
-    SELECT head, clock_timestamp() - updated_at > make_interval(secs => $4) AS still,
+    SELECT head, clock_timestamp() - (
+            SELECT at FROM ledger WHERE run = $1 AND kind <> 'look' ORDER BY seq DESC LIMIT 1
+        ) > make_interval(secs => $4) AS still,
         EXISTS (SELECT FROM waits WHERE run = $1)
             OR EXISTS (SELECT FROM requests WHERE run = $1 AND status = 'open') AS waiting,
         (SELECT coalesce(max(seq), 0) FROM (
             SELECT seq, kind, at - lag(at) OVER (ORDER BY seq) AS pause
-            FROM ledger WHERE run = $1 AND seq >= $2
+            FROM ledger WHERE run = $1 AND seq >= $2 AND kind <> 'look'
         ) AS recent WHERE kind = ANY($3) OR pause > make_interval(secs => $4)) AS last_end
     FROM runs WHERE uid = $1"""
 

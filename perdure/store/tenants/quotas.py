@@ -25,7 +25,8 @@ _RUNNING_VMS = """(SELECT vm FROM (
     UNION SELECT vm FROM vm_claims c WHERE c.tenant = $1 AND at > now() - interval '10 minutes'
         AND NOT EXISTS (SELECT FROM vms v WHERE v.tenant = $1 AND v.id = c.vm AND v.reported_at > c.at)
     ) found WHERE NOT EXISTS (
-        SELECT FROM runs WHERE uid = split_part(vm, '/', 1)::uuid AND status <> 'running'))"""
+        SELECT FROM runs WHERE uid = split_part(vm, '/', 1)::uuid AND status <> 'running')
+    UNION ALL SELECT id::text FROM looks WHERE tenant = $1 AND client_until > now())"""
 
 
 async def usage(database: Database, tenant: str) -> dict[str, Any]:
@@ -94,6 +95,18 @@ async def claim_vm(database: Database, tenant: str, vm: str, most: int) -> bool:
         await connection.execute("DELETE FROM vm_claims WHERE tenant = $1 AND vm <> ALL($2)", tenant, running)
         await connection.execute("INSERT INTO vm_claims VALUES ($1, $2, clock_timestamp())", tenant, vm)
     return True
+
+
+async def vm_limit_reached(ledger: Ledger) -> int | None:
+    """Return the tenant's limit of VMs if no place is free. A free one stays so until `ledger` commits."""
+    async with ledger.session() as connection:
+        await connection.execute("SELECT pg_advisory_xact_lock(3, hashtext($1))", ledger.tenant)
+        most: int | None = await connection.fetchval(
+            "SELECT vms FROM tenant_limits"
+            f" WHERE tenant = $1 AND vms <= (SELECT count(*) FROM {_RUNNING_VMS} running)",
+            ledger.tenant,
+        )
+    return most
 
 
 async def admit(database: Database, run: runs.Run) -> bool:

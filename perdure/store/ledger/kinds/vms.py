@@ -45,6 +45,8 @@ class Parked(VmState, kind="parked"):
     """The VM was saved as a snapshot, and its process was ended."""
 
     seconds: float | None = None
+    # If a person has changed the VM, the `Look` entry that says who.
+    look: int | None = None
 
 
 class MidCommand(VmState):
@@ -114,6 +116,18 @@ class Console(Facts, kind="console"):
     sandbox: str
 
 
+class Look(Facts, kind="look"):
+    """A person is about to look into a VM, or was refused. The payload says who, at what, and why not."""
+
+    # shell, diff, open or cp.
+    action: str
+    # The entries of the checkpoints. 0 is the VM as it began.
+    checkpoints: list[int]
+    # What the person changes is to become the VM's next checkpoint.
+    live: bool = False
+    refused: bool = False
+
+
 class FromGuest(Facts):
     """An entry about an HTTP request that a guest has sent through the proxy."""
 
@@ -173,5 +187,5 @@ class HttpCompletion(Completion, FromGuest, kind="completion", when=("egress",))
 VmFacts = (
     CommandCompletion | Checkpoint | Parked | Woken | InUse | Released | Rewound | Transfer | FilesMoved
     | Console | Egress | HttpIntent | HttpCompletion | Midway | ParkedMidway | CommandSetup | CommandFiles
-    | Held | Cleared | Delivery
+    | Held | Cleared | Delivery | Look
 )  # fmt: skip
