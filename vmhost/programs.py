@@ -19,13 +19,21 @@ PACKAGES = {
     "cpio": "cpio",
     "lz4": "lz4",
 }
+# Only sandboxes with an OCI image need these, and only the examples need the registry.
+_FOR_OCI_IMAGES = {
+    "skopeo": "skopeo",
+    "umoci": "umoci",
+    "debugfs": "e2fsprogs",
+    "docker-registry": "docker-registry",
+}
 
 
 def find(name: str) -> str:
     # Debian leaves sbin out of the PATH of users other than root.
     path = shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin")
     if path is None:
-        raise SetupError(f"Sandboxes need {name}. Install it: sudo apt-get install {PACKAGES[name]}")
+        package = (PACKAGES | _FOR_OCI_IMAGES)[name]
+        raise SetupError(f"Sandboxes need {name}. Install it: sudo apt-get install {package}")
     return path
 
 

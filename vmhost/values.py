@@ -1,9 +1,9 @@
 """The plain values that go in and out of a VmHost."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 Tier = Literal["hot", "warm", "cold"]
 DebianPackage = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9+.-]+$")]
@@ -23,6 +23,15 @@ class Spec(BaseModel):
     pip: tuple[Requirement, ...] = ()
     warmup: str | None = None
     allow: tuple[str | dict[str, JsonValue], ...] = ()
+    # An OCI image in place of Debian. Without `digest`, it is whatever the reference names at the time.
+    image: str | None = Field(default=None, min_length=1)
+    digest: str | None = Field(default=None, pattern=r"^sha256:[0-9a-f]{64}$")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.image and (self.packages or self.pip):
+            raise ValueError("`packages` and `pip` are for the default image, and don't go with `image`")
+        return self
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from perdure import logs
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.large_values import off_loop
 from perdure.activities.core.runtime import PinnedRun, Runtime
-from perdure.activities.runs import blocks, closing, corrections, progress
+from perdure.activities.runs import blocks, closing, corrections, pinning, progress
 from perdure.definitions.files import holds_files
-from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
+from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound, SetupError
 from perdure.logs import logger
 from perdure.messages.inputs import ActivityInput
 from perdure.messages.positions import split_workflow_id
@@ -131,7 +131,8 @@ async def _start(runtime: Runtime, run: runs.Run, ledger: Ledger, run_entries: S
             raise InvalidInput(f"The input does not fit the pipeline {run.pipeline!r}: {error}.") from None
         if holds_files(pipeline.contracts["input"]):
             await files.require(runtime.database, run.tenant, value.data)
-    except (NotFound, InvalidInput) as error:
+        pins = await pinning.pin(ledger, pipeline.plan, runtime.settings.master_key)
+    except (NotFound, InvalidInput, SetupError) as error:
         with logs.about(tenant=run.tenant, run=run.id):
             logger.info("The start of the run is refused: %s.", error.code)
         await runs.end(ledger, "failed", {"message": str(error), "code": error.code}, None)
@@ -148,7 +149,7 @@ async def _start(runtime: Runtime, run: runs.Run, ledger: Ledger, run_entries: S
     # A resident's input can quote its memory, and erasing a record would not reach the words of it here.
     if all(pipeline not in (each.pipeline, each.upkeep) for each in runtime.app.residents.values()):
         await search.index_input(ledger, value.data)
-    *_, last = await ledger.append([started, write], onto=run_entries)
+    *_, last = await ledger.append([started, write, *pins], onto=run_entries)
     runtime.heads[str(run.uid)] = last.seq
     runtime.pin(pinned)
     return True

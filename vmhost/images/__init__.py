@@ -1,1 +1,1 @@
-"""Builds what VMs start from: a Debian image, and a booted template on top of it."""
+"""Builds what VMs start from: a Debian or OCI image, and a booted template on top of it."""

@@ -24,6 +24,7 @@ from cachetools import LRUCache
 from perdure.errors import InvalidInput
 from perdure.logs import logger
 from perdure.vmhost.errors import SnapshotDamaged
+from perdure.vmhost.images import owners
 from perdure.vmhost.snapshots import chunks
 from perdure.vmhost.snapshots.manifest import Bundle, Manifest, Platform
 from perdure.vmhost.snapshots.objects import Objects, sync
@@ -48,10 +49,20 @@ class Cache:
         self._store = store
         self._bundles: LRUCache[str, Bundle] = LRUCache(_CACHED_MANIFESTS)
 
-    async def obtain(self, kind: str, recipe: str, build: Callable[[Path], Awaitable[Built]]) -> Bundle:
-        """Find a recipe's bundle here or in the store, or else build it, once for all processes."""
+    async def obtain(
+        self,
+        kind: str,
+        recipe: str,
+        build: Callable[[Path], Awaitable[Built]],
+        waiting: Callable[[], None] = lambda: None,
+    ) -> Bundle:
+        """Find a recipe's bundle here or in the store, or else build it, once for all processes.
+
+        `waiting` is called again and again while another caller is building it.
+        """
         pointer = f"recipes/{kind}-{recipe}"
-        async with self.lock(f"{kind}-{recipe}"):
+        building = self.folder / "work" / f"{kind}-{recipe}"
+        async with self.lock(f"{kind}-{recipe}", lambda: waiting() if building.exists() else None):
             here = await self._resolve(self._local, pointer)
             bundle = here or await self._resolve(self._store, pointer)
             if bundle is None:
@@ -86,13 +97,14 @@ class Cache:
         return self._bundles[bundle_id]
 
     @contextlib.asynccontextmanager
-    async def lock(self, name: str) -> AsyncIterator[None]:
+    async def lock(self, name: str, waiting: Callable[[], None] = lambda: None) -> AsyncIterator[None]:
         (self.folder / "locks").mkdir(exist_ok=True)
         with (self.folder / "locks" / name).open("w") as file:
             while True:
                 with contextlib.suppress(BlockingIOError):
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     break
+                waiting()
                 await asyncio.sleep(0.1)
             yield
 
@@ -100,14 +112,14 @@ class Cache:
     async def _scratch(self, lock: str) -> AsyncIterator[Path]:
         """Yield an empty folder for the holder of a lock, after deleting what a killed holder left."""
         folder = self.folder / "work" / lock
-        await in_thread(shutil.rmtree, folder, True)
+        await in_thread(_remove, folder)
         # A program that the killed holder started may still be writing to the old path.
         own = folder / secrets.token_hex(4)
-        own.mkdir(parents=True)
+        own.mkdir(mode=0o700, parents=True)
         try:
             yield own
         finally:
-            await in_thread(shutil.rmtree, folder, True)
+            await in_thread(_remove, folder)
 
     def _store_locally(self, kind: str, built: Built) -> str:
         bundle_id = f"{kind}-{secrets.token_hex(8)}"
@@ -129,6 +141,7 @@ class Cache:
                     path.chmod(0o644)
                     sync(path)
                 folder.parent.mkdir(exist_ok=True)
+                work.chmod(0o755)
                 work.rename(folder)
         except SnapshotDamaged:
             # Forget our copy, so that a repaired store is read afresh.
@@ -136,6 +149,14 @@ class Cache:
             raise
         _copy(bundle_id, self._local, self._store)
         return manifest
+
+
+def _remove(folder: Path) -> None:
+    """Delete a folder, even if an unpacked image has left read-only folders in it."""
+    with contextlib.suppress(OSError):
+        for _ in owners.opened(folder, files=False):
+            pass
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _copy(bundle_id: str, source: Objects, target: Objects) -> None:

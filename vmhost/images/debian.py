@@ -3,6 +3,7 @@
 It needs no privilege. The host only unpacks: no package's install script or setup.py runs outside a VM.
 """
 
+import os
 import shutil
 import struct
 from collections.abc import Callable
@@ -43,6 +44,14 @@ _APPLETS = ("wget", "unzip", "xz", "bzip2", "less", "vi", "nc", "ip", "patch", "
 
 async def build(spec: Spec, mirror: str | None, work: Path, out: Path, stage: Callable[[str], None]) -> None:
     """Leave ROOT, KERNEL and INITRD in `out`, using the empty folder `work`."""
+    tree = await install(spec, mirror, work, stage)
+    await _extract_kernel(work, tree, out)
+    stage("Writing the root file system")
+    await write_file_system(tree, out / ROOT)
+
+
+async def install(spec: Spec, mirror: str | None, work: Path, stage: Callable[[str], None]) -> Path:
+    """Unpack Debian and the Spec's packages under the empty folder `work`, and return the tree's root."""
     tree = work / "tree"
     stage("Downloading Debian packages")
     await programs.run(
@@ -57,12 +66,10 @@ async def build(spec: Spec, mirror: str | None, work: Path, out: Path, stage: Ca
         purpose="download the sandbox's Debian packages",
     )
     await dpkg.record(tree, configured=set((work / "base-packages").read_text().split()))
-    await _extract_kernel(work, tree, out)
     await in_thread(_configure, tree)
     stage("Installing Python packages")
     await _install_python_packages(tree, spec.pip)
-    stage("Writing the root file system")
-    await _write_file_system(tree, out / ROOT)
+    return tree
 
 
 async def archive(folder: Path) -> bytes:
@@ -148,13 +155,27 @@ async def _install_python_packages(tree: Path, requirements: tuple[str, ...]) ->
     )
 
 
-async def _write_file_system(tree: Path, image: Path) -> None:
-    sizes = await in_thread(lambda: [path.lstat().st_size for path in tree.rglob("*")])
+async def write_file_system(tree: Path, image: Path, owners: Path | None = None) -> None:
+    """Write a tree as an ext4 file system. `owners` is fakeroot's record of the files that aren't root's."""
+    sizes = await in_thread(_sizes, tree)
     kibibytes = (sum(sizes) + 8192 * len(sizes)) // 1024 + 65536
     # Under fakeroot, the builder's files appear as root's.
     await programs.run(
-        *(programs.find("fakeroot"), programs.find("mkfs.ext4"), "-q", "-b4096", "-m0"),
+        *(programs.find("fakeroot"), *(["-i", owners.name] if owners else [])),
+        *(programs.find("mkfs.ext4"), "-q", "-b4096", "-m0"),
         *("-O", "^has_journal,^resize_inode", "-N", str(len(sizes) + 1024), "-d", tree),
         *(image, f"{kibibytes}k"),
+        # fakeroot gives that file's name to a shell unquoted, so it must not hold the cache's path.
+        cwd=owners.parent if owners else None,
         purpose="write the root file system",
     )
+
+
+def _sizes(tree: Path) -> list[int]:
+    sizes, pending = [], [str(tree)]
+    while pending:
+        for entry in list(os.scandir(pending.pop())):
+            sizes.append(entry.stat(follow_symlinks=False).st_size)
+            if entry.is_dir(follow_symlinks=False):
+                pending.append(entry.path)
+    return sizes

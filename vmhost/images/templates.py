@@ -16,8 +16,9 @@ from perdure.vmhost.config import HostConfig
 from perdure.vmhost.drivers import choice
 from perdure.vmhost.drivers.base import DISK, SNAPSHOT_FILES, Driver, Identity, VmConfig
 from perdure.vmhost.errors import SnapshotIncompatible, VmLost
+from perdure.vmhost.guest.environment import BUSYBOX
 from perdure.vmhost.guest.frames import PROTOCOL
-from perdure.vmhost.images import debian, dpkg
+from perdure.vmhost.images import debian, dpkg, oci, references
 from perdure.vmhost.images.cache import Built, Cache
 from perdure.vmhost.instance import Instance
 from perdure.vmhost.memory import MemoryBudget
@@ -48,6 +49,14 @@ _STAGES = (
     "Warming it up",
     "Storing the template",
 )
+# An OCI image takes its kernel and its guest agent's Python from the default one, which may have to be built.
+_OCI_STAGES = (
+    "Downloading the image",
+    "Unpacking the image",
+    *_STAGES[:3],
+    "Writing the image",
+    *_STAGES[3:],
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,12 @@ class Template:
     @property
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(self.bundle.id, self.bundle.manifest.workspace)
+
+    @property
+    def digest(self) -> str | None:
+        """The digest of the OCI image that it was made from, if any."""
+        path = self.image.folder / oci.DIGEST
+        return path.read_text() if path.exists() else None
 
     def vm_config(self, folder: Path) -> VmConfig:
         return _vm_config(self.platform, self.image, self.bundle.folder / debian.INITRD, folder)
@@ -76,29 +91,46 @@ class Templates:
         self._chosen: tuple[Driver, Identity] | None = None
         self._prepared: LRUCache[Spec, str] = LRUCache(_CACHED_SPECS)
 
-    async def prepare(self, spec: Spec, progress: Callable[[Progress], None] | None = None) -> Template:
-        spec = spec.model_copy(update={"allow": ()})
+    async def prepare(
+        self,
+        spec: Spec,
+        progress: Callable[[Progress], None] | None = None,
+        *,
+        fetch: oci.Fetch | None = None,
+        waiting: Callable[[], None] = lambda: None,
+    ) -> Template:
+        """Return a Spec's template, and build it if no host has.
+
+        `fetch` gives an image's archive that is not on this machine. `waiting` is called while another
+        caller on this machine is doing the build.
+        """
+        digest = spec.image and (spec.digest or await references.resolve(spec.image))
+        spec = spec.model_copy(update={"allow": (), "digest": digest})
         if spec in self._prepared:
             return await self.get(self._prepared[spec])
         begun = []
+        stages = _OCI_STAGES if spec.image else _STAGES
 
         def stage(name: str) -> None:
             begun.append(name)
             if progress:
-                progress(Progress(name, _STAGES.index(name), len(_STAGES)))
+                progress(Progress(name, stages.index(name), len(stages)))
 
         self._memory.check(spec.memory_mib)
         choice.candidates(self._config.driver)
-        image = await self._image(spec, stage)
+        image = await (
+            self._oci_image(spec, stage, waiting, fetch) if spec.image else self._image(spec, stage, waiting)
+        )
         _, identity = await self.driver(image, stage)
         sources = [path.read_text() for path in _guest_files()]
-        recipe = _hash(spec.model_dump(), image.id, asdict(identity), sources, _KERNEL_ARGUMENTS, _PRELOAD)
+        settings = spec.model_dump(exclude={"image", "digest"})
+        recipe = _hash(settings, image.id, asdict(identity), sources, _KERNEL_ARGUMENTS, _PRELOAD)
         bundle = await self._cache.obtain(
-            "template", recipe, lambda work: self._boot(spec, image, work, stage)
+            "template", recipe, lambda work: self._boot(spec, image, work, stage), waiting
         )
         self._prepared[spec] = bundle.id
         if progress and begun:
-            progress(Progress("Ready", len(_STAGES), len(_STAGES)))
+            progress(Progress("Ready", len(stages), len(stages)))
         return await self.get(bundle.id)
 
     async def get(self, template: str) -> Template:
@@ -132,13 +164,29 @@ class Templates:
             self._chosen = driver, await driver.identity()
         return self._chosen
 
-    async def _image(self, spec: Spec, stage: Callable[[str], None]) -> Bundle:
+    async def _image(self, spec: Spec, stage: Callable[[str], None], waiting: Callable[[], None]) -> Bundle:
         async def build(work: Path) -> Built:
             await debian.build(spec, self._config.debian_mirror, work, work, stage)
             return Built([work / name for name in (debian.ROOT, debian.KERNEL, debian.INITRD)])
 
         recipe = _hash(debian.REVISION, sorted(spec.packages), sorted(spec.pip))
-        return await self._cache.obtain("image", recipe, build)
+        return await self._cache.obtain("image", recipe, build, waiting)
+
+    async def _oci_image(
+        self, spec: Spec, stage: Callable[[str], None], waiting: Callable[[], None], fetch: oci.Fetch | None
+    ) -> Bundle:
+        image, digest = spec.image, spec.digest
+        assert image and digest
+
+        async def build(work: Path) -> Built:
+            await oci.unpack(image, digest, fetch, work, stage)
+            default = await self._image(Spec(), stage, waiting)
+            stage("Writing the image")
+            return Built(await oci.finish(default.folder, work))
+
+        archive = references.archive(image)
+        recipe = _hash("oci", oci.REVISION, debian.REVISION, digest, archive and archive.at(""))
+        return await self._cache.obtain("image", recipe, build, waiting)
 
     async def _probe_config(self, image: Bundle, work: Path, stage: Callable[[str], None]) -> VmConfig:
         stage("Choosing a VMM")
@@ -183,9 +231,9 @@ class Templates:
 async def _warm_up(instance: Instance, spec: Spec) -> None:
     steps = {
         "Configuring the sandbox's Debian packages": dpkg.CONFIGURE if spec.packages else None,
-        "Starting Python in the sandbox": _PRELOAD,
+        "Starting Python in the sandbox": None if spec.image else _PRELOAD,
         "The sandbox's warm-up command": spec.warmup,
-        "Flushing the sandbox's disk": "sync",
+        "Flushing the sandbox's disk": f"{BUSYBOX} sync",
     }
     for name, command in steps.items():
         if command:

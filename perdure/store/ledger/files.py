@@ -47,6 +47,21 @@ async def save(ledger: Ledger, data: bytes) -> str:
     return sha256
 
 
+async def hold(ledger: Ledger, sha256: str, data: bytes) -> None:
+    """Have a run hold bytes that are no `File`. They are sent only if the tenant lacks them."""
+    async with ledger.locked() as ledger, ledger.session() as connection:
+        # As in `save`, each update only locks the row.
+        lock = "UPDATE files SET wanted_until = wanted_until WHERE tenant = $1 AND sha256 = $2 RETURNING true"
+        if not await connection.fetchval(lock, ledger.tenant, sha256):
+            await connection.execute(
+                "INSERT INTO files AS f VALUES ($1, $2, $3)"
+                " ON CONFLICT (tenant, sha256) DO UPDATE SET wanted_until = f.wanted_until",
+                *(ledger.tenant, sha256, data),
+            )
+        insert = "INSERT INTO file_holders VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
+        await connection.execute(insert, ledger.run, ledger.tenant, sha256)
+
+
 async def take(ledger: Ledger, data: Any) -> None:
     """Have a run hold the tenant's files that this JSON names. It came from outside, as an input does."""
     if not (named := _hashes_in(data)):
