@@ -62,6 +62,7 @@ class Settings(BaseSettings):
     cache: Folder = Field(default_factory=_default_cache)
     temporal_address: str | None = Field(default=None, validation_alias="TEMPORAL_ADDRESS")
     temporal_ui_url: str | None = None
+    data_converter: str | None = None
     database_url: str | None = Field(default=None, repr=False)
     database_connections: int = Field(default=10, ge=2)
     task_queue: str = "perdure"

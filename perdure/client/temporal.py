@@ -1,7 +1,11 @@
 """Connects to Temporal, and turns its errors into Perdure's."""
 
 import asyncio
+import dataclasses
+import os
+import pkgutil
 import socket
+import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
@@ -9,6 +13,7 @@ from urllib.parse import urlsplit
 
 from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
 from temporalio.client import Client
+from temporalio.converter import DataConverter, PayloadCodec
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -35,6 +40,8 @@ async def connect_temporal(settings: Settings, **options: Any) -> Client:
     address = config["target_host"] = (
         settings.temporal_address or config.get("target_host") or "localhost:7233"
     )
+    if settings.data_converter and "data_converter" not in options:
+        options["data_converter"] = load_converter(settings.data_converter)
     try:
         async with asyncio.timeout(_TIMEOUT_SECONDS):
             return await Client.connect(**config, **options)
@@ -45,6 +52,29 @@ async def connect_temporal(settings: Settings, **options: Any) -> Client:
     except RuntimeError as error:
         cause = "connection refused" if await asyncio.to_thread(_refuses_connections, address) else str(error)
     raise Unavailable(f"Can't reach Temporal at {address}: {cause}.")
+
+
+def load_converter(name: str) -> DataConverter:
+    """Import `module:attribute`: a data converter, a payload codec, or a function or class that makes one."""
+    # As for an app. It goes last, so that a file there can't stand in for an installed module.
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        found = pkgutil.resolve_name(name)
+        if callable(found):
+            found = found()
+    except Exception as error:
+        raise SetupError(
+            f"PERDURE_DATA_CONVERTER {name!r} can't be loaded as MODULE:NAME. {type(error).__name__}: {error}"
+        ) from error
+    if isinstance(found, PayloadCodec):
+        return dataclasses.replace(DataConverter.default, payload_codec=found)
+    if not isinstance(found, DataConverter):
+        raise SetupError(
+            f"PERDURE_DATA_CONVERTER {name!r} is a {type(found).__name__}, "
+            "and must be a DataConverter or a PayloadCodec of Temporal's."
+        )
+    return found
 
 
 def _refuses_connections(address: str) -> bool:
