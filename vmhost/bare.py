@@ -18,7 +18,7 @@ async def restore_seconds(host: VmHost, spec: Spec, command: str = "true") -> fl
     with tempfile.TemporaryDirectory(dir=host.config.folder / "vms") as folder:
         await in_thread(template.clone, Path(folder))
         started = time.perf_counter()
-        launch = driver.restore(template.vm_config(Path(folder)))
+        launch = driver.restore(template.vm_config(Path(folder)).on_host(host.config))
         instance = await Instance.start(launch, host.config.patience, refresh=False)
         try:
             await instance.perform("bare", Shell(command))

@@ -21,4 +21,10 @@ class HostConfig(BaseModel):
     lease_seconds: float = Field(default=2.0, gt=0)  # how often to look for superseded leases
     driver: Literal["auto", "firecracker", "qemu", "qemu-kvm", "qemu-tcg"] = "auto"
     patience: float = Field(default=1.0, ge=1)  # multiplies every limit on a guest that doesn't answer
+    retiring: bool = False  # wake the VMs that exist, and start no new one
+    # These four apply to Firecracker alone.
+    previous_kernel: str | None = Field(default=None, pattern=r"^\d+\.\d+$")  # wake its snapshots too
+    diff_snapshots: bool = False
+    disk_mib_per_second: int = Field(default=256, ge=0, le=2**20)  # for each drive of a VM; 0 is no limit
+    disk_iops: int = Field(default=10_000, ge=0, le=10**9)  # likewise
     debian_mirror: str | None = None  # by default mmdebstrap's

@@ -2,6 +2,7 @@
 
 It writes down its arguments and every request in `calls.jsonl` beside itself, echoes on vsock, and fails
 the request whose path is in the file `fail`. With a file `last-words`, it prints that and exits.
+`fail-once` is like `fail`, but is then deleted. `fault` holds the error, and `format` the snapshot format.
 """
 
 import json
@@ -19,6 +20,10 @@ HERE = Path(sys.argv[0]).parent
 def note(**call):
     with (HERE / "calls.jsonl").open("a") as calls:
         print(json.dumps(call), file=calls)
+
+
+def setting(name, default=None):
+    return (HERE / name).read_text() if (HERE / name).exists() else default
 
 
 def option(name):
@@ -42,20 +47,28 @@ class Api(BaseHTTPRequestHandler):
         note(method=self.command, path=self.path, body=body, files=os.listdir())
         while (HERE / "hold").exists() and self.path == "/vm":
             time.sleep(0.01)
-        failing = (HERE / "fail").exists() and (HERE / "fail").read_text() == self.path
-        if not failing:
+        failing = self.path in (setting("fail"), setting("fail-once"))
+        if failing:
+            (HERE / "fail-once").unlink(missing_ok=True)
+        else:
             self.act(body)
-        fault = b'{"fault_message": "No space left on device"}' if failing else b""
+        fault = json.dumps({"fault_message": setting("fault", "No space left on device")})
         self.send_response(400 if failing else 204)
         self.end_headers()
-        self.wfile.write(fault)
+        self.wfile.write(fault.encode() if failing else b"")
 
     do_PATCH = do_PUT
 
     def act(self, body):
         if self.path == "/snapshot/create":
             Path(body["snapshot_path"]).write_text("saved state")
-            Path(body["mem_file_path"]).write_text("saved ram")
+            if body["snapshot_type"] == "Diff":
+                with Path(body["mem_file_path"]).open("a") as ram:
+                    ram.write(" and a diff")
+            else:
+                Path(body["mem_file_path"]).write_text("saved ram")
+        if self.path == "/boot-source" and "perdure_probe" in body["boot_args"]:
+            print("perdure-probe-passed", flush=True)
         if self.path in ("/vsock", "/snapshot/load"):
             server = ThreadingUnixStreamServer(body.get("uds_path", "vsock.sock"), Vsock)
             threading.Thread(target=server.serve_forever).start()
@@ -66,7 +79,7 @@ class Api(BaseHTTPRequestHandler):
 
 if __name__ == "__main__":
     if "--snapshot-version" in sys.argv:
-        print("v10.0.0")
+        print(f"v{setting('format', '10.0.0')}")
     elif "--version" in sys.argv:
         print(f"Firecracker v{(HERE / 'release').read_text()}")
     elif (HERE / "last-words").exists():

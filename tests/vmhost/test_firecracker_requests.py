@@ -8,19 +8,27 @@ import inspect
 import json
 import os
 import re
+import shutil
+import signal
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import jsonschema
 import pytest
 import yaml
 
 from perdure.errors import SetupError
+from perdure.vmhost import HostConfig
 from perdure.vmhost.drivers import choice, firecracker, firecracker_api, firecracker_jail
 from perdure.vmhost.drivers.base import VmConfig
 from perdure.vmhost.drivers.firecracker import FirecrackerDriver
-from perdure.vmhost.errors import StorageFailed, VmLost
+from perdure.vmhost.errors import SnapshotIncompatible, StorageFailed, VmLost
+from tests.processes import alive
+from tests.vmhost.disks import needs_root
+from tests.vmhost.sandbox import soon
 
 DATA = Path(__file__).parents[2].parent / "shared" / "data"
 
@@ -34,6 +42,17 @@ class Programs:
             (folder / name).write_text(f"#!{sys.executable} -S\n{source}")
             (folder / name).chmod(0o755)
         (folder / "release").write_text("1.16.1")
+        if os.geteuid() == 0:
+            (folder / "unshare").symlink_to(shutil.which("unshare"))
+        else:
+            (folder / "unshare").write_text('#!/bin/sh\nshift 3\nexec "$@"\n')
+            (folder / "unshare").chmod(0o755)
+
+    def snapshot_types(self):
+        return [call["body"]["snapshot_type"] for call in self.calls() if call["path"] == "/snapshot/create"]
+
+    def boots(self):
+        return sum(call["path"] == "/actions" for call in self.calls())
 
     def calls(self, having="path"):
         lines = (self.folder / "calls.jsonl").read_text().splitlines()
@@ -69,6 +88,23 @@ async def vmm(programs, machine):
     await vmm.kill()
 
 
+@pytest.fixture
+async def restore(programs, machine):
+    """Restores the machine under a host's settings."""
+    vmms = []
+
+    async def restore(**settings):
+        host = HostConfig(folder=machine.folder, cache=machine.folder, **settings)
+        vmms.append(await FirecrackerDriver().restore(machine.on_host(host)))
+        return vmms[-1]
+
+    for name in ("state", "ram"):
+        (machine.folder / name).write_text(f"first {name}")
+    yield restore
+    for vmm in vmms:
+        await vmm.kill()
+
+
 def strict(schema):
     """Forbid deprecated fields, and unknown ones, which Firecracker refuses though its file allows them."""
     if "properties" not in schema:
@@ -94,7 +130,9 @@ async def test_every_request_fits_firecrackers_api(programs, machine, vmm):
     await vmm.save()
     await vmm.resume()
     await vmm.kill()
-    await (await FirecrackerDriver().restore(machine)).kill()
+    restored = await FirecrackerDriver().restore(replace(machine, diff_snapshots=True, disk_iops=5))
+    await restored.save()
+    await restored.kill()
 
     api = yaml.safe_load((DATA / "firecracker" / "firecracker.yaml").read_text())
     assert api["info"]["version"] == "1.16.1"
@@ -119,6 +157,90 @@ async def test_a_boot_is_jailed_limited_and_has_no_network_device(programs, mach
         *("/vsock", "/entropy", "/actions"),
     ]
     assert set(programs.calls()[0]["files"]) == {"api.sock", "kernel", "initrd", "root", "disk"}
+
+
+@needs_root
+async def test_the_vmm_is_alone_in_pid_and_network_namespaces_and_is_gone_once_killed(vmm):
+    process = Path(f"/proc/{vmm.process.pid}")
+    assert f"NSpid:\t{vmm.process.pid}\t1\n" in (process / "status").read_text()
+    assert (process / "ns/net").readlink() != Path("/proc/self/ns/net").readlink()
+    await vmm.kill()
+    assert (alive([vmm.process.pid]), vmm.exit_reason(), vmm.process.console()) == ([], "", "")
+
+
+async def test_a_vmm_that_is_killed_from_outside_is_not_said_to_have_exited(vmm):
+    os.kill(vmm.process.pid, signal.SIGKILL)
+    await soon(lambda: not vmm.process.alive)
+    assert vmm.exit_reason() == ""
+
+
+async def test_each_wake_sets_the_hosts_own_disk_limits(programs, restore):
+    await (await restore()).kill()
+    await restore(disk_mib_per_second=0, disk_iops=7)
+    limits = [
+        (call["path"], *(call["body"]["rate_limiter"][bucket]["size"] for bucket in ("bandwidth", "ops")))
+        for call in programs.calls()
+        if call["path"].startswith("/drives/")
+    ]
+    assert limits == [
+        *(("/drives/root", 256 * 2**20, 10_000), ("/drives/disk", 256 * 2**20, 10_000)),
+        *(("/drives/root", 0, 7), ("/drives/disk", 0, 7)),
+    ]
+
+
+async def test_snapshots_are_full_unless_diffs_are_asked_for(programs, machine, restore):
+    vmm = await restore()
+    await vmm.save()
+    await vmm.kill()
+    vmm = await restore(diff_snapshots=True)
+    for _ in range(2):
+        await vmm.save()
+        await vmm.resume()
+    loads = [call["body"] for call in programs.calls() if call["path"] == "/snapshot/load"]
+    assert [load["track_dirty_pages"] for load in loads] == [False, True]
+    assert programs.snapshot_types() == ["Full", "Diff", "Diff"]
+    assert (machine.folder / "ram").read_text() == "saved ram and a diff and a diff"
+    assert not list(machine.folder.rglob("*.next"))
+
+
+@pytest.mark.parametrize("mishap", ["a failed snapshot", "a replaced file", "a missing file"])
+async def test_a_diff_goes_only_onto_the_snapshot_before_it(programs, machine, restore, mishap):
+    vmm, ram = await restore(diff_snapshots=True), machine.folder / "ram"
+    if mishap == "a failed snapshot":
+        (programs.folder / "fail-once").write_text("/snapshot/create")
+        with pytest.raises(StorageFailed):
+            await vmm.save()
+        await vmm.resume()
+    elif mishap == "a replaced file":
+        (machine.folder / "older").write_text("older ram")
+        (machine.folder / "older").replace(ram)
+    else:
+        ram.unlink()
+    for _ in range(2):
+        await vmm.save()
+        await vmm.resume()
+    assert programs.snapshot_types()[-2:] == ["Full", "Diff"]
+    assert ram.read_text() == "saved ram and a diff"
+
+
+async def test_a_state_file_of_a_later_format_is_left_to_another_host(programs, restore):
+    (programs.folder / "fail").write_text("/snapshot/load")
+    (programs.folder / "fault").write_text(
+        "Failed to load snapshot state from file: Invalid data version: 10.1.0"
+    )
+    with pytest.raises(SnapshotIncompatible, match=r"needs firecracker 10\.1\.0"):
+        await restore()
+
+
+async def test_an_upgrade_under_a_running_worker_is_refused_if_it_changes_the_format(programs, machine):
+    driver = FirecrackerDriver()
+    os.utime(programs.folder / "firecracker", (1, 1))
+    await (await driver.boot(machine)).kill()
+    (programs.folder / "format").write_text("11.0.0")
+    os.utime(programs.folder / "firecracker", (2, 2))
+    with pytest.raises(SnapshotIncompatible, match=r"format 11\.0\.0, from 10\.0\.0\. Restart the VM worker"):
+        await driver.boot(machine)
+    assert programs.boots() == 1
 
 
 async def test_connect_waits_for_the_agent(vmm):
@@ -193,6 +315,9 @@ async def test_a_snapshot_needs_the_same_cpu_and_a_known_format(programs):
 
 
 def test_a_missing_or_old_program_is_named(programs):
+    (programs.folder / "unshare").unlink()
+    with pytest.raises(SetupError, match="install util-linux"):
+        FirecrackerDriver()
     (programs.folder / "jailer").unlink()
     with pytest.raises(SetupError, match="jailer is not on PATH"):
         FirecrackerDriver()
@@ -201,20 +326,45 @@ def test_a_missing_or_old_program_is_named(programs):
         FirecrackerDriver()
 
 
-async def test_a_firecracker_that_boots_no_guest_draws_a_warning_and_is_tried_again_once_replaced(
-    programs, machine, tmp_path, monkeypatch, caplog
-):
+@pytest.fixture
+def choose(programs, machine, tmp_path, monkeypatch):
+    """Returns the name of the driver that a new worker chooses: the given one, or else "fallback"."""
+
     async def probe(folder):
         return machine
 
-    def boots():
-        return sum(call["path"] == "/actions" for call in programs.calls())
+    async def choose(driver):
+        monkeypatch.setattr(choice, "candidates", lambda wanted: [driver, SimpleNamespace(name="fallback")])
+        return (await choice.choose("auto", tmp_path, probe, timeout_factor=20)).name
 
-    fallback = object()
+    return choose
+
+
+async def test_a_trial_boot_that_fails_once_is_tried_again(programs, choose):
+    (programs.folder / "fail-once").write_text("/actions")
+    assert [await choose(FirecrackerDriver()) for _ in range(2)] == ["firecracker"] * 2
+    assert programs.boots() == 2, "a success is remembered"
+
+
+async def test_a_firecracker_that_boots_no_guest_draws_a_warning_and_the_next_worker_tries_it_again(
+    programs, choose, tmp_path, caplog
+):
     (programs.folder / "fail").write_text("/actions")
-    monkeypatch.setattr(choice, "candidates", lambda wanted: [FirecrackerDriver(), fallback])
-    for _ in range(2):
-        assert await choice.choose("auto", tmp_path, probe, timeout_factor=20) is fallback
-    assert (boots(), caplog.text.count("firecracker booted no guest")) == (1, 2)
+    assert await choose(FirecrackerDriver()) == "fallback"
+    assert "firecracker booted no guest" in caplog.text
+    assert choice.saved_probe_result(FirecrackerDriver(), tmp_path) is False
+    (programs.folder / "fail").unlink()
+    assert await choose(FirecrackerDriver()) == "firecracker"
     os.utime(programs.folder / "firecracker", (0, 0))
     assert choice.saved_probe_result(FirecrackerDriver(), tmp_path) is None
+
+
+async def test_another_drivers_failure_is_believed_for_an_hour(programs, choose, tmp_path):
+    driver = SimpleNamespace(name="other", installation="", boot=FirecrackerDriver().boot)
+    (programs.folder / "fail").write_text("/actions")
+    assert await choose(driver) == "fallback"
+    (programs.folder / "fail").unlink()
+    assert await choose(driver) == "fallback"
+    (result,) = (tmp_path / "probes").iterdir()
+    os.utime(result, (time.time() - 3601,) * 2)
+    assert await choose(driver) == "other"

@@ -4,11 +4,14 @@ A snapshot is three files in the VM's folder: device state, flat RAM and a raw d
 """
 
 import asyncio
+import platform
+import re
 import signal
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from perdure.vmhost.config import HostConfig
 from perdure.vmhost.drivers.process import Process
 
 STATE = "state"
@@ -34,6 +37,18 @@ class VmConfig:
     memory_mib: int
     cpus: int
     kernel_arguments: str  # the driver adds those that its VMM needs
+    # The host's choices, for a restore. They are no part of a snapshot, and QEMU ignores them.
+    diff_snapshots: bool = False
+    disk_mib_per_second: int = 0  # 0 is no limit
+    disk_iops: int = 0
+
+    def on_host(self, host: HostConfig) -> "VmConfig":
+        return replace(
+            self,
+            diff_snapshots=host.diff_snapshots,
+            disk_mib_per_second=host.disk_mib_per_second,
+            disk_iops=host.disk_iops,
+        )
 
 
 @dataclass(frozen=True)
@@ -43,6 +58,13 @@ class Identity:
     vmm: str
     version: str
     cpu: str
+    # Such as "6.1". It is empty where it doesn't matter, and in snapshots from before it was recorded.
+    host_kernel: str = ""
+
+
+def kernel_series(release: str | None = None) -> str:
+    """Return "6.1" for "6.1.0-28-amd64". `release` is by default that of the running kernel."""
+    return ".".join(re.findall(r"\d+", release or platform.release())[:2])
 
 
 class Vmm(ABC):
@@ -59,7 +81,10 @@ class Vmm(ABC):
 
     @abstractmethod
     async def save(self) -> None:
-        """Pause the guest, and leave STATE, RAM and DISK in its folder, unchanging until `resume`."""
+        """Pause the guest, and leave STATE, RAM and DISK in its folder, unchanging until `resume`.
+
+        A later `save` may change them in place, so to keep them past `resume`, copy them.
+        """
 
     @abstractmethod
     async def resume(self) -> None:

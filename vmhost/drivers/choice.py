@@ -1,10 +1,10 @@
-"""Chooses a driver by a trial boot, once for each machine, since /dev/kvm may open and still not work."""
+"""Chooses a driver by a trial boot, since /dev/kvm may open and still not work."""
 
 import asyncio
 import dataclasses
-import logging
 import platform
 import tempfile
+import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -24,6 +24,9 @@ _DRIVERS: dict[str, Callable[[], Driver]] = {
 }
 # A working KVM reaches the initramfs in under a second.
 _PROBE_SECONDS = 5.0
+# A busy machine or a full disk can fail a trial, so it is tried again at once, and a failure expires.
+_PROBE_TRIES = 2
+_FAILURE_SECONDS = 3600
 
 
 def candidates(wanted: str) -> list[Driver]:
@@ -49,23 +52,30 @@ async def choose(
     """Return the best driver that boots a guest. The last is not tried: the template's boot will test it."""
     *preferred, last = candidates(wanted)
     for driver in preferred:
-        if saved_probe_result(driver, cache) is None:
-            with tempfile.TemporaryDirectory(dir=cache) as work:
-                works = await _boots(driver, await make_config(Path(work)), _PROBE_SECONDS * timeout_factor)
+        # Whoever installed Firecracker expects its isolation: every worker tries it, and warns if it fails.
+        expected = isinstance(driver, FirecrackerDriver)
+        works = saved_probe_result(driver, cache)
+        if works is None or (expected and not works):
+            works = await _probe(driver, cache, make_config, _PROBE_SECONDS * timeout_factor)
             _probe_file(driver, cache).parent.mkdir(exist_ok=True)
             _probe_file(driver, cache).write_text("works" if works else "fails")
-        if saved_probe_result(driver, cache):
+        if works:
             return driver
-        # Whoever installed Firecracker expects its isolation, and must learn that it is not in use.
-        level = logging.WARNING if isinstance(driver, FirecrackerDriver) else logging.INFO
-        logger.log(level, "%s booted no guest. To try again, delete %s.", driver.name, cache / "probes")
+        if expected:
+            logger.warning("%s booted no guest. To try again, restart the VM worker.", driver.name)
+        else:
+            logger.info("%s booted no guest. To try again, delete %s.", driver.name, cache / "probes")
     return last
 
 
 def saved_probe_result(driver: Driver, cache: Path) -> bool | None:
-    """Say whether the driver's trial boot on this machine worked, or return None if there was none."""
+    """Say whether the driver's trial boot on this machine worked, or return None if one is due."""
     result = _probe_file(driver, cache)
-    return result.read_text() == "works" if result.exists() else None
+    if not result.exists():
+        return None
+    if result.read_text() == "works":
+        return True
+    return False if abs(time.time() - result.stat().st_mtime) < _FAILURE_SECONDS else None
 
 
 def _probe_file(driver: Driver, cache: Path) -> Path:
@@ -76,6 +86,17 @@ def _probe_file(driver: Driver, cache: Path) -> Path:
         8
     )
     return cache / "probes" / f"{driver.name}-{host}"
+
+
+async def _probe(
+    driver: Driver, cache: Path, make_config: Callable[[Path], Awaitable[VmConfig]], seconds: float
+) -> bool:
+    with tempfile.TemporaryDirectory(dir=cache) as work:
+        config = await make_config(Path(work))
+        for _ in range(_PROBE_TRIES):
+            if await _boots(driver, config, seconds):
+                return True
+    return False
 
 
 async def _boots(driver: Driver, config: VmConfig, seconds: float) -> bool:
@@ -91,5 +112,5 @@ async def _boots(driver: Driver, config: VmConfig, seconds: float) -> bool:
             finally:
                 await vmm.kill()
     except (TimeoutError, VmLost, SetupError) as error:
-        logger.debug("The trial boot under %s failed: %r", driver.name, error)
+        logger.info("A trial boot under %s failed: %r", driver.name, error)
     return False

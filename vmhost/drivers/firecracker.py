@@ -5,9 +5,11 @@ import os
 import platform
 import re
 import shutil
+import socket
+import struct
 import subprocess
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 from perdure.errors import SetupError
@@ -22,22 +24,26 @@ from perdure.vmhost.drivers.base import (
     Stream,
     VmConfig,
     Vmm,
+    kernel_series,
 )
 from perdure.vmhost.drivers.firecracker_api import Api, Rejected
 from perdure.vmhost.drivers.firecracker_jail import API_SOCKET, Jail, has_cgroups, remove_abandoned_cgroups
 from perdure.vmhost.drivers.process import Process
-from perdure.vmhost.errors import StorageFailed, VmLost
+from perdure.vmhost.errors import SnapshotIncompatible, StorageFailed, VmLost
 
 KVM = Path("/dev/kvm")
 OLDEST_RELEASE = (1, 16, 1)  # 1.16.0 can hang vsock after a restore
 
 # Firecracker exits on a keyboard-controller reset, and has no PCI bus, mouse or need for bounce buffers.
 _KERNEL_ARGUMENTS = "reboot=k pci=off i8042.noaux i8042.nomux i8042.dumbkbd swiotlb=noforce"
-# Firecracker reports these three failures only as text in its log.
+# Firecracker reports these four failures only as text.
 _FAILED_WRITE = re.compile(r"Failed to execute (?:Out|Flush) virtio block request: (.*)")
 _BAD_SYSCALL = re.compile(r"intercepting a bad syscall \((\d{1,4})\)")
+_OTHER_FORMAT = re.compile(r"Invalid data version: ([\d.]+)")
 # The jailer has just copied the program in, so the missing file is the dynamic loader.
 _NO_LOADER = "Failed to exec into Firecracker: No such file or directory"
+# When its child gets SIGKILL, the `unshare` of util-linux 2.38 prints this and exits with 1.
+_KILLED = "unshare: sigprocmask unblock failed: Invalid argument\n"
 # Firecracker catches these signals, and exits with a code of its own.
 _FATAL_EXIT_CODES = {
     148: "Firecracker made a system call that its seccomp filter forbids",
@@ -62,16 +68,20 @@ class FirecrackerDriver(Driver):
             raise SetupError(f"Firecracker needs {KVM}: use bare metal, or turn on nested virtualisation.")
         if os.geteuid() != 0:
             raise SetupError("Firecracker's jailer must start as root. Run the VM worker as root.")
+        unshare = shutil.which("unshare")
+        if unshare is None:
+            raise SetupError("Firecracker's namespaces need `unshare`: sudo apt-get install util-linux")
+        self._unshare = unshare
         self._snapshot_format = _ask_version(self._firecracker, "--snapshot-version")
         self._first_launch = True
-        files = [program.stat() for program in (self._firecracker, self._jailer)]
-        self.installation = str([(file.st_size, file.st_mtime) for file in files])
+        self.installation = self._installed()
 
     async def identity(self) -> Identity:
         # The format, not the release: an upgrade that keeps the format keeps parked VMs.
-        return Identity(self.name, _dotted(self._snapshot_format), _cpu_model())
+        return Identity(self.name, _dotted(self._snapshot_format), _cpu_model(), kernel_series())
 
     def can_restore(self, ours: Identity, theirs: Identity) -> bool:
+        # The kernel is checked for each snapshot, and not for its template: see `upgrades`.
         if (ours.vmm, ours.cpu) != (theirs.vmm, theirs.cpu):
             return False
         our_major, our_minor, _ = map(int, ours.version.split("."))
@@ -92,8 +102,26 @@ class FirecrackerDriver(Driver):
 
     async def restore(self, config: VmConfig) -> Vmm:
         async with self._launch(config, {_ROOT: config.root}, own=[DISK, STATE, RAM]) as vmm:
-            await vmm.api.load_snapshot(STATE, RAM)
+            await vmm.load(track_writes=config.diff_snapshots)
+            for drive in (_ROOT, DISK):
+                await vmm.api.limit_drive(drive, config.disk_mib_per_second, config.disk_iops)
         return vmm
+
+    def _installed(self) -> str:
+        files = [program.stat() for program in (self._firecracker, self._jailer)]
+        return str([(file.st_size, file.st_mtime) for file in files])
+
+    async def _refuse_a_new_format(self) -> None:
+        """Raise if an upgrade has changed the format that `identity` gave, which would mislabel snapshots."""
+        if (installed := self._installed()) == self.installation:
+            return
+        now = await asyncio.to_thread(_ask_version, self._firecracker, "--snapshot-version")
+        if now != self._snapshot_format:
+            raise SnapshotIncompatible(
+                f"{self._firecracker} was replaced by a release with the snapshot format {_dotted(now)}, "
+                f"from {_dotted(self._snapshot_format)}. Restart the VM worker."
+            )
+        self.installation = installed
 
     @asynccontextmanager
     async def _launch(
@@ -103,6 +131,7 @@ class FirecrackerDriver(Driver):
         jail = Jail(config, self._firecracker)
         first, self._first_launch = self._first_launch, False
         try:
+            await self._refuse_a_new_format()
             if first:
                 remove_abandoned_cgroups()
             jail.create()
@@ -110,7 +139,7 @@ class FirecrackerDriver(Driver):
                 await asyncio.to_thread(jail.link_read_only, source, name)
             for name in own:
                 jail.link_writable(name)
-            process = await Process.spawn(jail.command(self._jailer), config.folder)
+            process = await Process.spawn(jail.command(self._unshare, self._jailer), config.folder)
         except BaseException as error:
             jail.remove()
             if isinstance(error, OSError):
@@ -137,6 +166,9 @@ class _Firecracker(Vmm):
         self._folder = folder
         self._saving: asyncio.Task[None] | None = None
         self._paused = False
+        self._tracks_writes = False
+        # The version of the RAM file that holds all of the guest's memory but the tracked pages, if any does.
+        self._diff_base: tuple[int, int] | None = None
 
     @property
     def api(self) -> Api:
@@ -148,12 +180,24 @@ class _Firecracker(Vmm):
         while self.process.alive:
             with suppress(OSError):
                 _, writer = await asyncio.open_unix_connection(self._jail.socket_path(API_SOCKET))
-                writer.close()
+                with closing(writer):
+                    self.process.follow(_peer_pid(writer))
                 return
             await asyncio.sleep(0.002)
         if _NO_LOADER in self.process.console():
             raise VmLost("Firecracker must be statically linked, as its release binaries are.")
         raise VmLost("Firecracker exited as it started.")
+
+    async def load(self, track_writes: bool) -> None:
+        try:
+            await self.api.load_snapshot(STATE, RAM, track_writes=track_writes)
+        except Rejected as error:
+            # A manifest gives its template's format, and a host with a later minor one may have saved it.
+            if found := _OTHER_FORMAT.search(str(error)):
+                raise SnapshotIncompatible(f"This snapshot needs firecracker {found[1]}.") from error
+            raise
+        self._tracks_writes = track_writes
+        self._diff_base = self._ram_version()
 
     async def connect(self) -> Stream:
         while self.process.alive:
@@ -181,6 +225,8 @@ class _Firecracker(Vmm):
         self._jail.remove()
 
     def exit_reason(self) -> str:
+        if self.process.exit_code == 1 and self.process.console().endswith(_KILLED):
+            return ""
         if self.process.exit_code not in _FATAL_EXIT_CODES:
             return super().exit_reason()
         numbers = _BAD_SYSCALL.findall(self.process.console()) if self.process.exit_code == 148 else []
@@ -199,24 +245,38 @@ class _Firecracker(Vmm):
         return (reader, writer) if accepted else None
 
     async def _save(self) -> None:
-        # The running guest maps RAM, so that file must not change: write new files, and rename them.
+        # The running guest may map RAM, so a full snapshot goes to a new file, which is then renamed. A diff
+        # goes into RAM itself: it holds only pages of which the guest has its own copy.
         files = {_NEXT_STATE: STATE, _NEXT_RAM: RAM}
+        # A snapshot that fails may still clear the record of written pages, so the next must be a full one.
+        base, self._diff_base = self._diff_base, None
         try:
+            diff = self._tracks_writes and base is not None and base == self._ram_version()
+            if diff:
+                os.link(self._folder / RAM, self._folder / _NEXT_RAM)
             for name in files:
                 (self._folder / name).touch(mode=0o600)
                 self._jail.link_writable(name)
             await self.api.pause()
             self._paused = True
             await self._refuse_a_damaged_disk()
-            await self.api.create_snapshot(_NEXT_STATE, _NEXT_RAM)
+            await self.api.create_snapshot(_NEXT_STATE, _NEXT_RAM, diff=diff)
             for name, final in files.items():
                 (self._folder / name).replace(self._folder / final)
+            self._diff_base = self._ram_version()
         except (OSError, Rejected) as error:
             raise StorageFailed(f"Could not write the VM's snapshot: {error}") from error
         finally:
             for name in files:
                 self._jail.unlink(name)
                 (self._folder / name).unlink(missing_ok=True)
+
+    def _ram_version(self) -> tuple[int, int] | None:
+        """Return a value that changes when the RAM file is replaced or written, or None if it is missing."""
+        with suppress(FileNotFoundError):
+            file = (self._folder / RAM).stat()
+            return file.st_ino, file.st_mtime_ns
+        return None
 
     async def _refuse_a_damaged_disk(self) -> None:
         """Raise VmLost if a write to the disk has failed. The guest drops such data and carries on."""
@@ -227,6 +287,12 @@ class _Firecracker(Vmm):
     async def _finish_saving(self) -> None:
         if self._saving:
             await asyncio.wait([self._saving])
+
+
+def _peer_pid(writer: asyncio.StreamWriter) -> int:
+    """Return the id, in our namespace, of the process that listens at the other end of a Unix socket."""
+    credentials = writer.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    return int(struct.unpack("iII", credentials)[0])
 
 
 def _warn_of_weak_setup(config: VmConfig) -> None:

@@ -20,8 +20,7 @@ class Api:
         self._socket_path = socket_path
 
     async def limit_console(self) -> None:
-        bucket = {"size": CONSOLE_BYTES_PER_SECOND, "refill_time": 1000}
-        await self._call("PUT", "/serial", rate_limiter=bucket)
+        await self._call("PUT", "/serial", rate_limiter=_per_second(CONSOLE_BYTES_PER_SECOND))
 
     async def set_machine(self, cpus: int, memory_mib: int) -> None:
         await self._call("PUT", "/machine-config", vcpu_count=cpus, mem_size_mib=memory_mib)
@@ -42,6 +41,11 @@ class Api:
             is_read_only=read_only,
         )
 
+    async def limit_drive(self, name: str, mib_per_second: int, iops: int) -> None:
+        """Replace the limits that the snapshot came with. 0 lifts one."""
+        limiter = {"bandwidth": _per_second(mib_per_second * 2**20), "ops": _per_second(iops)}
+        await self._call("PATCH", f"/drives/{name}", drive_id=name, rate_limiter=limiter)
+
     async def add_vsock(self, socket: str) -> None:
         await self._call("PUT", "/vsock", guest_cid=GUEST_CID, uds_path=socket)
 
@@ -57,14 +61,22 @@ class Api:
     async def resume(self) -> None:
         await self._call("PATCH", "/vm", state="Resumed")
 
-    async def create_snapshot(self, state: str, ram: str) -> None:
+    async def create_snapshot(self, state: str, ram: str, *, diff: bool) -> None:
+        """With `diff`, only the pages written since the load or the last snapshot are written into `ram`."""
+        kind = "Diff" if diff else "Full"
         await self._call(
-            "PUT", "/snapshot/create", snapshot_type="Full", snapshot_path=state, mem_file_path=ram
+            "PUT", "/snapshot/create", snapshot_type=kind, snapshot_path=state, mem_file_path=ram
         )
 
-    async def load_snapshot(self, state: str, ram: str) -> None:
-        backend = {"backend_type": "File", "backend_path": ram}
-        await self._call("PUT", "/snapshot/load", snapshot_path=state, mem_backend=backend, resume_vm=True)
+    async def load_snapshot(self, state: str, ram: str, *, track_writes: bool) -> None:
+        await self._call(
+            "PUT",
+            "/snapshot/load",
+            snapshot_path=state,
+            mem_backend={"backend_type": "File", "backend_path": ram},
+            track_dirty_pages=track_writes,
+            resume_vm=True,
+        )
 
     async def _call(self, method: str, path: str, **body: Any) -> None:
         headers = [("Content-Type", "application/json")]
@@ -79,3 +91,7 @@ class Api:
             raise Rejected(
                 f"Firecracker refused {method} {path}: {response.content.decode(errors='replace')}"
             )
+
+
+def _per_second(tokens: int) -> dict[str, int]:
+    return {"size": tokens, "refill_time": 1000}

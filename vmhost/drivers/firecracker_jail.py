@@ -1,4 +1,4 @@
-"""The chroot, user and cgroup in which the jailer confines one Firecracker process."""
+"""The chroot, user, namespaces and cgroup in which the jailer confines one Firecracker process."""
 
 import errno
 import os
@@ -67,10 +67,14 @@ class Jail:
             self._sockets[name] = os.open(self._root / name, os.O_PATH | os.O_NOFOLLOW)
         return f"/proc/self/fd/{self._sockets[name]}"
 
-    def command(self, jailer: Path) -> list[str]:
+    def command(self, unshare: str, jailer: Path) -> list[str]:
         config = self._config
         largest_file = max((config.folder / DISK).stat().st_size, config.memory_mib * _MIB)
         return [
+            # With the jailer's own --new-pid-ns, Firecracker would leave the process group that ends with the
+            # worker, and nobody would learn its exit code. Its --netns needs a namespace that has a name,
+            # which a killed worker would leave behind.
+            *(unshare, "--pid", "--net", "--fork"),
             str(jailer),
             *("--id", self._id),
             *("--exec-file", str(self._firecracker)),
@@ -107,8 +111,12 @@ class Jail:
 
 def has_cgroups() -> bool:
     """Whether this process may limit memory, CPU and threads through cgroup v2."""
-    controllers = CGROUP_ROOT / "cgroup.controllers"
-    if not controllers.exists() or not os.access(CGROUP_ROOT, os.W_OK):
+    return has_controllers(CGROUP_ROOT) and os.access(CGROUP_ROOT, os.W_OK)
+
+
+def has_controllers(cgroup_root: Path) -> bool:
+    controllers = cgroup_root / "cgroup.controllers"
+    if not controllers.exists():
         return False
     return {"cpu", "memory", "pids"} <= set(controllers.read_text().split())
 

@@ -26,6 +26,7 @@ class Process:
         self._child = child
         self._folder = folder
         self._console = bytearray()
+        self._followed: int | None = None  # a pidfd
         self._watcher = asyncio.create_task(self._watch())
 
     @classmethod
@@ -49,6 +50,13 @@ class Process:
             logger.info("Could not write the pid file in %s: %s", folder, error)
         return process
 
+    def follow(self, pid: int) -> None:
+        """Take `pid` for the VMM, where the program that was spawned runs it as a child and waits for it."""
+        if self.alive:
+            with contextlib.suppress(ProcessLookupError):
+                self._followed = os.pidfd_open(pid)
+                self.pid = pid
+
     @property
     def alive(self) -> bool:
         return not self._watcher.done()
@@ -71,7 +79,7 @@ class Process:
     async def kill(self) -> None:
         if self.alive:
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.pid, signal.SIGKILL)
+                os.killpg(self._child.pid, signal.SIGKILL)
         await self.wait()
 
     async def _watch(self) -> None:
@@ -81,7 +89,21 @@ class Process:
             del self._console[:-CONSOLE_BYTES]
         self._child.stdin.close()
         await self._child.wait()
+        if self._followed is not None:
+            # Killed together with its parent, it may still be in its cgroup for a moment.
+            await _until_ended(self._followed)
         (self._folder / PID_FILE).unlink(missing_ok=True)
+
+
+async def _until_ended(pidfd: int) -> None:
+    """Wait for a process that is not our child, and close its descriptor."""
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(pidfd, ended.set)
+    try:
+        await ended.wait()
+    finally:
+        loop.remove_reader(pidfd)
+        os.close(pidfd)
 
 
 def kill_orphan(folder: Path) -> None:

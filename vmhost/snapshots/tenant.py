@@ -17,6 +17,7 @@ from blake3 import blake3
 
 from perdure.errors import InvalidInput
 from perdure.logs import logger
+from perdure.vmhost import upgrades
 from perdure.vmhost.drivers.base import SNAPSHOT_FILES
 from perdure.vmhost.errors import SnapshotDamaged, StorageFailed
 from perdure.vmhost.position import Position
@@ -62,9 +63,8 @@ class TenantSnapshots:
                 for name in SNAPSHOT_FILES
             }
             writer.flush()
-            manifest = Manifest(
-                files=files, template=template.id, platform=template.manifest.platform, workspace=workspace
-            )
+            platform = upgrades.saved_here(template.manifest.platform)
+            manifest = Manifest(files=files, template=template.id, platform=platform, workspace=workspace)
             self.objects.put(self.manifest_name(snapshot), self._seal.close(snapshot, manifest.encode()))
         except (OSError, StorageFailed):
             # On a full disk, waiting for a collection would keep it full.
