@@ -3,14 +3,25 @@
 from pathlib import Path
 
 from perdure.errors import SetupError
-from perdure.vmhost import programs
+from perdure.vmhost import production, programs
 from perdure.vmhost.drivers import choice
+from perdure.vmhost.drivers.firecracker import find_program
 from perdure.vmhost.values import Finding
 
 
-def check(cache: Path | None = None, driver: str = "auto") -> list[Finding]:
-    """Check the VMM and the image tools. With `cache`, also report the results of earlier trial boots."""
-    return [_vmm(cache, driver), _image_programs()]
+def check(cache: Path | None = None, driver: str = "auto", folder: Path | None = None) -> list[Finding]:
+    """Check the VMM and the image tools. With `cache`, also report the results of earlier trial boots.
+
+    With the host's `folder` too, and Firecracker installed, check that the machine is fit for production.
+    """
+    findings = [_vmm(cache, driver), _image_programs()]
+    if cache and folder and driver in ("auto", "firecracker"):
+        try:
+            installed = [find_program(name) for name in ("firecracker", "jailer")]
+        except SetupError:
+            return findings
+        findings += production.check(installed, folder, cache)
+    return findings
 
 
 def _vmm(cache: Path | None, wanted: str) -> Finding:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Awaitable
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.text import Text
@@ -23,7 +24,11 @@ commands = typer.Typer()
 
 
 @commands.command()
-def doctor(as_json: AsJson = False, task_queue: TaskQueue = None) -> None:
+def doctor(
+    as_json: AsJson = False,
+    task_queue: TaskQueue = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning too.")] = False,
+) -> None:
     """Check the set-up. Exits 1 if something is wrong."""
     import asyncio
 
@@ -31,10 +36,15 @@ def doctor(as_json: AsJson = False, task_queue: TaskQueue = None) -> None:
     if as_json:
         print_json(findings)
     else:
-        marks = {True: Text("ok", "green"), False: Text("FAILED", "red")}
-        rows = [(each.name, marks[each.ok], f"{each.detail} {each.fix}") for each in findings]
+        rows = [(each.name, _mark(each), f"{each.detail} {each.fix}") for each in findings]
         print_table(("check", "result", "detail"), rows, empty="")
-    raise typer.Exit(0 if all(each.ok for each in findings) else 1)
+    raise typer.Exit(0 if all(each.ok and not (strict and each.fix) for each in findings) else 1)
+
+
+def _mark(finding: Finding) -> Text:
+    if not finding.ok:
+        return Text("FAILED", "red")
+    return Text("warning", "yellow") if finding.fix else Text("ok", "green")
 
 
 async def _run_checks(settings: Settings) -> list[Finding]:
@@ -58,7 +68,9 @@ async def _run_checks(settings: Settings) -> list[Finding]:
     }
     temporal = await finding("Temporal", _temporal(settings))
     findings = await asyncio.gather(*(finding(name, probe) for name, probe in probes.items()))
-    return [temporal, *findings, *check(settings.cache / "vm", os.environ.get("PERDURE_VM_DRIVER") or "auto")]
+    driver = os.environ.get("PERDURE_VM_DRIVER") or "auto"
+    folder = Path(os.path.expanduser(os.environ.get("PERDURE_VM_FOLDER") or settings.home / "vmhost"))
+    return [temporal, *findings, *check(settings.cache / "vm", driver, folder)]
 
 
 async def _database(settings: Settings) -> str:
@@ -80,7 +92,8 @@ async def _temporal(settings: Settings) -> str:
     client = await connect_temporal(settings)
     async with reaching(client):
         await client.count_workflows("WorkflowId = 'none'")
-    return f"{client.service_client.config.target_host}, namespace {client.namespace}"
+    converter = f", converter {settings.data_converter}" if settings.data_converter else ""
+    return f"{client.service_client.config.target_host}, namespace {client.namespace}{converter}"
 
 
 async def _workers(settings: Settings, queue: str, command: str) -> str:
