@@ -10,11 +10,13 @@ from perdure.vmhost.drivers.base import kernel_series
 from perdure.vmhost.errors import SnapshotIncompatible
 from perdure.vmhost.snapshots.manifest import Platform
 
+# QEMU supports a move from one host kernel to another.
+TIED_TO_KERNEL = ("firecracker",)
+
 
 def saved_here(platform: Platform | None) -> Platform | None:
     """Return the platform of a snapshot that this machine saves: its template's, with this host's kernel."""
-    # QEMU supports a move between kernels, and Firecracker does not.
-    if platform is None or platform.identity.vmm != "firecracker":
+    if platform is None or platform.identity.vmm not in TIED_TO_KERNEL:
         return platform
     identity = dataclasses.replace(platform.identity, host_kernel=kernel_series())
     return platform.model_copy(update={"identity": identity})
