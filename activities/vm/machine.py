@@ -14,7 +14,7 @@ from perdure.activities.core import faults, workspace
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.stops import try_again
 from perdure.activities.tenants import limits
-from perdure.activities.vm import losses
+from perdure.activities.vm import losses, sources
 from perdure.context import parts
 from perdure.logs import logger
 from perdure.messages.positions import split_path
@@ -22,10 +22,8 @@ from perdure.store import payloads, vms
 from perdure.store.database import WriteConflict
 from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import Entry, NewEntry, Stream, of_kind
-from perdure.vmhost import Checkpoint, Spec, Vm, VmHost, VmLost
+from perdure.vmhost import Checkpoint, Vm, VmHost, VmLost
 
-# Settings of a sandbox that bear on each command, not on the machine.
-_PER_COMMAND = ("timeout", "output_limit")
 _CONSOLE_MARK = 4096
 
 
@@ -59,7 +57,7 @@ class RunVm:
         name = ctx.input.sandbox
         assert name
         settings = ctx.plan.sandboxes[split_path(name)[0]].spec
-        spec = Spec(**{key: value for key, value in settings.items() if key not in _PER_COMMAND})
+        spec = await sources.spec_of(ctx, name, settings)
         last = of_kind(await ctx.ledger.latest(workspace.topic(name), bodies=False), kinds.VmState)
         # A resident lends its task a VM that outlasts the run. A fork, a retry or a rollback gets a copy
         # instead.
@@ -128,9 +126,12 @@ class RunVm:
         )
 
     async def claim(self) -> bool:
-        """Make sure that this host can start the VM, and that the tenant may. False means: skip this wake."""
+        """Make sure that this host can start the VM, and that the tenant may. False means: skip this wake.
+
+        A new VM gets its image and its files here, so read `base` only afterwards.
+        """
         await self.host.check(self.vm, self.base)
-        return await limits.before_vm(self.ctx, self.vm.id)
+        return await limits.before_vm(self.ctx, self.vm.id) and await sources.provide(self)
 
     async def follow_rollback(self) -> None:
         """Drop the live VM if the run has been rolled back since its last entry.

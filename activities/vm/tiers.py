@@ -3,6 +3,7 @@
 import time
 
 from perdure.activities.core import faults
+from perdure.activities.vm import sources
 from perdure.activities.vm.machine import RunVm, changed_files
 from perdure.logs import logger
 from perdure.messages import outcomes
@@ -31,6 +32,7 @@ async def park(machine: RunVm) -> Outcome:
         return outcomes.Done()
     await machine.follow_rollback()
     await machine.record_console()
+    await sources.build(machine)
     began = time.monotonic()
     saved = await machine.host.park(machine.vm, machine.base)
     faults.reach("after_snapshot", machine.ctx.input, machine.name)
@@ -63,7 +65,7 @@ async def release(machine: RunVm) -> Outcome:
         await machine.save()
     except StaleEpoch:
         logger.info("The VM %s is released with no checkpoint, as the run has moved on.", machine.name)
-    if machine.lasting:
+    if machine.lasting and machine.base:
         saved = await machine.host.park(machine.vm, machine.base)
         if not machine.unsaved:
             await machine.ctx.ledger.append([machine.new_entry(machine.state(saved).extend(kinds.Parked))])

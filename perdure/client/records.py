@@ -241,6 +241,8 @@ class RunDetails(RunSummary):
     lost: list[str] = []
     # The latest looks into its VMs, with those that were refused.
     looks: list[dict[str, Any]] = []
+    # For each sandbox that has an image of its own, {"image", "digest"}.
+    images: dict[str, dict[str, str]] = {}
 
 
 class LedgerEntry(BaseModel):

@@ -140,6 +140,10 @@ def _sentence(entry: Entry, asked: str = "") -> tuple[str, str] | None:
             return (
                 ("warn", f"Live shell opened by {by}") if facts.live else ("", f"vm {facts.action} by {by}")
             )
+        case kinds.PinnedImage():
+            return "", f"The sandbox {facts.sandbox} has the image {facts.image}, as {facts.digest}"
+        case kinds.PinnedFiles():
+            return "", f"Copied {facts.entries:,} files and folders for the sandbox {facts.sandbox}"
         case kinds.Parked():
             return ("warn", "VM changed in a live shell") if facts.look else ("", "VM put to sleep")
         case kinds.Woken():
@@ -196,6 +200,8 @@ def _moment(entry: Entry, kind_of: Mapping[str, str]) -> Moment:
             | kinds.Cancel()
             | kinds.CapRaised()
             | kinds.VmState()
+            | kinds.PinnedImage()
+            | kinds.PinnedFiles()
         ):
             detail = None
         case _:

@@ -100,6 +100,7 @@ from perdure.store.ledger.kinds.runs import (
     Started,
     WindingDown,
 )
+from perdure.store.ledger.kinds.sources import PinnedFiles, PinnedImage, SourceFacts
 from perdure.store.ledger.kinds.steps import (
     Blocked,
     Continued,
@@ -229,6 +230,8 @@ __all__ = [
     "Owed",
     "Parked",
     "ParkedMidway",
+    "PinnedFiles",
+    "PinnedImage",
     "Progress",
     "Queued",
     "ReadAgain",
@@ -255,6 +258,7 @@ __all__ = [
     "Settled",
     "Setup",
     "Signal",
+    "SourceFacts",
     "Stalled",
     "Start",
     "Started",
@@ -277,7 +281,7 @@ __all__ = [
     "read",
 ]  # fmt: skip
 
-AnyFacts = RunFacts | CallFacts | RequestFacts | StepFacts | AgentFacts | VmFacts | Unknown
+AnyFacts = RunFacts | CallFacts | RequestFacts | StepFacts | AgentFacts | VmFacts | SourceFacts | Unknown
 
 # The classes for each stored kind. The one with no `when` comes last, since it matches any facts.
 _SHAPES: dict[str, list[type[AnyFacts]]] = defaultdict(list)
