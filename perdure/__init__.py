@@ -58,6 +58,7 @@ if TYPE_CHECKING:
     )
     from perdure.settings import Settings
     from perdure.workers.plugin import PerdurePlugin
+    from perdure.workers.vm import serve_vms
     from perdure.workflows.child import execute_pipeline
 
 __all__ = [
@@ -108,6 +109,7 @@ __all__ = [
     "check",
     "connect",
     "execute_pipeline",
+    "serve_vms",
     "step",
     "tool",
 ]
@@ -119,6 +121,7 @@ _MODULE_OF = {
     "connect": "client",
     "Settings": "settings",
     "PerdurePlugin": "workers.plugin",
+    "serve_vms": "workers.vm",
     "execute_pipeline": "workflows.child",
 }
 

@@ -20,6 +20,7 @@ from pydantic import BaseModel, JsonValue
 
 from perdure.errors import SetupError
 from perdure.logs import about, logger
+from perdure.vmhost import upgrades
 from perdure.vmhost.config import HostConfig
 from perdure.vmhost.drivers.base import SNAPSHOT_FILES
 from perdure.vmhost.drivers.process import CONSOLE_BYTES, boot_id, kill_orphan
@@ -65,11 +66,15 @@ class Services:
     async def read(self, vm: Vm, snapshot: str | None) -> tuple[Template, Manifest | None]:
         """Return a snapshot's template and its manifest, or raise if this host can't run the template."""
         if snapshot is None:
+            upgrades.check_new_vm(self.config)
             return await self.templates.prepare(vm.spec), None
         if is_template(snapshot):
-            return await self.templates.get(snapshot), None
+            template = await self.templates.get(snapshot)
+            upgrades.check_kernel(self.config, template.platform)
+            return template, None
         manifest = await in_thread((await self.store.of(vm.tenant)).manifest, snapshot)
         assert manifest.template
+        upgrades.check_kernel(self.config, manifest.platform)
         return await self.templates.get(manifest.template), manifest
 
 
@@ -322,7 +327,7 @@ class Slot:
             driver, _ = await services.templates.driver(template.image)
             (self.folder / _MARKER).unlink(missing_ok=True)
             self.position = None
-            launch = driver.restore(template.vm_config(self.folder))
+            launch = driver.restore(template.vm_config(self.folder).on_host(services.config))
             self.instance = await Instance.start(launch, services.config.patience)
             self._counted_until = self._counted_until or time.monotonic()
             # Do this before the guest can send requests. A second wake from that record would repeat them.

@@ -9,6 +9,7 @@ from typing import Any
 
 from cachetools import LRUCache
 from pydantic_settings import BaseSettings, SettingsConfigDict
+from temporalio.client import Client
 from temporalio.worker import Worker
 
 from perdure.activities.core.context import ActivityContext
@@ -47,6 +48,11 @@ class VmSettings(BaseSettings):
     warm_seconds: float | None = None
     driver: str | None = None
     patience: float | None = None
+    retiring: bool | None = None
+    previous_kernel: str | None = None
+    diff_snapshots: bool | None = None
+    disk_mib_per_second: int | None = None
+    disk_iops: int | None = None
     debian_mirror: str | None = None
 
 
@@ -72,11 +78,11 @@ def _name(folder: Path) -> str:
 
 
 @asynccontextmanager
-async def vm_worker(settings: Settings) -> AsyncIterator[VmHost]:
+async def vm_worker(settings: Settings, temporal: Client | None = None) -> AsyncIterator[VmHost]:
     """Serve the shared VM task queue, and this host's own, to which its VMs' runs come back."""
     config, master = host_config(settings), master_key(settings.master_key)
     async with AsyncExitStack() as stack:
-        runtime = await stack.enter_async_context(connected(App([]), settings))
+        runtime = await stack.enter_async_context(connected(App([]), settings, temporal))
         users: LRUCache[str, ActivityContext] = LRUCache(8192)
         log = LedgerEgress(users, config.name)
         leases, keys = StoredLeases(runtime.database), StoredKeys(runtime.database, master)
@@ -97,3 +103,13 @@ async def vm_worker(settings: Settings) -> AsyncIterator[VmHost]:
         ):
             stack.callback(runtime.keep_running(name, work).cancel)
         yield host
+
+
+@asynccontextmanager
+async def serve_vms(client: Client, *, settings: Settings | None = None) -> AsyncIterator[None]:
+    """Do the work of `perdure vmhost` on your own Temporal client, during an `async with` block."""
+    # A client hands its plugins to its workers, and the VM queues must not serve pipelines or your workflows.
+    config = client.config(active_config=True)
+    config["plugins"] = []
+    async with vm_worker(settings or Settings.load(), Client(**config)):
+        yield

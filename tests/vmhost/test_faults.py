@@ -99,11 +99,15 @@ async def test_a_vmm_that_dies_costs_only_the_command_in_flight(sandbox):
     assert await sandbox.sh("cat file") == "one"
 
 
-async def test_a_vmm_that_fails_says_how(sandbox):
+async def test_a_vmm_that_fails_says_how(sandbox, driver):
+    # As the first process of its PID namespace, Firecracker gets only the signals that it handles.
+    fatal, said = {"firecracker": (signal.SIGSEGV, r"crashed \(SIGSEGV\)")}.get(
+        driver, (signal.SIGVTALRM, r"ended by signal 26 \(Virtual timer expired\)")
+    )
     call = asyncio.create_task(sandbox.perform(shell("echo begun >/dev/console; sleep 999")))
     await sandbox.until_console_shows("begun")
-    os.kill(sandbox.host.pid(sandbox.vm), signal.SIGVTALRM)
-    with pytest.raises(VmLost, match=r"ended by signal 26 \(Virtual timer expired\)"):
+    os.kill(sandbox.host.pid(sandbox.vm), fatal)
+    with pytest.raises(VmLost, match=said):
         await call
 
 
