@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from perdure.errors import PerdureError
 from perdure.logs import about, logger
+from perdure.vmhost.clones import Clones
 from perdure.vmhost.errors import StorageFailed, VmLost
 from perdure.vmhost.slot import Services, Slot
 from perdure.vmhost.threads import in_thread
@@ -33,6 +34,7 @@ _PREEMPTING = "preempting a VM"
 class Fleet:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self.clones = Clones(services)
         self._slots: dict[tuple[str, str], Slot] = {}
         self._tasks: dict[Slot, set[asyncio.Task[Any]]] = defaultdict(set)
         self._retry_at: dict[Slot, float] = {}
@@ -49,6 +51,7 @@ class Fleet:
         if maintenance:
             maintenance.cancel()
             await asyncio.wait([maintenance])
+        await self.clones.close()
         await asyncio.gather(*(self._shut_down(slot) for slot in self._slots.values()))
 
     def find(self, vm: Vm) -> Slot | None:
@@ -107,6 +110,8 @@ class Fleet:
                 await self._preempt(slot, slot.drop)
 
     async def release(self, vm: Vm) -> None:
+        if await self.clones.release(vm):
+            return
         slot = self._slots.setdefault((vm.tenant, vm.id), Slot(vm, self._services))
 
         async def forget() -> None:

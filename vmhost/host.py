@@ -55,6 +55,7 @@ class VmHost:
         self.templates = Templates(config, Cache(config.cache, self.store.objects), memory)
         services = Services(config, self.store, self.templates, memory, leases or LocalLeases(), keys, egress)
         self._fleet: Fleet = Fleet(services)
+        self.clones = self._fleet.clones
         self._services = services
         self._exit = contextlib.AsyncExitStack()
 

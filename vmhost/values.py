@@ -67,7 +67,7 @@ class Usage:
 
 @dataclass(frozen=True)
 class Finding:
-    """One line of `perdure doctor`. `fix` says what to do when it is not `ok`."""
+    """One line of `perdure doctor`. `fix` says what to do. One that is `ok` and has a `fix` is a warning."""
 
     name: str
     ok: bool

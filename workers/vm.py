@@ -19,6 +19,7 @@ from perdure.activities.vm.egress import LedgerEgress
 from perdure.activities.vm.erasing import erase_vms
 from perdure.activities.vm.job_log import LedgerJobs
 from perdure.activities.vm.leases import StoredLeases
+from perdure.activities.vm.looks import serve_looks
 from perdure.activities.vm.machine import Hosting
 from perdure.activities.vm.serving import vm_activities
 from perdure.definitions import App
@@ -99,6 +100,7 @@ async def vm_worker(settings: Settings, temporal: Client | None = None) -> Async
             )
         for name, work in (
             ("erase VMs", lambda: erase_vms(runtime.database, host)),
+            ("serve looks", lambda: serve_looks(runtime.database, host, host.clones)),
             ("collect snapshots", lambda: keep_collecting(runtime.database, host.store)),
         ):
             stack.callback(runtime.keep_running(name, work).cancel)

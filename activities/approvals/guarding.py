@@ -7,12 +7,17 @@ from perdure.messages import outcomes
 from perdure.store.ledger.entries import Stream
 
 
-async def guard(ctx: ActivityContext, own: Stream) -> Stop | None:
+async def guard(ctx: ActivityContext, own: Stream, checked_after: int = 0) -> Stop | None:
     """Check all that must hold before an effect or an approval. Returns None if the step may go on.
 
-    `own` is the stream of the step's position. If the run must wait, a request there is withdrawn.
+    `own` is the stream of the step's position. If the run must wait, a request there is withdrawn. An
+    approval that was last checked before the entry `checked_after` is checked again, wait or no wait.
     """
-    stop = await check_repairs(ctx) or await verdicts.uphold_earlier(ctx) or await holding.hold(ctx)
+    stop = (
+        await check_repairs(ctx)
+        or await verdicts.uphold_earlier(ctx)
+        or await holding.hold(ctx, checked_after)
+    )
     if isinstance(stop, outcomes.Wait):
         # The step's own request, open or approved, was made in circumstances that no longer hold.
         why = "a check, a conflict or an earlier approval holds the run"

@@ -11,7 +11,7 @@ from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.stops import StartOver, Stop
 from perdure.definitions import Approval
 from perdure.logs import logger
-from perdure.store.ledger import kinds
+from perdure.store.ledger import kinds, live_changes
 from perdure.store.ledger.entries import Entry, Stream
 
 _LAPSED = "This was approved before, but something that the approval covered has changed since."
@@ -65,8 +65,10 @@ async def _uphold(ctx: ActivityContext, approval: UsedApproval, upto: int) -> St
             return renewed
         await gate.use(asker, stream, renewed)
         return None
-    # A workspace is left out: since the approval, only the run's own commands can have changed it.
-    changes = await scopes.differences(asker, request.payload | {"workspaces": {}})
+    # A workspace counts only if a person has changed it. The run's own commands void nothing.
+    shown = request.payload["workspaces"]
+    edited = {name: shown[name] for name in shown if await live_changes.edited(ctx.ledger, name, request.seq)}
+    changes = await scopes.differences(asker, request.payload | {"workspaces": edited})
     changes += gate.changed_arguments(request, question)
     changed = [] if changes else await _changed_reads(ctx, approval, request)
     faults.reach("after_recheck", ctx.input, asker.name)

@@ -19,7 +19,7 @@ from perdure.values import Contract, Misfit, Stored, capture, fields
 async def validated(ctx: ActivityContext, request: Entry[kinds.Request], edits: Stored) -> Edited | None:
     """Apply edits to the request's arguments. `ctx` is the step that asked. None if they change nothing."""
     shown = request.value_in("arguments")
-    wanted = _by_path(request, edits.whole())
+    wanted = by_path(request, edits.whole())
     action: Action | None
     values: dict[str, Stored] = {}
     try:
@@ -53,7 +53,7 @@ async def validated(ctx: ActivityContext, request: Entry[kinds.Request], edits: 
     )
 
 
-def _by_path(request: Entry[kinds.Request], edits: dict[str, Any]) -> dict[str, Any]:
+def by_path(request: Entry[kinds.Request], edits: dict[str, Any]) -> dict[str, Any]:
     """Return the edits under the full paths of their fields, refusing any field that is not editable."""
     editable, shown = request.facts.editable, request.payload["arguments"]
 

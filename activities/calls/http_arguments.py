@@ -59,7 +59,7 @@ def edited(request: Entry[kinds.Request], given: Stored) -> Edited | None:
     """Apply an approver's edits to the fields of a JSON body. None if they change nothing."""
     was = now = request.payload["arguments"]
     changes = []
-    for path, value in edits._by_path(request, given.whole()).items():
+    for path, value in edits.by_path(request, given.whole()).items():
         old = fields.value_at(was, path)
         if not path.startswith("json.") or not (old is None or _kind(value) is _kind(old)):
             raise InvalidInput(f"The edit does not fit: {path} takes a value like {json.dumps(old)[:60]}.")

@@ -63,7 +63,7 @@ async def run_loop(ctx: ActivityContext) -> Handled:
         if why := next(iter(loop.failures.values()), None) or loop.error or loop.skipped(recorded):
             return await _halted(loop, why)
     footprint = record.frame(record.next_turn - 1).facts.footprint if record.next_turn else 0
-    return await answer.write_output(ctx, hosted, own, loop.output, footprint)
+    return await answer.write_output(ctx, hosted.writes, own, loop.output, footprint)
 
 
 async def _halted(loop: Loop, why: Halt) -> Handled:

@@ -18,7 +18,7 @@ from perdure.messages.outcomes import Outcome
 from perdure.messages.positions import position_of
 from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import Entry, Stream
-from perdure.values import Misfit
+from perdure.values import Contract, Misfit
 
 _MOST_CORRECTIONS = 3
 _FENCED = re.compile(r"```[a-zA-Z]*\n(.*)```", re.DOTALL)
@@ -45,34 +45,35 @@ async def conclude(ctx: ActivityContext, agent: Agent, stream: Stream, reply: En
     if await workspace.rewound_since(ctx, frame):
         return _ANOTHER_TURN
     try:
-        value = _parse(agent, reply.payload)
+        value = _parse(agent.writes, reply.payload)
         author = Author(frame.facts.footprint, frame.facts.compressed)
-        return await _write(ctx, stream, agent, value, author)
+        return await _write(ctx, stream, agent.writes, value, author)
     except _Invalid as problem:
         return await _send_back(ctx, stream, str(problem))
 
 
 async def write_output(
-    ctx: ActivityContext, agent: Agent, stream: Stream, output: Any, footprint: int
+    ctx: ActivityContext, contract: Contract, stream: Stream, output: Any, footprint: int
 ) -> Outcome:
-    """Write what a hosted agent's loop has returned. Its loop has ended, so a misfit fails the step."""
-    contract = agent.writes
+    """Write the output of a hosted agent or a program. No turn is left, so a misfit fails the step."""
     try:
         if isinstance(output, str) and contract.type is not Any:
-            value = _parse(agent, {"content": output})
+            value = _parse(contract, {"content": output})
         else:
             value = contract.restore(contract.admit(contract.capture(output)))
-        return await _write(ctx, stream, agent, value, Author(footprint))
+        return await _write(ctx, stream, contract, value, Author(footprint))
     except (_Invalid, Misfit) as problem:
         await ctx.fail(f"The output of {ctx.path} does not fit its type.", str(problem))
 
 
-async def _write(ctx: ActivityContext, stream: Stream, agent: Agent, value: Any, author: Author) -> Outcome:
+async def _write(
+    ctx: ActivityContext, stream: Stream, contract: Contract, value: Any, author: Author
+) -> Outcome:
     reads = list((await ctx.reads()).values())
     if not await _attach_files(ctx, stream, list(files_in(value)), reads):
         return outcomes.MoveFiles()
     try:
-        stored = agent.writes.store(value)
+        stored = contract.store(value)
     except Misfit as error:
         await ctx.fail(f"The answer of {ctx.path} can't be stored:", str(error))
     workspaces = await scopes.workspaces(ctx.ledger, [ctx.sandbox] if ctx.sandbox else [])
@@ -85,24 +86,24 @@ async def _write(ctx: ActivityContext, stream: Stream, agent: Agent, value: Any,
     return outcomes.Done()
 
 
-def _parse(agent: Agent, reply: dict[str, Any]) -> Any:
+def _parse(contract: Contract, reply: dict[str, Any]) -> Any:
     text = reply["content"] or ""
     if "finish" in reply:
         said = text if reply["finish"] == "refusal" else reply.get("reason")
         raise _Invalid(
             NOT_WHOLE[reply["finish"]] + (f": {clip(said, 300)}" if said and said != reply["finish"] else "")
         )
-    if agent.writes.is_text:
+    if contract.is_text:
         return text
     fenced = _FENCED.search(text) if not text.lstrip().startswith(("{", "[", '"')) else None
     syntax = None
     try:
-        data = agent.writes.read_json(fenced[1] if fenced else text)
+        data = contract.read_json(fenced[1] if fenced else text)
     except (ValueError, RecursionError) as error:
         data, syntax = text.strip(), f"it is not valid JSON ({error})"
     try:
         # Text that is not JSON may still be right, for a contract such as Literal["yes", "no"].
-        return agent.writes.load(data)
+        return contract.load(data)
     except Misfit as error:
         raise _Invalid(syntax or str(error)) from None
 

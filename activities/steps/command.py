@@ -4,14 +4,14 @@ Each try at the program is a turn of the step. Only `perdure retry` begins a sec
 """
 
 import json
-from typing import Any, cast
+from typing import Any
 
 from perdure.activities.approvals import guarding
 from perdure.activities.core import workspace
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.stops import Handled
 from perdure.activities.llm import answer, guest_model
-from perdure.definitions import Agent, Command
+from perdure.definitions import Command
 from perdure.definitions.files import files_in, holds_files
 from perdure.messages import outcomes
 from perdure.messages.positions import position_of, split_path
@@ -75,4 +75,4 @@ async def _write(ctx: ActivityContext, own: Stream, tried: Stream, done: Entry[k
             text = (await files.load(ctx.ledger, file["sha256"])).decode("utf-8-sig")
         except UnicodeDecodeError as error:
             await ctx.fail(f"The result of {ctx.path} is not UTF-8.", str(error))
-    return await answer.write_output(ctx, cast(Agent, code), own, text, 0)
+    return await answer.write_output(ctx, code.writes, own, text, 0)

@@ -45,7 +45,9 @@ async def clear(ctx: ActivityContext) -> Handled:
 
 async def _decide(ctx: ActivityContext, held: HeldRequest) -> list[NewEntry] | Stop:
     """Return the entries that let a request be sent or refuse it, or else what the run must wait for."""
-    if stop := await guarding.guard(ctx, held.stream):
+    # If it was cleared before, it could not be sent in time.
+    earlier = held.stream.last(kinds.Cleared)
+    if stop := await guarding.guard(ctx, held.stream, earlier.seq if earlier else 0):
         return stop
     rule = _rule(ctx, held)
     repeats = await held_requests.repeated(ctx, ctx.ledger, held)

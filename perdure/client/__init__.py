@@ -7,6 +7,9 @@ from perdure.client.costs import CallCost, RunCost, Spending, TenantCost
 from perdure.client.erasing import Erasure
 from perdure.client.exporting import ApprovalRecord
 from perdure.client.governance import Tenant, Usage
+from perdure.client.looking.handle import VmHandle, VmShell
+from perdure.client.looking.ports import VmPort
+from perdure.client.looking.records import FileChange, VmCheckpoint, VmCopy, VmDiff, VmOutput
 from perdure.client.memory import MemoryHandle
 from perdure.client.memory_records import (
     Commitment,
@@ -55,6 +58,7 @@ __all__ = [
     "Effect",
     "Erasure",
     "Explanation",
+    "FileChange",
     "LedgerEntry",
     "Limits",
     "MemoryAudit",
@@ -83,6 +87,13 @@ __all__ = [
     "Usage",
     "Version",
     "Vm",
+    "VmCheckpoint",
+    "VmCopy",
+    "VmDiff",
+    "VmHandle",
+    "VmOutput",
+    "VmPort",
+    "VmShell",
     "WaivedCheck",
     "Webhook",
     "connect",

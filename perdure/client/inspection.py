@@ -1,7 +1,7 @@
 """Reads a run. Its content comes from PostgreSQL, so this works after Temporal has forgotten the run."""
 
 import json
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from contextlib import aclosing
 from typing import Any
 
@@ -11,6 +11,8 @@ from temporalio.service import RPCError
 
 from perdure.client import describing, explaining, request_records, steps, streaming
 from perdure.client.link import Link, ticks
+from perdure.client.looking.handle import VmHandle
+from perdure.client.looking.permission import Credentials
 from perdure.client.records import (
     Checkpoint,
     ConstraintRecord,
@@ -30,12 +32,13 @@ from perdure.errors import InvalidInput, NotFound, PerdureError
 from perdure.logs import about, logger
 from perdure.messages.plan import Plan
 from perdure.messages.positions import frames, position_of, split_path, workflow_id
-from perdure.store.ledger import Ledger, files, kinds, partitions, requests, runs, starters, tries
+from perdure.store.ledger import Ledger, files, kinds, looks, partitions, requests, runs, starters, tries
 from perdure.store.ledger.entries import RUN, Entry, of_kind
 
 # A run that has written nothing for this long may have lost its workflow or its workers.
 _QUIET_SECONDS = 5
 _MOST_LOSSES = 50
+_MOST_LOOKS = 20
 
 
 def _losses(entries: list[Entry]) -> list[str]:
@@ -88,7 +91,16 @@ class RunReader:
             )
             asked = [each for each in await requests.of_run(ledger, "open") if each.status == "open"]
             details.waiting_for += await tries.explained(ledger)
+            details.images = {
+                each.facts.sandbox: {"image": each.facts.image, "digest": each.facts.digest}
+                for each in of_kind(await ledger.about("image", bodies=False), kinds.PinnedImage)
+            }
             details.lost = _losses(await ledger.with_losses(_MOST_LOSSES))
+            details.looks = [
+                {"seq": e.seq, "at": e.at, "verified": False, "why": None, **vars(e.facts), **e.payload}
+                for e in await ledger.latest(looks.TOPIC, _MOST_LOOKS)
+                if e.seq > run.inherited
+            ]
             if run.ended:
                 ended = run_entries.all(kinds.Ended)[-1]
                 details.result, details.error = ended.payload.get("result"), self._error_text(ended) or None
@@ -307,6 +319,21 @@ class RunReader:
         for entry in of_kind(await ledger.about("console"), kinds.Console):
             found[entry.facts.sandbox] = found.get(entry.facts.sandbox, "") + entry.payload
         return found
+
+    def vm(
+        self,
+        sandbox: str | None = None,
+        *,
+        token: str | None = None,
+        by: str | None = None,
+        roles: Collection[str] | None = None,
+    ) -> VmHandle:
+        """Return a handle for looking into a VM of the run. Name its `sandbox` if the run has several.
+
+        Who looks is the holder of `token`, by default PERDURE_API_TOKEN. If you have authenticated the
+        person yourself, pass `by` and their `roles` instead.
+        """
+        return VmHandle(self._link, self.tenant, self.id, sandbox, Credentials(token, by, roles))
 
     async def board(self, name: str = "board") -> BoardState:
         """Return the current tasks, findings and table of a shared board."""

@@ -18,7 +18,11 @@ from tests.vmhost.sandbox import CACHE
 
 SUITE = [
     "tests/firecracker/jail.py",
-    *(f"tests/vmhost/test_{name}.py" for name in ("conformance", "faults", "tiers", "egress_guest")),
+    "tests/firecracker/diff_snapshots.py",
+    *(
+        f"tests/vmhost/test_{name}.py"
+        for name in ("conformance", "faults", "tiers", "egress_guest", "upgrades")
+    ),
 ]
 APPROVAL = "tests/firecracker/approval.py"
 PYTEST = [sys.executable, "-m", "pytest", "-v", "--tb=short"]

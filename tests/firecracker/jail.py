@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,40 @@ async def test_firecracker_is_chosen_and_runs_unprivileged_in_its_jail(sandbox):
     assert (process / "root/root").stat().st_uid == 0, "the shared image must not be the VMM's to change"
     await sandbox.park()
     assert not list(sandbox.host.config.folder.glob("vms/*/jail"))
+
+
+async def test_firecracker_is_alone_in_its_pid_and_network_namespaces(sandbox):
+    pid = sandbox.host.pid(sandbox.vm)
+    process = Path(f"/proc/{pid}")
+    assert f"NSpid:\t{pid}\t1\n" in (process / "status").read_text()
+    for kind in ("pid", "net", "mnt"):
+        assert (process / "ns" / kind).readlink() != Path("/proc/self/ns", kind).readlink()
+    devices = [line.split(":")[0].strip() for line in (process / "net/dev").read_text().splitlines()[2:]]
+    assert (devices, (process / "net/fib_trie").read_text()) == (["lo"], "")
+
+
+async def test_a_hosts_disk_limits_slow_the_guest_and_a_checkpoint_loses_no_waiting_write(open_host, tenant):
+    async def seconds(command):
+        started = time.monotonic()
+        await sandbox.sh(command)
+        return time.monotonic() - started
+
+    # Each would take 29 s: 30 seconds' allowance, of which one is there at the start.
+    large = "dd if=/dev/zero of=/opt/large bs=512K count=60 oflag=direct"
+    small = "dd if=/dev/zero of=/opt/small bs=4K count=300 oflag=direct"
+    sandbox = Sandbox(await open_host("bytes", disk_mib_per_second=1), Vm(tenant, "vm"))
+    slow_large = await seconds(large)
+    await sandbox.sh("head -c 8M /dev/urandom >/opt/a; dd if=/opt/a of=/opt/b bs=512K oflag=direct &")
+    await sandbox.park()
+
+    sandbox.host = await open_host("operations", disk_mib_per_second=0, disk_iops=10)
+    slow_small = await seconds(small)
+    sandbox.host = await open_host("free", disk_mib_per_second=0, disk_iops=0)
+    await sandbox.sh("dd if=/opt/b bs=512K iflag=direct | cmp - /opt/a")
+    free = [await seconds(command) for command in (large, small)]
+    print(f"limited: {slow_large:.1f} s and {slow_small:.1f} s; free: {free[0]:.1f} s and {free[1]:.1f} s")
+    assert min(slow_large, slow_small) >= 28
+    assert free[0] < slow_large and free[1] < slow_small
 
 
 async def test_every_thread_is_under_a_seccomp_filter(sandbox):

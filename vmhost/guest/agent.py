@@ -19,6 +19,7 @@ from perdure.vmhost.guest.commands import WORKSPACE, Commands, Running
 from perdure.vmhost.guest.forwarder import Forwarder
 from perdure.vmhost.guest.frames import Header
 from perdure.vmhost.guest.jobs import Job
+from perdure.vmhost.guest.looking import Looking
 from perdure.vmhost.guest.workspace import WorkspaceHash
 
 _PORTS = "/sys/class/virtio-ports"
@@ -43,6 +44,7 @@ class Agent:
         self._forwarder = Forwarder(self._send_packet, changed=self._changed.set)
         self._job: Job | None = None
         self._last: tuple[str, Reply] | None = None
+        self._looking = Looking(self._reply)
 
     def serve(self) -> None:
         threading.Thread(target=self._work, daemon=True).start()
@@ -58,6 +60,8 @@ class Agent:
                 for header, body in decoder.feed(data):
                     if header["op"] == "egress":
                         self._forwarder.receive(body)
+                    elif header["op"] == "look":
+                        self._looking.receive(header, body)
                     elif header["op"] == "interrupt":
                         self._commands.interrupt()
                     else:
@@ -74,8 +78,11 @@ class Agent:
             except Exception as error:
                 traceback.print_exc()
                 header, body = {"error": repr(error)}, b""
-            with self._sending:
-                self._write(frames.encode({**header, "id": request["id"]}, body))
+            self._reply({**header, "id": request["id"]}, body)
+
+    def _reply(self, header: Header, body: bytes) -> None:
+        with self._sending:
+            self._write(frames.encode(header, body))
 
     def _on_run(self, request: Header, body: bytes) -> Reply:
         if self._last is None or self._last[0] != request["key"]:

@@ -6,6 +6,7 @@ all that went into a build, leads to the id.
     objects/shared/ID/     its packs and manifest, exactly as in the store
     objects/recipes/HASH   the id
     files/ID/              the files themselves, rebuilt from those packs
+    used/ID                an empty file, whose time is that of the last use on this machine
 """
 
 import asyncio
@@ -14,24 +15,25 @@ import fcntl
 import re
 import secrets
 import shutil
-from collections.abc import AsyncIterator, Awaitable, Callable
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 import zstandard
-from cachetools import LRUCache
+from cachetools import TTLCache
 
 from perdure.errors import InvalidInput
 from perdure.logs import logger
-from perdure.vmhost.errors import SnapshotDamaged
-from perdure.vmhost.images import owners
+from perdure.vmhost.errors import SnapshotDamaged, StorageFailed
+from perdure.vmhost.images import owners, usage
 from perdure.vmhost.snapshots import chunks
 from perdure.vmhost.snapshots.manifest import Bundle, Manifest, Platform
 from perdure.vmhost.snapshots.objects import Objects, sync
 from perdure.vmhost.snapshots.seal import Seal
 from perdure.vmhost.threads import in_thread
 
-_SHARED = "shared"
+SHARED = "shared"
 _CACHED_MANIFESTS = 256
 
 
@@ -47,7 +49,8 @@ class Cache:
         self.folder = folder
         self._local = Objects(str(folder / "objects"))
         self._store = store
-        self._bundles: LRUCache[str, Bundle] = LRUCache(_CACHED_MANIFESTS)
+        # By the wall clock, which goes on while the machine is suspended.
+        self._bundles: TTLCache[str, Bundle] = TTLCache(_CACHED_MANIFESTS, usage.RENEW_SECONDS, time.time)
 
     async def obtain(
         self,
@@ -76,9 +79,12 @@ class Cache:
         return bundle
 
     async def _resolve(self, objects: Objects, pointer: str) -> Bundle | None:
-        """Return the bundle that a recipe points to, or None if it is missing or damaged."""
+        """Return the bundle that a recipe points to, or None if it is missing, damaged or being deleted."""
         try:
-            return await self.get((await in_thread(objects.get, pointer)).decode(errors="replace"))
+            bundle_id = _checked((await in_thread(objects.get, pointer)).decode(errors="replace"))
+            return (
+                await self.get(bundle_id) if await in_thread(usage.announce, self._store, bundle_id) else None
+            )
         except FileNotFoundError:
             return None
         except (SnapshotDamaged, InvalidInput) as error:
@@ -87,14 +93,49 @@ class Cache:
 
     async def get(self, bundle_id: str) -> Bundle:
         """Return a bundle once its files are here and its packs are in the store."""
-        if not re.fullmatch(r"(image|template)-[0-9a-f]{16}", bundle_id):
-            raise InvalidInput(f"{bundle_id[:80]!r} is not the id of a snapshot.")
-        folder = self.folder / "files" / bundle_id
-        if bundle_id not in self._bundles or not folder.exists():
+        folder = self.folder / "files" / _checked(bundle_id)
+        bundle = self._bundles.get(bundle_id)
+        if bundle is None or not folder.exists():
             async with self.lock(bundle_id), self._scratch(bundle_id) as work:
+                await in_thread(self._record_use, bundle_id)
                 manifest = await in_thread(self._synchronize, bundle_id, folder, work)
-            self._bundles[bundle_id] = Bundle(bundle_id, folder, manifest)
-        return self._bundles[bundle_id]
+            bundle = self._bundles[bundle_id] = Bundle(bundle_id, folder, manifest)
+        return bundle
+
+    async def trim(self, keep: Collection[str], cutoff: float) -> None:
+        """Delete this machine's other bundles, and what killed builds left, if unused since `cutoff`."""
+        places = [self.folder / part for part in ("files", f"objects/{SHARED}", "used", "work")]
+
+        def is_unused(name: str) -> bool:
+            times = []
+            for place in places:
+                with contextlib.suppress(FileNotFoundError):
+                    times.append((place / name).stat().st_mtime)
+            return all(each <= cutoff for each in times)
+
+        for name in {path.name for place in places for path in place.glob("*")}.difference(keep):
+            if is_unused(name):
+                async with self.lock(name):
+                    if is_unused(name):
+                        await self.delete(name)
+
+    async def delete(self, bundle_id: str) -> None:
+        """Delete this machine's copy of a bundle. The caller holds its lock."""
+        async with self._scratch(bundle_id) as work:
+            # Moved first, since a folder under `files` is taken to be whole.
+            with contextlib.suppress(FileNotFoundError):
+                (self.folder / "files" / bundle_id).rename(work / "files")
+        await in_thread(delete_bundle, self._local, bundle_id)
+        (self.folder / "used" / bundle_id).unlink(missing_ok=True)
+
+    def _record_use(self, bundle_id: str) -> None:
+        try:
+            (self.folder / "used").mkdir(exist_ok=True)
+            (self.folder / "used" / bundle_id).touch()
+            usage.announce(self._store, bundle_id)
+        except (OSError, StorageFailed) as error:
+            # A full store must not keep a VM from waking, and its snapshot keeps the bundle anyway.
+            logger.warning("Could not record the use of %s: %s", bundle_id, error)
 
     @contextlib.asynccontextmanager
     async def lock(self, name: str, waiting: Callable[[], None] = lambda: None) -> AsyncIterator[None]:
@@ -123,7 +164,7 @@ class Cache:
 
     def _store_locally(self, kind: str, built: Built) -> str:
         bundle_id = f"{kind}-{secrets.token_hex(8)}"
-        writer = chunks.ChunkWriter(self._local, _SHARED, f"{bundle_id}/chunks", Seal())
+        writer = chunks.ChunkWriter(self._local, SHARED, f"{bundle_id}/chunks", Seal())
         files = {path.name: writer.add(path) for path in built.files}
         writer.flush()
         manifest = Manifest(files=files, platform=built.platform, workspace=built.workspace)
@@ -134,9 +175,9 @@ class Cache:
         """Make sure that a bundle's packs are both here and in the store, and its files are in `folder`."""
         try:
             _copy(bundle_id, self._store, self._local)
-            manifest = _read_manifest(self._local, bundle_id)
+            manifest = read_manifest(self._local, bundle_id)
             if not folder.exists():
-                chunks.apply(self._local, _SHARED, Seal(), manifest.files, work)
+                chunks.apply(self._local, SHARED, Seal(), manifest.files, work)
                 for path in work.iterdir():
                     path.chmod(0o644)
                     sync(path)
@@ -151,6 +192,23 @@ class Cache:
         return manifest
 
 
+def delete_bundle(objects: Objects, bundle_id: str) -> None:
+    """Delete a bundle and its recipes. The packs go last, so a bundle that has a manifest is whole."""
+    for recipe in objects.under("recipes"):
+        with contextlib.suppress(FileNotFoundError):
+            if objects.get(recipe.name) == bundle_id.encode():
+                objects.delete(recipe.name)
+    objects.delete(_manifest_name(bundle_id))
+    for item in objects.under(f"{SHARED}/{bundle_id}"):
+        objects.delete(item.name)
+
+
+def _checked(bundle_id: str) -> str:
+    if not re.fullmatch(r"(image|template)-[0-9a-f]{16}", bundle_id):
+        raise InvalidInput(f"{bundle_id[:80]!r} is not the id of a snapshot.")
+    return bundle_id
+
+
 def _remove(folder: Path) -> None:
     """Delete a folder, even if an unpacked image has left read-only folders in it."""
     with contextlib.suppress(OSError):
@@ -163,8 +221,8 @@ def _copy(bundle_id: str, source: Objects, target: Objects) -> None:
     """Copy a bundle unless the target has it. The manifest goes last, so a bundle that has one is whole."""
     if target.size(_manifest_name(bundle_id)) is not None:
         return
-    manifest = _read_manifest(source, bundle_id)
-    for name in {f"{_SHARED}/{chunk.pack}" for chunk in manifest.chunks()}:
+    manifest = read_manifest(source, bundle_id)
+    for name in {f"{SHARED}/{chunk.pack}" for chunk in manifest.chunks()}:
         try:
             target.put(name, source.get(name))
         except FileNotFoundError:
@@ -172,7 +230,7 @@ def _copy(bundle_id: str, source: Objects, target: Objects) -> None:
     target.put(_manifest_name(bundle_id), source.get(_manifest_name(bundle_id)))
 
 
-def _read_manifest(objects: Objects, bundle_id: str) -> Manifest:
+def read_manifest(objects: Objects, bundle_id: str) -> Manifest:
     try:
         return Manifest.decode(objects.get(_manifest_name(bundle_id)))
     except FileNotFoundError:
@@ -182,4 +240,4 @@ def _read_manifest(objects: Objects, bundle_id: str) -> Manifest:
 
 
 def _manifest_name(bundle_id: str) -> str:
-    return f"{_SHARED}/{bundle_id}/manifest"
+    return f"{SHARED}/{bundle_id}/manifest"

@@ -87,7 +87,7 @@ async def _download(image: str, digest: str, fetch: Fetch | None, work: Path) ->
         source = [*["--src-tls-verify=false"] * references.is_loopback(image)]
         source += [references.by_digest(image, digest)]
     await programs.run(
-        *(programs.find("skopeo"), "--override-os=linux", "--override-arch=amd64", f"--tmpdir={work}"),
+        *(programs.find("skopeo"), "--override-os=linux", "--override-arch=amd64", "--tmpdir=."),
         *("copy", "--quiet", "--retry-times=3", "--remove-signatures"),
         # umoci reads no zstd. A layer that is gzip already is copied as it is.
         *("--dest-compress-format=gzip", "--dest-compress-level=1", *source, "oci:layout:image"),

@@ -3,14 +3,16 @@
 import asyncio
 import json
 import shutil
+import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from blake3 import blake3
-from cachetools import LRUCache
+from cachetools import TTLCache
 
 from perdure.errors import SetupError
+from perdure.logs import logger
 from perdure.vmhost import programs
 from perdure.vmhost.config import HostConfig
 from perdure.vmhost.drivers import choice
@@ -18,7 +20,7 @@ from perdure.vmhost.drivers.base import DISK, SNAPSHOT_FILES, Driver, Identity, 
 from perdure.vmhost.errors import SnapshotIncompatible, VmLost
 from perdure.vmhost.guest.environment import BUSYBOX
 from perdure.vmhost.guest.frames import PROTOCOL
-from perdure.vmhost.images import debian, dpkg, oci, references
+from perdure.vmhost.images import debian, dpkg, oci, references, usage
 from perdure.vmhost.images.cache import Built, Cache
 from perdure.vmhost.instance import Instance
 from perdure.vmhost.memory import MemoryBudget
@@ -86,10 +88,10 @@ class Template:
 class Templates:
     def __init__(self, config: HostConfig, cache: Cache, memory: MemoryBudget) -> None:
         self._config = config
-        self._cache = cache
+        self.cache = cache
         self._memory = memory
         self._chosen: tuple[Driver, Identity] | None = None
-        self._prepared: LRUCache[Spec, str] = LRUCache(_CACHED_SPECS)
+        self._prepared: TTLCache[Spec, str] = TTLCache(_CACHED_SPECS, usage.RENEW_SECONDS, time.time)
 
     async def prepare(
         self,
@@ -106,13 +108,14 @@ class Templates:
         """
         digest = spec.image and (spec.digest or await references.resolve(spec.image))
         spec = spec.model_copy(update={"allow": (), "digest": digest})
-        if spec in self._prepared:
-            return await self.get(self._prepared[spec])
+        if known := self._prepared.get(spec):
+            return await self.get(known)
         begun = []
         stages = _OCI_STAGES if spec.image else _STAGES
 
         def stage(name: str) -> None:
             begun.append(name)
+            logger.info("Building the template of %s. %s.", spec.image or "a sandbox", name)
             if progress:
                 progress(Progress(name, stages.index(name), len(stages)))
 
@@ -125,7 +128,7 @@ class Templates:
         sources = [path.read_text() for path in _guest_files()]
         settings = spec.model_dump(exclude={"image", "digest"})
         recipe = _hash(settings, image.id, asdict(identity), sources, _KERNEL_ARGUMENTS, _PRELOAD)
-        bundle = await self._cache.obtain(
+        bundle = await self.cache.obtain(
             "template", recipe, lambda work: self._boot(spec, image, work, stage), waiting
         )
         self._prepared[spec] = bundle.id
@@ -135,10 +138,10 @@ class Templates:
 
     async def get(self, template: str) -> Template:
         """Return a template by id, fetching it from the store if this machine lacks it."""
-        bundle = await self._cache.get(template)
+        bundle = await self.cache.get(template)
         platform = bundle.manifest.platform
         assert platform
-        image = await self._cache.get(platform.image)
+        image = await self.cache.get(platform.image)
         driver, identity = await self.driver(image)
         if platform.protocol > PROTOCOL:
             raise SnapshotIncompatible("This snapshot was made by a later release. Upgrade Perdure here.")
@@ -154,10 +157,10 @@ class Templates:
         self, image: Bundle, stage: Callable[[str], None] = lambda name: None
     ) -> tuple[Driver, Identity]:
         if self._chosen is None:
-            async with self._cache.lock("probe"):
+            async with self.cache.lock("probe"):
                 driver = await choice.choose(
                     self._config.driver,
-                    self._cache.folder,
+                    self.cache.folder,
                     lambda work: self._probe_config(image, work, stage),
                     self._config.patience,
                 )
@@ -170,7 +173,7 @@ class Templates:
             return Built([work / name for name in (debian.ROOT, debian.KERNEL, debian.INITRD)])
 
         recipe = _hash(debian.REVISION, sorted(spec.packages), sorted(spec.pip))
-        return await self._cache.obtain("image", recipe, build, waiting)
+        return await self.cache.obtain("image", recipe, build, waiting)
 
     async def _oci_image(
         self, spec: Spec, stage: Callable[[str], None], waiting: Callable[[], None], fetch: oci.Fetch | None
@@ -186,7 +189,7 @@ class Templates:
 
         archive = references.archive(image)
         recipe = _hash("oci", oci.REVISION, debian.REVISION, digest, archive and archive.at(""))
-        return await self._cache.obtain("image", recipe, build, waiting)
+        return await self.cache.obtain("image", recipe, build, waiting)
 
     async def _probe_config(self, image: Bundle, work: Path, stage: Callable[[str], None]) -> VmConfig:
         stage("Choosing a VMM")

@@ -30,6 +30,7 @@ from perdure.workers.cli import (
     runs,
     tenants,
     tokens,
+    vms,
     watching,
     webhooks,
 )
@@ -51,6 +52,7 @@ for module in (
     init,
     runs,
     inspect,
+    vms,
     watching,
     costs,
     audit,

@@ -3,6 +3,7 @@
 import importlib
 import os
 import shlex
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -16,12 +17,20 @@ from perdure.workers.cli.terminal import print_fields, print_json, say
 commands = typer.Typer()
 
 
+class Example(StrEnum):
+    procurement = "procurement"
+    coding = "coding"
+
+
 @commands.command()
-def demo(yes: Annotated[bool, typer.Option("--yes", "-y", help="Approve without asking.")] = False) -> None:
-    """Run the procurement example from end to end."""
+def demo(
+    name: Annotated[Example, typer.Argument(help="Which example.")] = Example.procurement,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Approve without asking.")] = False,
+) -> None:
+    """Run an example from end to end."""
     _forget_dead_stack()
     # By name, because the example is an app like any other: Perdure itself does not depend on it.
-    example = importlib.import_module("perdure.examples.procurement.demo")
+    example = importlib.import_module(f"perdure.examples.{name}.demo")
     code = until_signalled(example.main(yes), "error")
     raise typer.Exit(130 if code is None else code)
 
@@ -38,7 +47,10 @@ def dev(
 
     Everything listens on loopback only. Runs are kept in PERDURE_HOME, where other commands find the stack.
     """
+    import asyncio
+
     from perdure.definitions import load_app
+    from perdure.workers.cli import building
     from perdure.workers.devstack.deployment import deployment
 
     if app is None and not no_worker:
@@ -70,7 +82,8 @@ def dev(
                 if shell.get(name) not in (None, "", stack.env[name]):
                     say((f"Your shell sets {name}, so other commands there won't use this stack.", "yellow"))
             say(("Ready.", "bold green"), " Start a run with `perdure start`. Ctrl-C stops; runs are kept.")
-            await running.supervise(say)
+            builds = [building.prepare_images_of(loaded, settings)] if loaded else []
+            await asyncio.gather(running.supervise(say), *builds)
 
     until_signalled(serve(), log_level, log_format)
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 from pydantic_core import to_jsonable_python
-from rich.filesize import decimal
 
 from perdure.errors import InvalidInput, NotFound
 from perdure.workers.cli import views
@@ -24,7 +23,7 @@ from perdure.workers.cli.arguments import (
     TaskQueue,
     Tenant,
 )
-from perdure.workers.cli.running import every_page, with_client
+from perdure.workers.cli.running import with_client
 from perdure.workers.cli.terminal import as_text, note, print_json, print_table, say, status
 
 if TYPE_CHECKING:
@@ -236,27 +235,3 @@ def pipelines(as_json: AsJson = False, task_queue: TaskQueue = None) -> None:
         return
     rows = [(name, each["version"], each["policy"], each["description"]) for name, each in served.items()]
     print_table(("pipeline", "version", "policy", "about"), rows, empty="No worker has served this queue.")
-
-
-@commands.command()
-def vm(as_json: AsJson = False, tenant: Tenant = DEFAULT_TENANT) -> None:
-    """List VMs, with their tier and what they use."""
-    machines = with_client(lambda client: every_page(client.vms, "id"), tenant)
-    if as_json:
-        print_json(machines)
-        return
-    rows = [
-        (
-            m.run,
-            m.sandbox,
-            m.tier,
-            m.host,
-            decimal(m.local_bytes),
-            decimal(m.stored_bytes),
-            f"{m.running_seconds:.0f} s",
-            f"{m.stored_byte_hours / 1e6:,.1f} MB-hours",
-        )
-        for m in machines
-    ]
-    columns = ("run", "sandbox", "tier", "host", "on host", "in store", "has run", "has stored")
-    print_table(columns, rows, empty="No VMs.")

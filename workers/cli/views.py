@@ -55,12 +55,14 @@ def print_run(run: RunDetails, steps: Sequence[StepStatus] = ()) -> None:
             "Started by": ", ".join(person(**each) for each in run.starters) or None,
             "Updated": run.updated_at,
             "So far": f"{run.entries} ledger entries, {run.turns} model turns, {run.tokens} tokens",
+            "Images": _lines([f"{name}: {i['image']} ({i['digest']})" for name, i in run.images.items()]),
             "Input": run.input,
             "Result": run.result,
             "Error": run.error,
             "Lost": _lines(run.lost),
             "Waiting for": _lines(run.waiting_for),
             "Refused signals": _lines([refusal.get("reason") for refusal in run.refused]),
+            "Looks into VMs": _lines([_look(each) for each in run.looks]),
         }
     )
     if steps:
@@ -78,6 +80,12 @@ def print_run(run: RunDetails, steps: Sequence[StepStatus] = ()) -> None:
     if standing := [effect for effect in run.not_undone if effect.seq not in owed]:
         say("\nThese effects still stand:")
         print_effects(standing)
+
+
+def _look(look: dict[str, Any]) -> str:
+    what = f"{look['action']}{' --live' * look['live']} {one_line(look['what'], 60)}".strip()
+    refused = f". Refused: {look['why']}" if look["refused"] else ""
+    return f"{one_line(look['at'])} {person(look['by'], look['verified'])}: {what}{refused}"
 
 
 def print_request(request: Request, tenant: str) -> None:

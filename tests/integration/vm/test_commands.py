@@ -30,7 +30,8 @@ def note() -> str:
 async def test_partitions_go_in_as_files_and_a_typed_result_comes_out(harness, client):
     program = """
         cp /inputs/note.txt sheet.txt; echo working >&2
-        printf '{"total": %s, "sheet": {"path": "sheet.txt"}}' $(grep -o '[0-9]*' /inputs/input.json) >$PERDURE_RESULT
+        total=$(grep -o '[0-9]*' /inputs/input.json)
+        printf '{"total": %s, "sheet": {"path": "sheet.txt"}}' $total >$PERDURE_RESULT
     """
     box = Sandbox("box", output_limit=300)
     steps = [
@@ -44,15 +45,17 @@ async def test_partitions_go_in_as_files_and_a_typed_result_comes_out(harness, c
         long = await run.result(LONG)
     state = await run.state()
     assert state["report"].value["total"] == 7
-    assert await run.file(state["report"].value["sheet"]["sha256"]) == note().encode()
+    assert await run.read(state["report"].value["sheet"]["sha256"]) == note().encode()
     assert state["printed"].value == list(range(1, 1001))
     assert long.startswith("1\n2\n") and "All 3893 bytes of the output are in the run's file" in long
-    assert (await run.file(long.split()[-1].rstrip(".]"))).split() == [b"%d" % n for n in range(1, 1001)]
+    assert (await run.read(long.split()[-1].rstrip(".]"))).split() == [b"%d" % n for n in range(1, 1001)]
     assert not (await run.audit()).faults
 
 
 async def test_an_agent_is_told_of_the_file_that_has_output_past_the_limit(harness, client, model):
-    model.script = turns(shell("seq 1000"), shell("seq 1000 | cmp - /var/log/perdure/output-*.log && echo same"))
+    model.script = turns(
+        shell("seq 1000"), shell("seq 1000 | cmp - /var/log/perdure/output-*.log && echo same")
+    )
     async with hosting(harness, Pipeline("p", steps=[Agent("agent", sandbox=Sandbox(output_limit=300))])):
         assert await (await client.start("p")).result(LONG) == "same\n"
     assert "All 3893 bytes of the output are in /var/log/perdure/output-" in model.requests[1].results[0]
@@ -82,11 +85,19 @@ async def test_a_program_streams_its_output_and_goes_on_after_its_vm_is_lost(har
     assert await entries(run, "rewound") and not (await run.audit()).faults
 
 
-async def test_a_program_that_fails_or_runs_too_long_fails_its_step_and_a_retry_runs_it_again(harness, client):
-    program = "echo try >> tries; case $(wc -l < tries) in 1) echo no luck; exit 3;; 2) sleep 99;; esac; echo '{'"
+async def test_a_program_that_fails_or_runs_too_long_fails_its_step_and_a_retry_runs_it_again(
+    harness, client
+):
+    program = (
+        "echo try >> tries; case $(wc -l < tries) in 1) echo no luck; exit 3;; 2) sleep 99;; esac; echo '{'"
+    )
     async with hosting(harness, Pipeline("p", steps=[Command("flaky", program, writes=Order, timeout=3)])):
         run = await client.start("p")
-        for expected in ("exit code 3.*no luck", "exit code 124.*limit of 3 seconds", *["not valid JSON"] * 2):
+        for expected in (
+            "exit code 3.*no luck",
+            "exit code 124.*limit of 3 seconds",
+            *["not valid JSON"] * 2,
+        ):
             with pytest.raises(RunFailed, match=f"(?s){expected}"):
                 await run.result(LONG)
             await run.retry()

@@ -1,33 +1,16 @@
 """Perdure inside someone else's Temporal worker, and as a child of their workflows."""
 
-from dataclasses import replace
-
 import pytest
-from temporalio.api.common.v1 import Payload
 from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
-from temporalio.converter import PayloadCodec
 from temporalio.worker import Replayer, Worker
 
 import perdure
 from perdure import Agent, Approval, PerdurePlugin, Pipeline, Resident, SetupError, Wakeup, step
 from perdure.testing import eventually
+from tests.integration.workers.codec import CONVERTER
 from tests.integration.workers.own_workflows import Bill, Charge, Fulfil, Label, Order, reserve
 from tests.waiting import has_status, open_request
-
-
-class Reversing(PayloadCodec):
-    """Stands for encryption: nothing that it has encoded can be read without it."""
-
-    async def encode(self, payloads):
-        return [
-            Payload(metadata={"encoding": b"reversed"}, data=p.SerializeToString()[::-1]) for p in payloads
-        ]
-
-    async def decode(self, payloads):
-        return [
-            Payload.FromString(p.data[::-1]) if p.metadata["encoding"] == b"reversed" else p for p in payloads
-        ]
 
 
 @step
@@ -37,7 +20,6 @@ def label(input: Order) -> Label:
 
 LABEL = Pipeline("label", input=Order, steps=[label])
 GATED = Pipeline("gated", input=Order, steps=[Agent("check"), Approval("ok"), label])
-CONVERTER = replace(pydantic_data_converter, payload_codec=Reversing())
 
 
 def own_worker(temporal, queue, *plugins):

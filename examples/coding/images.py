@@ -5,6 +5,7 @@ None of this needs root or Docker. A real app has a registry already, and builds
 
 import asyncio
 import json
+import os
 import socket
 import tarfile
 import tempfile
@@ -37,6 +38,8 @@ async def registry(folder: Path, port: int = 0, **settings: Any) -> AsyncIterato
     server = Process(
         "The registry",
         [program, "serve", str(folder / "config.yml")],
+        # It reads each REGISTRY_ variable as a setting, even skopeo's REGISTRY_AUTH_FILE.
+        env={name: value for name, value in os.environ.items() if not name.startswith("REGISTRY_")},
         log=folder / "registry.log",
         ready_text="listening on",
     )
@@ -88,7 +91,7 @@ async def push(archive: Path, reference: str, *options: str) -> str:
 async def debian_archive(
     cache: Path,
     packages: Sequence[str] = ("git",),
-    pip: Sequence[str] = ("mini-swe-agent",),
+    pip: Sequence[str] = ("mini-swe-agent==2.4.6",),
     env: Mapping[str, str] | None = None,
     stage: Callable[[str], None] = lambda name: None,
 ) -> Path:
