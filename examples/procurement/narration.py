@@ -4,24 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from perdure.client import LedgerEntry
-from perdure.workers.cli.terminal import console, one_line, say
-
-_MARGIN = 30
+from perdure.examples.demos import Line
 
 
 def dollars(cents: int) -> str:
     return f"${cents / 100:,.2f}"
 
 
-def narrate(entry: LedgerEntry) -> None:
-    if told := _describe(entry):
-        text, style = told
-        who = "VM" if entry.kind in ("parked", "woken") else entry.step or ""
-        line = one_line(text, min(console().width, 130) - _MARGIN) if style == "dim" else one_line(text)
-        say((f"  {entry.at.astimezone():%H:%M:%S}  ", "dim"), (f"{who:<16}", "bold"), (line, style))
-
-
-def _describe(entry: LedgerEntry) -> tuple[str, str] | None:
+def describe(entry: LedgerEntry) -> Line:
     payload = entry.payload
     match entry.kind, entry.facts:
         case "intent", {"key": key} if entry.step == "payment":
@@ -38,14 +28,6 @@ def _describe(entry: LedgerEntry) -> tuple[str, str] | None:
             return _SUMMARIES[entry.step](payload), ""
         case "verdict", {"passed": passed}:
             return ("check passed", "green") if passed else ("check failed", "red")
-        case "parked", {"seconds": seconds}:
-            return f"asleep: memory and disk saved in {seconds:.2f} s, process ended", "magenta"
-        case "woken", {"seconds": seconds, "tier": tier}:
-            return f"awake in {seconds:.2f} s, from its {tier} snapshot", "magenta"
-        case "decision", {"status": status}:
-            return f"{status} by {payload['by']}", "green" if status == "approved" else "red"
-        case "error" | "refused" | "void", _:
-            return f"{entry.kind}: {one_line(payload, 300)}", "yellow"
     return None
 
 
