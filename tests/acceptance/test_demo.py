@@ -11,6 +11,7 @@ from urllib.error import HTTPError
 
 import pytest
 
+from perdure.examples.coding.git_server import git
 from perdure.examples.procurement.bank import open_bank
 from perdure.testing import eventually
 from perdure.testing.harness import PERDURE, run_command
@@ -90,3 +91,24 @@ def test_the_bank_pays_once_for_a_key_even_after_a_restart(tmp_path):
     with pytest.raises(HTTPError, match="409"):
         pay("a", 6)
     assert payments(tmp_path) == [("Zoë", 5), ("Zoë", 5)]
+
+
+async def test_the_coding_demo_is_killed_while_its_push_waits_and_pushes_once(newcomer, tmp_path):
+    command = [*PERDURE, "demo", "coding"]
+    demo = Process("demo", command, log=tmp_path / "log", env=newcomer)
+    origin = Path(newcomer["PERDURE_HOME"], "examples/coding/origins/prices.git")
+    try:
+        await demo.start()
+        await eventually(
+            lambda: "answer here" in demo.output() or not demo.running, timeout=PATIENCE, interval=1
+        )
+        assert re.search(r"with no key.*asleep.*POST \S+/git-receive-pack", demo.output(), re.DOTALL)
+        assert not vmms(Path(newcomer["PERDURE_HOME"]))
+        assert git("-C", origin, "rev-list", "--count", "main") == b"1\n"
+    finally:
+        demo.kill()
+        print(demo.output())
+    done = await run_command([*command, "--yes"], newcomer, PATIENCE)
+    story = ["Picking up", "the tests pass", "is on the server", "the git server has seen: 1"]
+    assert done.code == 0 and re.search(".*".join(story), done.stdout, re.DOTALL), done
+    assert b"+ 50) // 100" in git("-C", origin, "show", "main:prices.py")

@@ -1,6 +1,6 @@
 """`make test-firecracker`: the VM tests against the real `firecracker` and `jailer` on PATH.
 
-With arguments, it passes them to pytest in place of the whole suite, and leaves out the approval.
+With arguments, it passes them to pytest in place of the whole suite, and leaves out the pipelines.
 """
 
 import asyncio

@@ -1,20 +1,23 @@
-"""An approval wakes a Firecracker VM: warm on the host that parked it, then cold on another.
+"""Pipelines on Firecracker: an approval wakes a VM, warm and then cold, and programs wait in mid-command."""
 
-With PERDURE_TEST_EMULATED set, each VM worker runs in an emulated host of its own, and all else runs here.
-"""
-
-import os
+import json
 
 import pytest
 
 from perdure import Agent, Pipeline, Sandbox, tool
+from perdure.definitions import App
+from perdure.examples.coding import demo, project
+from perdure.examples.coding.git_server import git
 from perdure.testing import eventually, reply
-from perdure.testing.harness import PERDURE
-from perdure.workers.devstack import Process
-from tests.firecracker import emulated_host
-from tests.vmhost.sandbox import ASK_WITNESS, CACHE, WITNESS
+from perdure.workers.cli import building
+from tests.acceptance.test_parked_programs import test_programs_wait_a_minute_through_the_death_of_their_host
+from tests.firecracker.workers import LIMIT, start_vm_worker
+from tests.vmhost.sandbox import ASK_WITNESS, WITNESS
+from tests.waiting import open_request
 
-LIMIT = 900
+__all__ = ["start_vm_worker", "test_programs_wait_a_minute_through_the_death_of_their_host"]
+
+pytestmark = pytest.mark.timeout(4 * LIMIT)
 NAME_THE_VMM = "grep -ao FIRECK /sys/firmware/acpi/tables/DSDT | head -1"
 
 
@@ -28,48 +31,6 @@ report = Pipeline(
     "report",
     steps=[Agent("writer", instructions="Write it.", tools=[publish], sandbox=Sandbox(timeout=LIMIT))],
 )
-
-
-@pytest.fixture
-def start_vm_worker(harness, tmp_path, monkeypatch):
-    store = tmp_path / "store"
-    store.mkdir()
-    settings = {"PERDURE_VM_DRIVER": "firecracker", "PERDURE_VM_STORE_URL": str(store)}
-
-    async def directly(name):
-        return await harness.vmhost(env={**settings, "PERDURE_VM_FOLDER": str(tmp_path / name)})
-
-    async def emulated(name):
-        outer = {
-            key: value.replace("127.0.0.1", emulated_host.OUTER_LOOPBACK)
-            for key, value in harness.env.items()
-        }
-        inner = {
-            "PERDURE_HOME": "/home/perdure",
-            "PERDURE_CACHE": emulated_host.CACHE_INSIDE,
-            "PERDURE_VM_PATIENCE": emulated_host.PATIENCE,
-        }
-        command = await emulated_host.prepare(
-            [*PERDURE, "vmhost"],
-            outer | settings | inner,
-            tmp_path / name,
-            CACHE,
-            writable=[store],
-            network=True,
-        )
-        machine = Process(f"emulated host {name}", command, log=tmp_path / f"{name}.log")
-        harness.processes.append(machine)
-        await machine.start()
-        await eventually(
-            lambda: "Ready" in machine.output() or not machine.running, timeout=LIMIT, interval=1
-        )
-        assert machine.running, machine.output()
-        return machine
-
-    if not os.environ.get("PERDURE_TEST_EMULATED"):
-        return directly
-    monkeypatch.setenv("PERDURE_VM_HEARTBEAT_SECONDS", "30")
-    return emulated
 
 
 async def test_an_approval_wakes_a_firecracker_vm(start_vm_worker, harness, client, model):
@@ -111,3 +72,18 @@ async def test_an_approval_wakes_a_firecracker_vm(start_vm_worker, harness, clie
     assert f"{witness} 2 101" in warm
     assert f"draft\n{witness} 3 102" in cold
     assert [machine.host for machine in await client.vms()] != [first_host]
+
+
+async def test_mini_swe_agent_mends_a_test_and_its_push_waits(start_vm_worker, harness, client, tmp_path):
+    async with demo.team(tmp_path / "team", harness.settings, None) as team:
+        team.begin_again()
+        await building.prepare_images_of(App([team.pipeline]), harness.settings)
+        await start_vm_worker("only", json.loads((tmp_path / "team/ports.json").read_text()).values())
+        async with harness.serve(team.pipeline):
+            run = await client.start(team.pipeline, project.TASK)
+            request = await open_request(run, timeout=3 * LIMIT)
+            assert request.arguments["url"].endswith("/git-receive-pack") and not team.server.pushes
+            await client.approve(request.id)
+            report = await run.result(LIMIT)
+    pushed = git("-C", project.origin(team.repository, team.server), "rev-parse", "main").decode().strip()
+    assert (report.commit, report.passes, report.pushed, len(team.server.pushes)) == (pushed, True, True, 1)

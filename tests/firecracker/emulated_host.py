@@ -32,10 +32,11 @@ _MODULES = (
 )
 
 
-async def prepare(command, env, work, cache, *, writable=(), network=False):
+async def prepare(command, env, work, cache, *, writable=(), network=False, ports=()):
     """Return a command line that runs `command` inside, and leaves its exit code in `work`/out/status.
 
-    The images of the VM cache `cache` are copied to CACHE_INSIDE/vm.
+    The images of the VM cache `cache` are copied to CACHE_INSIDE/vm. With `network`, each of `ports` leads
+    from its loopback to this machine's.
     """
     debian = _fetch_debian(cache.parent / "emulated-host")
     (work / "out").mkdir(parents=True)
@@ -46,7 +47,7 @@ async def prepare(command, env, work, cache, *, writable=(), network=False):
     shutil.copy(debian / "bin/busybox", initramfs)
     shutil.copy(Path(__file__).with_name("init.sh"), initramfs / "init")
     (initramfs / "init").chmod(0o755)
-    (initramfs / "command").write_text(_script(command, env, work / "out/status"))
+    (initramfs / "command").write_text(_forwarding(ports) + _script(command, env, work / "out/status"))
     mounts, devices = [], []
     for number, (folder, may_write) in enumerate(shares.items()):
         mounts.append(f"share{number} {'rw,cache=mmap' if may_write else 'ro,cache=loose'} {folder}\n")
@@ -65,6 +66,10 @@ async def prepare(command, env, work, cache, *, writable=(), network=False):
         *(("-nic", "user,model=virtio-net-pci") if network else ()),
         *devices,
     ]
+
+
+def _forwarding(ports):
+    return "".join(f"/busybox nc -ll -p {port} -e /busybox nc {OUTER_LOOPBACK} {port} &\n" for port in ports)
 
 
 def _script(command, env, status):

@@ -2,43 +2,21 @@
 
 import asyncio
 import json
-import shutil
 import threading
 from contextlib import contextmanager
 
 import pytest
 
-from perdure import Agent, Allow, Approval, Command, InvalidInput, Pipeline, RunFailed, Sandbox, tool
+from perdure import Agent, Approval, Command, Each, InvalidInput, NotFound, Pipeline, RunFailed, tool
 from perdure.activities.calls import held_requests
 from perdure.activities.core import faults
 from perdure.store.ledger import workspaces
 from perdure.testing import eventually, reply
 from perdure.workers.vm import vm_worker
+from tests.bank import Bank
 from tests.processes import vmms
 from tests.sandboxing import LONG, hosting, kill_vmms, shell, turns
-from tests.vmhost.outside import PUBLIC_CA, Site
-from tests.waiting import entries, has_status, open_request
-
-
-class Bank(Site):
-    """Answers each POST with its number. `/slow` answers once `gate` is set."""
-
-    def __init__(self, tls=False):
-        super().__init__({"/pay": self._pay, "/slow": lambda r: self.gate.wait(LONG) and self._pay(r)}, tls)
-        self.gate = threading.Event()
-
-    def _pay(self, request):
-        request.answer(b"receipt %d" % len(self.paid))
-
-    @property
-    def paid(self):
-        return [seen.body.decode() for seen in self.seen if seen.method == "POST"]
-
-    def sandbox(self, **rules):
-        return Sandbox(allow=[Allow(self.host, methods=["POST"], **{"approval": True} | rules)])
-
-    def pay(self, body="5", path="/pay"):
-        return f"curl -sS --max-time 10 -d '{body}' {self.url}{path}"
+from tests.waiting import entries, has_status, open_request, open_requests
 
 
 @pytest.fixture
@@ -72,45 +50,43 @@ async def clean(run):
     assert not (await run.audit()).faults
 
 
-async def test_curl_waits_through_the_death_of_its_host_over_http_and_https(
-    harness, client, bank, tmp_path, monkeypatch
-):
-    (tmp_path / "public.pem").write_text(PUBLIC_CA.pem)
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "public.pem"))
-    monkeypatch.setenv("PERDURE_SECRET_BANK", "token-123456")
-    with Bank(tls=True) as secure:
-        allow = [Allow(each.host, methods=["POST"], approval=True, secret="BANK") for each in (bank, secure)]
-        program = (
-            f"echo due > bill; {bank.pay('cents=5')}; echo; {secure.pay('cents=6')}; echo; echo $SECONDS"
-        )
-        async with harness.serve(paying(program, Sandbox(allow=allow))):
-            run, request = await client.start("p"), None
-            for name, site, body in (("first", bank, "cents=5"), ("second", secure, "cents=6")):
-                folder = harness.stack.home / harness.unique(name)
-                host = await harness.vmhost(env={"PERDURE_VM_FOLDER": str(folder)})
-                if request:
-                    await client.approve(request.id)
-                request = await open_request(run, *filter(None, [request]), timeout=LONG)
-                assert (request.tool, request.arguments["url"]) == ("HTTP POST", f"{site.url}/pay")
-                assert request.arguments["body"] == body
-                assert not site.paid and not vmms(harness.stack.home)
-                host.kill()
-                shutil.rmtree(folder)
-            changed = await workspaces.changes((await run._open())[1], "pay", request.seq)
-            assert changed.complete and [(each.path, each.now) for each in changed.files] == [
-                ("bill", "due\n")
-            ]
-            # Longer than curl's limit.
-            await asyncio.sleep(11)
-            async with vm_worker(harness.settings):
-                await client.approve(request.id)
-                *receipts, seconds = (await run.result(LONG)).splitlines()
-    assert receipts == ["receipt 1", "receipt 1"] and int(seconds) < 20
-    assert (bank.paid, secure.paid) == (["cents=5"], ["cents=6"])
-    assert secure.seen[0].headers["Authorization"] == "Bearer token-123456"
-    assert "token-123456" not in json.dumps([entry.payload for entry in await run.ledger()])
-    assert [effect.status for effect in await run.effects()] == ["happened"] * 2
-    await clean(run)
+async def test_an_approver_sees_the_request_and_the_changed_files_of_each_item(harness, bank):
+    tenant = harness.unique("tenant")
+    client, other = await harness.connect(tenant=tenant), await harness.connect()
+    await client.set_secret("BANK", "token-123456")
+    program = f"echo due > bill; {bank.pay('<b>')} -d @/inputs/item.json"
+    steps = [Command("pay", program, sandbox=bank.sandbox(secret="BANK"))]
+    async with hosting(
+        harness, Pipeline("p", steps=[Each("each", over=lambda: [5, 6], steps=steps)])
+    ) as host:
+        run = await client.start("p")
+        requests = await open_requests(run, 2, timeout=LONG)
+        assert sorted(each.arguments["body"] for each in requests) == ["<b>&5", "<b>&6"]
+        assert not bank.paid and not vmms(harness.stack.home)
+        changed = await workspaces.changes((await run._open())[1], "pay[0]", requests[-1].seq)
+        assert changed.complete and [(each.path, each.now) for each in changed.files] == [("bill", "due\n")]
+        with pytest.raises(NotFound):
+            await other.approve(requests[0].id)
+        for request in requests:
+            await client.approve(request.id)
+        assert sorted(await run.result(LONG)) == ["receipt 1", "receipt 2"]
+        assert {seen.headers["Authorization"] for seen in bank.seen} == {"Bearer token-123456"}
+        assert "token-123456" not in json.dumps([entry.payload for entry in await run.ledger()])
+        await clean(run)
+
+        # Erasing a run whose request waits sends nothing, and leaves no snapshot.
+        await client.erase(run.id)
+        run = await client.start("p")
+        await open_requests(run, 2, timeout=LONG)
+        await run.cancel()
+        await has_status(run, "cancelled")
+        await client.erase(run.id)
+        await eventually(lambda: _is_empty(host, tenant))
+    assert len(bank.paid) == 2
+
+
+async def _is_empty(host, tenant):
+    return not await host.store.stored_bytes(tenant)
 
 
 async def test_a_rejection_is_a_403_with_its_reason_and_a_retry_is_not_asked_about(
