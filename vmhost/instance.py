@@ -39,8 +39,8 @@ class Instance:
     def __init__(self, vmm: Vmm, timeout_factor: float) -> None:
         self.vmm = vmm
         self.tunnel: Tunnel | None = None
-        # The key of the job that runs. One that is in a snapshot stays frozen until a `Job` names it, so a
-        # clone needs no option to keep it so. Any other command kills it.
+        # The key of the job that runs. After a snapshot it stays frozen until a `Job` names it, and any other
+        # command kills it.
         self.job: str | None = None
         self._timeout_factor = timeout_factor
         self._channel: Channel | None = None

@@ -101,7 +101,7 @@ async def vm_worker(settings: Settings, temporal: Client | None = None) -> Async
         for name, work in (
             ("erase VMs", lambda: erase_vms(runtime.database, host)),
             ("serve looks", lambda: serve_looks(runtime.database, host, host.clones)),
-            ("collect snapshots", lambda: keep_collecting(runtime.database, host.store)),
+            ("collect", lambda: keep_collecting(runtime.database, host.store, host.templates.cache)),
         ):
             stack.callback(runtime.keep_running(name, work).cancel)
         yield host

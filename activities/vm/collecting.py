@@ -34,14 +34,13 @@ async def collect_images(
     return await garbage.collect(store, cache, await database.tenants(), named, unused_seconds)
 
 
-async def keep_collecting(database: Database, store: SnapshotStore, cache: Cache | None = None) -> None:
-    """Collect snapshots, and with `cache` images too, about every six hours while the worker runs."""
+async def keep_collecting(database: Database, store: SnapshotStore, cache: Cache) -> None:
+    """Collect snapshots and images about every six hours while the worker runs."""
     while True:
         # Spread out, so that hosts which started together don't all do the same work at once.
         await asyncio.sleep(_INTERVAL * random.uniform(0.5, 1.5))
         try:
             await collect(database, store)
-            if cache:
-                await collect_images(database, store, cache)
+            await collect_images(database, store, cache)
         except PerdureError as error:
             logger.warning("Snapshots or images could not be collected: %s", error)
