@@ -31,7 +31,7 @@ def schema_contract(schema: dict[str, Any], owner: str) -> Contract:
         @classmethod
         def fit(cls, given: Any) -> Any:
             try:
-                problem = best_match(validator.iter_errors(given))
+                problem = best_match(validator.iter_errors(given)) if schema else None
             except Unresolvable:
                 logger.info("%s has a schema with a broken reference, so the tool checks the call.", owner)
                 return given

@@ -55,7 +55,8 @@ def restore_notice(tenant: str) -> str:
 
 async def of(runtime: Runtime, tenant: str) -> Granted:
     """The tenant's grants, from the cache if they are fresh enough."""
-    known = _known.setdefault(runtime.database, LRUCache(4096))
+    if (known := _known.get(runtime.database)) is None:
+        known = _known[runtime.database] = LRUCache(4096)
     last, now = known.get(tenant), time.monotonic()
     if last and now - last.read_at < tenants.LEASE_SECONDS:
         return last

@@ -11,7 +11,7 @@ from typing import Any
 from perdure.context import adapting, hosted, parts
 from perdure.context.parts import Part
 from perdure.errors import NotFound
-from perdure.messages.positions import position_of
+from perdure.messages.positions import position_of, split_position
 from perdure.store.ledger import Ledger, kinds
 from perdure.store.ledger.entries import Entry, Stream
 
@@ -74,7 +74,7 @@ def pack(added: list[Part]) -> tuple[list[Any] | None, Any]:
 
 def call_index(completion: Entry) -> int:
     """Return a tool call's place in the model's reply, from its position."""
-    return int(completion.position.rpartition(".")[2])
+    return split_position(completion.position)[1] or 0
 
 
 async def load(ledger: Ledger, path: str, turn: int) -> Conversation:

@@ -84,7 +84,10 @@ def by_id(given: Sequence[str | Constraint], code: Mapping[str, Any], label: str
             raise DefinitionError(
                 f"{label}: the constraint {rule.text!r} is for {rule.agent!r}, no agent of it."
             )
-        if any(isinstance(each, Agent) and each.has_unknown_tools for each in code.values()):
+        bound = [
+            each for each in code.values() if isinstance(each, Agent) and rule.agent in (None, each.name)
+        ]
+        if any(each.has_unknown_tools for each in bound):
             continue
         if unknown := {name for name in rule.tools if isinstance(name, str)} - {a.name for a, _ in actions}:
             raise DefinitionError(

@@ -6,6 +6,7 @@ from typing import Any
 from perdure.values import records
 
 _MANY_PARTS = 2000
+_SCALARS = {str, int, float, bool, type(None)}
 
 
 def is_large(value: Any) -> bool:
@@ -13,6 +14,8 @@ def is_large(value: Any) -> bool:
     waiting, parts = [value], 0
     while waiting:
         each = waiting.pop()
+        if type(each) in _SCALARS:
+            continue
         if isinstance(each, dict):
             each = each.values()
         elif records.is_record(type(each)):

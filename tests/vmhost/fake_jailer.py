@@ -30,6 +30,13 @@ def option(name):
     return sys.argv[sys.argv.index(name) + 1]
 
 
+class Server(ThreadingUnixStreamServer):
+    def handle_error(self, *_):
+        """A client that has gone is no error, and must leave nothing on the console."""
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(*_)
+
+
 class Vsock(StreamRequestHandler):
     attempts = 0
 
@@ -70,7 +77,7 @@ class Api(BaseHTTPRequestHandler):
         if self.path == "/boot-source" and "perdure_probe" in body["boot_args"]:
             print("perdure-probe-passed", flush=True)
         if self.path in ("/vsock", "/snapshot/load"):
-            server = ThreadingUnixStreamServer(body.get("uds_path", "vsock.sock"), Vsock)
+            server = Server(body.get("uds_path", "vsock.sock"), Vsock)
             threading.Thread(target=server.serve_forever).start()
 
     def log_message(self, *_):
@@ -87,4 +94,4 @@ if __name__ == "__main__":
     else:
         note(argv=sys.argv[1:])
         os.chdir(Path(option("--chroot-base-dir"), "firecracker", option("--id"), "root"))
-        ThreadingUnixStreamServer(option("--api-sock"), Api).serve_forever()
+        Server(option("--api-sock"), Api).serve_forever()

@@ -293,14 +293,12 @@ class Ledger:
         )
         packed, as_read = await in_thread(pack) if large else pack()
         rows = [_row(entry, each) for entry, each in zip(new_entries, packed, strict=True)]
-        distinct = {each.hash: each for each in packed if each}
-        columns: list[Any] = [list(distinct), [each.body for each in distinct.values()]]
-        if any(exacts := [each.exact for each in distinct.values()]):
-            columns.append(exacts)
+        distinct = {each.hash: each for each in packed if each}.values()
+        columns = [p.hash for p in distinct], [p.body for p in distinct], [p.exact for p in distinct]
         guard = (onto.position, onto.token) if onto is not None else (None, None)
         async with self.session() as connection:
             [(head, at, written_in)] = await connection.fetch(
-                f"SELECT * FROM append($1, $2, $3, $4, $5, $6, $7, $8{', $9' * any(exacts)})",
+                "SELECT * FROM append($1, $2, $3, $4, $5, $6, $7, $8, $9)",
                 *(self.run, epoch, *guard, clock, rows, *columns),
             )
         entries = []

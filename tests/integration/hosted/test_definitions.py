@@ -60,6 +60,18 @@ def test_bad_places_in_a_pipeline(framework, office):
         Pipeline("office", steps=[Hosted("clerk", agent_of(framework), prompt=lambda earlier: earlier)])
 
 
+def test_an_agent_with_unknown_tools_does_not_excuse_another_agents_constraint(harness):
+    clerk = Hosted("clerk", agents.Agent("clerk", handoffs=[agents.handoff(agents.Agent("other"))]))
+
+    def office(agent):
+        rule = Constraint("No.", allows=bool_of, tools=["pya"], agent=agent)
+        return Pipeline("office", steps=[clerk, Agent("own")], constraints=[rule])
+
+    assert office("clerk") and office(None)
+    with pytest.raises(DefinitionError, match="names 'pya'"):
+        office("own")
+
+
 def bool_of(cents):
     return bool(cents)
 

@@ -127,3 +127,11 @@ async def test_migrations_apply_once_however_many_race(stack, harness):
     assert sorted(applied) == [[], [], list(migrations())]
     await check_schema(worker)
     await worker.close()
+
+
+async def test_every_trigger_function_has_a_trigger(database):
+    """One that a migration writes in place of a function of `follow_entry` would never run."""
+    query = """SELECT proname FROM pg_proc p WHERE pronamespace = 'perdure'::regnamespace
+        AND prorettype = 'trigger'::regtype AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgfoid = p.oid)"""
+    async with database.session("") as connection:
+        assert await connection.fetch(query) == []

@@ -108,7 +108,11 @@ async def test_files_pass_between_steps_and_vms_by_content(harness, client, mode
         assert await run.result(LONG) == 512
     assert await run.read((await run.state())["packer"].value["file"]) == bytes(range(256)) * 2
     assert "missing.bin can't be read" in model.requests[-1].text
-    assert model.requests[1].results[0].endswith("[Cut to the limit of 1000 bytes.]\n[Exit code 3.]")
+    cut, saved, code = model.requests[1].results[0].splitlines()[-3:]
+    assert (cut, code) == (
+        "[Cut to the limit of 1000 bytes.]",
+        "[Exit code 3.]",
+    ) and "All 5000 bytes" in saved
 
 
 async def test_an_approval_is_void_once_the_workspace_has_changed(harness, client, model):
