@@ -5,7 +5,7 @@ FAST := tests/unit tests/properties/test_stored_values.py tests/docs/test_refere
 	$(addprefix tests/integration/,approvals runs/test_corrections.py runs/test_rollback.py runs/test_pipeline.py \
 	usercode/test_tool_forms.py store/test_database_rules.py test_released_storage.py test_replay.py)
 
-.PHONY: help setup system-packages demo test test-full test-fast test-live test-local-model test-firecracker chaos model bench bench-hosted docs lint format
+.PHONY: help setup system-packages demo test test-full test-fast test-live test-local-model test-firecracker chaos chaos-programs model bench bench-hosted docs lint format
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -37,6 +37,9 @@ test-firecracker: setup ## Run the VM tests on the firecracker and jailer on PAT
 
 chaos: setup ## Kill every process, repair runs, and count the effects; ARGS go to the runner
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+chaos-programs: setup ## Kill every process while programs in VMs send requests; ARGS go to pytest
+	$(BIN)/pytest -rP --show-capture=stdout tests/chaos/programs.py $(ARGS)
 
 model: .venv/.installed ## Check the protocol of effects and undos with Spin; ARGS go to the runner
 	@sh scripts/system-packages.sh for-model

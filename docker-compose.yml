@@ -165,6 +165,8 @@ services:
       PERDURE_VM_STORE_URL: s3://perdure/snapshots
       AWS_ENDPOINT: http://s3:8333
       AWS_REGION: us-east-1
+    # The key of the model that programs in VMs call.
+    env_file: [{path: vmhost.env, required: false}]
     volumes: ["vmhost:/data"]
     networks: [default, snapshots]
     depends_on:
