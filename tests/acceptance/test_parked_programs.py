@@ -11,7 +11,6 @@ from perdure.examples.coding import git_server, project
 from perdure.vmhost import Spec
 from perdure.workers.cli import building
 from tests.bank import Bank
-from tests.processes import vmms
 from tests.vmhost.outside import PUBLIC_CA
 from tests.waiting import open_request
 
@@ -59,7 +58,8 @@ async def test_programs_wait_a_minute_through_the_death_of_their_host(
                 ("HTTP POST", f"{secure.url}/pay"),
                 ("HTTP POST", f"http://{server.host}/repo.git/git-receive-pack"),
             ]
-            assert not vmms(tmp_path)
+            ours = [run.id for run, _ in waiting.values()]
+            assert [each.tier for each in await client.vms() if each.run in ours] == ["warm"] * 3
             first.kill()
             killed = time.monotonic()
             shutil.rmtree(tmp_path / "first")
