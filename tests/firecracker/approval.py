@@ -45,8 +45,11 @@ async def test_an_approval_wakes_a_firecracker_vm(start_vm_worker, harness, clie
         ]
     }
 
+    async def its_vms():
+        return [machine for machine in await client.vms() if machine.run == run.id]
+
     async def parked_for(part):
-        requests, machines = await client.inbox(), await client.vms()
+        requests, machines = (await run.show()).requests, await its_vms()
         assert [request.arguments for request in requests] == [{"part": part}]
         assert [machine.tier for machine in machines] == ["warm"]
         return requests[0].id, machines[0].host
@@ -71,7 +74,7 @@ async def test_an_approval_wakes_a_firecracker_vm(start_vm_worker, harness, clie
     assert f"{witness} 1 100" in started
     assert f"{witness} 2 101" in warm
     assert f"draft\n{witness} 3 102" in cold
-    assert [machine.host for machine in await client.vms()] != [first_host]
+    assert [machine.host for machine in await its_vms()] != [first_host]
 
 
 async def test_mini_swe_agent_mends_a_test_and_its_push_waits(start_vm_worker, harness, client, tmp_path):

@@ -3,10 +3,12 @@
 It writes down its arguments and every request in `calls.jsonl` beside itself, echoes on vsock, and fails
 the request whose path is in the file `fail`. With a file `last-words`, it prints that and exits.
 `fail-once` is like `fail`, but is then deleted. `fault` holds the error, and `format` the snapshot format.
+At SIGUSR1 it exits as Firecracker does at SIGSEGV.
 """
 
 import json
 import os
+import signal
 import sys
 import threading
 import time
@@ -92,6 +94,7 @@ if __name__ == "__main__":
     elif (HERE / "last-words").exists():
         sys.exit((HERE / "last-words").read_text())
     else:
+        signal.signal(signal.SIGUSR1, lambda *_: os._exit(150))
         note(argv=sys.argv[1:])
         os.chdir(Path(option("--chroot-base-dir"), "firecracker", option("--id"), "root"))
         Server(option("--api-sock"), Api).serve_forever()

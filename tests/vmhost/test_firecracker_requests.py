@@ -12,11 +12,13 @@ import shutil
 import signal
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import jsonschema
+import psutil
 import pytest
 import yaml
 
@@ -172,6 +174,21 @@ async def test_a_vmm_that_is_killed_from_outside_is_not_said_to_have_exited(vmm)
     os.kill(vmm.process.pid, signal.SIGKILL)
     await soon(lambda: not vmm.process.alive)
     assert vmm.exit_reason() == ""
+
+
+@needs_root
+async def test_a_vmm_that_is_cleaned_up_as_it_dies_keeps_its_cause(vmm):
+    child = psutil.Process(vmm.process.pid)
+    parent = child.parent()
+    parent.suspend()
+    child.send_signal(signal.SIGUSR1)
+    await soon(lambda: child.status() == psutil.STATUS_ZOMBIE)
+    killing = asyncio.create_task(vmm.kill())
+    await asyncio.sleep(0)
+    with suppress(psutil.NoSuchProcess):
+        parent.resume()
+    await killing
+    assert "crashed (SIGSEGV)" in vmm.exit_reason()
 
 
 async def test_each_wake_sets_the_hosts_own_disk_limits(programs, restore):

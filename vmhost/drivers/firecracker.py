@@ -42,8 +42,6 @@ _BAD_SYSCALL = re.compile(r"intercepting a bad syscall \((\d{1,4})\)")
 _OTHER_FORMAT = re.compile(r"Invalid data version: ([\d.]+)")
 # The jailer has just copied the program in, so the missing file is the dynamic loader.
 _NO_LOADER = "Failed to exec into Firecracker: No such file or directory"
-# When its child gets SIGKILL, the `unshare` of util-linux 2.38 prints this and exits with 1.
-_KILLED = "unshare: sigprocmask unblock failed: Invalid argument\n"
 # Firecracker catches these signals, and exits with a code of its own.
 _FATAL_EXIT_CODES = {
     148: "Firecracker made a system call that its seccomp filter forbids",
@@ -225,8 +223,6 @@ class _Firecracker(Vmm):
         self._jail.remove()
 
     def exit_reason(self) -> str:
-        if self.process.exit_code == 1 and self.process.console().endswith(_KILLED):
-            return ""
         if self.process.exit_code not in _FATAL_EXIT_CODES:
             return super().exit_reason()
         numbers = _BAD_SYSCALL.findall(self.process.console()) if self.process.exit_code == 148 else []

@@ -13,6 +13,10 @@ from perdure.logs import logger
 
 CONSOLE_BYTES = 256 * 1024
 PID_FILE = "pid"
+# How long a parent may take to pass its child's exit code on.
+_REAP_SECONDS = 2.0
+# When its child gets SIGKILL, the `unshare` of util-linux 2.38 prints this and exits with 1.
+_CHILD_KILLED = b"unshare: sigprocmask unblock failed: Invalid argument\n"
 
 # A shell wrapper that kills the VMM when its standard input closes. That is a pipe that only the worker
 # holds, so it closes however the worker ends. A parent-death signal would not do: the kernel clears it when
@@ -27,6 +31,7 @@ class Process:
         self._folder = folder
         self._console = bytearray()
         self._followed: int | None = None  # a pidfd
+        self._child_was_killed = False
         self._watcher = asyncio.create_task(self._watch())
 
     @classmethod
@@ -64,7 +69,7 @@ class Process:
     @property
     def exit_code(self) -> int | None:
         """The exit code, the negated number of the signal that ended the process, or None while it runs."""
-        return self._child.returncode
+        return -signal.SIGKILL if self._child_was_killed else self._child.returncode
 
     def console(self) -> str:
         return self._console.decode(errors="replace")
@@ -77,6 +82,11 @@ class Process:
         await asyncio.shield(self._watcher)
 
     async def kill(self) -> None:
+        if self.alive and self._followed is not None:
+            # The VMM may be dying of something else, which only its parent's exit code can tell.
+            with contextlib.suppress(ProcessLookupError):
+                signal.pidfd_send_signal(self._followed, signal.SIGKILL)
+            await asyncio.wait([self._watcher], timeout=_REAP_SECONDS)
         if self.alive:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._child.pid, signal.SIGKILL)
@@ -88,7 +98,9 @@ class Process:
             self._console += data
             del self._console[:-CONSOLE_BYTES]
         self._child.stdin.close()
-        await self._child.wait()
+        if await self._child.wait() == 1 and self._console.endswith(_CHILD_KILLED):
+            del self._console[-len(_CHILD_KILLED) :]
+            self._child_was_killed = True
         if self._followed is not None:
             # Killed together with its parent, it may still be in its cgroup for a moment.
             await _until_ended(self._followed)
