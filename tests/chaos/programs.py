@@ -6,6 +6,8 @@
 import asyncio
 import os
 import random
+import re
+import time
 from collections import Counter
 from contextlib import suppress
 
@@ -15,7 +17,7 @@ from perdure import Allow, Command, Conflict, Pipeline, Sandbox, Unavailable
 from tests.bank import Bank
 from tests.sandboxing import kill_vmms
 
-SEED, REQUESTS = int(os.environ.get("CHAOS_SEED", 1)), int(os.environ.get("CHAOS_REQUESTS", 30))
+SEED, REQUESTS = int(os.environ.get("CHAOS_SEED", 1)), int(os.environ.get("CHAOS_REQUESTS", 50))
 BANK = os.environ.get("CHAOS_BANK", "localhost")
 # A program that runs a line again makes another body, so a repeat can't pass for a retry.
 PROGRAM = f"""
@@ -41,6 +43,8 @@ async def test_each_request_is_sent_once_and_only_with_its_approval(harness, cli
     def echo(request):
         if is_gated(body := request.body.decode()) and body not in approved:
             unapproved.append(body)
+        # So that some kills come while a request is under way.
+        time.sleep(chance.uniform(0, 1))
         request.answer(b"got " + request.body)
 
     async def approve():
@@ -54,8 +58,8 @@ async def test_each_request_is_sent_once_and_only_with_its_approval(harness, cli
 
     async def strike(processes):
         while True:
-            await asyncio.sleep(chance.uniform(1, 9))
-            struck[name := chance.choice([*processes, "vmm"])] += 1
+            await asyncio.sleep(chance.uniform(0.5, 5))
+            struck[name := chance.choice([*processes, "vm-1", "vm-2", "vmm", "vmm"])] += 1
             if name == "vmm":
                 with suppress(ProcessLookupError):
                     kill_vmms(harness)
@@ -90,5 +94,8 @@ async def test_each_request_is_sent_once_and_only_with_its_approval(harness, cli
     print(f"{len(lines)} requests, {len(bank.paid)} received, {len(doubts)} in doubt. Kills: {dict(struck)}")
     assert len(lines) == 2 * REQUESTS and not unapproved
     assert len(bank.paid) == len(set(bank.paid)) and set(bank.paid) <= answers.keys()
-    assert unanswered.keys() == {request.arguments["body"] for request in doubts}, unanswered
+    # Any other that had no reply was not sent, and its program was told so.
+    for body in unanswered.keys() - {request.arguments["body"] for request in doubts}:
+        print(body, unanswered[body])
+        assert body not in bank.paid and re.search("not sent|did not reach", unanswered[body])
     assert [(await run.audit()).faults for run in runs] == [[], []]

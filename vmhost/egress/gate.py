@@ -129,6 +129,10 @@ class Gate:
         if request.method not in READ_METHODS:
             await self._intend(entry)
             finish = self.log.complete
+        # The intent may have waited long for the database.
+        if self.is_closed():
+            await self.commit(finish(entry, Outcome(error=_STOPPED, sent=False)))
+            raise Refused(503, _STOPPED)
         async with self.call(outgoing(request, rule, secret), pool, secret, partial(finish, entry)) as reply:
             recorded = await self.commit(finish(entry, Outcome(reply.status)))
             # An effect's reply goes through regardless, since an error would invite a repeat.
@@ -145,10 +149,6 @@ class Gate:
         failed: Callable[[Outcome], Awaitable[None]],
     ) -> AsyncIterator[Reply]:
         """Send a request, and yield its reply without the secret. Without one, `failed` is told why."""
-        # The intent may have waited long for the database.
-        if self.is_closed():
-            await self.commit(failed(Outcome(error=_STOPPED, sent=False)))
-            raise Refused(503, _STOPPED)
         try:
             response = await pool.handle_async_request(request)
         except upstream.FAILURES as error:

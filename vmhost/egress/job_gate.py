@@ -25,6 +25,9 @@ from perdure.vmhost.egress.log import Outcome
 from perdure.vmhost.egress.rules import DEFAULT_PORTS, Origin, Refused
 
 T = TypeVar("T")
+# A lock for each VM and held request. A retry has the same id, as does a VM that was lost and restored. The
+# first is sent, and the second waits for its reply.
+Turns = WeakValueDictionary[tuple[str, str], asyncio.Lock]
 
 # Stands for the model's server, whose address the guest does not know.
 MODEL = Origin("http", "model.invalid", 80)
@@ -42,10 +45,8 @@ class Held(Exception):
 class JobGate:
     """Holds and releases the requests of one guest's jobs."""
 
-    def __init__(self, gate: Gate, log: JobLog) -> None:
-        self._gate, self._log = gate, log
-        # A request and its retry have one id. The first is sent, and the second waits for its reply.
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+    def __init__(self, gate: Gate, log: JobLog, turns: Turns) -> None:
+        self._gate, self._log, self._turns = gate, log, turns
 
     async def hold(self, request: Request) -> NoReturn:
         raise Held(await self._logged(self._log.hold(self._gate.entry(request), self._whole(request))))
@@ -64,7 +65,7 @@ class JobGate:
             entry = replace(self._gate.entry(request), id=id)
             rule = self._gate.check(request)
             secret = await self._gate.secret(rule)
-            async with self._turns.setdefault(id, asyncio.Lock()):
+            async with self._turns.setdefault((entry.vm, id), asyncio.Lock()):
                 due = await self._logged(self._log.begin(entry))
                 if due == "hold":
                     raise Held(id)
@@ -73,6 +74,7 @@ class JobGate:
                         await self._gate.commit(self._log.delivered(entry))
                     yield Reply(due.status, b"", due.headers, _chained([due.body]))
                     return
+                # It is sent even if the VM has stopped since, because a snapshot waits for the reply.
                 finish = partial(self._log.finish, entry)
                 async with self._gate.call(outgoing(request, rule, secret), pool, secret, finish) as reply:
                     body, rest = await _read_ahead(reply.body)

@@ -13,7 +13,7 @@ from perdure.logs import about, logger
 from perdure.vmhost.egress import proxy
 from perdure.vmhost.egress.authority import Authority
 from perdure.vmhost.egress.gate import Gate, Guest, Secrets
-from perdure.vmhost.egress.job_gate import JobGate
+from perdure.vmhost.egress.job_gate import JobGate, Turns
 from perdure.vmhost.egress.job_log import JobLog
 from perdure.vmhost.egress.log import EgressLog
 from perdure.vmhost.egress.rules import READ_METHODS, Entry, parse_allow
@@ -31,6 +31,7 @@ class Egress:
         self._jobs = jobs
         self._secrets = secrets
         self._tasks: set[asyncio.Task[None]] = set()
+        self._turns = Turns()
 
     async def open(
         self,
@@ -56,7 +57,7 @@ class Egress:
             finally:
                 tunnel.requests_under_way -= 1
 
-        jobs = JobGate(gate, self._jobs) if self._jobs else None
+        jobs = JobGate(gate, self._jobs, self._turns) if self._jobs else None
         serving = proxy.Proxy(gate, jobs, authority, self._trust, under_way)
         tunnel: Tunnel = Tunnel(send, serving.serve, partial(self._spawn, guest))
         # In the guest, loopback bypasses the proxy, unless the allow list names it to reach the VM host.

@@ -10,6 +10,7 @@ import pytest
 from perdure import Agent, Approval, Command, Each, InvalidInput, NotFound, Pipeline, RunFailed, tool
 from perdure.activities.calls import held_requests
 from perdure.activities.core import faults
+from perdure.activities.vm.job_log import LedgerJobs
 from perdure.store.ledger import workspaces
 from perdure.testing import eventually, reply
 from perdure.workers.vm import vm_worker
@@ -132,6 +133,26 @@ async def test_a_lost_vm_and_a_client_that_retries_send_nothing_twice(harness, c
             run = await client.start("p")
             assert await run.result(LONG) == "receipt 1receipt 2"
     assert len(bank.paid) == 2 and await entries(run, "rewound") and not await entries(run, "request")
+    await clean(run)
+
+
+async def test_an_approved_request_is_sent_though_its_vm_dies_just_before(harness, client, bank, monkeypatch):
+    begin = LedgerJobs.begin
+
+    async def lose_the_vm(log, request):
+        if (due := await begin(log, request)) == "send":
+            kill_vmms(harness)
+            # The VM is back, and asks for the reply, before the request has left.
+            await eventually(lambda: entries(run, "rewound"))
+            await asyncio.sleep(2)
+        return due
+
+    monkeypatch.setattr(LedgerJobs, "begin", lose_the_vm)
+    async with hosting(harness, paying(bank.pay(), bank.sandbox())):
+        run = await client.start("p")
+        await client.approve((await open_request(run, timeout=LONG)).id)
+        assert await run.result(LONG) == "receipt 1"
+    assert bank.paid == ["5"] and await entries(run, "rewound")
     await clean(run)
 
 
