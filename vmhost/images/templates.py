@@ -37,7 +37,8 @@ _KERNEL_ARGUMENTS = (
 )
 # What this reads into the page cache is shared by every clone, and not stored again by each.
 _PRELOAD = (
-    "python3 -c 'import csv, datetime, json, pathlib, random, re, subprocess'"
+    "python3 -c 'import csv, datetime, json, pathlib, random, re, subprocess, urllib.request'"
+    " && curl --version >/dev/null"
     " && cat /usr/bin/{cat,ls,head,sleep,mkdir,rm,grep,sed} >/dev/null"
 )
 _SETUP_SECONDS = 3600
