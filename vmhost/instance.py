@@ -10,12 +10,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from perdure.vmhost import blocks
 from perdure.vmhost.channel import Channel, Reply, read_changes
-from perdure.vmhost.drivers.base import SNAPSHOT_FILES, Vmm
+from perdure.vmhost.drivers.base import DISK, SNAPSHOT_FILES, Vmm
 from perdure.vmhost.egress import Tunnel
 from perdure.vmhost.errors import VmLost
+from perdure.vmhost.guest.files import BLOCK
 from perdure.vmhost.guest.frames import Header
-from perdure.vmhost.operations import MAX_COMMAND_BYTES, Job, Operation, ReadFile, Result, Shell, WriteFile
+from perdure.vmhost.operations import (
+    MAX_COMMAND_BYTES,
+    Job,
+    Operation,
+    ReadFile,
+    Result,
+    Shell,
+    WriteBlocks,
+    WriteFile,
+)
 from perdure.vmhost.snapshots import sparse
 from perdure.vmhost.threads import in_thread
 
@@ -70,9 +81,12 @@ class Instance:
         if len(operation.path) > _LONGEST_PATH:
             return Result(1, b"File name too long")
         started = time.monotonic()
-        error, data = await (
-            self._read(operation) if isinstance(operation, ReadFile) else self._write(operation)
-        )
+        if isinstance(operation, WriteBlocks):
+            error, data = await self._write_blocks(operation), b""
+        else:
+            error, data = await (
+                self._read(operation) if isinstance(operation, ReadFile) else self._write(operation)
+            )
         seconds = time.monotonic() - started
         if error is not None:
             return Result(1, f"{operation.path}: {error}".encode(errors="replace"), seconds=seconds)
@@ -240,6 +254,14 @@ class Instance:
             if reply.error is not None:
                 return reply.error, b""
         return None, b""
+
+    async def _write_blocks(self, write: WriteBlocks) -> str | None:
+        data = write.data + bytes(-len(write.data) % BLOCK)
+        reply, extents = await self._request({"op": "allocate", "path": write.path, "size": len(data)})
+        if reply.error is None:
+            async with self._within(_REPLY_SECONDS):
+                await in_thread(blocks.fill, self.vmm.folder / DISK, extents, data)
+        return reply.error
 
     async def _request(
         self, header: Header, body: bytes = b"", seconds: float = _REPLY_SECONDS

@@ -51,6 +51,18 @@ class WriteFile:
 
 
 @dataclass(frozen=True)
+class WriteBlocks:
+    """Make a new file, padded with zeros to whole blocks. It is far faster than `WriteFile`.
+
+    The guest sets the blocks aside, and the host fills them in the disk's file. A VM that release 0.1.0
+    started can't do this.
+    """
+
+    path: str
+    data: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Job:
     """Run a long command for about `seconds`, or until it ends or the proxy holds one of its requests.
 
@@ -69,7 +81,7 @@ class Job:
     printed: int = 0
 
 
-Operation = Shell | ReadFile | WriteFile | Job
+Operation = Shell | ReadFile | WriteFile | WriteBlocks | Job
 
 
 @dataclass(frozen=True)

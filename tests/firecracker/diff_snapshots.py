@@ -30,7 +30,7 @@ def check_snapshots(monkeypatch):
         before = bytes_written(process)
         await save(vmm)
         sizes.append(bytes_written(process) - before)
-        assert differences(process, vmm._folder / RAM) == []
+        assert differences(process, vmm.folder / RAM) == []
 
     monkeypatch.setattr(firecracker._Firecracker, "save", checked_save)
     return sizes

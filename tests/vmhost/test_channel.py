@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perdure.vmhost import ReadFile, Shell, VmLost, instance
+from perdure.vmhost import ReadFile, Shell, VmLost, blocks, instance
 from perdure.vmhost.drivers.base import Vmm
 from perdure.vmhost.drivers.process import CONSOLE_BYTES, PID_FILE, Process, boot_id, kill_orphan
 from perdure.vmhost.guest import frames
@@ -134,3 +134,14 @@ async def test_the_pid_file_is_as_released_versions_wrote_it(tmp_path):
         assert (tmp_path / PID_FILE).read_text() == f"{process.pid} {boot_id()}/{ticks}"
     finally:
         await process.kill()
+
+
+@pytest.mark.parametrize(
+    "extents", [b"[[0, 3]]", b"[[0, 2], [7, 2]]", b"[[-1, 4]]", b"[[0, 4, 1]]", b"{", b""]
+)
+def test_blocks_that_a_guest_names_wrongly_are_not_written(tmp_path, extents):
+    (disk := tmp_path / "disk").write_bytes(b"........")
+    with pytest.raises(VmLost):
+        blocks.fill(disk, extents, b"abcd")
+    blocks.fill(disk, b"[[6, 2], [1, 2]]", b"wxyz")
+    assert disk.read_bytes() == b".yz...wx"

@@ -1,13 +1,15 @@
 """What every driver must do, on real VMs. test_faults.py and test_tiers.py run for every driver too."""
 
 import asyncio
+import hashlib
 import os
 import shutil
 import time
 
 import pytest
 
-from perdure.vmhost import ReadFile, SnapshotDamaged, Spec, Vm, VmLost, WriteFile
+from perdure.activities.runs import packing
+from perdure.vmhost import ReadFile, Shell, SnapshotDamaged, Spec, Vm, VmLost, WriteFile, uploads
 from tests.vmhost.sandbox import ASK_WITNESS, PATIENCE, WITNESS, Sandbox, is_running, shell
 
 
@@ -249,3 +251,17 @@ async def test_a_parked_vm_that_ran_python_and_wrote_a_mebibyte_stores_at_most_s
     await sandbox.sh("""python3 -c 'import os; open("noise", "wb").write(os.urandom(2**20))'""")
     await sandbox.park()
     assert 2**20 < await sandbox.host.store.stored_bytes(sandbox.vm.tenant, sandbox.vm.id) <= 6 * 2**20
+
+
+async def test_an_archive_of_several_pieces_is_unpacked_whole(sandbox, tmp_path):
+    content = os.urandom(300_001)
+    (tmp_path / "file").write_bytes(content)
+
+    async def pieces():
+        for piece in packing.pieces(packing.listing({"a/file": str(tmp_path / "file")}, 256), 2**17):
+            yield piece
+
+    await uploads.upload(sandbox.host, sandbox.vm, None, "upload", pieces())
+    base = (await sandbox.host.checkpoint(sandbox.vm, None, "upload")).snapshot
+    found = await sandbox.host.run(sandbox.vm, base, "look", Shell("md5sum < a/file; ls -A / | grep perdure"))
+    assert found.output.decode() == f"{hashlib.md5(content).hexdigest()}  -\n"

@@ -71,6 +71,7 @@ class Vmm(ABC):
     """One running VMM process."""
 
     process: Process
+    folder: Path
 
     @abstractmethod
     async def connect(self) -> Stream:

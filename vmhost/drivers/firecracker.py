@@ -161,7 +161,7 @@ class _Firecracker(Vmm):
     def __init__(self, process: Process, jail: Jail, folder: Path) -> None:
         self.process = process
         self._jail = jail
-        self._folder = folder
+        self.folder = folder
         self._saving: asyncio.Task[None] | None = None
         self._paused = False
         self._tracks_writes = False
@@ -249,28 +249,28 @@ class _Firecracker(Vmm):
         try:
             diff = self._tracks_writes and base is not None and base == self._ram_version()
             if diff:
-                os.link(self._folder / RAM, self._folder / _NEXT_RAM)
+                os.link(self.folder / RAM, self.folder / _NEXT_RAM)
             for name in files:
-                (self._folder / name).touch(mode=0o600)
+                (self.folder / name).touch(mode=0o600)
                 self._jail.link_writable(name)
             await self.api.pause()
             self._paused = True
             await self._refuse_a_damaged_disk()
             await self.api.create_snapshot(_NEXT_STATE, _NEXT_RAM, diff=diff)
             for name, final in files.items():
-                (self._folder / name).replace(self._folder / final)
+                (self.folder / name).replace(self.folder / final)
             self._diff_base = self._ram_version()
         except (OSError, Rejected) as error:
             raise StorageFailed(f"Could not write the VM's snapshot: {error}") from error
         finally:
             for name in files:
                 self._jail.unlink(name)
-                (self._folder / name).unlink(missing_ok=True)
+                (self.folder / name).unlink(missing_ok=True)
 
     def _ram_version(self) -> tuple[int, int] | None:
         """Return a value that changes when the RAM file is replaced or written, or None if it is missing."""
         with suppress(FileNotFoundError):
-            file = (self._folder / RAM).stat()
+            file = (self.folder / RAM).stat()
             return file.st_ino, file.st_mtime_ns
         return None
 

@@ -106,7 +106,7 @@ class QemuDriver(Driver):
 class QemuVmm(Vmm):
     def __init__(self, process: Process, folder: Path, monitor: socket.socket, agent: socket.socket) -> None:
         self.process = process
-        self._folder = folder
+        self.folder = folder
         self._monitor = monitor
         self._agent = agent
         self._qmp = QMPClient()
@@ -131,7 +131,7 @@ class QemuVmm(Vmm):
         await self._execute("stop")
         await self._execute("migrate-set-parameters", {"max-bandwidth": 2**40})
         # ext4 flushes a file that is truncated and written again, but not a new one.
-        (self._folder / STATE).unlink(missing_ok=True)
+        (self.folder / STATE).unlink(missing_ok=True)
         await self._migrate("migrate", os.O_WRONLY | os.O_CREAT)
 
     async def resume(self) -> None:
@@ -148,7 +148,7 @@ class QemuVmm(Vmm):
         self._agent.close()
 
     async def _migrate(self, command: str, flags: int) -> None:
-        state = os.open(self._folder / STATE, flags, 0o600)
+        state = os.open(self.folder / STATE, flags, 0o600)
         try:
             self._qmp.send_fd_scm(state)
         except (QMPError, OSError) as error:

@@ -132,6 +132,9 @@ class Agent:
         files.write(request["path"], request["offset"], body)
         return {}, b""
 
+    def _on_allocate(self, request: Header, body: bytes) -> Reply:
+        return {}, json.dumps(files.allocate(request["path"], request["size"])).encode()
+
     def _on_settle(self, request: Header, body: bytes) -> Reply:
         """Stop every process and fall silent, so that the hash is true of the snapshot that follows."""
         self._on_freeze(request, body)
