@@ -127,11 +127,7 @@ class PipelineWorkflow:
                 # Both are cancelled only when the worker drops the workflow from its cache.
                 if current_pass.cancelled():
                     raise
-                self._cancelled = True
-                # The run may have been rolled back before any worker saw this.
-                _, ours, epoch = (workflow.cancellation_reason() or "").partition(CANCELLED_IN)
-                if ours and epoch.isdecimal():
-                    self._cancelled_in = int(epoch)
+                self._take_cancellation()
                 continue
             closed = current_pass.result()
             # No await may come between this test and the end, or a signal could be lost there.
@@ -152,6 +148,17 @@ class PipelineWorkflow:
         if closed.status == "cancelled" and self._cancelled:
             raise asyncio.CancelledError
         raise ApplicationError(closed.message, type=closed.code or closed.status, non_retryable=True)
+
+    def _take_cancellation(self) -> None:
+        # The run may have been rolled back before any worker saw this. If this pass began before that
+        # rollback, the next one finds out.
+        _, ours, epoch = (workflow.cancellation_reason() or "").partition(CANCELLED_IN)
+        if ours and epoch.isdecimal():
+            now = self._execution.at("").epoch if self._execution else 0
+            if now > int(epoch) and workflow.patched("ignore-cancellation-from-before-a-rollback"):
+                return
+            self._cancelled_in = int(epoch)
+        self._cancelled = True
 
     def _needs_another_pass(self, closed: Closed | None) -> bool:
         """Whether another pass is needed, because the run changed or was cancelled during the last one."""
