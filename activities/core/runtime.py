@@ -89,6 +89,8 @@ class Runtime:
     waits: LRUCache[Hashable, Waits] = field(default_factory=lambda: LRUCache(1024))
     # The runs that the database has said have forks.
     forked: LRUCache[Hashable, bool] = field(default_factory=lambda: LRUCache(1024))
+    # The decisions whose calls were left to a hosted loop's next pass, by run and entry.
+    left_to_loops: LRUCache[Hashable, bool] = field(default_factory=lambda: LRUCache(1024))
     quarantine: Quarantine = field(default_factory=Quarantine)
     local_slots: LocalSlots = field(init=False)
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))

@@ -26,9 +26,9 @@ from perdure.definitions import Hosted, Tool
 from perdure.definitions.functions import Function
 from perdure.frameworks import interface
 from perdure.messages import outcomes
-from perdure.messages.positions import split_position
+from perdure.messages.positions import position_of, split_position
 from perdure.store.ledger import kinds
-from perdure.store.ledger.entries import Entry
+from perdure.store.ledger.entries import Entry, Stream
 
 _GIVEN = ("input", "item", "task")
 
@@ -90,11 +90,32 @@ async def _leave_to_workflow(loop: Loop) -> Handled:
 
 async def run_call(ctx: ActivityContext) -> Handled:
     """Go on with a call that the loop has left to the workflow. A replay brings the loop back to it."""
-    if done := (await ctx.ledger.stream(ctx.position)).last(kinds.Completion):
+    stream = await ctx.ledger.stream(ctx.position)
+    if done := stream.last(kinds.Completion):
         ctx.clock = done.seq
+        return outcomes.Done()
+    if await _goes_back_to_loop(ctx, stream):
         return outcomes.Done()
     loop, asked = await _replayed_to(ctx, ctx.position)
     return await tool_calls.settle(loop, asked, ctx)
+
+
+async def _goes_back_to_loop(ctx: ActivityContext, stream: Stream) -> bool:
+    """Whether to leave a call that was just decided to the loop's next pass, which spares a replay.
+
+    That pass begins only when all waiting calls are done, so this must be the only one. A worker tries it
+    once for each decision, since the loop may hand the call straight back.
+    """
+    last = stream.entries[-1] if stream.entries else None
+    if ctx.sandbox or not (last and last.kind == "decision"):
+        return False
+    turn = await ctx.ledger.stream(position_of(ctx.path, ctx.turn or 0))
+    frame, reply = turn.last(kinds.HostedFrame), turn.last(kinds.ModelReply)
+    is_alone = frame and not frame.facts.lane and reply and len(reply.payload["calls"]) == 1
+    if not is_alone or (key := (ctx.run_uid, last.seq)) in ctx.runtime.left_to_loops:
+        return False
+    ctx.runtime.left_to_loops[key] = True
+    return True
 
 
 async def _replayed_to(ctx: ActivityContext, position: str) -> tuple[Loop, Asked]:

@@ -52,6 +52,30 @@ async def test_each_call_is_a_position_and_an_unlisted_tool_is_once(
     await audited(client, run)
 
 
+async def test_the_pass_that_makes_an_approved_call_goes_on_to_the_end(harness, client, framework, office):
+    paid_at_each_pass = []
+
+    def prompt(input: str) -> str:
+        paid_at_each_pass.append(bool(office.log))
+        return input
+
+    agent = agent_of(framework, office.lookup, office.pay)
+    tools = {"lookup": tool(effect="read"), "pay": tool(effect="once", approval=True)}
+    async with harness.serve(Pipeline("office", steps=[Hosted("clerk", agent, prompt=prompt, tools=tools)])):
+        run = await client.start("office", "Buy a desk.")
+        request = await open_request(run)
+        workflow = (await connect_temporal(harness.settings)).get_workflow_handle(run.id)
+
+        async def asleep():
+            return request.id in str(await workflow.query("status"))
+
+        await eventually(asleep)
+        await client.approve(request.id)
+        assert await run.result(60) == "paid 500"
+    assert office.log == [PAID] and not any(paid_at_each_pass)
+    await audited(client, run)
+
+
 async def test_a_waiting_agent_holds_no_activity_and_a_changed_read_voids_its_approval(
     harness, client, model, framework, office
 ):
