@@ -34,12 +34,16 @@ def kill_vmms(harness):
         os.kill(pid, signal.SIGKILL)
 
 
-@contextmanager
 def losing_vm(harness, turn):
-    """Kills the VMM once, between a command's result and its checkpoint."""
+    return losing_vm_when(harness, lambda ref: ref.turn == turn)
+
+
+@contextmanager
+def losing_vm_when(harness, due):
+    """Kills the VMM once, after a command or a part of one for which `due`, and before its checkpoint."""
 
     def hook(point, ref, name):
-        if point == "after_command" and ref.turn == turn:
+        if point == "after_command" and due(ref):
             faults.hooks.remove(hook)
             kill_vmms(harness)
 

@@ -27,6 +27,11 @@ class Spec(BaseModel):
     image: str | None = Field(default=None, min_length=1)
     digest: str | None = Field(default=None, pattern=r"^sha256:[0-9a-f]{64}$")
 
+    @classmethod
+    def of(cls, settings: dict[str, Any]) -> Self:
+        """Make one from a sandbox's settings. The others bear on its commands, or on its files."""
+        return cls(**{key: value for key, value in settings.items() if key in cls.model_fields})
+
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if self.image and (self.packages or self.pip):

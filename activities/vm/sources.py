@@ -31,10 +31,9 @@ _QUIET_SECONDS = 1.0
 
 
 async def spec_of(ctx: ActivityContext, name: str, settings: dict[str, Any]) -> Spec:
-    """Return what a sandbox is made of in this run. Its other settings bear on commands, or on its files."""
+    """Return what a sandbox is made of in this run."""
     pinned = await _pinned_image(ctx, name) if "image" in settings else None
-    made_of = {key: value for key, value in settings.items() if key in Spec.model_fields}
-    return Spec(**made_of, digest=pinned.facts.digest if pinned else None)
+    return Spec.of(settings | {"digest": pinned.facts.digest if pinned else None})
 
 
 async def provide(machine: "RunVm") -> bool:

@@ -54,8 +54,7 @@ async def prepare_images_of(app: App, settings: Settings) -> None:
 
 
 def _specs(app: App) -> Iterable[vmhost.Spec]:
-    wanted = vmhost.Spec.model_fields.keys() - {"allow"}
     for pipeline in app.pipelines.values():
         for sandbox in pipeline.plan.sandboxes.values():
             if "image" in sandbox.spec:
-                yield vmhost.Spec(**{key: value for key, value in sandbox.spec.items() if key in wanted})
+                yield vmhost.Spec.of(sandbox.spec | {"allow": ()})

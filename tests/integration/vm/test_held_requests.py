@@ -3,20 +3,18 @@
 import asyncio
 import json
 import threading
-from contextlib import contextmanager
 
 import pytest
 
 from perdure import Agent, Approval, Command, Each, InvalidInput, NotFound, Pipeline, RunFailed, tool
 from perdure.activities.calls import held_requests
-from perdure.activities.core import faults
 from perdure.activities.vm.job_log import LedgerJobs
 from perdure.store.ledger import workspaces
 from perdure.testing import eventually, reply
 from perdure.workers.vm import vm_worker
 from tests.bank import Bank
 from tests.processes import vmms
-from tests.sandboxing import LONG, hosting, kill_vmms, shell, turns
+from tests.sandboxing import LONG, hosting, kill_vmms, losing_vm_when, shell, turns
 from tests.waiting import entries, has_status, open_request, open_requests
 
 
@@ -29,22 +27,6 @@ def bank():
 
 def paying(program, sandbox, **options):
     return Pipeline("p", steps=[Command("pay", program, sandbox=sandbox, **options)])
-
-
-@contextmanager
-def losing_vm_when(harness, due):
-    """Kills the VMM once, when a part of a command has ended and `due()`, before its checkpoint."""
-
-    def hook(point, at, name):
-        if point == "after_command" and due():
-            faults.hooks.remove(hook)
-            kill_vmms(harness)
-
-    faults.hooks.append(hook)
-    try:
-        yield
-    finally:
-        faults.hooks[:] = [each for each in faults.hooks if each is not hook]
 
 
 async def clean(run):
@@ -129,7 +111,7 @@ async def test_a_lost_vm_and_a_client_that_retries_send_nothing_twice(harness, c
     program = f"curl -s -d $$ {bank.url}/pay; {impatient} || {{ {again}; }}"
     bank.pages["/open"] = lambda request: request.answer(b"") or threading.Timer(1, bank.gate.set).start()
     async with hosting(harness, paying(program, bank.sandbox(approval=False))):
-        with losing_vm_when(harness, lambda: bank.paid):
+        with losing_vm_when(harness, lambda at: bank.paid):
             run = await client.start("p")
             assert await run.result(LONG) == "receipt 1receipt 2"
     assert len(bank.paid) == 2 and await entries(run, "rewound") and not await entries(run, "request")
