@@ -23,6 +23,8 @@ from perdure.messages.outcomes import Outcome
 from perdure.messages.plan import Message
 from perdure.messages.requests import RequestKindName
 from perdure.messages.runs import Opened
+from perdure.workflows import ordering
+from perdure.workflows.ordering import until
 
 T = TypeVar("T")
 # The outcomes after which a pass over the run goes on.
@@ -67,9 +69,10 @@ class Sleeper:
 
 async def run_local(activity: Activity, message: Message, summary: str | None = None) -> Any:
     """Run a local activity that must not be held up or cancelled with the steps."""
-    return await workflow.execute_local_activity(
+    handle = workflow.start_local_activity(
         activity.value, message.pack(), summary=summary, **ACTIVITY_OPTIONS
     )
+    return await ordering.current().result(handle)
 
 
 class Execution:
@@ -127,7 +130,7 @@ class Execution:
             await room.acquire()
         try:
             if self.paused:
-                await workflow.wait_condition(lambda: not self.paused)
+                await until(lambda: not self.paused)
         except asyncio.CancelledError:
             if limited:
                 room.release()
@@ -143,17 +146,19 @@ class Execution:
             handle = workflow.start_local_activity(
                 activity.value, packed, summary=summary, **ACTIVITY_OPTIONS
             )
+            result = ordering.current().in_turn(handle)
         else:
             routing.setdefault("heartbeat_timeout", HEARTBEAT_TIMEOUT)
-            handle = workflow.start_activity(
+            result = handle = workflow.start_activity(
                 activity.value, packed, summary=summary, **ACTIVITY_OPTIONS, **routing
             )
+            ordering.current().read_history()
         self.in_flight += 1
         self.widest = max(self.widest, self.in_flight + len(self.sleepers))
-        handle.add_done_callback(partial(self._activity_ended, room))
+        result.add_done_callback(partial(self._activity_ended, room))
         try:
             # Shielded, because an activity that completes despite a cancellation would swallow it.
-            return outcomes.unpack(await asyncio.shield(handle))
+            return outcomes.unpack(await asyncio.shield(result))
         except asyncio.CancelledError:
             handle.cancel()
             raise
@@ -209,7 +214,7 @@ async def wait_for(condition: Callable[[], bool], seconds: float | None, summary
     assert task
     cancellations = task.cancelling()
     with contextlib.suppress(TimeoutError):
-        await workflow.wait_condition(condition, timeout=seconds, timeout_summary=summary)
+        await until(condition, seconds, summary)
     # On Python 3.11, a wait with a timeout swallows a cancellation that comes just as the wait ends.
     if task.cancelling() > cancellations and workflow.patched("stop-when-woken-and-cancelled"):
         raise asyncio.CancelledError

@@ -12,6 +12,7 @@ from perdure.messages.inputs import ActivityInput
 from perdure.messages.runs import Carry, Delivery, Receipt, Signal
 from perdure.messages.signals import RELOAD, WAKE
 from perdure.workflows.execution import run_local
+from perdure.workflows.ordering import until
 
 EVERYTHING = WAKE
 _REFUSALS_KEPT = 20
@@ -61,7 +62,7 @@ class Mailbox:
         `at` is None if the run's start was refused, and then every signal is refused too.
         """
         while True:
-            await workflow.wait_condition(lambda: not self.empty)
+            await until(lambda: not self.empty)
             signal, future = self._queue[0]
             receipt = Receipt(code="not_found", reason="The run never started.")
             if at:

@@ -14,11 +14,12 @@ from perdure.messages.activities import WORKFLOW_TASK_TIMEOUT, Activity
 from perdure.messages.depth import check_depth
 from perdure.messages.runs import Carry, Close, Closed, Open, Opened
 from perdure.messages.signals import CANCELLED_IN, RELOAD, WAKE
-from perdure.workflows import display
+from perdure.workflows import display, ordering
 from perdure.workflows.compensation import compensate
 from perdure.workflows.execution import Execution, Halt, Reload, run_local, stop, wait_for
 from perdure.workflows.interpreter import Interpreter
 from perdure.workflows.mailbox import EVERYTHING, Mailbox
+from perdure.workflows.ordering import until
 from perdure.workflows.settling import Settler
 
 _DRAIN_SECONDS = 30
@@ -118,11 +119,12 @@ class PipelineWorkflow:
         if self._problem:
             self._closed = Closed(status="failed", message=self._problem)
             raise ApplicationError(self._problem, type="invalid_input", non_retryable=True)
+        ordering.begin()
         # The pass runs in a task of its own, so that a cancellation can't interrupt its bookkeeping.
         current_pass = asyncio.create_task(self._run_pass())
         while True:
             try:
-                await workflow.wait_condition(current_pass.done)
+                await until(current_pass.done)
             except asyncio.CancelledError:
                 # Both are cancelled only when the worker drops the workflow from its cache.
                 if current_pass.cancelled():
@@ -178,7 +180,7 @@ class PipelineWorkflow:
             if self._settler:
                 await self._settler.machines.release()
             self._show()
-        await workflow.wait_condition(lambda: self._mailbox.empty and workflow.all_handlers_finished())
+        await until(lambda: self._mailbox.empty and workflow.all_handlers_finished())
         return closed
 
     async def _open(self) -> Opened:
@@ -241,7 +243,7 @@ class PipelineWorkflow:
     async def _wind_down(self, settler: Settler, ending: Halt) -> None:
         """Wait for the undos that are due before the run ends. Raises `Reload` if the run changes first."""
         undoing = asyncio.create_task(compensate(settler, ending))
-        await workflow.wait_condition(lambda: undoing.done() or self._mailbox.reload)
+        await until(lambda: undoing.done() or self._mailbox.reload)
         if not undoing.done():
             await stop([undoing])
             raise Reload
@@ -254,7 +256,7 @@ class PipelineWorkflow:
         Returns None if a cancellation, a reload or a history that has grown too long interrupts it.
         """
         assert self._settler
-        info = workflow.info()
+        order = ordering.current()
         allowance = execution.opened.history_events
 
         def interrupted() -> bool:
@@ -262,25 +264,24 @@ class PipelineWorkflow:
 
         def too_long() -> bool:
             limit = min(allowance + _EVENTS_FOR_EACH_BRANCH * execution.widest, _LONGEST_HISTORY)
-            large = info.get_current_history_size() > _LARGEST_HISTORY
-            return info.get_current_history_length() > limit or large
+            return order.history_length > limit or order.history_size > _LARGEST_HISTORY
 
         while not interrupted():
-            await workflow.wait_condition(lambda: interrupted() or too_long())
+            await until(lambda: interrupted() or too_long())
             execution.paused = True
             # One long call must not hold up every other branch, so the drain has a timeout until the history
             # reaches its limit.
-            seconds = _DRAIN_SECONDS if info.get_current_history_length() < _LONGEST_HISTORY else None
+            seconds = _DRAIN_SECONDS if order.history_length < _LONGEST_HISTORY else None
             if interrupted() or await wait_for(
                 lambda: interrupted() or not execution.in_flight, seconds, "drain"
             ):
                 break
             execution.paused = False
-            allowance = info.get_current_history_length() + execution.opened.history_events
+            allowance = order.history_length + execution.opened.history_events
         finished = work.done()
         await stop([work])
         await self._settler.machines.stop()
-        await workflow.wait_condition(lambda: not execution.in_flight)
+        await until(lambda: not execution.in_flight)
         execution.paused = False
         return work.result() if finished else None
 

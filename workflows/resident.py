@@ -16,6 +16,7 @@ from perdure.messages.plan import Message
 from perdure.messages.residents import RESIDENT_WORKFLOW, TASK_WORKFLOW, Advance, Next, ResidentActivity
 from perdure.messages.runs import Carry, Receipt, Signal
 from perdure.messages.signals import WAKE
+from perdure.workflows import ordering
 from perdure.workflows.execution import wait_for
 from perdure.workflows.pipeline import PipelineWorkflow
 
@@ -68,6 +69,7 @@ class ResidentWorkflow:
 
     @workflow.run
     async def run(self, carried: Any = None) -> None:
+        self._order = ordering.begin()
         kept = _Carried.model_validate(carried or {})
         self._refused = kept.refused
         request = Advance(drop=workflow.info().continued_run_id if kept.signalled else None)
@@ -83,7 +85,7 @@ class ResidentWorkflow:
                 raise ApplicationError(self._next.problem, type="not_found", non_retryable=True)
             # Signals' bodies are in this history. The next execution deletes it.
             signalled = self._count and not (task_goes_first and self._next.task)
-            if signalled or self._history() > self._next.history_events:
+            if signalled or self._order.history_length > self._next.history_events:
                 await self._continue_as_new()
             task_goes_first = False
             if self._next.task is None:
@@ -93,9 +95,6 @@ class ResidentWorkflow:
             else:
                 await self._sleep(pause)
                 pause = min(pause * 1.5, _LONGEST_PAUSE)
-
-    def _history(self) -> int:
-        return workflow.info().get_current_history_length()
 
     async def _sleep(self, seconds: float | None) -> None:
         await wait_for(
@@ -126,9 +125,7 @@ class ResidentWorkflow:
         except WorkflowAlreadyStartedError:
             return False
         while not child.done():
-            await workflow.wait_condition(
-                lambda: child.done() or bool(self._signals) or self._history_is_full()
-            )
+            await ordering.until(lambda: child.done() or bool(self._signals) or self._history_is_full())
             await self._record_signals()
             if self._history_is_full():
                 await self._continue_as_new()
@@ -138,8 +135,7 @@ class ResidentWorkflow:
         return True
 
     def _history_is_full(self) -> bool:
-        large = workflow.info().get_current_history_size() > 20 * 2**20
-        return large or self._history() > _LONGEST_HISTORY
+        return self._order.history_size > 20 * 2**20 or self._order.history_length > _LONGEST_HISTORY
 
     async def _continue_as_new(self) -> None:
         # No await may come between the last look at the signals and the end, or one could be lost.
@@ -149,7 +145,7 @@ class ResidentWorkflow:
 
 
 async def _run_activity(activity: ResidentActivity, message: Message) -> Any:
-    return await workflow.execute_local_activity(
+    handle = workflow.start_local_activity(
         activity.value,
         message.pack(),
         start_to_close_timeout=timedelta(minutes=10),
@@ -157,6 +153,7 @@ async def _run_activity(activity: ResidentActivity, message: Message) -> Any:
         # Longer pauses become timers, so that an outage does not keep a worker from stopping.
         local_retry_threshold=timedelta(seconds=2),
     )
+    return await ordering.current().result(handle)
 
 
 @workflow.defn(name=TASK_WORKFLOW, sandboxed=False)

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
-from temporalio import workflow
 from temporalio.exceptions import ActivityError
 
 from perdure.messages import outcomes
@@ -15,6 +14,7 @@ from perdure.messages.outcomes import Outcome
 from perdure.messages.positions import split_path
 from perdure.messages.runs import MachineState
 from perdure.workflows.execution import Execution, Halt, Reload, stop
+from perdure.workflows.ordering import until
 
 _HOST_TIMEOUT = timedelta(seconds=3)
 _QUEUE_TIMEOUT = timedelta(seconds=10)
@@ -150,7 +150,7 @@ class VmHandles:
             self._all[name] = VmHandle(self._execution, name, MachineState())
         machine = self._all[name]
         while machine.holder not in (None, path):
-            await workflow.wait_condition(lambda: machine.holder is None)
+            await until(lambda: machine.holder is None)
         machine.holder = path
         try:
             yield machine
