@@ -12,6 +12,7 @@ from temporalio.exceptions import ApplicationError
 
 from perdure import logs
 from perdure.activities.approvals import asking, own_effects
+from perdure.activities.core.carrying import Carrier
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.runtime import Runtime
 from perdure.activities.core.serving import ActivityFunction, as_activity, in_local_slot, retrying_conflicts
@@ -24,7 +25,6 @@ from perdure.messages.activities import Activity
 from perdure.messages.inputs import ActivityInput, CallInput
 from perdure.messages.outcomes import Outcome
 from perdure.store.database import Erased, LedgerBehind, StaleEpoch, WriteConflict
-from perdure.store.ledger.tail import Tail
 
 Handler = Callable[[ActivityContext], Awaitable[Handled]]
 
@@ -46,16 +46,17 @@ def position_activity(
 
 
 async def run_or_replay(
-    runtime: Runtime, name: Activity, handler: Handler, at: ActivityInput, tail: Tail | None = None
+    runtime: Runtime, name: Activity, handler: Handler, at: ActivityInput, carrier: Carrier | None = None
 ) -> Outcome:
     """Run `handler` for the position `at`, and return the outcome for the workflow.
 
     The handler is run again, with a fresh context, after a write conflict or when it returns `StartOver`.
-    `tail` holds the ledger entries that the same activity already knows from an earlier position.
+    `carrier` has what the same activity knows and holds from an earlier position.
     """
 
     async def once() -> Handled:
-        ctx = ActivityContext(runtime, await runtime.pinned(at.tenant, at.run), at, tail)
+        ctx = ActivityContext(runtime, await runtime.pinned(at.tenant, at.run), at, carrier)
+        ctx.carrier.begin_position()
         calling.current_position.set((ctx.run.id, ctx.position))
         handled: Handled = StartOver()
         try:

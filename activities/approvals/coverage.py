@@ -91,3 +91,8 @@ async def _not_replaced(ctx: ActivityContext, found: list[Entry[kinds.Done]]) ->
     names = {name for done in found for name in done.facts.approved or ()}
     writes = await partitions.current(ctx.ledger, names, bodies=False)
     return [done for done in found if all(writes[name].seq < done.seq for name in done.facts.approved or ())]
+
+
+def may_be_covered(ctx: ActivityContext) -> bool:
+    """Whether the plan has an `Approval` step. Unlike `covering`, this never reads the ledger."""
+    return bool(ctx.plan.approvals)

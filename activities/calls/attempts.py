@@ -9,11 +9,12 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from temporalio import activity
 
-from perdure.activities.approvals import own_effects
+from perdure.activities.approvals import coverage, own_effects
 from perdure.activities.calls import late
 from perdure.activities.core import faults
 from perdure.activities.core.context import ActivityContext
@@ -102,6 +103,7 @@ class Invocation:
     _writing: asyncio.Lock = field(default_factory=asyncio.Lock)
     # The function has returned, and its result exists only in this process.
     _returned: bool = False
+    _completing: tuple[Result, list[NewEntry]] | None = None
 
     @property
     def intent(self) -> Entry[kinds.Intent]:
@@ -285,17 +287,50 @@ class Invocation:
         if result.stored.problem and not self.changes_world and (self.is_step or not result.too_large):
             # Nothing is recorded of it, so a retry of the run makes the call again.
             await self.ctx.fail(f"{self.tool} returned a value that can't be stored:", result.stored.problem)
-        async with self._writing:
-            entry = await outages.outlast(lambda: self._record(attempt, result), self._named("The result"))
+        if held := self._hold(attempt, result):
+            return held
+        entry = await self._record_in_the_end(attempt, result)
         failed = entry.facts if isinstance(entry.facts, kinds.Error) else None
         if isinstance(entry.facts, kinds.Completion) or (failed and failed.final):
-            faults.reach("after_completion", self.ctx.input, self.tool)
+            self._completed()
             return entry
         if failed and await self.may_repeat() and self.tries_left():
             failures = len(self.stream.all(kinds.Error, after=self._tries_counted_after()))
             raise try_again(f"{self.tool} failed; see ledger entry {entry.seq}.", calling.backoff(failures))
         # The call is deferred, in doubt or out of tries. `recovery` takes it from here.
         return StartOver()
+
+    def _hold(self, attempt: Entry, result: Result) -> Entry[kinds.Report] | None:
+        """Go on from a first attempt's success before it is committed, where `carrying` allows that."""
+        if not (self.ctx.carrier.may_hold and result.outcome == "ok" and attempt.kind == "intent"):
+            return None
+        # Under an approval, `own_effects` must see the completion on record.
+        if self.finish or self._writing.locked() or coverage.may_be_covered(self.ctx):
+            return None
+        if self.on_completion and (self.effect == "pure" or self._with_completion(result)):
+            return None
+        facts = kinds.Completion(intent=attempt.seq, tool=self.tool, outcome="ok", attempt=attempt.seq)
+        completion = self.new_entry(facts, result.stored, "read" if self.effect == "read" else None)
+        record = partial(self._record_in_the_end, attempt, result)
+        held = self.ctx.hold(completion, self.stream, record, self._completed)
+        if held and (self.effect == "once" or self.key_ttl):
+            # A crash would leave this call in doubt, so its commit begins now.
+            self.ctx.carrier.start_landing()
+        return held.expect(kinds.Report) if held else None
+
+    def _with_completion(self, result: Result) -> list[NewEntry]:
+        """The entries of `on_completion`. That is called once, however often the commit is tried."""
+        if self.on_completion and not (self._completing and self._completing[0] is result):
+            self._completing = result, self.on_completion(result)
+        return self._completing[1] if self._completing else []
+
+    def _completed(self) -> None:
+        faults.reach("after_completion", self.ctx.input, self.tool)
+
+    async def _record_in_the_end(self, attempt: Entry, result: Result) -> Entry[kinds.Report]:
+        """Record the result, however long the database is down."""
+        async with self._writing:
+            return await outages.outlast(lambda: self._record(attempt, result), self._named("The result"))
 
     def _named(self, what: str) -> str:
         return f"{what} of {self.tool} in the run {self.ctx.run.id!r}"
@@ -364,7 +399,7 @@ class Invocation:
         elif result.outcome != "ok" and self.is_step:
             entry = self.new_entry(report.extend(kinds.Error, final=True, not_done=True), result.value)
         else:
-            before = [*before, *(self.on_completion(result) if self.on_completion else ())]
+            before = [*before, *self._with_completion(result)]
             topic = "read" if self.intent.facts.effect == "read" and result.outcome != "error" else None
             entry = self.new_entry(report.extend(kinds.Completion), result.stored, topic)
             after = await self.finish(result.stored) if self.finish and result.outcome == "ok" else []

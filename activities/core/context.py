@@ -1,11 +1,12 @@
 """The position of a run that an activity is working on, with all that it needs to do so."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeVar
 from uuid import uuid5
 
+from perdure.activities.core.carrying import Carrier
 from perdure.activities.core.runtime import PinnedRun, Runtime
 from perdure.activities.core.stops import StepFailed, code_does_not_fit
 from perdure.definitions import Agent, Pipeline
@@ -15,7 +16,6 @@ from perdure.messages.positions import partition_in, sandbox_in, split_path
 from perdure.store.ledger import Ledger, kinds, partitions
 from perdure.store.ledger.entries import Entry, NewEntry, Stream
 from perdure.store.ledger.partitions import NextVersion
-from perdure.store.ledger.tail import Tail
 from perdure.values import Contract, Misfit, Stored
 
 T = TypeVar("T")
@@ -37,7 +37,9 @@ class Author:
 class ActivityContext:
     """One position of one run: its node in the plan, the deployed code for it, and the run's ledger."""
 
-    def __init__(self, runtime: Runtime, run: PinnedRun, at: ActivityInput, tail: Tail | None = None) -> None:
+    def __init__(
+        self, runtime: Runtime, run: PinnedRun, at: ActivityInput, carrier: Carrier | None = None
+    ) -> None:
         self.runtime, self.run, self.input = runtime, run, at
         self.ledger, self.plan = run.ledger, run.plan
         self.tenant, self.run_uid, self.epoch, self.retried_at = at.tenant, at.run, at.epoch, at.retried_at
@@ -48,7 +50,8 @@ class ActivityContext:
         self.name, self.scope = split_path(at.path)
         # The last entry that this activity wrote or relied on. The workflow hands it to the next activity.
         self.clock = 0
-        self.tail = tail or runtime.tail(at)
+        self.carrier = carrier or runtime.carrier(at)
+        self.tail = self.carrier.tail
         # What this activity has appended, at this position or another.
         self.committed: list[Entry] = []
         # True while an undo is made. Its writes skip the epoch check, so no rollback or ending can stop it.
@@ -70,7 +73,7 @@ class ActivityContext:
         return self._moved_to(self.input.at_call(index))
 
     def _moved_to(self, at: ActivityInput) -> "ActivityContext":
-        other = ActivityContext(self.runtime, self.run, at, self.tail)
+        other = ActivityContext(self.runtime, self.run, at, self.carrier)
         other.committed, other.undoing = self.committed, self.undoing
         other.kept, other.closing = self.kept, self.closing
         return other
@@ -140,18 +143,29 @@ class ActivityContext:
 
         Pass `ledger` to append within a transaction that the caller has open.
         """
-        entries = await (ledger or self.ledger).append(
-            new_entries, epoch=None if self.undoing else self.epoch, onto=onto, clock=self.input.clock
-        )
+        ledger, epoch = ledger or self.ledger, None if self.undoing else self.epoch
+        entries = await self.carrier.append(ledger, new_entries, epoch, onto, self.input.clock)
         self.clock = entries[-1].seq
         self.committed += entries
-        # The caller's transaction may yet be rolled back, so its entries must not be cached.
-        if ledger and ledger.connection:
-            self.tail.forget()
-        else:
-            self.tail.follow(entries)
+        if not ledger.connection:
             self.runtime.heads[self.run_uid] = self.clock
         return entries
+
+    def hold(
+        self,
+        result: NewEntry,
+        onto: Stream,
+        record: Callable[[], Awaitable[object]],
+        on_commit: Callable[[], None] = lambda: None,
+    ) -> Entry | None:
+        """Have a result ride with the activity's next commit, as `carrying` describes, and return its entry.
+
+        If that is None, the caller must `record` it now. Otherwise that is called only if the commit fails.
+        """
+        if entry := self.carrier.hold(self.ledger, result, onto, record, on_commit):
+            self.clock = entry.seq
+            self.committed.append(entry)
+        return entry
 
     async def fail(self, message: str, detail: Any = None) -> NoReturn:
         """Fail the step. `message` goes to Temporal, so text from a tool or a model belongs in `detail`."""

@@ -13,6 +13,7 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
 
 from perdure.activities.core import background
+from perdure.activities.core.carrying import Carrier
 from perdure.activities.core.local_slots import LocalSlots
 from perdure.activities.core.model_clients import ModelClients
 from perdure.activities.core.quarantine import Quarantine
@@ -117,9 +118,9 @@ class Runtime:
             PinnedRun(run.id, ledger, plan, started.payload["constraints"], run.inherited, rehearsal)
         )
 
-    def tail(self, at: ActivityInput) -> Tail:
-        """An empty cache of entries, for an activity that starts from the newest entry that is known here."""
-        return Tail(max(at.clock, self.heads.get(at.run, 0)))
+    def carrier(self, at: ActivityInput) -> Carrier:
+        """A new writer, whose empty cache of entries starts from the newest entry that is known here."""
+        return Carrier(Tail(max(at.clock, self.heads.get(at.run, 0))), self.detach)
 
     def pin(self, pinned: PinnedRun) -> PinnedRun:
         """Add a run's fixed parts to the cache."""

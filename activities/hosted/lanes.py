@@ -27,7 +27,11 @@ class Lane:
 
     def __init__(self, loop: Loop, name: str = "") -> None:
         self._loop, self._record = loop, loop.record
-        self._talk = Conversation(name, loop.ctx.runtime.tail(loop.ctx.input))
+        # The agent's own lane writes as its activity does, which therefore commits any reply that it holds.
+        is_own = not name and loop.upto is None
+        self._talk = Conversation(
+            name, loop.ctx.carrier if is_own else loop.ctx.runtime.carrier(loop.ctx.input)
+        )
         has_vm = loop.ctx.sandbox and not name
         self.extra_tools = [tool.schema["function"] for tool in SANDBOX_TOOLS.values()] if has_vm else []
         # The calls in the last reply, and how often the loop has asked for each.
@@ -111,7 +115,8 @@ class Lane:
         if was != call.name:
             await loop.halt(loop.differs(position, f"it calls {call.name}, where it called {was}"))
         loop.asked[position] = asked
-        if not stream.last(kinds.Completion):
+        # A completion leaves its stream again if it was held, and its commit was refused.
+        while not stream.last(kinds.Completion):
             await self._settle(asked, position)
             stream = self._record.stream(talk.turn, index)
         for entry in stream.all(kinds.DependenciesChanged) if position not in loop.made else ():
@@ -132,8 +137,8 @@ class Lane:
         in_vm = {each["name"] for each in self.extra_tools}
         # The workflow runs a reply's calls in order if any is a VM's.
         if not any(each["name"] in in_vm for each in self._calls):
-            tail = talk.tail if len(self._calls) == 1 else None
-            outcome = await loop.serve(tool_calls.attempt(loop, asked, tail))
+            carrier = talk.carrier if len(self._calls) == 1 else None
+            outcome = await loop.serve(tool_calls.attempt(loop, asked, carrier))
             if isinstance(outcome, outcomes.Done):
                 return
             if not isinstance(outcome, outcomes.Park | outcomes.Wait | outcomes.Blocked):

@@ -10,11 +10,13 @@ from typing import NoReturn
 
 from perdure.activities.calls import attempts, constraints
 from perdure.activities.core import faults
+from perdure.activities.core.carrying import Carrier
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.stops import Handled, taken_over, try_again
 from perdure.activities.hosted.loop import Loop, ModelFailure
 from perdure.activities.llm import intents, prompting, requesting, spending
 from perdure.activities.llm.choices import Choice
+from perdure.activities.llm.model import record_reply
 from perdure.activities.llm.streaming import DraftWriter
 from perdure.activities.run_or_replay import run_or_replay
 from perdure.activities.tenants import limits
@@ -31,7 +33,6 @@ from perdure.messages.outcomes import Outcome
 from perdure.messages.positions import position_of
 from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import Entry, NewEntry, Stream, of_kind
-from perdure.store.ledger.tail import Tail
 
 # The key of a reply's payload that has the framework's own form of it.
 OWN = "hosted"
@@ -44,7 +45,7 @@ class Conversation:
     """Where one lane stands."""
 
     lane: str
-    tail: Tail
+    carrier: Carrier
     # How many replies it has had, and the turn of the last.
     number: int = 0
     turn: int | None = None
@@ -73,7 +74,7 @@ async def attempt(
         )
         loop.failures.pop(at.position, None)
         handler = partial(_call, loop, talk, call, variables, numbering.close)
-        outcome = await run_or_replay(loop.ctx.runtime, Activity.MODEL, handler, at, talk.tail)
+        outcome = await run_or_replay(loop.ctx.runtime, Activity.MODEL, handler, at, talk.carrier)
     loop.ctx.clock = max(loop.ctx.clock, outcome.clock)
     return failure.error if (failure := loop.failures.get(at.position)) else outcome
 
@@ -123,7 +124,7 @@ async def _call(
         payload |= {"thinking": reply.thinking} if reply.thinking else {}
         written = len(reply.text or "") + len(reply.thinking) + sum(len(each[2]) for each in reply.calls)
         facts = spending.of_reply(choice, reply.counts, frame.facts.footprint, written)
-        await ctx.commit([ctx.new_entry(facts, payload)], stream)
+        await record_reply(ctx, stream, ctx.new_entry(facts, payload), may_hold=not draft)
     finally:
         if draft:
             draft.close()

@@ -43,6 +43,7 @@ async def run_loop(ctx: ActivityContext) -> Handled:
         return outcomes.Busy()
     if ctx.input.checkpoint_pending:
         return outcomes.NeedsCheckpoint()
+    ctx.carrier.may_hold = True
     record = await Record.load(ctx)
     if not record.has_begun and await answer.needs_input_files(ctx):
         return outcomes.MoveFiles()

@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 from perdure.activities.calls import tool
 from perdure.activities.calls.json_arguments import schema_contract
 from perdure.activities.calls.requested import RequestedCall
+from perdure.activities.core.carrying import Carrier
 from perdure.activities.core.context import ActivityContext
 from perdure.activities.core.stops import Handled
 from perdure.activities.hosted.loop import Asked, Loop
@@ -25,7 +26,6 @@ from perdure.messages.activities import Activity
 from perdure.messages.outcomes import Outcome
 from perdure.store.ledger import kinds
 from perdure.store.ledger.entries import Entry, NewEntry, Stream
-from perdure.store.ledger.tail import Tail
 
 _WANTS_APPROVAL = "Not run yet: the tool asks for a person's approval."
 # The framework validates a call's arguments, and may take more than their schema says.
@@ -42,12 +42,12 @@ def runs_agent(hosted: Hosted, call: interface.ToolCall) -> bool:
     return call.name in hosted.nested or (call.runs_agent and (not listed or listed.effect == "pure"))
 
 
-async def attempt(loop: Loop, asked: Asked, tail: Tail | None) -> Outcome:
+async def attempt(loop: Loop, asked: Asked, carrier: Carrier | None) -> Outcome:
     """Take a call as far as it can go now, in the loop's own activity."""
     ctx = loop.ctx
     at = ctx.input.at_step(ctx.path).replace(turn=asked.turn, clock=ctx.clock or ctx.input.clock)
     handler = partial(settle, loop, asked)
-    outcome = await run_or_replay(ctx.runtime, Activity.TOOL, handler, at.at_call(asked.index), tail)
+    outcome = await run_or_replay(ctx.runtime, Activity.TOOL, handler, at.at_call(asked.index), carrier)
     ctx.clock = max(ctx.clock, outcome.clock)
     return outcome
 

@@ -19,7 +19,7 @@ from perdure.messages.outcomes import PendingCall
 from perdure.messages.positions import position_of
 from perdure.store.database import LedgerBehind, WriteConflict
 from perdure.store.ledger import kinds
-from perdure.store.ledger.entries import RUN, Entry, Stream
+from perdure.store.ledger.entries import RUN, Entry, NewEntry, Stream
 
 
 async def model(ctx: ActivityContext) -> Handled:
@@ -117,7 +117,8 @@ async def _call_model(
         reply = await requesting.send(ctx, choice, sent, draft.add if draft else None)
         faults.reach("after_model_reply", ctx.input, ctx.name)
         recorded = requesting.recorded(reply, ctx.key(), sent.call_ids())
-        [entry] = await ctx.commit([ctx.new_entry(_reply_facts(choice, sent, reply), recorded)], stream)
+        facts = _reply_facts(choice, sent, reply)
+        entry = await record_reply(ctx, stream, ctx.new_entry(facts, recorded), may_hold=not draft)
     except ProviderError as error:
         await retrying.after_error(ctx, agent, choice, stream, sent, error)
         return None
@@ -128,6 +129,16 @@ async def _call_model(
     calls = [position_of(ctx.path, turn, index) for index in range(len(reply.calls))]
     ctx.tail.replied(stream, calls, position_of(ctx.path, turn + 1))
     return entry.expect(kinds.ModelReply)
+
+
+async def record_reply(ctx: ActivityContext, stream: Stream, reply: NewEntry, may_hold: bool) -> Entry:
+    """Commit a model's reply. One that has a single call may ride with that call's intent."""
+
+    async def commit() -> Entry:
+        return (await ctx.commit([reply], stream))[0]
+
+    held = ctx.hold(reply, stream, commit) if may_hold and len(reply.payload["calls"]) == 1 else None
+    return held or await commit()
 
 
 def _reply_facts(choice: Choice, sent: Conversation, reply: Reply) -> kinds.ModelReply:

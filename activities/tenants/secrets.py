@@ -14,6 +14,7 @@ from perdure.values import peek
 from perdure.values.tree import MASK
 
 _PREFIX = "PERDURE_SECRET_"
+_PREFIX_BYTES = _PREFIX.encode()
 
 
 async def load(runtime: Runtime, tenant: str) -> dict[str, str]:
@@ -24,9 +25,9 @@ async def load(runtime: Runtime, tenant: str) -> dict[str, str]:
     stored = await grants.secrets(runtime, tenant)
     if tenant != DEFAULT_TENANT:
         return stored
-    return {
-        name.removeprefix(_PREFIX): os.environ[name] for name in os.environ if name.startswith(_PREFIX)
-    } | stored
+    # As bytes, which spares decoding every variable's name for every call.
+    names = [os.fsdecode(name) for name in os.environb if name.startswith(_PREFIX_BYTES)]
+    return {name.removeprefix(_PREFIX): os.environ[name] for name in names} | stored
 
 
 async def model_key(runtime: Runtime, tenant: str, name: str) -> str | None:

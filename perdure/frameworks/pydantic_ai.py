@@ -176,7 +176,8 @@ def _tell(on_text: OnText, event: messages.ModelResponseStreamEvent) -> None:
 
 
 def _calls(response: ModelResponse) -> list[tuple[str, str, str]]:
-    return [(call.tool_call_id, call.tool_name, call.args_as_json_str()) for call in response.tool_calls]
+    calls = [part for part in response.parts if part.part_kind == "tool-call"]
+    return [(call.tool_call_id, call.tool_name, call.args_as_json_str()) for call in calls]
 
 
 def _reply(response: ModelResponse, added: interface.Additions) -> interface.Reply:
@@ -196,11 +197,15 @@ def _reply(response: ModelResponse, added: interface.Additions) -> interface.Rep
 
 def _as_chat(message: ModelMessage) -> Iterator[Json]:
     if isinstance(message, ModelResponse):
-        yield interface.said(message.text, _calls(message))
+        is_one_call = len(message.parts) == 1 and message.parts[0].part_kind == "tool-call"
+        yield interface.said(None if is_one_call else message.text, _calls(message))
         return
     for part in message.parts:
         if isinstance(part, messages.BaseToolReturnPart):
-            yield {"role": "tool", "tool_call_id": part.tool_call_id, "content": part.model_response_str()}
+            # This is done for the whole history on every turn, so text is spared the framework's walk.
+            is_text = type(part.content) is str and part.outcome == "success"
+            result = part.content if is_text else part.model_response_str()
+            yield {"role": "tool", "tool_call_id": part.tool_call_id, "content": result}
         elif content := getattr(part, "content", None):
             pieces = [content] if isinstance(content, str) else content
             text = "\n".join(each if isinstance(each, str) else f"[{type(each).__name__}]" for each in pieces)

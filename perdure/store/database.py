@@ -2,8 +2,9 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
 
@@ -65,6 +66,9 @@ _SESSION = {
     # A prepared statement keeps its plan, and one made while a table is small would scan it for ever.
     "enable_seqscan": "off",
 }
+
+# What the current task must wait for before it uses a connection: the commit of a result that it holds.
+comes_first: ContextVar[Callable[[], Awaitable[None]] | None] = ContextVar("comes_first", default=None)
 
 if TYPE_CHECKING:
     Connection = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
@@ -158,6 +162,8 @@ class Database:
     @asynccontextmanager
     async def session(self, tenant: str) -> AsyncIterator[Connection]:
         """Yield a connection that sees one tenant's rows. With "", it sees only what belongs to no tenant."""
+        if first := comes_first.get():
+            await first()
         with wrapped(self.url):
             connection = await self._acquire()
             try:

@@ -73,7 +73,7 @@ class Checker:
 
     def _verifier(self, bound):
         """Return the verifier of the bound's model, which is built when it is first needed."""
-        name = "policy" if bound.quorum else "model"
+        name = bound.model
         if not (self._directory / name).exists():
             self._run(["spin", "-a", f"{name}.pml"])
             self._run(["gcc", *self._flags, "-o", name, "pan.c"])

@@ -1,4 +1,4 @@
-/* What both models use to state a property, and to write the trace. */
+/* What the models use to state a property, and to write the trace. */
 
 /* The property's name is a variable, so that Spin's report of a failed assertion names it. */
 #define check(property, holds) property = !CHECKS_##property || (holds); assert(property)

@@ -14,6 +14,8 @@ PROPERTIES = (
     "full_quorum_for_its_arguments",
     "nothing_after_the_deadline",
     "parked_until_the_last_vote",
+    "intent_follows_the_record",
+    "no_result_dropped",
 )
 
 
@@ -34,8 +36,16 @@ class Bound:
     forks: bool = True
     # With a quorum, the search is of policy.pml. It has only crashes and takeovers, and only rollbacks.
     quorum: int = 0
+    # The search is of carrying.pml, whose repairs are cancels and other people's entries.
+    carrying: bool = False
+
+    @property
+    def model(self):
+        return "carrying" if self.carrying else "policy" if self.quorum else "model"
 
     def __str__(self):
+        if self.carrying:
+            return f"carrying: mishaps {self.mishaps}, repairs {self.repairs}"
         if self.quorum:
             return f"policy: quorum {self.quorum}, mishaps {self.mishaps}, repairs {self.repairs}"
         words = [f"mishaps {self.mishaps}", f"repairs {self.repairs}", "idempotent" if self.keyed else "once"]
@@ -53,6 +63,7 @@ SMALL = (
     Bound(3, 0, undo_on_failure=True),
     Bound(1, 2, gated=True, cancels=False, rollbacks=False),
     Bound(1, 0, quorum=2),
+    Bound(3, 2, carrying=True),
 )
 FULL = (
     Bound(4, 0, undo_on_failure=True),
@@ -113,4 +124,7 @@ FAULTS = (
     Fault("ESCALATION_IGNORES_THE_DEADLINE", "nothing_after_the_deadline", Bound(0, 0, quorum=2)),
     Fault("EVERY_VOTE_WAKES", "parked_until_the_last_vote", Bound(0, 0, quorum=2)),
     Fault("APPROVAL_IS_USED_UNFENCED", "no_effect_twice", Bound(1, 0, quorum=2)),
+    Fault("CARRY_CHECKS_ONLY_ITS_POSITION", "intent_follows_the_record", Bound(0, 1, carrying=True)),
+    Fault("WRONG_GUESS_GOES_ON", "intent_follows_the_record", Bound(1, 0, carrying=True)),
+    Fault("REFUSED_CARRY_DROPS_THE_RESULT", "no_result_dropped", Bound(0, 1, carrying=True)),
 )

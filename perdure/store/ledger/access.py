@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -13,10 +12,9 @@ import asyncpg
 from perdure.definitions.functions import in_thread
 from perdure.store import payloads
 from perdure.store.database import Connection, Database
-from perdure.store.ledger import kinds
+from perdure.store.ledger import kinds, packing
 from perdure.store.ledger.entries import Entry, K, NewEntry, Stream, of_kind
-from perdure.values import Stored
-from perdure.values.sizes import is_large
+from perdure.store.ledger.packing import PackedEntry
 
 _UNDONE = "(e.seq <@ (SELECT undone FROM runs WHERE uid = $1) AND NOT e.position ^@ '!')"
 BODY = "(SELECT ARRAY[body, exact] FROM payloads p WHERE p.run = e.run AND p.hash = e.payload)"
@@ -287,58 +285,29 @@ class Ledger:
         Raises `StaleEpoch` unless the run is under way in `epoch`, `WriteConflict` unless `onto` is up to
         date, and `LedgerBehind` unless the ledger has reached `clock`.
         """
-        pack = partial(_pack, new_entries, self.key)
-        large = is_large(
-            [d.payload.data if isinstance(d.payload, Stored) else d.payload for d in new_entries]
-        )
-        packed, as_read = await in_thread(pack) if large else pack()
-        rows = [_row(entry, each) for entry, each in zip(new_entries, packed, strict=True)]
-        distinct = {each.hash: each for each in packed if each}.values()
-        columns = [p.hash for p in distinct], [p.body for p in distinct], [p.exact for p in distinct]
         guard = (onto.position, onto.token) if onto is not None else (None, None)
-        async with self.session() as connection:
-            [(head, at, written_in)] = await connection.fetch(
-                "SELECT * FROM append($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-                *(self.run, epoch, *guard, clock, rows, *columns),
-            )
-        entries = []
-        for seq, (entry, row, payload) in enumerate(
-            zip(new_entries, rows, as_read, strict=True), head - len(new_entries) + 1
-        ):
-            exact = entry.payload.exact if isinstance(entry.payload, Stored) else None
-            place = (entry.position, entry.step, entry.agent, entry.topic)
-            entries.append(
-                Entry(
-                    seq,
-                    at,
-                    written_in,
-                    entry.kind,
-                    *place,
-                    row["facts"],
-                    payload,
-                    row["payload"],
-                    exact=exact,
-                )
-            )
+        entries = await self.write(await self.pack(new_entries), epoch, guard, clock)
         if onto is not None:
             onto.entries += [entry for entry in entries if entry.position == onto.position]
         return entries
 
+    async def pack(self, new_entries: Sequence[NewEntry]) -> list[PackedEntry]:
+        def pack() -> list[PackedEntry]:
+            return [PackedEntry.of(each, self.key) for each in new_entries]
 
-def _pack(new_entries: Sequence[NewEntry], key: bytes) -> tuple[list[payloads.Packed | None], list[Any]]:
-    """Return each payload's row, and its value as a read would give it. That can differ: NaN becomes text."""
-    packed = [None if entry.payload is ... else payloads.pack(entry.payload, key) for entry in new_entries]
-    return packed, [each and payloads.decode(each.body) for each in packed]
+        return await in_thread(pack) if packing.are_large(new_entries) else pack()
 
-
-def _row(entry: NewEntry, packed: payloads.Packed | None) -> dict[str, Any]:
-    lost = isinstance(entry.payload, Stored) and entry.payload.lost
-    return {
-        "kind": entry.kind,
-        "position": entry.position,
-        "step": entry.step,
-        "agent": entry.agent,
-        "topic": entry.topic,
-        "facts": entry.facts.to_json() | ({"lost": True} if lost else {}),
-        "payload": packed and packed.hash.hex(),
-    }
+    async def write(
+        self,
+        packed: Sequence[PackedEntry],
+        epoch: int | None,
+        guard: tuple[str | None, int | None],
+        clock: int,
+    ) -> list[Entry]:
+        """Do as `append`. `guard` is a position and its last entry, or None and the ledger's last entry."""
+        async with self.session() as connection:
+            [(head, at, written_in)] = await connection.fetch(
+                "SELECT * FROM append($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+                *(self.run, epoch, *guard, clock, *packing.arguments(packed)),
+            )
+        return [each.written(seq, at, written_in) for seq, each in enumerate(packed, head - len(packed) + 1)]

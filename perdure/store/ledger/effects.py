@@ -314,7 +314,12 @@ def doubt(intent: Entry[kinds.Intent], why: str) -> NewEntry:
 
 async def unasked_doubts(ledger: Ledger) -> list[NewEntry]:
     """Make a request for each of the run's own effects that is in doubt and has no open request yet."""
-    unsettled = [effect for effect in await of_run(ledger) if effect.status == "in_doubt"]
+    # Most effects have succeeded, and nothing can put those in doubt.
+    where = """topic = 'effect' AND NOT EXISTS (
+        SELECT FROM ledger c WHERE c.run = $1 AND c.position = e.position AND c.kind = 'completion'
+            AND c.facts->>'intent' = e.seq::text AND c.facts->>'outcome' = 'ok' OFFSET 0)"""
+    begun = await ledger.select(where, undone=True, tail="ORDER BY topic, seq")
+    unsettled = [effect for effect in await with_status(ledger, begun) if effect.status == "in_doubt"]
     if not unsettled:
         return []
     asked = {request.entry.facts.intent for request in await requests.of_run(ledger, "open")}

@@ -53,7 +53,8 @@ async def test_every_call_has_its_entries_and_every_prompt_reads_back(harness, c
     for request in model.requests:
         assert (await run.context("clerk", request.turn)).request == request.body
     history = await (await connect_temporal(harness.settings)).get_workflow_handle(run.id).fetch_history()
-    assert sum(event.HasField("marker_recorded_event_attributes") for event in history.events) == 3
+    markers = [event.marker_recorded_event_attributes.marker_name for event in history.events]
+    assert markers.count("core_local_activity") == 3
 
 
 async def test_agents_side_by_side_keep_their_own_turns(harness, client, model):
