@@ -64,6 +64,7 @@ class Settings(BaseSettings):
     temporal_ui_url: str | None = None
     data_converter: str | None = None
     database_url: str | None = Field(default=None, repr=False)
+    database_direct_url: str | None = Field(default=None, repr=False)
     database_connections: int = Field(default=10, ge=2)
     task_queue: str = "perdure"
     vm_task_queue: str = "perdure-vm"

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs the system packages that are missing: QEMU, and the tools that build the guest image.
-# With the argument `for-tests`, also the browser that tests the console, and a registry for images.
+# With the argument `for-tests`, also a browser, a registry for images, PgBouncer and promtool.
+# With `for-production`, also PgBouncer and nginx.
 # With `for-tests` or `for-model`, also Spin and the C compiler that builds its verifier.
 # Temporal and PostgreSQL are not among them, because Perdure installs those itself, without root.
 set -eu
@@ -25,7 +26,17 @@ if [ "${1:-}" = "for-tests" ]; then
     need openssl openssl
     need docker-registry docker-registry
     need git git
+    need pgbouncer pgbouncer
+    need promtool prometheus
     [ -d /usr/share/fonts/truetype/liberation ] || missing="$missing fonts-liberation"
+fi
+
+if [ "${1:-}" = "for-production" ]; then
+    need openssl openssl
+    need pgbouncer pgbouncer
+    need nginx nginx-light
+    need nc netcat-openbsd
+    need wget wget
 fi
 
 if [ "${1:-}" = "for-tests" ] || [ "${1:-}" = "for-model" ]; then

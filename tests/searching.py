@@ -11,12 +11,12 @@ from temporalio.service import RPCError
 from perdure.vmhost.snapshots import packs
 from perdure.vmhost.snapshots.seal import Seal
 from perdure.vmhost.snapshots.tenant import MANIFEST, TenantSnapshots
-from perdure.workers.devstack.postgres import ADMIN
+from perdure.workers.devstack.postgres import ADMIN, DATABASE
 
 
-async def dump(stack, *options):
+async def dump(stack, *options, database=DATABASE):
     """The whole database, as a superuser sees it."""
-    command = [stack.postgres.programs / "pg_dump", *options, stack.postgres.url(ADMIN)]
+    command = [stack.postgres.programs / "pg_dump", *options, stack.postgres.url(ADMIN, database)]
     return (await asyncio.to_thread(subprocess.run, command, capture_output=True, check=True)).stdout
 
 
@@ -30,8 +30,8 @@ def holds(data, marker):
     return any(form in data for form in _forms(marker))
 
 
-async def tables_holding(stack, marker):
-    return tables_in(await dump(stack), marker)
+async def tables_holding(stack, marker, database=DATABASE):
+    return tables_in(await dump(stack, database=database), marker)
 
 
 def tables_in(dumped, marker):

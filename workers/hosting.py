@@ -48,7 +48,7 @@ async def connected(
     With `processes`, it is they that enter the lifespan and run the app's functions.
     """
     async with AsyncExitStack() as stack:
-        database = await Database.connect(settings.require_database_url(), settings.database_connections)
+        database = await Database.of(settings)
         stack.push_async_callback(database.close)
         await check_schema(database)
         await check_role(database)

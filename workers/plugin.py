@@ -20,9 +20,12 @@ from perdure.settings import Settings
 from perdure.workers import watchdog
 from perdure.workers.agent import prepare_to_serve
 from perdure.workers.hosting import RECOVERY_OPTIONS, connected
+from perdure.workers.presence import present
+from perdure.workers.scheduling.ticks import tick_activity
 from perdure.workflows.debts import DebtWorkflow
 from perdure.workflows.named import named_workflow
 from perdure.workflows.resident import RESIDENT_WORKFLOWS
+from perdure.workflows.tick import TickWorkflow
 
 # The SDK's defaults, for a worker that sets neither.
 _DEFAULT_SLOTS, _DEFAULT_POLLS = 100, 5
@@ -47,14 +50,18 @@ class PerdurePlugin(SimplePlugin):
         self._settings = settings
         # By task queue, since a client hands its plugins to every worker that is made from it.
         self._runtimes: dict[str, Runtime] = {}
-        workflows = [DebtWorkflow, *(named_workflow(name) for name in self._app.pipelines)]
+        workflows = [DebtWorkflow, TickWorkflow, *(named_workflow(name) for name in self._app.pipelines)]
         workflows += RESIDENT_WORKFLOWS if self._app.residents else []
         super().__init__("perdure", workflows=workflows, workflow_runner=_with_perdure_passed_through)
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         config = super().configure_worker(config)
         runtime = cast(Runtime, _LazyRuntime(self._runtimes, config["task_queue"]))
-        config["activities"] = [*(config.get("activities") or ()), *agent_activities(runtime)]
+        config["activities"] = [
+            *(config.get("activities") or ()),
+            *agent_activities(runtime),
+            tick_activity(runtime),
+        ]
         # With the SDK's default throttling, a heartbeat would arrive only a second before its timeout.
         config["max_heartbeat_throttle_interval"] = min(
             config["max_heartbeat_throttle_interval"], RECOVERY_OPTIONS["max_heartbeat_throttle_interval"]
@@ -71,6 +78,9 @@ class PerdurePlugin(SimplePlugin):
                 runtime = await stack.enter_async_context(connected(self._app, settings, worker.client))
                 runtime.local_slots = LocalSlots(min(settings.concurrent_calls, _slots(worker.config()) // 2))
                 await prepare_to_serve(runtime)
+                await stack.enter_async_context(
+                    present("worker", settings, runtime.database, runtime.temporal)
+                )
             except Exception:
                 # `async with worker` waits for a shutdown, which only a worker that has run completes.
                 await asyncio.gather(worker.shutdown(), next(worker), return_exceptions=True)

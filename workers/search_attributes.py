@@ -8,20 +8,24 @@ from temporalio.service import RPCError, RPCStatusCode
 from perdure.client.temporal import reaching
 from perdure.errors import SetupError
 from perdure.logs import logger
-from perdure.messages.activities import STATUS_ATTRIBUTE, TENANT_ATTRIBUTE
+from perdure.messages.activities import LABELS_ATTRIBUTE, STATUS_ATTRIBUTE, TENANT_ATTRIBUTE
 
-NAMES = (STATUS_ATTRIBUTE, TENANT_ATTRIBUTE)
-HOW_TO_ADD = (
-    f"Runs work without them. To filter runs in Temporal, add {' and '.join(NAMES)} to the namespace, with "
-    "the type Keyword: run `perdure migrate` when Temporal allows it, or use Temporal Cloud's UI or `tcld`."
+_KEYWORD, _KEYWORD_LIST = (
+    IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD,
+    IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD_LIST,
 )
-_KEYWORD = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
+TYPES = {STATUS_ATTRIBUTE: _KEYWORD, TENANT_ATTRIBUTE: _KEYWORD, LABELS_ATTRIBUTE: _KEYWORD_LIST}
+_WANTED = f"{STATUS_ATTRIBUTE} and {TENANT_ATTRIBUTE} as Keyword, and {LABELS_ATTRIBUTE} as KeywordList"
+HOW_TO_ADD = (
+    f"Runs work without them. To filter runs in Temporal, add {_WANTED} to the namespace: "
+    "run `perdure migrate` when Temporal allows it, or use Temporal Cloud's UI or `tcld`."
+)
 
 
-async def are_usable(temporal: Client) -> bool:
-    """Say whether a query can use the attributes. Unlike listing them, this needs no operator's rights."""
+async def are_usable(temporal: Client, *names: str) -> bool:
+    """Say whether a query can use these attributes, or all. That needs no operator's rights."""
     try:
-        await temporal.count_workflows(" AND ".join(f"{name} = 'none'" for name in NAMES))
+        await temporal.count_workflows(" AND ".join(f"{name} = 'none'" for name in names or TYPES))
     except RPCError as error:
         logger.debug("A query by Perdure's search attributes failed with %s.", error.status.name)
         return False
@@ -38,11 +42,9 @@ async def add_missing(temporal: Client) -> list[str]:
         try:
             listed = await operator.list_search_attributes(ListSearchAttributesRequest(namespace=namespace))
             known = listed.custom_attributes
-            if mistyped := [name for name in NAMES if known.get(name, _KEYWORD) != _KEYWORD]:
-                raise SetupError(
-                    f"The namespace has {' and '.join(mistyped)} with a type other than Keyword."
-                )
-            missing = {name: _KEYWORD for name in NAMES if name not in known}
+            if mistyped := [name for name, kind in TYPES.items() if known.get(name, kind) != kind]:
+                raise SetupError(f"The namespace has {' and '.join(mistyped)} with another type.")
+            missing = {name: kind for name, kind in TYPES.items() if name not in known}
             if missing:
                 request = AddSearchAttributesRequest(namespace=namespace, search_attributes=missing)
                 await operator.add_search_attributes(request)

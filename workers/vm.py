@@ -16,7 +16,7 @@ from perdure.activities.core.context import ActivityContext
 from perdure.activities.vm.collecting import keep_collecting
 from perdure.activities.vm.custody import StoredKeys
 from perdure.activities.vm.egress import LedgerEgress
-from perdure.activities.vm.erasing import erase_vms
+from perdure.activities.vm.erasing import delete_leftover_vms, erase_vms
 from perdure.activities.vm.job_log import LedgerJobs
 from perdure.activities.vm.leases import StoredLeases
 from perdure.activities.vm.looks import serve_looks
@@ -29,6 +29,7 @@ from perdure.store.keys import master_key
 from perdure.vmhost import HostConfig, VmHost
 from perdure.vmhost.egress import Egress
 from perdure.workers.hosting import connected, worker_options
+from perdure.workers.presence import present
 
 # Far more than the VMs that fit in memory. A full host queues work itself, and must still accept the calls
 # that would free memory, such as parking a VM.
@@ -61,9 +62,14 @@ def host_config(settings: Settings) -> HostConfig:
     with setting_errors("PERDURE_VM_"):
         given: dict[str, Any] = VmSettings().model_dump(exclude_none=True)
         folder = given.setdefault("folder", settings.home / "vmhost")
-        given.setdefault("store_url", str(settings.home / "snapshots"))
+        given["store_url"] = store_url(settings)
         given["name"] = given.get("name") or _name(folder)
         return HostConfig(cache=settings.cache / "vm", **given)
+
+
+def store_url(settings: Settings) -> str:
+    with setting_errors("PERDURE_VM_"):
+        return VmSettings().store_url or str(settings.home / "snapshots")
 
 
 def _name(folder: Path) -> str:
@@ -100,10 +106,12 @@ async def vm_worker(settings: Settings, temporal: Client | None = None) -> Async
             )
         for name, work in (
             ("erase VMs", lambda: erase_vms(runtime.database, host)),
+            ("delete expired VMs", lambda: delete_leftover_vms(runtime.database, host)),
             ("serve looks", lambda: serve_looks(runtime.database, host, host.clones)),
             ("collect", lambda: keep_collecting(runtime.database, host.store, host.templates.cache)),
         ):
             stack.callback(runtime.keep_running(name, work).cancel)
+        await stack.enter_async_context(present("vmhost", settings, runtime.database, runtime.temporal))
         yield host
 
 

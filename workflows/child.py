@@ -1,6 +1,7 @@
 """Runs a pipeline as a child of one of the user's own workflows."""
 
 import json
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -10,6 +11,7 @@ from temporalio.exceptions import ApplicationError
 with workflow.unsafe.imports_passed_through():
     from perdure.errors import DefinitionError, InvalidInput
     from perdure.messages.activities import WORKFLOW_TASK_TIMEOUT, Activity
+    from perdure.messages.labels import checked_labels
     from perdure.messages.positions import DEFAULT_TENANT, workflow_id
     from perdure.messages.results import Page, PageWanted
     from perdure.messages.runs import Carry
@@ -26,22 +28,24 @@ async def execute_pipeline(
     tenant: str = DEFAULT_TENANT,
     result_type: Any = Any,
     by: str | None = None,
+    labels: Mapping[str, str] | None = None,
 ) -> Any:
     """Call it in a workflow. It returns the run's result, or raises `ChildWorkflowError`.
 
     As anywhere, an `id` that has run before with the same input gives that run's outcome. The task queue
     is by default the caller's. If the caller is cancelled or ends first, the run is cancelled. `by` names
-    the person for whom the run is started, for `exclude_starter`.
+    the person for whom the run is started, for `exclude_starter`. `labels` are as for `Client.start`.
     """
     try:
         child, arguments = workflow_id(tenant, id), _arguments(input)
+        memo = {name: value for name, value in {"by": by, "labels": checked_labels(labels)}.items() if value}
     except InvalidInput as error:
         raise ApplicationError(str(error), type=error.code, non_retryable=True) from None
     result = await workflow.execute_child_workflow(
         name,
         args=arguments,
         id=child,
-        memo={"by": by} if by else None,
+        memo=memo or None,
         task_queue=task_queue,
         task_timeout=WORKFLOW_TASK_TIMEOUT,
         # Temporal's default would terminate it, leaving its VMs running and its ledger open.

@@ -6,13 +6,14 @@ from typing import Any
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey
 
-from perdure.messages.activities import STATUS_ATTRIBUTE, TENANT_ATTRIBUTE
+from perdure.messages.activities import LABELS_ATTRIBUTE, STATUS_ATTRIBUTE, TENANT_ATTRIBUTE
 from perdure.messages.requests import request_kind
 from perdure.messages.runs import Closed
 from perdure.workflows.execution import Execution, Sleeper
 
 _STATUS = SearchAttributeKey.for_keyword(STATUS_ATTRIBUTE)
 _TENANT = SearchAttributeKey.for_keyword(TENANT_ATTRIBUTE)
+_LABELS = SearchAttributeKey.for_keyword_list(LABELS_ATTRIBUTE)
 _MOST_SHOWN = 20
 
 
@@ -54,6 +55,12 @@ def show(execution: Execution | None, closed: Closed | None, tenant: str | None)
     known = workflow.info().typed_search_attributes
     if tenant and (known.get(_STATUS), known.get(_TENANT)) != (status, tenant):
         workflow.upsert_search_attributes([_STATUS.value_set(status), _TENANT.value_set(tenant)])
+
+
+def label(labels: list[str]) -> None:
+    """Let Temporal find the workflow by its run's labels."""
+    if labels and list(workflow.info().typed_search_attributes.get(_LABELS) or ()) != labels:
+        workflow.upsert_search_attributes([_LABELS.value_set(labels)])
 
 
 def _line(sleeper: Sleeper) -> str:

@@ -12,6 +12,7 @@ from temporalio.exceptions import ApplicationError
 from perdure.errors import InvalidInput
 from perdure.messages.activities import WORKFLOW_TASK_TIMEOUT, Activity
 from perdure.messages.depth import check_depth
+from perdure.messages.labels import checked_labels
 from perdure.messages.runs import Carry, Close, Closed, Open, Opened
 from perdure.messages.signals import CANCELLED_IN, RELOAD, WAKE
 from perdure.workflows import display, ordering
@@ -44,13 +45,21 @@ def _decode(values: Sequence[Any]) -> list[Any]:
     return decoded
 
 
-def _starter() -> str | None:
-    """Return the memo `by`, with which Temporal's own tools can say who starts a run."""
+def _memo(name: str) -> Any:
+    """Return a memo, with which Temporal's own tools can say who starts a run, and label it."""
     try:
-        return str(workflow.memo_value("by", "")) or None
+        return workflow.memo_value(name, None)
     except Exception:
-        # A memo that can't be decoded names nobody, and must not fail the workflow's task for ever.
+        # A memo that can't be decoded says nothing, and must not fail the workflow's task for ever.
         return None
+
+
+def _labels() -> dict[str, str]:
+    """A memo that is no set of labels may be the user's own, from before it had a meaning here."""
+    try:
+        return checked_labels(_memo("labels"))
+    except InvalidInput:
+        return {}
 
 
 class PipelineWorkflow:
@@ -187,7 +196,8 @@ class PipelineWorkflow:
         info = workflow.info()
         self._mailbox.reload, self._closed = False, None
         request = Open(
-            by=_starter(),
+            by=str(_memo("by") or "") or None,
+            labels=_labels(),
             workflow_id=info.workflow_id,
             pipeline=info.workflow_type,
             chain=info.first_execution_run_id,
@@ -202,6 +212,7 @@ class PipelineWorkflow:
         if opened.at:
             self._carry.resume, self._carry.exact, self._input = True, None, None
             self._tenant = opened.at.tenant if opened.searchable else None
+        display.label(opened.labels)
         self._delivering = self._delivering or asyncio.create_task(self._mailbox.deliver(opened.at))
         return opened
 

@@ -68,7 +68,9 @@ class Runtime:
     resources: Any = None
     # With `--isolate`, the processes that run the app's functions.
     processes: "ProcessPool | None" = None
+    # Whether the namespace has the search attributes for a run's status and tenant, and that for its labels.
     searchable: bool = False
+    labels_searchable: bool = False
     # Each agent's conversation as last sent.
     conversations: LRUCache[Hashable, Conversation] = field(default_factory=lambda: LRUCache(256))
     model_clients: ModelClients = field(default_factory=ModelClients)

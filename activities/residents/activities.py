@@ -22,7 +22,7 @@ from perdure.definitions.memory import Memory
 from perdure.definitions.residents import Resident
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound
 from perdure.logs import logger
-from perdure.messages.positions import workflow_id
+from perdure.messages.positions import DEFAULT_TENANT, workflow_id
 from perdure.messages.residents import (
     Advance,
     Happened,
@@ -177,11 +177,15 @@ async def follow_deploy(runtime: Runtime) -> None:
             editor = await Editor.open(connection, "deploy")
             await memory_revision.outdate(editor, prefixes, current, "its policy or a tool has changed")
             names = await residents.to_wake_after_deploy(connection, queue, declarations)
+            # No message need ever come for one with a schedule. Other tenants' copies begin with their first.
+            for name, resident in app.residents.items() if tenant == DEFAULT_TENANT else ():
+                if resident.schedules and not await ResidentRow.find(connection, name):
+                    names.append(name)
         await notifying.alert(runtime, tenant, editor.withdrawn)
         for name in names:
             await waking.resident_soon(runtime, tenant, name)
 
-    for tenant in await residents.tenants(runtime.database):
+    for tenant in sorted({DEFAULT_TENANT, *await residents.tenants(runtime.database)}):
         try:
             await visit(tenant)
         except Exception as error:

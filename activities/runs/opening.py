@@ -11,11 +11,23 @@ from perdure.definitions.files import holds_files
 from perdure.errors import Conflict, Forbidden, InvalidInput, NotFound, SetupError
 from perdure.logs import logger
 from perdure.messages.inputs import ActivityInput
+from perdure.messages.labels import as_pairs
 from perdure.messages.positions import split_workflow_id
 from perdure.messages.runs import Close, Closed, Open, Opened
 from perdure.store import payloads
 from perdure.store.database import StaleEpoch, WriteConflict
-from perdure.store.ledger import Ledger, debts, files, footing, kinds, partitions, runs, search, starters
+from perdure.store.ledger import (
+    Ledger,
+    debts,
+    files,
+    footing,
+    kinds,
+    labels,
+    partitions,
+    runs,
+    search,
+    starters,
+)
 from perdure.store.ledger.entries import RUN, Entry, NewEntry, Stream
 from perdure.store.ledger.starters import Person
 from perdure.values import Misfit, Stored, capture
@@ -58,6 +70,9 @@ async def open_run(runtime: Runtime, message: Any) -> Opened:
         searchable=runtime.searchable,
         history_events=settings.history_events,
     )
+    if runtime.labels_searchable:
+        async with ledger.session() as connection:
+            opened.labels = as_pairs(await labels.of_run(connection, run.uid))
     if (ending := debts.winding_down(run_entries)) and not run.cancelling:
         status, entry = ending.facts.status, ending.facts.entry
         opened.ending = Close(at=at, status=status, message=ending.payload, entry=entry)
@@ -103,7 +118,7 @@ async def _find_or_create(
     # A memo that is no name may be the user's own, from before it had a meaning here.
     people = [Person(request.by)] if request.by and starters.is_name(request.by) else []
     queue = runtime.settings.task_queue
-    run = await runs.create(database, tenant, run_id, request.pipeline, queue, given, people)
+    run = await runs.create(database, tenant, run_id, request.pipeline, queue, given, people, request.labels)
     return run, await run.ledger(database).stream(RUN)
 
 

@@ -10,7 +10,7 @@ class StoredKeys:
     """Looks up a tenant's snapshot key in PostgreSQL."""
 
     database: Database
-    master: bytes
+    master: keys.MasterKeys
 
     async def __call__(self, tenant: str, /) -> bytes:
         return await keys.tenant_key(self.database, self.master, tenant, "snapshots")

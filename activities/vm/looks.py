@@ -25,7 +25,7 @@ _LARGEST_ANSWER = 2**20
 
 async def serve_looks(database: Database, host: VmHost, clones: Clones) -> None:
     """Claim looks and serve them, for as long as the worker runs."""
-    listener = Listener(database.url, looks.CHANNEL)
+    listener = Listener(database.direct_url, looks.CHANNEL)
     with listener.watching(looks.UNCLAIMED) as news:
         async with asyncio.TaskGroup() as sessions:
             while True:

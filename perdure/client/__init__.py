@@ -1,7 +1,7 @@
 """The Python client, and the records that it returns."""
 
 from perdure.client.access import Channel, NewToken, NewWebhook, Token, Webhook
-from perdure.client.auditing import Audit, AuditFault
+from perdure.client.auditing import Audit, AuditFault, AuditGap
 from perdure.client.core import Client, connect
 from perdure.client.costs import CallCost, RunCost, Spending, TenantCost
 from perdure.client.erasing import Erasure
@@ -16,6 +16,7 @@ from perdure.client.memory_records import (
     MemoryAudit,
     MemoryErasure,
     MemoryRecord,
+    ResidentErasure,
     ResidentSummary,
     ResidentTask,
     Revision,
@@ -48,6 +49,7 @@ __all__ = [
     "ApprovalRecord",
     "Audit",
     "AuditFault",
+    "AuditGap",
     "CallCost",
     "Channel",
     "Checkpoint",
@@ -70,6 +72,7 @@ __all__ = [
     "Preview",
     "Prompt",
     "Request",
+    "ResidentErasure",
     "ResidentHandle",
     "ResidentSummary",
     "ResidentTask",

@@ -39,11 +39,13 @@ from perdure.definitions.options import is_name
 from perdure.definitions.pipeline import PipelineAccepting, ResultT
 from perdure.errors import InvalidInput, NotFound
 from perdure.logs import about, logger
+from perdure.messages.labels import checked_labels
 from perdure.messages.positions import DEFAULT_TENANT, check_tenant, workflow_id
 from perdure.messages.requests import RequestKindName
 from perdure.settings import Settings
 from perdure.store import Database, vms
 from perdure.store.ledger import files, requests, runs
+from perdure.store.ledger import labels as stored_labels
 from perdure.store.schema import check_schema
 from perdure.values import Stored
 
@@ -85,7 +87,7 @@ async def connect(
     """
     settings = settings or Settings.load()
     check_tenant(tenant)
-    database = await Database.connect(settings.require_database_url(), settings.database_connections)
+    database = await Database.of(settings)
     link, task_queue = Link(settings, database, temporal), task_queue or settings.task_queue
     try:
         await check_schema(database)
@@ -137,6 +139,7 @@ class Client(Governance, Access):
         id: str | None = None,
         by: str | None = None,
         on_behalf_of: str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> RunHandle[ResultT]: ...
     @overload
     async def start(
@@ -147,6 +150,7 @@ class Client(Governance, Access):
         id: str | None = None,
         by: str | None = None,
         on_behalf_of: str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> RunHandle[ResultT]: ...
     @overload
     async def start(
@@ -157,6 +161,7 @@ class Client(Governance, Access):
         id: str | None = None,
         by: str | None = None,
         on_behalf_of: str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> RunHandle[ResultT]: ...
     @overload
     async def start(
@@ -167,6 +172,7 @@ class Client(Governance, Access):
         id: str | None = None,
         by: str | None = None,
         on_behalf_of: str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> RunHandle[ResultT]: ...
     @overload
     async def start(
@@ -177,6 +183,7 @@ class Client(Governance, Access):
         id: str | None = None,
         by: str | None = None,
         on_behalf_of: str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> RunHandle[Any]: ...
     async def start(
         self,
@@ -186,6 +193,7 @@ class Client(Governance, Access):
         id: str | None = None,
         by: str | None = None,
         on_behalf_of: str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> RunHandle:
         """Start a run, and return its handle without waiting for it to end.
 
@@ -194,8 +202,23 @@ class Client(Governance, Access):
         `Conflict`. Without an `id`, the run gets a random one.
 
         `by` is the run's starter, whom `exclude_starter` keeps from approving. So is `on_behalf_of`, with
-        which a service names the person that it acts for.
+        which a service names the person that it acts for. `labels` are names and values by which to find the
+        run. A repeated start leaves them as they are.
         """
+        handle, _ = await self._start(pipeline, input, id, by, on_behalf_of, labels)
+        return handle
+
+    async def _start(
+        self,
+        pipeline: Any,
+        input: Any,
+        id: str | None,
+        by: str | None,
+        on_behalf_of: str | None,
+        labels: Mapping[str, str] | None,
+    ) -> tuple[RunHandle, bool]:
+        """Do as `start`, and also return whether this call has created the run."""
+        labels = checked_labels(labels)
         name = pipeline if isinstance(pipeline, str) else pipeline.name
         run_id = f"{name}-{uuid.uuid4().hex[:12]}" if id is None else id
         workflow_id(self.tenant, run_id)
@@ -219,10 +242,12 @@ class Client(Governance, Access):
                 logger.debug("The error %s is ignored, because the run has started already.", error.code)
         await self._link.temporal()
         people = self._link.starters(by, on_behalf_of)
-        run = await runs.create(self._database, self.tenant, run_id, name, self.task_queue, given, people)
+        run = await runs.create(
+            self._database, self.tenant, run_id, name, self.task_queue, given, people, labels
+        )
         if not run.ended:
             await self._link.ensure_workflow(run, input=... if given.exact else given.data)
-        return RunHandle(self._link, self.tenant, run_id, None if isinstance(pipeline, str) else pipeline)
+        return self.run(run_id, None if isinstance(pipeline, str) else pipeline), run.is_new
 
     def _check_start(
         self, pipeline: Pipeline | str, name: str, given: Stored, served: dict[str, Any]
@@ -288,19 +313,24 @@ class Client(Governance, Access):
         limit: int = 100,
         search: str | None = None,
         id: str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> list[RunSummary]:
         """List runs, newest first. For the next page, pass the last one's `number` as `before`.
 
-        Each word of `search` must begin a word of the run's id, its starter's name or its input.
+        Each word of `search` must begin a word of the run's id, its starter's name, its labels' values or its
+        input. With `labels`, a run must have all of them.
         """
         if status is not None and status not in STATUSES:
             raise InvalidInput(f"There is no status {status[:50]!r}. Use one of: {', '.join(STATUSES)}.")
         if not _could_exist(pipeline, id):
             return []
+        limit, labels = checking.check_page(limit), checked_labels(labels)
         found = await runs.page(
-            self._database, self.tenant, status, pipeline, before, checking.check_page(limit), search, id
+            self._database, self.tenant, status, pipeline, before, limit, search, id, labels
         )
-        return [RunSummary.of(run) for run in found]
+        async with self._database.session(self.tenant) as connection:
+            labelled = await stored_labels.of_runs(connection, [run.uid for run in found])
+        return [RunSummary.of(run, labels=labelled[run.uid]) for run in found]
 
     async def inbox(
         self,

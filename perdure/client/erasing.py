@@ -11,7 +11,7 @@ from perdure.client import histories
 from perdure.client.link import Link, ticks
 from perdure.logs import about
 from perdure.messages.positions import DEFAULT_TENANT, workflow_id
-from perdure.store.tenants import erasures
+from perdure.store.tenants import erasures, retention
 from perdure.store.tenants.erasures import Task
 
 ERASURE_WAIT = 300.0
@@ -90,6 +90,18 @@ async def _advance(link: Link, temporal: Temporal, task: Task, deleting: set[str
         if run_id not in deleting:
             await histories.delete(temporal, task.name, run_id)
             deleting.add(run_id)
+
+
+async def delete_histories(link: Link, leftover: retention.Leftover) -> None:
+    """Have Temporal delete the histories of a run that has expired, or of a resident that was erased."""
+    temporal = await link.temporal()
+    for run_id in await histories.executions(temporal, leftover.name):
+        # A resident of the same name may have begun afresh since.
+        if leftover.kind != "resident" or await histories.began_by(
+            temporal, leftover.name, run_id, leftover.since
+        ):
+            await histories.delete(temporal, leftover.name, run_id)
+    await retention.finish(link.database, leftover)
 
 
 async def _receipt(link: Link, tenant: str, number: int) -> Erasure:

@@ -1,6 +1,7 @@
 """Deletes workflows' histories from Temporal, which deletes in the background and lists with a delay."""
 
 import re
+from datetime import datetime
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
@@ -63,6 +64,16 @@ async def executions(temporal: Client, workflow_id: str) -> list[str]:
                     await anext(events)
                 ).workflow_execution_started_event_attributes.continued_execution_run_id
     return known + unlisted
+
+
+async def began_by(temporal: Client, workflow_id: str, run_id: str, moment: datetime) -> bool:
+    """Whether an execution is still there, and had started by that moment."""
+    with ignoring_missing_workflow("describe"):
+        async with reaching(temporal):
+            return (
+                await temporal.get_workflow_handle(workflow_id, run_id=run_id).describe()
+            ).start_time <= moment
+    return False
 
 
 async def delete(temporal: Client, workflow_id: str, run_id: str) -> None:

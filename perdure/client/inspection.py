@@ -32,7 +32,18 @@ from perdure.errors import InvalidInput, NotFound, PerdureError
 from perdure.logs import about, logger
 from perdure.messages.plan import Plan
 from perdure.messages.positions import frames, position_of, split_path, workflow_id
-from perdure.store.ledger import Ledger, files, kinds, looks, partitions, requests, runs, starters, tries
+from perdure.store.ledger import (
+    Ledger,
+    files,
+    kinds,
+    labels,
+    looks,
+    partitions,
+    requests,
+    runs,
+    starters,
+    tries,
+)
 from perdure.store.ledger.entries import RUN, Entry, of_kind
 
 # A run that has written nothing for this long may have lost its workflow or its workers.
@@ -104,6 +115,8 @@ class RunReader:
             if run.ended:
                 ended = run_entries.all(kinds.Ended)[-1]
                 details.result, details.error = ended.payload.get("result"), self._error_text(ended) or None
+            async with ledger.session() as connection:
+                details.labels = await labels.of_run(connection, run.uid)
             details.starters = [vars(each) for each in await starters.of_run(ledger)]
             await describing.add_effects(details, run, ledger)
             quiet = (await ledger.now() - run.updated_at).total_seconds() > _QUIET_SECONDS

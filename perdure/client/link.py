@@ -71,7 +71,7 @@ class Link:
 
     @cached_property
     def draft_listener(self) -> Listener:
-        return Listener(self.database.url, drafts.CHANNEL)
+        return Listener(self.database.direct_url, drafts.CHANNEL)
 
     def person(self, by: str | None) -> Person:
         """Return who acts: `by`, or else the user who runs the process."""

@@ -130,3 +130,14 @@ class Commitment(BaseModel):
     text: str
     at: datetime | None
     event: str | None
+
+
+class ResidentErasure(BaseModel):
+    """What `ResidentHandle.erase` has removed. Each of `runs` has a receipt of its own too."""
+
+    name: str
+    runs: list[str]
+    records: int
+    vms: int
+    # False while histories or VMs are left. Workers go on with those.
+    finished: bool

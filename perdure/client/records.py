@@ -208,6 +208,7 @@ class RunSummary(BaseModel):
     # The run is a fork that only simulates effects.
     rehearsal: bool = False
     fork: bool = False
+    labels: dict[str, str] = {}
 
     @classmethod
     def of(cls, run: runs.Run, **more: Any) -> Self:

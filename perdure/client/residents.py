@@ -1,20 +1,22 @@
 """A handle on one resident, for sending it messages and events and reading its tasks."""
 
 import asyncio
+import time
 import uuid
 from collections.abc import Sequence
 from typing import Any
 
 from pydantic import ValidationError
 
-from perdure.client import checking
+from perdure.client import checking, erasing, histories
 from perdure.client.link import Link, ticks
 from perdure.client.memory import MemoryHandle
-from perdure.client.memory_records import Commitment, ResidentSummary, ResidentTask
+from perdure.client.memory_records import Commitment, ResidentErasure, ResidentSummary, ResidentTask
 from perdure.client.records import Vm
 from perdure.client.temporal import reaching
 from perdure.errors import InvalidInput, NotFound
 from perdure.messages.activities import WORKFLOW_TASK_TIMEOUT
+from perdure.messages.positions import workflow_id
 from perdure.messages.residents import (
     RESIDENT_WORKFLOW,
     Happened,
@@ -33,6 +35,7 @@ from perdure.store.ledger.starters import Person
 from perdure.store.memory import memories
 from perdure.store.memory.memories import Editor
 from perdure.store.residents import ResidentRow, TaskRow
+from perdure.store.tenants import erasures, retention
 from perdure.values import problems
 
 
@@ -179,6 +182,35 @@ class ResidentHandle:
             triggers = [each for each in await resident.triggers() if not each.schedule] if resident else []
             texts = {r.id: r.text for r in await memories.by_ids(connection, [each.id for each in triggers])}
         return [Commitment(id=t.id, text=texts[t.id], at=t.due_at, event=t.event) for t in triggers]
+
+    async def erase(self, *, wait: float = erasing.ERASURE_WAIT) -> ResidentErasure:
+        """Erase the resident for good: its queue, memory, runs, VMs and histories.
+
+        If that has not finished after `wait` seconds, workers go on with it. A later message makes a new
+        resident of the same name. Raises `NotFound` if there is none.
+        """
+        deadline, workflow = time.monotonic() + wait, resident_workflow_id(self.tenant, self.name)
+        # Stopped first, or its workflow would make the resident anew.
+        await histories.stop(await self._link.temporal(), workflow)
+        if not (erased := await erasures.begin_resident(self._database, self.tenant, self.name)):
+            raise NotFound(f"There is no resident {self.name!r}. `perdure residents` lists them.")
+        await self.memory._wake([workflow_id(self.tenant, run.id) for run in erased.gone.alerted])
+        for leftover in await retention.named(self._database, self.tenant, [workflow]):
+            await erasing.delete_histories(self._link, leftover)
+        receipts = [
+            await erasing.carry_out(self._link, self.tenant, number, max(deadline - time.monotonic(), 0))
+            for number in erased.numbers
+        ]
+        async for _ in ticks(max(deadline - time.monotonic(), 0)):
+            if not (vms_left := await retention.named(self._database, self.tenant, erased.vms)):
+                break
+        return ResidentErasure(
+            name=self.name,
+            runs=[receipt.run for receipt in receipts if receipt.run],
+            records=erased.gone.records,
+            vms=len(erased.vms),
+            finished=not vms_left and all(receipt.finished_at for receipt in receipts),
+        )
 
     async def _describe(self, connection: Connection, task: TaskRow) -> ResidentTask:
         given = task.id if task.id.isprintable() else None

@@ -20,6 +20,7 @@ from perdure.definitions.policies import Escalate
 from perdure.definitions.prices import Price
 from perdure.definitions.residents import Resident, Wakeup
 from perdure.definitions.sandboxes import Sandbox
+from perdure.definitions.schedules import Schedule
 from perdure.definitions.teams import Swarm, Team
 from perdure.definitions.waits import Approval, Wait
 
@@ -53,6 +54,7 @@ __all__ = [
     "Repeat",
     "Resident",
     "Sandbox",
+    "Schedule",
     "Step",
     "Swarm",
     "Team",

@@ -12,9 +12,10 @@ from perdure.definitions.agents import Agent
 from perdure.definitions.commands import Command
 from perdure.definitions.constraints import Constraint, by_id
 from perdure.definitions.models import APIS
-from perdure.definitions.options import at_least, by_text, check_name, flag, of_type, text
+from perdure.definitions.options import Duration, at_least, by_text, check_name, flag, of_type, seconds, text
 from perdure.definitions.planner import Planner
 from perdure.definitions.prices import Dollars, dollars, published
+from perdure.definitions.schedules import Schedule, pipeline_schedules
 from perdure.definitions.shapes import bare, fits, type_name
 from perdure.errors import DefinitionError
 from perdure.messages.models import TokenCounts
@@ -63,6 +64,10 @@ class Pipeline(Generic[InputT, ResultT]):
     - `decisions`: with `"api"`, only decisions that come through the HTTP API are accepted.
     - `migrations`: for each partition, functions that each convert its stored JSON to the next version of
       its type.
+    - `schedules`: maps names to cron lines, such as `"0 6 * * MON"`, to intervals, or to `Schedule`s. Each
+      tick starts one run.
+    - `timezone`: the zone of the cron lines, such as `"Europe/Paris"`.
+    - `keep`: how long a run is kept once it has ended. By default, as long as its tenant keeps runs.
     """
 
     def __init__(
@@ -84,6 +89,9 @@ class Pipeline(Generic[InputT, ResultT]):
         undo_on_failure: bool = False,
         decisions: Literal["any", "api"] = "any",
         migrations: Mapping[str, Sequence[Migration]] | None = None,
+        schedules: Mapping[str, str | Duration | Schedule] | None = None,
+        timezone: str = "UTC",
+        keep: Duration | None = None,
     ) -> None:
         self.name = check_name(name, "a pipeline")
         label = f"Pipeline {name!r}"
@@ -124,6 +132,8 @@ class Pipeline(Generic[InputT, ResultT]):
             undo_on_failure=flag(undo_on_failure, f"{label}: undo_on_failure"),
             api_decisions_only=decisions == "api",
         )
+        self.schedules = pipeline_schedules(schedules, timezone, self.contracts["input"], label)
+        self.keep = seconds(keep, f"{label}: keep")
         self._check_result_type(result_type, label)
         if self.max_cost is not None:
             self._check_prices(label)
@@ -201,6 +211,7 @@ class Pipeline(Generic[InputT, ResultT]):
             "version": self.version,
             "policy": self.policy,
             "max_cost": None if self.max_cost is None else f"{self.max_cost:f}",
+            "schedules": {name: str(each.rule) for name, each in self.schedules.items()},
             "plan": self.plan.pack(),
             "results": {
                 step: {each.name: each.result.schema for each in listed} for step, listed in actions.items()

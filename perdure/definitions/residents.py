@@ -1,17 +1,16 @@
 """Residents: long-lived agents that do each of their tasks as a run of one pipeline."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any, Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from cronsim import CronSim, CronSimError
 from pydantic import BaseModel, Field
 
 from perdure.definitions.agents import Agent
 from perdure.definitions.memory import Memory
-from perdure.definitions.options import Duration, by_text, check_name, of_type, seconds
+from perdure.definitions.options import Duration, by_text, check_name, seconds
 from perdure.definitions.pipeline import Pipeline
+from perdure.definitions.schedules import rule_for, zone_named
 from perdure.errors import DefinitionError
 
 UPKEEP_AGENT = "upkeep"
@@ -72,42 +71,26 @@ class Resident:
         self._label = f"Resident {name!r}"
         if not isinstance(pipeline, Pipeline) or pipeline.contracts["input"].type not in (Wakeup, Any):
             raise DefinitionError(f"{self._label} needs a Pipeline with input=Wakeup.")
+        if pipeline.schedules:
+            raise DefinitionError(
+                f"{self._label} takes the schedules itself, so its pipeline must have none."
+            )
         self.pipeline = pipeline
-        of_type(timezone, str, f"{self._label}: timezone", "a name such as 'Europe/Paris'")
-        try:
-            self.zone = UTC if timezone == "UTC" else ZoneInfo(timezone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise DefinitionError(
-                f"{self._label}: there is no time zone {timezone!r}. Write one such as 'Europe/Paris'."
-            ) from None
+        self.zone = zone_named(timezone, self._label)
         self.idle = timedelta(seconds=seconds(idle, f"{self._label}: idle") or 0)
-        self.schedules = {
-            check_name(title, "a schedule"): self._rule(title, when)
-            for title, when in by_text(
-                schedules, object, f"{self._label}: schedules", "cron lines or intervals"
-            ).items()
+        given = by_text(schedules, object, f"{self._label}: schedules", "cron lines or intervals")
+        self._rules = {
+            check_name(title, "a schedule"): rule_for(
+                when, self.zone, f"{self._label}: the schedule {title!r}"
+            )
+            for title, when in given.items()
         }
+        self.schedules = {title: str(rule) for title, rule in self._rules.items()}
         self.upkeep = self._upkeep_pipeline()
-
-    def _rule(self, title: str, when: str | Duration) -> str:
-        """Return a schedule as it is stored. It names the zone, so that a new zone makes it a new rule."""
-        what = f"{self._label}: the schedule {title!r}"
-        if not isinstance(when, str):
-            return f"every {seconds(when, what)}"
-        try:
-            next(CronSim(when, datetime.now(self.zone)))
-        except (CronSimError, StopIteration) as error:
-            raise DefinitionError(
-                f"{what} is not a cron line such as '0 8 * * 1-5': {str(error) or 'it never comes'}."
-            ) from None
-        return f"{self.zone} {when}"
 
     def next_time(self, title: str, after: datetime) -> datetime:
         """Return when the schedule named `title` is next due after `after`."""
-        kind, _, when = self.schedules[title].partition(" ")
-        if kind == "every":
-            return after + timedelta(seconds=float(when))
-        return next(CronSim(when, after.astimezone(self.zone)))
+        return self._rules[title].next_time(after)
 
     def _upkeep_pipeline(self) -> Pipeline | None:
         """Return the pipeline that summarises the resident's memory, or None if it has no `Memory`.
@@ -123,7 +106,7 @@ class Resident:
         if not memories:
             return None
         agent = Agent(UPKEEP_AGENT, instructions=_UPKEEP, writes=Digest, model=memories[0][0].model)
-        return Pipeline(f"{self.name[:57]}-upkeep", input=str, steps=[agent])
+        return Pipeline(f"{self.name[:57]}-upkeep", input=str, steps=[agent], keep=self.pipeline.keep)
 
     def __repr__(self) -> str:
         return f"<resident {self.name}>"

@@ -9,6 +9,7 @@ WORKFLOW_TASK_TIMEOUT = timedelta(seconds=5)
 
 STATUS_ATTRIBUTE = "PerdureStatus"
 TENANT_ATTRIBUTE = "PerdureTenant"
+LABELS_ATTRIBUTE = "PerdureLabels"
 
 # Inputs, results and signal bodies past this size cross Temporal by reference.
 INLINE_BYTES = 64 * 1024

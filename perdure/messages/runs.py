@@ -20,6 +20,8 @@ class Open(Message):
     resume: bool = False
     # Who is said to have started the workflow, from its memo.
     by: str | None = None
+    # The run's labels, from its memo too.
+    labels: dict[str, str] = {}
 
 
 class MachineState(Message):
@@ -80,6 +82,8 @@ class Opened(Message):
     vm_task_queue: str = ""
     # Whether the workflow may set Perdure's search attributes.
     searchable: bool = False
+    # The run's labels as `name=value`, if the workflow may set that attribute too.
+    labels: list[str] = []
     history_events: int = 0
     vm_heartbeat_seconds: float = 5
 

@@ -1,17 +1,18 @@
 """Connections, each bound to one tenant at a time, and the driver's errors in Perdure's terms."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 from urllib.parse import urlsplit
 
 import asyncpg
 
 from perdure.errors import Conflict, Forbidden, NotFound, PerdureError, SetupError, Unavailable
 from perdure.logs import logger
+from perdure.settings import Settings
+from perdure.store.connections import Connector, use_json
 
 
 class StaleEpoch(Conflict):
@@ -57,16 +58,6 @@ _TRANSIENT_CLASSES = ("08", "25", "40", "53", "57", "58")
 # This is longer than the timeout for connecting, so that a failure to connect gets its own message.
 _ACQUIRE_SECONDS = 15
 
-_SESSION = {
-    "search_path": "perdure",
-    "application_name": "perdure",
-    # A frozen worker must not keep a run's lock from the worker that takes over.
-    "idle_in_transaction_session_timeout": "5s",
-    "jit": "off",
-    # A prepared statement keeps its plan, and one made while a table is small would scan it for ever.
-    "enable_seqscan": "off",
-}
-
 # What the current task must wait for before it uses a connection: the commit of a result that it holds.
 comes_first: ContextVar[Callable[[], Awaitable[None]] | None] = ContextVar("comes_first", default=None)
 
@@ -74,20 +65,6 @@ if TYPE_CHECKING:
     Connection = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
 else:
     Connection = asyncpg.Connection
-
-
-class _TenantConnection(asyncpg.Connection):
-    _tenant: str | None = None
-
-    async def act_for(self, tenant: str) -> None:
-        if tenant != self._tenant:
-            self._tenant = None
-            await self.execute("SELECT set_config('perdure.tenant', $1, false)", tenant)
-            self._tenant = tenant
-
-
-async def _prepare(connection: Any) -> None:
-    await connection.set_type_codec("jsonb", schema="pg_catalog", encoder=json.dumps, decoder=json.loads)
 
 
 async def _keep_session(connection: Any) -> None:
@@ -115,7 +92,8 @@ def wrapped(url: str) -> Iterator[None]:
         if getattr(error, "constraint_name", None) == "only_the_owner_writes":
             logger.debug("The database refused a write to a partition that the step does not own.")
             raise Forbidden("Only the step that owns a partition may write it.") from None
-        if state.startswith(_TRANSIENT_CLASSES):
+        # A migration outdates prepared statements. The driver drops them all at the first such error.
+        if state.startswith(_TRANSIENT_CLASSES) or isinstance(error, asyncpg.InvalidCachedStatementError):
             raise Unavailable(f"PostgreSQL at {address(url)} is unavailable: {error}") from None
         if state.startswith(("28", "3D")):
             raise SetupError(f"PostgreSQL at {address(url)} refuses the connection: {error}") from None
@@ -130,34 +108,44 @@ def wrapped(url: str) -> Iterator[None]:
 
 
 class Database:
-    """A pool of connections to PostgreSQL.
+    """A pool of connections to PostgreSQL. `direct_url` is for listening, which a pooler can't pass on."""
 
-    It keeps the tenant in the session, so it can't sit behind a transaction-mode pooler.
-    """
-
-    def __init__(self, url: str, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
-        self.url = url
-        self._pool = pool
+    def __init__(
+        self, url: str, direct_url: str, pool: "asyncpg.Pool[asyncpg.Record]", connector: Connector
+    ) -> None:
+        self.url, self.direct_url = url, direct_url
+        self._pool, self._connector = pool, connector
 
     @classmethod
-    async def connect(cls, url: str, connections: int = 10, *, lazily: bool = False) -> Self:
+    async def connect(
+        cls, url: str, connections: int = 10, *, lazily: bool = False, direct_url: str | None = None
+    ) -> Self:
         """Make the pool, and its first connection unless `lazily`."""
+        connector = Connector()
         with wrapped(url):
             try:
                 pool = await asyncpg.create_pool(
                     url,
                     min_size=0 if lazily else 1,
                     max_size=connections,
-                    connection_class=_TenantConnection,
-                    init=_prepare,
+                    connect=cast(Any, connector),
+                    init=use_json,
                     reset=_keep_session,
-                    server_settings=_SESSION,
-                    timeout=10,
-                    command_timeout=60,
                 )
             except ValueError as error:
                 raise SetupError(f"The database URL is malformed: {error}") from None
-        return cls(url, pool)
+        return cls(url, direct_url or url, pool, connector)
+
+    @classmethod
+    async def of(cls, settings: Settings, *, lazily: bool = False) -> Self:
+        """Connect to the database that the settings name."""
+        url, direct_url = settings.require_database_url(), settings.database_direct_url
+        return await cls.connect(url, settings.database_connections, lazily=lazily, direct_url=direct_url)
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether a pooler stands between this process and PostgreSQL."""
+        return self._connector.is_pooled
 
     @asynccontextmanager
     async def session(self, tenant: str) -> AsyncIterator[Connection]:

@@ -1,5 +1,6 @@
 """Migrates a database to this release's schema, and checks its schema and role before a process uses it."""
 
+from contextlib import suppress
 from importlib.resources import files
 
 import asyncpg
@@ -9,6 +10,7 @@ from perdure.logs import logger
 from perdure.store.database import Database, wrapped
 
 _LOCK = 0x70657264  # "perd"
+_TRIES = 20
 
 
 def migrations() -> dict[int, str]:
@@ -25,28 +27,36 @@ async def migrate(url: str, grant_to: str | None = None) -> list[int]:
     `url` connects as the database's owner. The role `grant_to` is given the privileges that workers need.
     """
     with wrapped(url):
-        connection = await asyncpg.connect(url, timeout=10)
+        connection = await asyncpg.connect(url, timeout=10, statement_cache_size=0)
         try:
-            async with connection.transaction():
-                await connection.execute("SELECT pg_advisory_xact_lock($1)", _LOCK)
-                await connection.execute(
-                    "CREATE SCHEMA IF NOT EXISTS perdure; SET LOCAL search_path = perdure;"
-                    "CREATE TABLE IF NOT EXISTS migrations"
-                    " (number integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())"
-                )
-                applied = {row["number"] for row in await connection.fetch("SELECT number FROM migrations")}
-                missing = {number: sql for number, sql in migrations().items() if number not in applied}
-                for number, sql in missing.items():
-                    await connection.execute(sql)
-                    await connection.execute("INSERT INTO migrations VALUES ($1)", number)
-                if grant_to:
-                    await _grant(connection, grant_to)
+            for _ in range(_TRIES - 1):
+                # Workers lock tables in another order, and PostgreSQL gives up one of the two.
+                with suppress(asyncpg.DeadlockDetectedError):
+                    return await _apply_missing(connection, grant_to)
+            return await _apply_missing(connection, grant_to)
         except asyncpg.InsufficientPrivilegeError as error:
             raise SetupError(f"Migrations must run as the database's owner: {error}.") from None
         except asyncpg.UndefinedObjectError as error:
             raise SetupError(f"Can't migrate: {error}. Perdure needs PostgreSQL 14 and both roles.") from None
         finally:
             connection.terminate()
+
+
+async def _apply_missing(connection: "asyncpg.Connection[asyncpg.Record]", grant_to: str | None) -> list[int]:
+    async with connection.transaction():
+        await connection.execute("SELECT pg_advisory_xact_lock($1)", _LOCK)
+        await connection.execute(
+            "CREATE SCHEMA IF NOT EXISTS perdure; SET LOCAL search_path = perdure;"
+            "CREATE TABLE IF NOT EXISTS migrations"
+            " (number integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())"
+        )
+        applied = {row["number"] for row in await connection.fetch("SELECT number FROM migrations")}
+        missing = {number: sql for number, sql in migrations().items() if number not in applied}
+        for number, sql in missing.items():
+            await connection.execute(sql)
+            await connection.execute("INSERT INTO migrations VALUES ($1)", number)
+        if grant_to:
+            await _grant(connection, grant_to)
     return list(missing)
 
 

@@ -5,6 +5,7 @@ The key can't depend on the tenant's salt, which is in the database. The body is
 
 import base64
 import json
+from contextlib import suppress
 
 from blake3 import blake3
 
@@ -16,22 +17,23 @@ from perdure.values import Stored
 MOST_BYTES = 1_400_000
 
 
-def _vault(master: str | None, tenant: str) -> keys.Vault:
-    return keys.Vault(blake3(f"signals:{tenant}".encode(), key=keys.master_key(master)).digest())
+def _vault(key: bytes, tenant: str) -> keys.Vault:
+    return keys.Vault(blake3(f"signals:{tenant}".encode(), key=key).digest())
 
 
 def seal(master: str, tenant: str, run_id: str, body: Stored) -> str | None:
     """Return the body encrypted, or None if it is too large for Temporal."""
-    sealed = _vault(master, tenant).seal(run_id, json.dumps([body.data, body.exact]))
+    sealed = _vault(keys.master_key(master).all[0], tenant).seal(run_id, json.dumps([body.data, body.exact]))
     return base64.b64encode(sealed).decode() if len(sealed) <= MOST_BYTES else None
 
 
 def unseal(master: str | None, tenant: str, run_id: str, sealed: str) -> Stored:
     """Return what `seal` was given. Raises `InvalidInput` if this master key did not seal it for this run."""
-    try:
-        return Stored(*json.loads(_vault(master, tenant).open(run_id, base64.b64decode(sealed))))
-    except (SetupError, ValueError):
-        raise InvalidInput(
-            "The signal was encrypted during a database outage, and this worker's PERDURE_MASTER_KEY does "
-            "not open it. Set the sender's key, and send the signal again from the workflow's history."
-        ) from None
+    with suppress(SetupError):
+        for key in keys.master_key(master).all:
+            with suppress(SetupError, ValueError):
+                return Stored(*json.loads(_vault(key, tenant).open(run_id, base64.b64decode(sealed))))
+    raise InvalidInput(
+        "The signal was encrypted during a database outage, and this worker's PERDURE_MASTER_KEY does "
+        "not open it. Set the sender's key, and send the signal again from the workflow's history."
+    )

@@ -10,15 +10,17 @@ import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from perdure.errors import InvalidInput
 from perdure.testing.model import ScriptedModel
 from perdure.workers.devstack import Process, Stack
 from perdure.workers.devstack.process import PERDURE
 
 if TYPE_CHECKING:
-    from perdure.client import Client
+    from perdure.client import Client, RunHandle
     from perdure.definitions import App, Pipeline, Resident
     from perdure.settings import Settings
 
@@ -138,6 +140,17 @@ class Harness:
     ) -> Finished:
         """Run a command of Temporal's CLI against the test's server, and return its exit code and output."""
         return await run_command([self.stack.temporal.program, *arguments], self._environment(env), timeout)
+
+    async def skip(self, run: RunHandle, duration: timedelta) -> None:
+        """Move one run's clock on, and return once the run waits again or has ended.
+
+        Its `Wait` steps, reminders, escalations and expiries come due in order. A worker must be serving it.
+        """
+        from perdure.testing import skipping
+
+        if not isinstance(duration, timedelta) or duration < timedelta():
+            raise InvalidInput("Give the time to skip as a timedelta that is not negative.")
+        await skipping.skip(self.stack, run, duration)
 
     async def close(self) -> None:
         """Stop what the test started, and restore any shared server that it killed or froze."""

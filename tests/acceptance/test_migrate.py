@@ -51,7 +51,10 @@ async def add_attribute(harness, namespace, name, kind):
 
 
 async def test_it_adds_the_attributes_once(harness, migrate, namespace):
-    assert "Added PerdureStatus and PerdureTenant" in (await migrate(TEMPORAL_NAMESPACE=namespace)).stdout
+    assert (
+        "Added PerdureStatus, PerdureTenant, PerdureLabels"
+        in (await migrate(TEMPORAL_NAMESPACE=namespace)).stdout
+    )
     listed = await harness.temporal("operator", "search-attribute", "list", "-n", namespace)
     assert "PerdureStatus" in listed.stdout and "PerdureTenant" in listed.stdout
     again = await migrate(TEMPORAL_NAMESPACE=namespace)
@@ -60,12 +63,12 @@ async def test_it_adds_the_attributes_once(harness, migrate, namespace):
 
 async def test_it_adds_only_what_is_missing(harness, migrate, namespace):
     await add_attribute(harness, namespace, "PerdureStatus", "Keyword")
-    assert "Added PerdureTenant to" in (await migrate(TEMPORAL_NAMESPACE=namespace)).stdout
+    assert "Added PerdureTenant, PerdureLabels to" in (await migrate(TEMPORAL_NAMESPACE=namespace)).stdout
 
 
 async def test_it_names_an_attribute_of_another_type(harness, migrate, namespace):
     await add_attribute(harness, namespace, "PerdureStatus", "Int")
-    assert "PerdureStatus with a type other than" in (await migrate(TEMPORAL_NAMESPACE=namespace)).stderr
+    assert "PerdureStatus with another type" in (await migrate(TEMPORAL_NAMESPACE=namespace)).stderr
 
 
 async def test_a_missing_namespace_does_not_stop_it(harness, migrate):

@@ -25,7 +25,7 @@ async def test_only_health_and_sign_in_are_open(us):
     forged.headers["Authorization"] = f"Bearer pdt.{us.name}.{'0' * 64}"
     # A console session is no API token, or another site could use it.
     cookie_only = await us.signed_in("*")
-    routes = [each for each in await operations(viewer) if each[1] != "/health"]
+    routes = [each for each in await operations(viewer) if each[1] not in ("/health", "/ready")]
     assert len(routes) > 15
     for method, path in [*routes, ("get", "/openapi.json")]:
         for http in (nobody, expired, forged, cookie_only):
@@ -36,7 +36,7 @@ async def test_only_health_and_sign_in_are_open(us):
     for route in pages:
         response = await nobody.request(min(route.methods), re.sub(r"\{.*?\}", "1", route.path))
         assert response.headers["Location"].startswith("/sign-in?"), route.path
-    assert (await nobody.get("/health")).json() == {"status": "ok"}
+    assert (await nobody.get("/health")).status_code == 200
     assert (await nobody.get("/sign-in")).status_code == 200
 
 

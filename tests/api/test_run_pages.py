@@ -251,3 +251,19 @@ async def test_a_file_is_shown_as_text_and_never_as_a_page(harness, us, them, pa
     assert download.suggested_filename == "terms.html"
     assert (await download.path()).read_bytes() == (tmp_path / "terms.html").read_bytes()
     assert (await (await them.signed_in("*")).get(download.url)).status_code == 404
+
+
+async def test_a_label_is_shown_as_text_and_leads_to_the_runs_that_have_it(harness, us, page):
+    vendor = '<b>Zoë & "Sons"</b> a=b'
+    await sign_in(page, us, "viewer")
+    async with harness.serve(Pipeline("p", steps=[constant("note")])):
+        run = await us.client.start("p", id="wanted", labels={"vendor": vendor, "region": "x" * 200})
+        await us.client.start("p", id="other", labels={"vendor": "Acme"})
+        await run.result(60)
+    await page.goto(f"{us.url}/runs/wanted")
+    await fits(page, "labels")
+    await page.get_by_role("link", name=f"vendor={vendor}").click()
+    await expect(page.get_by_label("Label")).to_have_value(f"vendor={vendor}")
+    await says(page.get_by_role("table"), "wanted")
+    await lacks(page.get_by_role("table"), "other")
+    await fits(page, "labelled-runs")

@@ -37,21 +37,22 @@ def collect(tenant: TenantSnapshots, live: Collection[str], grace_seconds: float
     return freed
 
 
-def erase_vm(tenant: TenantSnapshots, vm: str, keep: Collection[str]) -> int:
-    folder = f"{tenant.root}/{hashed(vm)}/"
-    tenant.objects.delete(tenant.resting_name(vm))
+def erase_vms(tenant: TenantSnapshots, vms: Collection[str], keep: Collection[str]) -> int:
+    folders = tuple(f"{tenant.root}/{hashed(vm)}/" for vm in vms)
+    for vm in vms:
+        tenant.objects.delete(tenant.resting_name(vm))
     listing = tenant.objects.under(tenant.root)
-    if not any(item.name.startswith(folder) for item in listing):
+    if not any(item.name.startswith(folders) for item in listing):
         return 0
     manifests = [item for item in listing if item.name.endswith(MANIFEST)]
-    erased = [m for m in manifests if m.name.startswith(folder) and tenant.snapshot_of(m.name) not in keep]
+    erased = [m for m in manifests if m.name.startswith(folders) and tenant.snapshot_of(m.name) not in keep]
     needed = _slots(tenant, set(manifests) - set(erased), skip_damaged=True)
     # A fork may be the last user of chunks in the packs of a VM that was erased before it.
     used = _slots(tenant, erased, skip_damaged=True)
 
     freed = 0
     for item in listing:
-        if item.name in used or (item.name.startswith(folder) and not item.name.endswith(MANIFEST)):
+        if item.name in used or (item.name.startswith(folders) and not item.name.endswith(MANIFEST)):
             freed += _shrink(tenant, item, needed[item.name], when_below=1.0)
     for item in erased:
         tenant.objects.delete(item.name)

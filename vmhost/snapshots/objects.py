@@ -87,9 +87,15 @@ class Objects:
     def _failures(self, action: str) -> Iterator[None]:
         try:
             yield
-        except FileNotFoundError:
-            raise
         except (OSError, BaseError) as error:
+            # S3 answers 404 for a missing bucket as for a missing object.
+            if self._folder is None and "NoSuchBucket" in str(error):
+                raise StorageFailed(
+                    f"The bucket {urlsplit(self.url).netloc!r} does not exist. "
+                    "Create it, or name another in PERDURE_VM_STORE_URL."
+                ) from error
+            if isinstance(error, FileNotFoundError):
+                raise
             message = f"Could not {action} the snapshot store {self.url}: {_summary(error)}"
             raise StorageFailed(message) from error
 

@@ -32,8 +32,12 @@ class SnapshotStore:
 
         `keep` names those of its snapshots that a fork still has as its base.
         """
+        return await self.erase_vms(tenant, [vm], keep)
+
+    async def erase_vms(self, tenant: str, vms: Collection[str], keep: Collection[str] = ()) -> int:
+        """Do as `erase_vm` for several VMs, in the time that one takes."""
         with about(tenant=tenant):
-            return await in_thread(garbage.erase_vm, await self.of(tenant), vm, keep)
+            return await in_thread(garbage.erase_vms, await self.of(tenant), vms, keep)
 
     async def erase_tenant(self, tenant: str) -> int:
         """Delete all that a tenant has stored, and return the bytes freed. It needs no key."""

@@ -78,7 +78,7 @@ def deciding_roles(request: Request | requests.Request) -> list[str]:
 
 async def dev_token(settings: Settings) -> str:
     """Issue the dev stack's token. It derives from the stack's key, so it is the same at every start."""
-    database = await Database.connect(settings.require_database_url())
+    database = await Database.of(settings)
     try:
         master = keys.master_key(settings.master_key)
         secret = await keys.tenant_key(database, master, DEFAULT_TENANT, "dev-token")

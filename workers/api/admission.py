@@ -15,6 +15,7 @@ from perdure.errors import InvalidInput, Unavailable
 from perdure.messages.depth import check_depth
 from perdure.store.api import tokens
 from perdure.workers.api.access import ADMIN, EVERY_ROLE, STARTER, Caller
+from perdure.workers.api.bodies import JSON_GROWTH
 from perdure.workers.api.scopes import confine
 from perdure.workers.api.service import service_of
 from perdure.workers.strict_json import parse_json
@@ -90,8 +91,9 @@ class GuardedRoute(APIRoute):
             await confine(request, request.state.caller)
             if not self.takes_json:
                 return await handle(request)
-            body = await read_body(request, service_of(request).limits.api_max_body_bytes)
-            return await handle(_ParsedRequest(request, body))
+            limit = service_of(request).limits.api_max_body_bytes
+            async with service_of(request).body_room.taken(request, limit, JSON_GROWTH):
+                return await handle(_ParsedRequest(request, await read_body(request, limit)))
 
         return guarded
 

@@ -9,17 +9,16 @@ from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from perdure.errors import PerdureError, Unavailable
+from perdure.errors import PerdureError
 from perdure.logs import about, logger
 from perdure.messages.positions import MAX_ID_LENGTH
-from perdure.store.schema import check_schema
 from perdure.workers import console
-from perdure.workers.api import administration, costs, export, files, inbox, residents, runs, stream
+from perdure.workers.api import administration, costs, export, files, health, inbox, residents, runs, stream
 from perdure.workers.api.admission import GuardedRoute
 from perdure.workers.api.parameters import Documented
 from perdure.workers.api.paths import RUN, KeepQuoted
 from perdure.workers.api.responses import Error, Json, describe
-from perdure.workers.api.service import Service, service_of
+from perdure.workers.api.service import Service
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
@@ -44,7 +43,7 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
-    app.get("/health", tags=["server"], responses={503: {"model": Error}})(health)
+    app.include_router(health.routes)
     for routes in (
         runs.event_routes,
         runs.routes,
@@ -74,21 +73,10 @@ def create_app(service: Service) -> FastAPI:
     return app
 
 
-async def health(request: Request) -> dict[str, str]:
-    """200 while the database answers. Needs no token."""
-    try:
-        await check_schema(service_of(request).database)
-    except PerdureError as error:
-        logger.warning("The health check fails. %s", error)
-        # The cause names the database's host, and this route needs no token.
-        raise Unavailable("The database can't be reached.") from None
-    return {"status": "ok"}
-
-
 async def _error_response(request: Request, error: Exception) -> Response:
     status, problem, headers = describe(error)
     _log_refusal(request, status, problem.code)
-    if request.scope["path"].startswith(("/v1", "/health", "/openapi.json")):
+    if request.scope["path"].startswith(("/v1", "/health", "/ready", "/metrics", "/openapi.json")):
         return Json(Error(error=problem), status, headers)
     return console.error_page(request, error, status, problem.message)
 

@@ -12,8 +12,10 @@ from perdure.definitions import File
 from perdure.definitions.files import MAX_FILE_BYTES
 from perdure.errors import InvalidInput
 from perdure.workers.api.admission import Anyone, Starter, UploadRoute, read_body
+from perdure.workers.api.bodies import FILE_GROWTH
 from perdure.workers.api.paths import RUN
 from perdure.workers.api.responses import Json
+from perdure.workers.api.service import service_of
 
 routes = APIRouter(route_class=UploadRoute, tags=["files"])
 
@@ -38,11 +40,12 @@ async def upload_file(
     name: Annotated[str | None, Query(description="The file's name.")] = None,
 ) -> Json:
     """Store a file of up to 32 MiB, sent as the body or as a form's one file. Put the answer in an input."""
-    if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        data, sent_name = await _from_form(request)
-    else:
-        data, sent_name = await read_body(request, MAX_FILE_BYTES), None
-    file: File = await caller.client.upload(data, name=sent_name if name is None else name)
+    async with service_of(request).body_room.taken(request, MAX_FILE_BYTES + _FORM_BYTES, FILE_GROWTH):
+        if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+            data, sent_name = await _from_form(request)
+        else:
+            data, sent_name = await read_body(request, MAX_FILE_BYTES), None
+        file: File = await caller.client.upload(data, name=sent_name if name is None else name)
     return Json(file, 201)
 
 

@@ -65,7 +65,7 @@ def _signed(key: bytes, delivery: Delivery, body: bytes) -> dict[str, str]:
 class Sender:
     """Sends deliveries. Each receiver that has any gets its own task, so a slow receiver delays no other."""
 
-    def __init__(self, service: Service, master: bytes) -> None:
+    def __init__(self, service: Service, master: keys.MasterKeys) -> None:
         self._service = service
         self._database = service.database
         self._master = master

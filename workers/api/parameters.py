@@ -16,6 +16,7 @@ Limit = Annotated[int, Query(ge=1, le=MAX_PAGE, description="The most items on a
 After = Annotated[int, Query(ge=0, le=MAX_NUMBER, description="Where the last page ended.")]
 AfterName = Annotated[str, Query(pattern=r"^[^\x00]*$", description="Where the last page ended.")]
 Search = Annotated[str | None, Query(max_length=MAX_SEARCH, description="Words, or their beginnings.")]
+Labels = Annotated[list[str] | None, Query(description="NAME=VALUE. A run must have each that is given.")]
 Number = Annotated[int | None, Query(ge=0, le=MAX_NUMBER)]
 Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for a worker to record it.")]
 

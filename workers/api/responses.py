@@ -67,7 +67,8 @@ def page(request: Request, items: Sequence[T], limit: int, cursor: str, of: Call
     """Return one page of a list. A full page links to the next one, which may turn out to be empty."""
     response = Json(items)
     if len(items) == limit:
-        query = urlencode({**request.query_params, cursor: of(items[-1])})
+        kept = [pair for pair in request.query_params.multi_items() if pair[0] != cursor]
+        query = urlencode([*kept, (cursor, of(items[-1]))])
         response.headers["Link"] = f'<{request.scope["path"]}?{query}>; rel="next"'
     return response
 

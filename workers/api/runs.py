@@ -7,8 +7,8 @@ from pydantic import Field
 
 from perdure.client import Explanation, LedgerEntry, Prompt, RunDetails, RunSummary, Version, Vm
 from perdure.errors import Forbidden, InvalidInput
+from perdure.messages.labels import from_pairs
 from perdure.messages.positions import MAX_ID_LENGTH
-from perdure.store.api import overview
 from perdure.workers.api.access import DECISION_WAIT
 from perdure.workers.api.admission import Admin, Anyone, GuardedRoute, OutageRoute, Starter
 from perdure.workers.api.parameters import (
@@ -18,6 +18,7 @@ from perdure.workers.api.parameters import (
     After,
     AfterName,
     Body,
+    Labels,
     Limit,
     Number,
     Search,
@@ -25,7 +26,6 @@ from perdure.workers.api.parameters import (
 )
 from perdure.workers.api.paths import RUN, quoted
 from perdure.workers.api.responses import Json, page, sent
-from perdure.workers.api.service import service_of
 
 routes = APIRouter(route_class=GuardedRoute, tags=["runs"])
 event_routes = APIRouter(route_class=OutageRoute, tags=["runs"])
@@ -38,6 +38,7 @@ class Start(Body):
     id: str | None = Field(None, max_length=MAX_ID_LENGTH, description="Makes the call safe to repeat.")
     input: Any = None
     on_behalf_of: str | None = Field(None, description="The person who asked. They count as a starter too.")
+    labels: dict[str, str] | None = Field(None, description="Names and values by which to find the run.")
 
 
 class Event(Body):
@@ -56,18 +57,16 @@ class Cancel(Body):
     response_model=RunDetails,
     responses={200: {"model": RunDetails, "description": "This id and input had started the run before."}},
 )
-async def start_run(request: Request, caller: Starter, body: Start) -> Json:
+async def start_run(caller: Starter, body: Start) -> Json:
     """Start a run. The same id with the same input gives the same run; with other input, 409."""
     if body.id in (".", ".."):
         raise InvalidInput("No URL could name a run whose id is '.' or '..'.")
     if not caller.reaches(body.pipeline, body.id):
         raise Forbidden("That is outside the pipeline or run to which your token is limited.")
-    database, tenant = service_of(request).database, caller.client.tenant
-    repeated = body.id is not None and await overview.exists(database, tenant, caller.client.run(body.id).id)
-    run = await caller.client.start(
-        body.pipeline, body.input, id=body.id, by=caller.name, on_behalf_of=body.on_behalf_of
+    run, is_new = await caller.client._start(
+        body.pipeline, body.input, body.id, caller.name, body.on_behalf_of, body.labels
     )
-    return Json(await run.show(), 200 if repeated else 201, {"Location": f"/v1/runs/{quoted(run.id)}"})
+    return Json(await run.show(), 201 if is_new else 200, {"Location": f"/v1/runs/{quoted(run.id)}"})
 
 
 @routes.get("/runs", response_model=list[RunSummary], responses=PAGED)
@@ -77,13 +76,20 @@ async def list_runs(
     status: Status | None = None,
     pipeline: str | None = None,
     search: Search = None,
+    label: Labels = None,
     before: Number = None,
     limit: Limit = PAGE,
 ) -> Json:
     """Runs, newest first."""
     pipeline, id = caller.narrowed(pipeline)
     found = await caller.client.runs(
-        status=status, pipeline=pipeline, search=search, id=id, before=before, limit=limit
+        status=status,
+        pipeline=pipeline,
+        search=search,
+        id=id,
+        before=before,
+        limit=limit,
+        labels=from_pairs(label),
     )
     return page(request, found, limit, "before", lambda run: run.number)
 

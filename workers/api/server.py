@@ -23,6 +23,7 @@ from perdure.workers.api.oidc import Provider
 from perdure.workers.api.outbox import Sender
 from perdure.workers.api.service import Service
 from perdure.workers.api.settings import ServerSettings
+from perdure.workers.presence import present
 
 _REFRESH_SECONDS = 5
 
@@ -65,10 +66,11 @@ async def api_server(
             "PERDURE_API_URL must be the address at which people reach this server: https://HOST."
         )
     async with contextlib.AsyncExitStack() as started:
-        database = await Database.connect(settings.require_database_url(), settings.database_connections)
+        database = await Database.of(settings)
         started.push_async_callback(database.close)
         await check_schema(database)
         await check_role(database)
+        await started.enter_async_context(present("api", settings, database))
 
         listener = started.enter_context(_listen(host, port, listener_fd))
         # asyncio sets this only on its own sockets. Without it, a body can wait 40 ms behind its headers.

@@ -11,6 +11,7 @@ from perdure.settings import Settings
 from perdure.store import Database
 from perdure.store.api.tokens import KnownTokens, Token
 from perdure.workers.api.access import Caller
+from perdure.workers.api.bodies import BodyRoom
 from perdure.workers.api.oidc import Provider
 from perdure.workers.api.settings import ServerSettings
 
@@ -27,6 +28,7 @@ class Service:
     oidc: Provider | None = None
     # Set once the server is asked to stop. Event streams then end, so that it does not wait for them.
     closing: asyncio.Event = field(default_factory=asyncio.Event)
+    body_room: BodyRoom = field(default_factory=BodyRoom)
     known_tokens: KnownTokens = field(default_factory=KnownTokens)
 
     def caller(self, token: Token) -> Caller:

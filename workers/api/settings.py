@@ -22,6 +22,8 @@ class ServerSettings(BaseSettings):
     # With pauses that double up to an hour, this many last about three days.
     webhook_attempts: int = Field(default=84, ge=1)
 
+    metrics_token: SecretStr | None = Field(default=None, min_length=16)
+
     oidc_issuer: str | None = Field(
         default=None, pattern=r"^(https://|http://(localhost|127\.0\.0\.1)(:\d+)?(/|$))"
     )

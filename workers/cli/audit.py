@@ -44,6 +44,8 @@ def audit(
     else:
         for fault in report.faults:
             say(f"{one_line(fault.run)}, entry {fault.seq} ({fault.rule}): {one_line(fault.message)}")
+        for gap in report.unknown:
+            say(f"{one_line(gap.run)}, unknown after {one_line(gap.known_until)}: {gap.message}")
         count = f"{len(report.faults)}{' or more' * report.truncated}"
         say(f"Runs: {report.runs}. Entries: {report.entries}. Faults: {count}.")
     if report.faults:

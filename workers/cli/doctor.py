@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,6 +19,7 @@ from perdure.workers.cli.terminal import print_json, print_table
 
 if TYPE_CHECKING:
     from perdure.settings import Settings
+    from perdure.store import Database
     from perdure.vmhost import Finding
 
 commands = typer.Typer()
@@ -53,42 +55,67 @@ async def _run_checks(settings: Settings) -> list[Finding]:
     from perdure import vmhost
     from perdure.vmhost.doctor import check
 
-    async def finding(name: str, probe: Awaitable[str]) -> Finding:
+    async def finding(name: str, probe: Awaitable[str | tuple[str, str]]) -> Finding:
+        """A probe returns what it has found, with a fix if that is a warning."""
         try:
-            return vmhost.Finding(name, True, await probe)
+            found = await probe
         except PerdureError as error:
             return vmhost.Finding(name, False, str(error))
+        return vmhost.Finding(name, True, *((found,) if isinstance(found, str) else found))
 
+    temporal = await finding("Temporal", _temporal(settings))
     probes = {
         "PostgreSQL": _database(settings),
-        "Agent workers": _workers(settings, settings.task_queue, "perdure worker APP"),
-        "VM workers": _workers(settings, settings.vm_task_queue, "perdure vmhost"),
+        "Agent workers": _workers(settings, "worker", settings.task_queue, "perdure worker APP"),
+        "VM workers": _workers(settings, "vmhost", settings.vm_task_queue, "perdure vmhost"),
         "Master key": _master_key(settings),
         "Model": _model(settings),
     }
-    temporal = await finding("Temporal", _temporal(settings))
     findings = await asyncio.gather(*(finding(name, probe) for name, probe in probes.items()))
     driver = os.environ.get("PERDURE_VM_DRIVER") or "auto"
     folder = Path(os.path.expanduser(os.environ.get("PERDURE_VM_FOLDER") or settings.home / "vmhost"))
     return [temporal, *findings, *check(settings.cache / "vm", driver, folder)]
 
 
-async def _database(settings: Settings) -> str:
-    from perdure.store.database import Database, address
-    from perdure.store.schema import check_role, check_schema
+@asynccontextmanager
+async def _connected(settings: Settings) -> AsyncIterator[Database]:
+    from perdure.store import Database
+    from perdure.store.schema import check_schema
 
-    database = await Database.connect(settings.require_database_url())
+    database = await Database.of(settings)
     try:
         await check_schema(database)
-        await check_role(database)
+        yield database
     finally:
         await database.close()
-    return f"{address(database.url)}, migrated, as a role that owns no table"
+
+
+async def _database(settings: Settings) -> str | tuple[str, str]:
+    from perdure.store.database import Database, address
+    from perdure.store.schema import check_role
+
+    async with _connected(settings) as database:
+        await check_role(database)
+    found = f"{address(database.url)}, migrated, as a role that owns no table"
+    if not database.is_pooled:
+        return found
+    direct = await Database.connect(database.direct_url)
+    await direct.close()
+    if direct.is_pooled:
+        why = "Without a direct address, streams, webhooks and looks into VMs are slower."
+        return f"{found}, through a pooler.", f"{why} Set PERDURE_DATABASE_DIRECT_URL."
+    return f"{found}, through a pooler; it listens at {address(direct.url)}"
 
 
 async def _temporal(settings: Settings) -> str:
     from perdure.client.temporal import connect_temporal, reaching
 
+    # Whatever is on Temporal's usual port would be someone else's.
+    if not (settings.database_url or settings.temporal_address):
+        raise SetupError(
+            f"No stack is set up in {settings.home}. Run `perdure dev APP`, or set PERDURE_DATABASE_URL and "
+            "TEMPORAL_ADDRESS."
+        )
     client = await connect_temporal(settings)
     async with reaching(client):
         await client.count_workflows("WorkflowId = 'none'")
@@ -96,30 +123,28 @@ async def _temporal(settings: Settings) -> str:
     return f"{client.service_client.config.target_host}, namespace {client.namespace}{converter}"
 
 
-async def _workers(settings: Settings, queue: str, command: str) -> str:
-    from temporalio.api.enums.v1 import TaskQueueType
-    from temporalio.api.taskqueue.v1 import TaskQueue as Queue
-    from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+async def _workers(settings: Settings, kind: str, queue: str, command: str) -> str | tuple[str, str]:
+    from perdure.store import processes
 
-    from perdure.client.temporal import connect_temporal, reaching
-
-    client = await connect_temporal(settings)
-    request = DescribeTaskQueueRequest(
-        namespace=client.namespace,
-        task_queue=Queue(name=queue),
-        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
-    )
-    async with reaching(client):
-        pollers = (await client.workflow_service.describe_task_queue(request)).pollers
+    async with _connected(settings) as database:
+        up = [
+            each for each in await processes.alive(database) if (each.kind, each.task_queue) == (kind, queue)
+        ]
     # Not a failure: this command is often run just before the first worker is.
-    return f"{len(pollers)} seen lately on {queue}" if pollers else f"none on {queue}; `{command}` starts one"
+    return f"{len(up)} up on {queue}" if up else (f"None is up on {queue}.", f"`{command}` starts one.")
 
 
 async def _master_key(settings: Settings) -> str:
-    from perdure.store.keys import master_key
+    from perdure.store import keys
 
-    master_key(settings.master_key)
-    return "set"
+    master, current = keys.master_key(settings.master_key), None
+    # What is wrong with the database is another check's to say.
+    with suppress(PerdureError):
+        async with _connected(settings) as database, database.session("") as connection:
+            current = await keys.current_id(connection)
+    if current:
+        master.with_id(current)
+    return f"set, with the id {' and then '.join(master.ids)}"
 
 
 async def _model(settings: Settings) -> str:

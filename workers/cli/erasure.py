@@ -1,4 +1,4 @@
-"""Erasing one run, and reading receipts. A whole tenant is erased by `perdure tenant erase`."""
+"""Erasing one run or one resident, and reading receipts. `perdure tenant erase` erases a tenant."""
 
 from __future__ import annotations
 
@@ -37,12 +37,36 @@ def erase(
     """Erase one run for good: its payloads, VMs and histories."""
     if run_id is None:
         raise InvalidInput("Name the run to erase. To erase a whole tenant, use `perdure tenant erase`.")
+    _confirm(f"Erase the run {run_id!r} of the tenant {tenant!r}?", yes)
+    report(with_client(lambda client: client.erase(run_id, wait=timeout), tenant), as_json)
+
+
+@commands.command()
+def erase_resident(
+    name: Annotated[str, typer.Argument(metavar="RESIDENT", help="Its name, or NAME.INSTANCE.")],
+    yes: Yes = False,
+    timeout: Timeout = 300,
+    as_json: AsJson = False,
+    tenant: Tenant = DEFAULT_TENANT,
+) -> None:
+    """Erase one resident for good: its queue, memory, runs, VMs and histories."""
+    _confirm(f"Erase the resident {name!r} of the tenant {tenant!r}?", yes)
+    receipt = with_client(lambda client: client.resident(name).erase(wait=timeout), tenant)
+    if as_json:
+        print_json(receipt)
+    else:
+        counts = {"runs": len(receipt.runs), "memories": receipt.records, "VMs": receipt.vms}
+        print_fields({"resident": receipt.name, **counts})
+    if not receipt.finished:
+        note("Histories or VMs are left. Workers and VM hosts go on with them.")
+        raise typer.Exit(UNFINISHED)
+
+
+def _confirm(question: str, yes: bool) -> None:
     if not yes:
         if not sys.stdin.isatty():
             raise InvalidInput("Erasing can't be undone. With no terminal to ask at, add --yes.")
-        question = f"Erase the run {run_id!r} of the tenant {tenant!r}? This can't be undone."
-        typer.confirm(printable(question), abort=True, err=True)
-    report(with_client(lambda client: client.erase(run_id, wait=timeout), tenant), as_json)
+        typer.confirm(printable(f"{question} This can't be undone."), abort=True, err=True)
 
 
 @commands.command()

@@ -11,6 +11,7 @@ import typer
 from pydantic_core import to_jsonable_python
 
 from perdure.errors import InvalidInput, NotFound
+from perdure.messages.labels import as_pairs, from_pairs
 from perdure.workers.cli import views
 from perdure.workers.cli.arguments import (
     DEFAULT_TENANT,
@@ -37,11 +38,15 @@ def runs(
     wanted: Annotated[str | None, typer.Option("--status", help="Only runs with this status.")] = None,
     pipeline: Annotated[str | None, typer.Option(help="Only runs of this pipeline.")] = None,
     search: Search = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Only runs with this label. Repeatable.")
+    ] = None,
     limit: Limit = 100,
     as_json: AsJson = False,
     tenant: Tenant = DEFAULT_TENANT,
 ) -> None:
     """List runs, newest first."""
+    labels = from_pairs(label)
 
     async def work(client: Client) -> list[RunSummary]:
         found: list[RunSummary] = []
@@ -49,7 +54,7 @@ def runs(
             before, size = found[-1].number if found else None, min(PAGE, limit - len(found))
             found += (
                 page := await client.runs(
-                    status=wanted, pipeline=pipeline, search=search, before=before, limit=size
+                    status=wanted, pipeline=pipeline, search=search, before=before, limit=size, labels=labels
                 )
             )
             if len(page) < size:
@@ -60,6 +65,7 @@ def runs(
     if as_json:
         print_json(found)
         return
+    any_labelled = any(run.labels for run in found)
     rows = [
         (
             run.id,
@@ -67,10 +73,13 @@ def runs(
             status(run.status),
             run.tokens,
             run.created_at,
+            *[", ".join(as_pairs(run.labels))] * any_labelled,
         )
         for run in found
     ]
-    print_table(("run", "pipeline", "status", "tokens", "started"), rows, empty="No runs.")
+    print_table(
+        ("run", "pipeline", "status", "tokens", "started", *["labels"] * any_labelled), rows, empty="No runs."
+    )
     if len(found) == limit:
         say((f"These are the newest {limit}. --limit lists more.", "dim"))
 

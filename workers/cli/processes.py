@@ -183,7 +183,7 @@ async def _register_search_attributes(settings: "Settings") -> None:
         note(search_attributes.HOW_TO_ADD)
         return
     place = f"Temporal's namespace {temporal.namespace} at {temporal.service_client.config.target_host}"
-    say(f"Added {' and '.join(added)} to {place}." if added else f"{place} has Perdure's search attributes.")
+    say(f"Added {', '.join(added)} to {place}." if added else f"{place} has Perdure's search attributes.")
 
 
 def _user(url: str, label: str) -> str:

@@ -14,6 +14,7 @@ from perdure.workers.cli.arguments import PAGE, Format
 if TYPE_CHECKING:
     from perdure.client import Client
     from perdure.settings import Settings
+    from perdure.store import Database
 
 T = TypeVar("T")
 
@@ -61,10 +62,31 @@ def with_client(
         except Unavailable:
             if not in_outage:
                 raise
-            database = await Database.connect(settings.require_database_url(), lazily=True)
+            database = await Database.of(settings, lazily=True)
             client = Client(Link(settings, database), tenant, settings.task_queue)
         async with client:
             return await work(client)
+
+    return asyncio.run(connected())
+
+
+def with_database(work: Callable[[Settings, Database], Awaitable[T]]) -> T:
+    """Run `work` for a command that concerns all tenants."""
+    import asyncio
+
+    from perdure.store import Database
+    from perdure.store.schema import check_schema
+
+    silence_temporal_core()
+
+    async def connected() -> T:
+        settings = load_settings()
+        database = await Database.of(settings)
+        try:
+            await check_schema(database)
+            return await work(settings, database)
+        finally:
+            await database.close()
 
     return asyncio.run(connected())
 

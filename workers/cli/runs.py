@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perdure.errors import RunFailed, Unavailable
+from perdure.messages.labels import from_pairs
 from perdure.workers.cli import views
 from perdure.workers.cli.arguments import (
     DEFAULT_TENANT,
@@ -50,6 +51,9 @@ def start(
             metavar="FIELD=PATH", help="Upload a file into the input: scan=a.pdf, order.scans[]=b.pdf"
         ),
     ] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A label by which to find the run.")
+    ] = None,
     wait: Wait = False,
     by: By = None,
     as_json: AsJson = False,
@@ -57,10 +61,11 @@ def start(
     task_queue: TaskQueue = None,
 ) -> None:
     """Start a run."""
-    value = read_json(input, "--input")
+    value, labels = read_json(input, "--input"), from_pairs(label)
 
     async def work(client: Client) -> None:
-        run = await client.start(pipeline, await with_files(client, value, file or []), id=id, by=by)
+        given = await with_files(client, value, file or [])
+        run = await client.start(pipeline, given, id=id, by=by, labels=labels)
         if not await client.pipelines():
             note(f"No worker has served the task queue {client.task_queue!r} yet. The run waits for one.")
         await _report(run, wait, as_json)

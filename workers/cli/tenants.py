@@ -57,6 +57,7 @@ def set_limits(
     ] = None,
     requests_per_minute: Annotated[str | None, _quota("Model requests.")] = None,
     vms: Annotated[str | None, _quota("VMs running at once.")] = None,
+    keep_days: Annotated[str | None, _quota("Days to keep an ended run, unless its pipeline says.")] = None,
     allow_tools: Annotated[
         str | None, typer.Option(metavar="A,B*", help="The only tools allowed. '*' for all, '' for none.")
     ] = None,
@@ -75,6 +76,7 @@ def set_limits(
         "tokens_per_day": tokens_per_day,
         "requests_per_minute": requests_per_minute,
         "vms": vms,
+        "keep_days": keep_days,
     }
     changes: dict[str, Any] = {name: _count(name, text) for name, text in quotas.items() if text is not None}
     if cost_per_day is not None:
@@ -197,6 +199,7 @@ def _print(described: dict[str, Any], as_json: bool) -> None:
             "dollars today": quota("cost_per_day", usage["cost_today"]),
             "requests a minute": quota("requests_per_minute", None),
             "running VMs": quota("vms", usage["vms"]),
+            "ended runs are kept": f"{limits['keep_days']} days" if limits["keep_days"] else "for ever",
             "allowed tools": "all"
             if limits["allow_tools"] is None
             else ", ".join(limits["allow_tools"]) or "none",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from rich.text import Text
 
+from perdure.messages.labels import as_pairs
 from perdure.messages.requests import RequestKindName, request_kind
 from perdure.workers.cli.arguments import DEFAULT_TENANT
 from perdure.workers.cli.terminal import one_line, print_fields, print_json, print_table, say, status
@@ -49,6 +50,7 @@ def print_run(run: RunDetails, steps: Sequence[StepStatus] = ()) -> None:
             "Run": run.id,
             "Pipeline": run.pipeline,
             "Status": status(run.status),
+            "Labels": ", ".join(as_pairs(run.labels)) or None,
             "Forked from": run.forked_from,
             "Rehearsal": REHEARSAL if run.rehearsal else None,
             "Started": run.created_at,

@@ -12,9 +12,10 @@ from temporalio.envconfig import ClientConfig
 from perdure.client import LedgerEntry, RunHandle, RunSummary
 from perdure.client.core import STATUSES
 from perdure.errors import NotFound
+from perdure.messages.labels import from_pairs
 from perdure.messages.plan import Plan
 from perdure.messages.positions import workflow_id
-from perdure.store.ledger import Ledger, partitions, runs
+from perdure.store.ledger import Ledger, labels, partitions, runs
 from perdure.workers.api import stream
 from perdure.workers.api.parameters import After, Number, Search
 from perdure.workers.api.paths import RUN, quoted
@@ -39,12 +40,14 @@ class ErasedRun(HTTPException):
 class RunPage:
     """One of the pages about a run, which share its heading."""
 
-    def __init__(self, request: Request, handle: RunHandle, run: runs.Run, ledger: Ledger) -> None:
-        self._request = request
+    def __init__(
+        self, request: Request, handle: RunHandle, run: runs.Run, ledger: Ledger, labelled: dict[str, str]
+    ) -> None:
+        self._request, self._labels = request, labelled
         self.handle, self.run, self.ledger = handle, run, ledger
 
     def render(self, template: str, **values: Any) -> Response:
-        run = RunSummary.of(self.run)
+        run = RunSummary.of(self.run, labels=self._labels)
         return render(
             self._request,
             template,
@@ -68,7 +71,9 @@ async def open_run(request: Request, visitor: Visitor, id: str) -> RunPage:
     run = await runs.find(database, handle.tenant, id)
     if run.key is None:
         raise ErasedRun(RunSummary.of(run))
-    return RunPage(request, handle, run, run.ledger(database))
+    async with database.session(run.tenant) as connection:
+        labelled = await labels.of_run(connection, run.uid)
+    return RunPage(request, handle, run, run.ledger(database), labelled)
 
 
 @routes.get("/runs")
@@ -78,19 +83,26 @@ async def run_list(
     status: str = "",
     pipeline: str = "",
     search: Search = None,
+    label: str = "",
     before: Number = None,
 ) -> Response:
     caller = visitor.caller
     only, id = caller.narrowed(pipeline or None)
     found = await caller.client.runs(
-        status=status or None, pipeline=only, search=search, id=id, before=before, limit=PAGE + 1
+        status=status or None,
+        pipeline=only,
+        search=search,
+        id=id,
+        before=before,
+        limit=PAGE + 1,
+        labels=from_pairs([label] if label else []),
     )
     return render(
         request,
         "runs",
         runs=found[:PAGE],
         more=found[PAGE - 1].number if len(found) > PAGE else None,
-        wanted={"status": status, "pipeline": pipeline, "search": search or ""},
+        wanted={"status": status, "pipeline": pipeline, "search": search or "", "label": label},
         before=before,
         statuses=STATUSES,
         pipelines=[] if caller.scoped else sorted(await caller.client.pipelines()),

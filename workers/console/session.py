@@ -13,6 +13,7 @@ from perdure.store.api import tokens
 from perdure.store.ledger import requests
 from perdure.workers.api.access import Caller
 from perdure.workers.api.admission import read_body
+from perdure.workers.api.bodies import JSON_GROWTH
 from perdure.workers.api.scopes import confine
 from perdure.workers.api.service import service_of
 
@@ -74,7 +75,8 @@ def _parsed(text: str) -> dict[str, str]:
 async def fields_of(request: Request, limit: int) -> dict[str, str]:
     if not _is_from_here(request):
         raise Forbidden("This form was sent from another site, so nothing was done.")
-    return _parsed((await read_body(request, limit)).decode(errors="replace"))
+    async with service_of(request).body_room.taken(request, limit, JSON_GROWTH):
+        return _parsed((await read_body(request, limit)).decode(errors="replace"))
 
 
 async def _form(request: Request, visitor: SignedIn) -> dict[str, str]:

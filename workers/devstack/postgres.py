@@ -8,6 +8,7 @@ import signal
 import subprocess
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 import asyncpg
 
@@ -81,6 +82,18 @@ class Postgres(Process):
                     await _run(admin, "CREATE ROLE %I LOGIN PASSWORD %L", role, self._passwords[role])
             if not await admin.fetchval("SELECT true FROM pg_database WHERE datname = $1", name):
                 await _run(admin, "CREATE DATABASE %I OWNER %I", name, OWNER)
+        finally:
+            await admin.close()
+
+    async def skip_time(self, tenant: str, run: UUID, seconds: float) -> None:
+        """Move one run's clock on, for a test. Workers' role may not."""
+        admin = await asyncpg.connect(self.url(ADMIN), ssl=False)
+        try:
+            await admin.execute(
+                "UPDATE perdure.runs SET skipped = coalesce(skipped, '0') + make_interval(secs => $3)"
+                " WHERE tenant = $1 AND uid = $2",
+                *(tenant, run, seconds),
+            )
         finally:
             await admin.close()
 

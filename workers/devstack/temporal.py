@@ -6,7 +6,7 @@ from pathlib import Path
 
 from perdure.errors import SetupError, Unavailable
 from perdure.logs import logger
-from perdure.messages.activities import STATUS_ATTRIBUTE, TENANT_ATTRIBUTE
+from perdure.messages.activities import LABELS_ATTRIBUTE, STATUS_ATTRIBUTE, TENANT_ATTRIBUTE
 from perdure.workers.devstack import claims
 from perdure.workers.devstack.process import Process
 
@@ -64,7 +64,7 @@ class Temporal(Process):
             command += ["--dynamic-config-value", setting]
         for attribute in (STATUS_ATTRIBUTE, TENANT_ATTRIBUTE):
             command += ["--search-attribute", f"{attribute}=Keyword"]
-        return command
+        return [*command, "--search-attribute", f"{LABELS_ATTRIBUTE}=KeywordList"]
 
 
 async def check_health(address: str) -> None:

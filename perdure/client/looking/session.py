@@ -116,7 +116,7 @@ async def joined(database: Database, look: Look, keys: KeyPair) -> AsyncIterator
     """Yield a session once a VM host has taken the look. Leaving waits until the clone is gone."""
     try:
         key = keys.shared_with(await _host_key(database, look))
-        relay = Relay(database, Listener(database.url, looks.CHANNEL), look, "client", key)
+        relay = Relay(database, Listener(database.direct_url, looks.CHANNEL), look, "client", key)
         session = Session(relay)
         receiving = asyncio.create_task(session._end_after(session._receive()))
         watching = asyncio.create_task(session._end_after(_watch(database, look)))

@@ -14,12 +14,6 @@ class Tier:
     stored_bytes: int = 0
 
 
-async def exists(database: Database, tenant: str, run_id: str) -> bool:
-    async with database.session(tenant) as connection:
-        query = "SELECT true FROM runs WHERE tenant = $1 AND id = $2"
-        return bool(await connection.fetchval(query, tenant, run_id))
-
-
 async def tiers(database: Database, tenant: str) -> dict[str, Tier]:
     async with database.session(tenant) as connection:
         rows = await connection.fetch(

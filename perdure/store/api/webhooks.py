@@ -47,7 +47,7 @@ def new_id(kind: Kind) -> str:
     return f"{kind}_{secrets.token_hex(8)}"
 
 
-async def signing_key(database: Database, master: bytes, tenant: str, webhook: str) -> bytes:
+async def signing_key(database: Database, master: keys.MasterKeys, tenant: str, webhook: str) -> bytes:
     return await keys.tenant_key(database, master, tenant, f"webhook:{webhook}")
 
 
@@ -187,8 +187,8 @@ async def listening(
     Yields an event that is set if the connection is lost.
     """
     lost = asyncio.Event()
-    with wrapped(database.url):
-        connection = await asyncpg.connect(database.url, timeout=10)
+    with wrapped(database.direct_url):
+        connection = await asyncpg.connect(database.direct_url, timeout=10)
         try:
             connection.add_termination_listener(lambda _: lost.set())
             await connection.add_listener(_CHANNEL, lambda *notice: on_queued(*str(notice[-1]).split(" ", 1)))

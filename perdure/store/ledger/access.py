@@ -263,9 +263,10 @@ class Ledger:
         return of_kind(await self.select(where, prefix, bodies=False, tail="ORDER BY seq + 0"), kinds.Done)
 
     async def now(self) -> datetime:
-        """Return the database's time. Deadlines go by this clock alone."""
+        """Return the database's time, and what a test has skipped. Deadlines go by this clock alone."""
+        query = "SELECT clock_timestamp() + coalesce((SELECT skipped FROM runs WHERE uid = $1), '0')"
         async with self.session() as connection:
-            now: datetime = await connection.fetchval("SELECT clock_timestamp()")
+            now: datetime = await connection.fetchval(query, self.run)
         return now
 
     def digest(self, value: Any) -> str:

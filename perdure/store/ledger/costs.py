@@ -11,7 +11,9 @@ from perdure.store.ledger import Ledger
 # The position of a run's `CapRaised` entries. No rollback undoes them.
 CAP = "!cap"
 TODAY = "(now() AT TIME ZONE 'UTC')::date"
-SPENT_TODAY = f"SELECT coalesce(sum(s.cost), 0) FROM spending s WHERE s.tenant = $1 AND s.day = {TODAY}"
+SPENT_TODAY = f"""SELECT coalesce(sum(s.cost), 0) FROM (
+    SELECT tenant, day, cost FROM spending UNION ALL SELECT tenant, day, cost FROM past_spending) s
+    WHERE s.tenant = $1 AND s.day = {TODAY}"""
 # A hold outlasts its call's timeout by this much, or lasts this long if there is none.
 _SPARE_SECONDS, _UNLIMITED_SECONDS = 30.0, 3600.0
 
@@ -110,10 +112,13 @@ async def of_tenant(
     database: Database, tenant: str, since: date, until: date, by: Literal["day", "pipeline", "model"]
 ) -> dict[Any, dict[str, Any]]:
     """Return the sums of a tenant's calls on these UTC days, for each day, pipeline or model."""
+    columns = ", ".join(("day", "pipeline", "model", "cost", *_SUMMED))
     sums = ", ".join(f"sum(s.{name})::bigint AS {name}" for name in _SUMMED)
     async with database.session(tenant) as connection:
         rows = await connection.fetch(
-            f"""SELECT {by} AS name, {sums}, sum(s.cost) AS cost FROM spending s JOIN runs r ON r.uid = s.run
+            f"""SELECT {by} AS name, {sums}, sum(s.cost) AS cost FROM (
+                SELECT spending.tenant, {columns} FROM spending JOIN runs ON uid = run
+                UNION ALL SELECT tenant, {columns} FROM past_spending) s
             WHERE s.tenant = $1 AND day BETWEEN $2 AND $3 GROUP BY 1 ORDER BY 1""",
             *(tenant, since, until),
         )

@@ -23,6 +23,7 @@ from perdure.store.ledger import (
     files,
     footing,
     kinds,
+    labels,
     partitions,
     requests,
     runs,
@@ -218,6 +219,7 @@ async def fork(
         await _copy(connection, parent, child, head)
         await files.share(parent, child)
         await starters.add(connection, [*await starters.of_run(locked), by], run.uid)
+        await labels.add(connection, run.uid, await labels.of_run(connection, source.uid))
         facts = kinds.Fork(parent=str(source.uid), to=cut, undone=_as_ranges(undone), effects=real_effects)
         await child.append([NewEntry(facts, RUN, by.said() | {"parent": source.id}, topic="notice")])
         if values:

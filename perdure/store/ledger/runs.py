@@ -1,7 +1,7 @@
 """Runs: finding them, and the entries that start, stop and resume them."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import Any
@@ -13,7 +13,18 @@ from perdure.errors import Conflict, NotFound
 from perdure.messages.inputs import Ending
 from perdure.messages.positions import check_new_id
 from perdure.store.database import Connection, Database, Erased, StaleEpoch
-from perdure.store.ledger import Ledger, debts, effects, files, footing, kinds, requests, search, starters
+from perdure.store.ledger import (
+    Ledger,
+    debts,
+    effects,
+    files,
+    footing,
+    kinds,
+    labels,
+    requests,
+    search,
+    starters,
+)
 from perdure.store.ledger.entries import RUN, Entry, NewEntry
 from perdure.store.ledger.starters import Person
 from perdure.values import Stored, capture
@@ -23,13 +34,18 @@ _WAITING = """(status = 'running' AND (
     OR EXISTS (SELECT FROM waits w WHERE w.run = r.uid)))"""
 # The run waits for an undo that is in doubt or deferred, or a step of it waits. A request about a call
 # that was rolled back holds no step up, and neither does one about a failed undo.
-_SLEEPS = """(
+SLEEPS = """(
     EXISTS (SELECT FROM waits w WHERE w.run = r.uid AND (NOT r.cancelling OR position ~ '!undo:') OFFSET 0)
     OR EXISTS (
         SELECT FROM requests q WHERE q.run = r.uid AND q.status = 'open' AND q.kind <> 'undo_failed' AND (
             SELECT position ^@ '!undo:' OR NOT r.cancelling AND (q.kind = 'conflict' OR position !~ '^![0-9]')
             FROM ledger e WHERE e.run = q.run AND e.seq = q.seq) OFFSET 0))"""
 _SELECT = f"SELECT r.*, {_WAITING} AS waiting FROM runs r"
+_IS_USED = "EXISTS (SELECT FROM used_ids WHERE hash = id_hash($1, $2))"
+
+
+class NoLongerKept(NotFound):
+    """There was a run of that id, so there can be no other."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +77,8 @@ class Run:
     tokens: int
     created_at: datetime
     updated_at: datetime
+    # Whether the call of `create` that returned this has started the run.
+    is_new: bool = False
 
     @property
     def ended(self) -> bool:
@@ -74,12 +92,16 @@ class Run:
 
 
 def _run(row: asyncpg.Record) -> Run:
-    return Run(**{each.name: row[each.name] for each in fields(Run)})
+    return Run(**{each.name: row[each.name] for each in fields(Run) if each.name != "is_new"})
 
 
 async def find(database: Database, tenant: str, run_id: str) -> Run:
     async with database.session(tenant) as connection:
         row = await connection.fetchrow(f"{_SELECT} WHERE tenant = $1 AND id = $2", tenant, run_id)
+        if row is None and await connection.fetchval(f"SELECT {_IS_USED}", tenant, run_id):
+            raise NoLongerKept(
+                f"The run {run_id!r} is no longer kept: it has expired, or a restore has lost it."
+            )
     if row is None:
         raise missing(run_id)
     return _run(row)
@@ -120,9 +142,24 @@ async def page(
     limit: int,
     words: str | None = None,
     run_id: str | None = None,
+    labelled: Mapping[str, str] | None = None,
 ) -> list[Run]:
     """Return runs, newest first. `before` is the `number` of the last run on the previous page."""
     listing = search.Listing("run", f"{_SELECT} WHERE tenant = $1", "r.number", "r.uid", newest_first=True)
+    for place, (name, value) in enumerate((labelled or {}).items()):
+        has_label = "name = {} AND value = {}"
+        if place == 0 and not words:
+            # The first label's index gives its runs in order, so that no others are read.
+            listing.query = f"{_SELECT}, (SELECT tenant t, run, number n, name, value FROM labels) l"
+            listing.query, listing.number = (
+                f"{listing.query} WHERE tenant = $1 AND t = $1 AND run = uid",
+                "l.n",
+            )
+            listing.where(has_label, name, value)
+        else:
+            listing.where(
+                f"EXISTS (SELECT FROM labels WHERE run = r.uid AND {has_label} OFFSET 0)", name, value
+            )
     listing.where("status = {}", "running" if status == "waiting" else status)
     if status in ("running", "waiting"):
         listing.where(_WAITING if status == "waiting" else f"NOT {_WAITING}")
@@ -138,8 +175,8 @@ async def insert(
     """Insert a run with an empty ledger, or return None if the id is taken. Call it in a transaction."""
     await connection.execute("INSERT INTO tenants VALUES ($1) ON CONFLICT DO NOTHING", tenant)
     row = await connection.fetchrow(
-        "INSERT INTO runs (tenant, id, pipeline, task_queue, key) VALUES ($1, $2, $3, $4, $5)"
-        " ON CONFLICT (tenant, id) DO NOTHING RETURNING *, false AS waiting",
+        "INSERT INTO runs (tenant, id, pipeline, task_queue, key) SELECT $1, $2, $3, $4, $5"
+        f" WHERE NOT {_IS_USED} ON CONFLICT (tenant, id) DO NOTHING RETURNING *, false AS waiting",
         *(tenant, run_id, pipeline, task_queue, secrets.token_bytes(32)),
     )
     if row is None:
@@ -156,10 +193,11 @@ async def create(
     task_queue: str,
     given: Any,
     by: Sequence[Person] = (),
+    labelled: Mapping[str, str] | None = None,
 ) -> Run:
     """Create a run, or return the one that the same id, pipeline and input have started before.
 
-    Raises `Conflict` if the id belongs to another pipeline or input, or to an erased run.
+    Raises `Conflict` if the id belongs to another pipeline or input, or to a run that is gone.
     """
     created = NewEntry(kinds.Created(pipeline=pipeline, task_queue=task_queue), RUN, given)
     data = given.data if isinstance(given, Stored) else given
@@ -169,8 +207,12 @@ async def create(
             await ledger.append([created])
             await files.take(ledger, data)
             await starters.add(connection, by, run.uid)
-            return run
-    run = await find(database, tenant, run_id)
+            await labels.add(connection, run.uid, labelled or {})
+            return replace(run, is_new=True)
+    try:
+        run = await find(database, tenant, run_id)
+    except NoLongerKept as error:
+        raise Conflict(f"{error} Its id can't be used again.") from None
     if run.key is None:
         raise Conflict(f"The run {run_id!r} was erased, and its id can't be used again.")
     async with run.ledger(database).locked() as ledger:
@@ -181,7 +223,8 @@ async def create(
             await files.take(ledger, data)
             async with ledger.session() as connection:
                 await starters.add(connection, by, run.uid)
-            return await current(ledger)
+                await labels.add(connection, run.uid, labelled or {})
+            return replace(await current(ledger), is_new=True)
         entries = await ledger.at([RUN, "!input"])
     inputs = [e for e in entries if e.kind == "created"][-1:] + [e for e in entries if e.kind == "write"]
     if run.pipeline != pipeline:
@@ -267,12 +310,12 @@ async def quiet(database: Database, task_queue: str, seconds: float) -> list[Run
     # Runs that do wait are marked `asleep`, so that each is read once and not at every sweep.
     mark = f"""UPDATE runs SET asleep = true WHERE uid = ANY(ARRAY(
         SELECT uid FROM runs r WHERE tenant = $1 AND status = 'running' AND task_queue = $2
-            AND {still} AND {_SLEEPS}
+            AND {still} AND {SLEEPS}
         LIMIT 10000 FOR NO KEY UPDATE SKIP LOCKED))"""
     for tenant in await database.tenants():
         async with database.session(tenant) as connection:
             await connection.execute(mark, tenant, task_queue, seconds)
-    return await _under_way(database, task_queue, f"{still} AND NOT {_SLEEPS}", seconds)
+    return await _under_way(database, task_queue, f"{still} AND NOT {SLEEPS}", seconds)
 
 
 async def _under_way(database: Database, task_queue: str, where: str, argument: Any) -> list[Run]:

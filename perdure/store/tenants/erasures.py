@@ -6,8 +6,11 @@ from typing import Any
 from uuid import UUID
 
 from perdure.errors import NotFound
+from perdure.messages.residents import scope_of
 from perdure.store.database import Connection, Database
 from perdure.store.memory import forgetting
+from perdure.store.memory.memories import Editor
+from perdure.store.residents import ResidentRow
 
 # A large tenant's rows take longer to delete than any other statement may run.
 _DELETE_TIMEOUT_SECONDS = 86_400.0
@@ -45,6 +48,43 @@ async def begin_run(database: Database, connection: Connection, tenant: str, run
         caused = await begin_run(database, connection, tenant, other)
         await connection.execute("UPDATE erasures SET cause = $2 WHERE number = $1", caused, number)
     return number
+
+
+@dataclass(frozen=True)
+class ErasedResident:
+    """What is gone from PostgreSQL of a resident, and what is left to follow up."""
+
+    # The erasures of its runs, and of those that repeated its memory.
+    numbers: list[int]
+    gone: forgetting.Gone
+    # The ids of its VMs.
+    vms: list[str]
+
+
+async def begin_resident(database: Database, tenant: str, name: str) -> ErasedResident | None:
+    """Erase a resident's queue, memory and runs in one transaction. None if there is no such resident."""
+    async with database.transaction(tenant) as connection:
+        if not (resident := await ResidentRow.lock(connection, name)):
+            return None
+        # Runs are locked before memory, as their own activities do it.
+        own = await connection.fetch(
+            "SELECT uid, lock_run(uid) IS NULL FROM runs"
+            " WHERE uid IN (SELECT run FROM resident_tasks WHERE resident = $1) AND key IS NOT NULL",
+            resident.uid,
+        )
+        editor = await Editor.open(connection, "erasure")
+        records = await connection.fetch(
+            "SELECT id FROM memories WHERE tenant = $1 AND scope_within(scope, $2) AND status <> 'erased'",
+            *(tenant, scope_of(name)),
+        )
+        gone = await forgetting.of_records(database, editor, tenant, [row["id"] for row in records])
+        uids = dict.fromkeys([*(row["uid"] for row in own), *gone.runs])
+        numbers = [await begin_run(database, connection, tenant, uid) for uid in uids]
+        vms = await connection.fetch(
+            "SELECT id FROM vms WHERE tenant = $1 AND id ^@ $2", tenant, f"{resident.uid}/"
+        )
+        await connection.execute("SELECT delete_resident($1)", resident.uid, timeout=_DELETE_TIMEOUT_SECONDS)
+    return ErasedResident(numbers, gone, [row["id"] for row in vms])
 
 
 async def begin_tenant(database: Database, tenant: str) -> int:

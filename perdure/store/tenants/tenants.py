@@ -35,6 +35,8 @@ class Limits(BaseModel):
     own_model_key: bool = False
     # Dollars for model calls in a UTC day.
     cost_per_day: Annotated[Decimal, Field(ge=0, le=10**12, decimal_places=12)] | None = None
+    # How long ended runs are kept, where their pipeline has no `keep`.
+    keep_days: Annotated[int, Field(ge=1, le=36_500, strict=True)] | None = None
 
 
 @dataclass(frozen=True)

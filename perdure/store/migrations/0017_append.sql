@@ -1,3 +1,6 @@
+-- How far a test has moved the run's clock on. Only the tables' owner can set it.
+ALTER TABLE runs ADD skipped interval;
+
 -- A commit that carries a held result is guarded by the ledger's head: with no p_position, p_after must be the
 -- run's last entry. The rest is as before.
 CREATE OR REPLACE FUNCTION append(
@@ -31,7 +34,7 @@ BEGIN
         INSERT INTO payloads VALUES (p_run, r.tenant, p_hashes[i], p_bodies[i], p_exacts[i]) ON CONFLICT DO NOTHING;
     END LOOP;
     o_head := r.head;
-    o_at := clock_timestamp();
+    o_at := clock_timestamp() + coalesce(r.skipped, '0');
     o_epoch := r.epoch;
     FOR i IN 0..jsonb_array_length(p_entries) - 1 LOOP
         e := p_entries->i;
