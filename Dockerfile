@@ -1,4 +1,9 @@
 # The default target runs `perdure worker`, `serve` and `migrate`. The target `vmhost` adds QEMU.
+FROM debian:bookworm-slim AS pgbouncer
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends pgbouncer postgresql-client \
+ && rm -rf /var/lib/apt/lists/*
+
 FROM python:3.11-slim-bookworm AS build
 COPY . /source
 RUN python -m venv /opt/perdure \

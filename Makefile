@@ -5,7 +5,7 @@ FAST := tests/unit tests/properties/test_stored_values.py tests/docs/test_refere
 	$(addprefix tests/integration/,approvals runs/test_corrections.py runs/test_rollback.py runs/test_pipeline.py \
 	usercode/test_tool_forms.py store/test_database_rules.py test_released_storage.py test_replay.py)
 
-.PHONY: help setup system-packages demo test test-full test-fast test-live test-local-model test-firecracker chaos chaos-programs model bench bench-hosted docs lint format
+.PHONY: help setup system-packages demo test test-full test-fast test-live test-local-model test-firecracker test-production test-upgrade test-tctl chaos chaos-programs model bench bench-hosted bench-production docs lint format
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -35,6 +35,16 @@ test-local-model: .venv/.installed ## Run those on SmolLM2 under llama.cpp, whic
 test-firecracker: setup ## Run the VM tests on the firecracker and jailer on PATH; ARGS go to pytest
 	$(BIN)/python -m tests.firecracker $(ARGS)
 
+test-production: setup ## Run docker-compose.yml's stack as processes, and kill each in turn; needs Go
+	@sh scripts/system-packages.sh for-production
+	$(BIN)/pytest -rP --show-capture=stdout tests/production/drill.py $(ARGS)
+
+test-upgrade: .venv/.installed ## Roll workers of release 0.1.0 to this code under load; needs the git history
+	$(BIN)/pytest -rP --show-capture=stdout tests/production/upgrade.py $(ARGS)
+
+test-tctl: .venv/.installed ## Start, query and approve a run with the tctl on PATH
+	$(BIN)/pytest tests/production/tctl.py $(ARGS)
+
 chaos: setup ## Kill every process, repair runs, and count the effects; ARGS go to the runner
 	$(BIN)/python -m tests.chaos $(ARGS)
 
@@ -50,6 +60,10 @@ bench: .venv-bench/.installed ## Measure Perdure beside LangGraph, DBOS and Temp
 
 bench-hosted: .venv-bench-hosted/.installed ## Measure hosted agents beside their frameworks' own durability; ARGS go to the runner
 	@.venv-bench-hosted/bin/python -m benchmarks.hosted $(ARGS)
+
+bench-production: setup ## Measure what a turn costs each part of docker-compose.yml's stack; needs Go
+	@sh scripts/system-packages.sh for-production
+	@$(BIN)/python -m tests.production.sizing $(ARGS)
 
 docs: .venv/.installed ## Generate docs/python-api.md from the code
 	$(BIN)/python scripts/python_api.py

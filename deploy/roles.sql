@@ -14,3 +14,7 @@ CREATE DATABASE temporal OWNER temporal;
 CREATE DATABASE temporal_visibility OWNER temporal;
 
 REVOKE ALL ON DATABASE perdure, temporal, temporal_visibility FROM PUBLIC;
+
+-- Memory uses pgvector, which only a superuser may add.
+\connect perdure
+CREATE EXTENSION IF NOT EXISTS vector;

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Writes new secrets for docker-compose.yml to .env, in the current folder.
+# Writes new secrets for docker-compose.yml to .env, and makes its certificates, in the current folder.
 set -eu
 
 if [ -e .env ]; then
@@ -8,10 +8,11 @@ if [ -e .env ]; then
 fi
 
 secrets="PERDURE_MASTER_KEY=$(openssl rand -base64 32)"
-for name in ADMIN_PASSWORD OWNER_PASSWORD WORKER_PASSWORD TEMPORAL_PASSWORD S3_SECRET_KEY; do
+for name in ADMIN_PASSWORD OWNER_PASSWORD WORKER_PASSWORD TEMPORAL_PASSWORD S3_SECRET_KEY METRICS_TOKEN; do
     secrets="$secrets
 $name=$(openssl rand -hex 24)"
 done
+sh "$(dirname "$0")/certificates.sh"
 umask 077
 echo "$secrets" >.env
 echo "Wrote .env. Keep a copy of PERDURE_MASTER_KEY elsewhere: snapshots can't be read without it."

@@ -7,9 +7,10 @@ prepare() {
     temporal operator namespace describe --namespace "$namespace" >/dev/null 2>&1 ||
         temporal operator namespace create --namespace "$namespace" --retention 168h || return 1
     known=$(temporal operator search-attribute list --namespace "$namespace") || return 1
-    for name in PerdureStatus PerdureTenant; do
+    for each in PerdureStatus:Keyword PerdureTenant:Keyword PerdureLabels:KeywordList; do
+        name="${each%:*}"
         echo "$known" | grep -q "$name" ||
-            temporal operator search-attribute create --namespace "$namespace" --name "$name" --type Keyword ||
+            temporal operator search-attribute create --namespace "$namespace" --name "$name" --type "${each#*:}" ||
             return 1
     done
 }

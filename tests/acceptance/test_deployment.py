@@ -86,6 +86,8 @@ async def test_compose_needs_secrets_and_publishes_only_on_loopback(in_a_copy, t
         name for name, each in services.items() if each.get("restart") and "healthcheck" not in each
     ] == []
     assert [name for name, each in services.items() if "perdure_owner" in json.dumps(each)] == ["migrate"]
+    assert (tmp_path / "certificates").stat().st_mode & 0o077 == 0
+    assert "pgvector" in services["postgres"]["image"]
     assert master_key(services["worker"]["environment"]["PERDURE_MASTER_KEY"])
     commands = typer.main.get_command(cli.app).commands
     for name in ("migrate", "worker", "vmhost", "api"):
@@ -102,4 +104,4 @@ async def test_the_namespace_job_can_run_at_every_start(harness, stack):
         done = await run_command(["sh", ROOT / "deploy/temporal-namespace.sh"], env, 150)
         assert done.code == 0, done
     listed = await harness.temporal("operator", "search-attribute", "list", "-n", env["TEMPORAL_NAMESPACE"])
-    assert "PerdureStatus" in listed.stdout and "PerdureTenant" in listed.stdout
+    assert "PerdureStatus" in listed.stdout and "PerdureLabels" in listed.stdout
