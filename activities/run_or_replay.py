@@ -53,6 +53,7 @@ async def run_or_replay(
     The handler is run again, with a fresh context, after a write conflict or when it returns `StartOver`.
     `carrier` has what the same activity knows and holds from an earlier position.
     """
+    runtime.serving[at.tenant] = True
 
     async def once() -> Handled:
         ctx = ActivityContext(runtime, await runtime.pinned(at.tenant, at.run), at, carrier)

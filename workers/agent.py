@@ -52,7 +52,10 @@ async def agent_worker(
             **options,
         )
         with watchdog.watching(worker):
-            async with worker, present("worker", settings, runtime.database, runtime.temporal):
+            async with (
+                worker,
+                present("worker", settings, runtime.database, runtime.temporal, runtime.serving),
+            ):
                 yield runtime
 
 

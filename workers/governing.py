@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from perdure.activities.core.runtime import Runtime
 from perdure.activities.tenants import grants
@@ -12,6 +13,7 @@ from perdure.errors import Unavailable
 from perdure.logs import about, logger
 from perdure.store.ledger import costs, drafts, files, runs
 from perdure.store.tenants import erasures, quotas
+from perdure.workers.pacing import start_flooded_runs
 
 _IDLE_SECONDS = 1.0
 _QUEUE_SECONDS = 0.2
@@ -61,6 +63,8 @@ def start_tenant_tasks(runtime: Runtime) -> None:
 
     runtime.keep_running("delete unused uploads", delete_leftovers_later)
     runtime.keep_running("start queued runs", lambda: _repeat("Starting queued runs", start_queued))
+    flooded = partial(start_flooded_runs, runtime, link)
+    runtime.keep_running("pace floods", lambda: _repeat("Starting the runs of a flood", flooded))
     runtime.keep_running("follow erasures", lambda: _repeat("Following erasures", follow_erasures))
 
 

@@ -79,7 +79,7 @@ class PerdurePlugin(SimplePlugin):
                 runtime.local_slots = LocalSlots(min(settings.concurrent_calls, _slots(worker.config()) // 2))
                 await prepare_to_serve(runtime)
                 await stack.enter_async_context(
-                    present("worker", settings, runtime.database, runtime.temporal)
+                    present("worker", settings, runtime.database, runtime.temporal, runtime.serving)
                 )
             except Exception:
                 # `async with worker` waits for a shutdown, which only a worker that has run completes.

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import socket
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 
 from temporalio.client import Client
 
@@ -20,9 +20,16 @@ _LEAVING_SECONDS = 2
 
 @contextlib.asynccontextmanager
 async def present(
-    kind: processes.Kind, settings: Settings, database: Database, temporal: Client | None = None
+    kind: processes.Kind,
+    settings: Settings,
+    database: Database,
+    temporal: Client | None = None,
+    serving: Collection[str] = (),
 ) -> AsyncIterator[None]:
-    """Count this process as up during the block, for as long as it also reaches `temporal`."""
+    """Count this process as up during the block, for as long as it also reaches `temporal`.
+
+    `serving` is read at each beat: the tenants for which a worker has lately worked.
+    """
     queue = settings.vm_task_queue if kind == "vmhost" else settings.task_queue
     process = processes.Process(uuid.uuid4(), kind, queue, socket.gethostname(), _key_ids(settings))
     await processes.announce(database, process)
@@ -34,7 +41,7 @@ async def present(
                 if temporal:
                     async with reaching(temporal, processes.BEAT_SECONDS):
                         await temporal.service_client.check_health()
-                await processes.beat(database, process)
+                await processes.beat(database, process, serving)
             except PerdureError as error:
                 logger.debug("This process can't say that it is up. %s", error)
 

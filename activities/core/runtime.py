@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import UUID
 
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
 
@@ -94,6 +94,8 @@ class Runtime:
     forked: LRUCache[Hashable, bool] = field(default_factory=lambda: LRUCache(1024))
     # The decisions whose calls were left to a hosted loop's next pass, by run and entry.
     left_to_loops: LRUCache[Hashable, bool] = field(default_factory=lambda: LRUCache(1024))
+    # The tenants for which an activity has run here in the last 30 seconds. A flood leaves room for them.
+    serving: TTLCache[str, bool] = field(default_factory=lambda: TTLCache(64, 30))
     quarantine: Quarantine = field(default_factory=Quarantine)
     local_slots: LocalSlots = field(init=False)
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))

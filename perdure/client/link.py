@@ -6,6 +6,7 @@ import getpass
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
@@ -29,9 +30,12 @@ from perdure.store.ledger.entries import NewEntry, of_kind
 from perdure.store.ledger.runs import Run
 from perdure.store.ledger.starters import Person
 from perdure.store.notifications import Listener
-from perdure.store.tenants import quotas
+from perdure.store.tenants import floods, quotas
 from perdure.values import Stored
 from perdure.values.masking import has_secrets
+
+# A run that is queued in a flood starts after this long, even if its turn has not come.
+_LONGEST_IN_FLOOD = timedelta(hours=1)
 
 
 def new_nonce() -> str:
@@ -110,13 +114,17 @@ class Link:
         """
         # A worker starts a queued run when its turn comes. A signal needs a workflow now, so it skips the
         # queue.
-        if run.opened or signal or await quotas.admit(self.database, run):
+        if run.opened or signal:
             await self.start_workflow(run, input=input, signal=signal, body=body)
+        elif await quotas.admit(self.database, run):
+            # A flood needs no opting in, so a run in one has its workflow at once, for whoever signals it.
+            delay = _LONGEST_IN_FLOOD if await floods.hold(self.database, run) else None
+            await self._start(run.tenant, run.id, run.pipeline, run.task_queue, input, None, ..., delay)
 
     async def start_workflow(
         self, run: Run, *, input: Any = ..., signal: str | None = None, body: Any = ...
     ) -> None:
-        """Do as `ensure_workflow`, but without checking the tenant's quota."""
+        """Do as `ensure_workflow`, but never queue the run."""
         await self._start(run.tenant, run.id, run.pipeline, run.task_queue, input, signal, body)
 
     async def _start(
@@ -128,6 +136,7 @@ class Link:
         input: Any,
         signal: str | None,
         body: Any,
+        delay: timedelta | None = None,
     ) -> None:
         inline = input is not ... and len(payloads.encode(input)) <= INLINE_BYTES
         temporal = await self.temporal()
@@ -141,7 +150,8 @@ class Link:
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
                 start_signal=signal,
                 start_signal_args=[] if body is ... else [body],
-                request_eager_start=signal is None,
+                start_delay=delay,
+                request_eager_start=signal is None and delay is None,
                 priority=Priority(fairness_key=tenant),
             )
 
@@ -180,8 +190,12 @@ class Link:
             )
             body = {STORED: stored.seq}
         try:
-            async with reaching(await self.temporal()):
-                await (await self.handle(run)).signal(name, body)
+            if run.opened:
+                async with reaching(await self.temporal()):
+                    await (await self.handle(run)).signal(name, body)
+            else:
+                # A plain signal would wait for the turn of a run that is queued.
+                await self.start_workflow(run, signal=name, body=body)
         except RPCError:
             # The workflow has just ended, was terminated, or never began. A new one finds out which.
             with about(tenant=run.tenant, run=run.id):

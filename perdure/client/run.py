@@ -144,7 +144,9 @@ class RunHandle(RunCosts, Generic[ResultT]):
         if not (await self._run()).ended:
             # Temporal's cancellation would miss a workflow that is just ending, or that was cancelled before
             # a rollback. Such a workflow is told to reload the run from the ledger.
-            await self._link.ensure_workflow(run, signal=RELOAD if run.ended or run.epoch else None)
+            # So is one whose start is delayed, which would otherwise hear of it only in its turn.
+            reload = run.ended or run.epoch or not run.opened
+            await self._link.ensure_workflow(run, signal=RELOAD if reload else None)
             with about(tenant=self.tenant, run=self.id), ignoring_missing_workflow("cancel"):
                 async with reaching(temporal):
                     await (await self._link.handle(run)).cancel(reason=f"{CANCELLED_IN}{run.epoch}")

@@ -1,5 +1,6 @@
 """The workers, VM hosts and API servers that are up."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 from uuid import UUID
@@ -35,12 +36,13 @@ async def announce(database: Database, process: Process) -> None:
             )
 
 
-async def beat(database: Database, process: Process) -> None:
+async def beat(database: Database, process: Process, serving: Collection[str] = ()) -> None:
+    """Say that the process is up, and which tenants it has lately worked for."""
     async with database.session("") as connection:
         await connection.execute(
-            "INSERT INTO processes VALUES ($1, $2, $3, $4, $5, now())"
-            " ON CONFLICT (id) DO UPDATE SET seen_at = now()",
-            *vars(process).values(),
+            "INSERT INTO processes VALUES ($1, $2, $3, $4, $5, now(), $6)"
+            " ON CONFLICT (id) DO UPDATE SET seen_at = now(), serving = $6",
+            *(*vars(process).values(), list(serving)),
         )
 
 
@@ -59,3 +61,14 @@ async def alive(database: Database) -> list[Process]:
             ALIVE_SECONDS,
         )
     return [Process(**row) for row in rows]
+
+
+async def served(database: Database, task_queue: str) -> set[str]:
+    """Return the tenants for which a live worker of the task queue has lately worked."""
+    async with database.session("") as connection:
+        rows = await connection.fetch(
+            "SELECT unnest(serving) AS tenant FROM processes"
+            " WHERE task_queue = $1 AND seen_at > now() - make_interval(secs => $2)",
+            *(task_queue, ALIVE_SECONDS),
+        )
+    return {row["tenant"] for row in rows}

@@ -318,6 +318,12 @@ async def quiet(database: Database, task_queue: str, seconds: float) -> list[Run
     return await _under_way(database, task_queue, f"{still} AND NOT {SLEEPS}", seconds)
 
 
+async def among(connection: Connection, uids: str, *arguments: Any) -> list[Run]:
+    """Return the runs whose uids the query `uids` gives, oldest first."""
+    rows = await connection.fetch(f"{_SELECT} WHERE uid = ANY(ARRAY({uids})) ORDER BY number", *arguments)
+    return [_run(row) for row in rows]
+
+
 async def _under_way(database: Database, task_queue: str, where: str, argument: Any) -> list[Run]:
     """Return the matching open runs of all tenants. `where` may use $1 (the tenant) and $3 (`argument`)."""
     query = f"""{_SELECT}

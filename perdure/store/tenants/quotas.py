@@ -12,6 +12,7 @@ from perdure.store.ledger.entries import NewEntry
 QUEUE = "!queue"
 # The requests of this many seconds may come at once.
 _BURST_SECONDS = 10
+ADMITTED_LONG_AGO = "admitted_at < now() - interval '30 seconds'"
 
 _TOKENS = f"CASE WHEN day = {TODAY} THEN tokens ELSE 0 END"
 # A run that waits for a person, an event or a timer is not active. One that is blocked still is.
@@ -132,14 +133,18 @@ async def admit(database: Database, run: runs.Run) -> bool:
         if not admitted:
             with about(tenant=run.tenant, run=run.id):
                 logger.info("The run is queued: its tenant is at the limit of %d active runs.", most)
-            why = f"The tenant {run.tenant!r} is at its limit of {most} active runs. This one is queued."
-            await ledger.append([NewEntry(kinds.Waiting(), QUEUE, payload=why, step="input")])
+            await note_queued(ledger, f"The tenant {run.tenant!r} is at its limit of {most} active runs.")
         return bool(admitted)
+
+
+async def note_queued(ledger: Ledger, why: str) -> None:
+    await ledger.append([NewEntry(kinds.Waiting(), QUEUE, f"{why} This one is queued.", step="input")])
 
 
 async def tenants_with_queues(database: Database) -> list[str]:
     async with database.session("") as connection:
-        return [row["tenant"] for row in await connection.fetch("SELECT DISTINCT tenant FROM queued_runs")]
+        rows = await connection.fetch("SELECT DISTINCT tenant FROM queued_runs WHERE task_queue IS NULL")
+    return [row["tenant"] for row in rows]
 
 
 async def admit_queued(database: Database, tenant: str) -> list[UUID]:
@@ -156,7 +161,7 @@ async def admit_queued(database: Database, tenant: str) -> list[UUID]:
         )
         rows = await connection.fetch(
             f"""UPDATE queued_runs SET admitted_at = now()
-            WHERE tenant = $1 AND (admitted_at < now() - interval '30 seconds' OR run IN (
+            WHERE tenant = $1 AND ({ADMITTED_LONG_AGO} OR run IN (
                 SELECT run FROM queued_runs WHERE tenant = $1 AND admitted_at IS NULL ORDER BY number
                 LIMIT least(100, greatest(0, coalesce(
                     (SELECT active_runs FROM tenant_limits WHERE tenant = $1) - {_ACTIVE_RUNS}, 100)))
