@@ -18,6 +18,7 @@ from perdure.logs import about, logger
 from perdure.vmhost.clones import Clones
 from perdure.vmhost.errors import StorageFailed, VmLost
 from perdure.vmhost.slot import Services, Slot
+from perdure.vmhost.spares import SPARE_DISK_BYTES
 from perdure.vmhost.threads import in_thread
 from perdure.vmhost.values import Vm
 
@@ -25,8 +26,6 @@ T = TypeVar("T")
 # A cold VM's slot is kept this long, so that callers can still ask for its token and its console.
 _COLD_SLOT_SECONDS = 600.0
 _RETRY_SECONDS = 30.0
-# With less free disk than this, warm files are deleted: they only save time, and hot VMs need room to grow.
-_SPARE_DISK_BYTES = 2**30
 _FULL_DISK_BYTES = 8 * 2**20
 _PREEMPTING = "preempting a VM"
 
@@ -41,6 +40,7 @@ class Fleet:
         self._maintenance: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
+        await self._services.spares.clear()
         for folder in (self._services.config.folder / "vms").iterdir():
             if slot := await in_thread(Slot.reclaim, folder, self._services):
                 self._slots[slot.vm.tenant, slot.vm.id] = slot
@@ -53,6 +53,7 @@ class Fleet:
             await asyncio.wait([maintenance])
         await self.clones.close()
         await asyncio.gather(*(self._shut_down(slot) for slot in self._slots.values()))
+        await self._services.spares.clear()
 
     def find(self, vm: Vm) -> Slot | None:
         return self._slots.get((vm.tenant, vm.id))
@@ -221,7 +222,7 @@ class Fleet:
         config = self._services.config
         warm = [slot for slot in self._slots.values() if slot.tier == "warm" and not self._tasks[slot]]
         over_budget = sum(slot.local_bytes for slot in warm) - config.warm_mib * 2**20
-        excess = max(over_budget, _SPARE_DISK_BYTES - shutil.disk_usage(config.folder).free)
+        excess = max(over_budget, SPARE_DISK_BYTES - shutil.disk_usage(config.folder).free)
         for slot in sorted(warm, key=lambda slot: slot.idle_since):
             if excess > 0:
                 excess -= slot.local_bytes

@@ -29,6 +29,7 @@ from perdure.vmhost.operations import Job, Operation, ReadFile, Result
 from perdure.vmhost.position import Command, Position
 from perdure.vmhost.slot import Services, Slot, is_template
 from perdure.vmhost.snapshots.store import SnapshotStore
+from perdure.vmhost.spares import Spares
 from perdure.vmhost.threads import in_thread
 from perdure.vmhost.values import Checkpoint, Progress, Spec, Tier, Vm, Wake
 
@@ -53,7 +54,8 @@ class VmHost:
         half_of_memory = psutil.virtual_memory().total // 2**21
         memory = MemoryBudget(config.memory_mib or half_of_memory, lambda: self._fleet.evict())
         self.templates = Templates(config, Cache(config.cache, self.store.objects), memory)
-        services = Services(config, self.store, self.templates, memory, leases or LocalLeases(), keys, egress)
+        leases, spares = leases or LocalLeases(), Spares(config.folder / "spares")
+        services = Services(config, self.store, self.templates, spares, memory, leases, keys, egress)
         self._fleet: Fleet = Fleet(services)
         self.clones = self._fleet.clones
         self._services = services

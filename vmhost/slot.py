@@ -36,6 +36,7 @@ from perdure.vmhost.snapshots import sparse
 from perdure.vmhost.snapshots.manifest import Manifest
 from perdure.vmhost.snapshots.store import SnapshotStore
 from perdure.vmhost.snapshots.tenant import hashed
+from perdure.vmhost.spares import Spares
 from perdure.vmhost.threads import in_thread
 from perdure.vmhost.values import Checkpoint, Spec, Tier, Usage, Vm
 
@@ -50,6 +51,7 @@ class Services:
     config: HostConfig
     store: SnapshotStore
     templates: Templates
+    spares: Spares
     memory: MemoryBudget
     leases: Leases
     keys: Keys
@@ -192,13 +194,15 @@ class Slot:
                 return "warm"
         await self.drop()
         try:
-            await self._launch(await self._rebuild(source), position)
+            template = await self._rebuild(source)
+            await self._launch(template, position)
         except BaseException as error:
             await self.drop()
             if isinstance(error, SnapshotDamaged) and source != position.base:
                 await self.delete_resting_record()
                 raise VmLost(f"What the VM did after its last checkpoint is lost. {error}") from error
             raise
+        self._services.spares.replenish(template)
         return "template" if source is None or is_template(source) else "cold"
 
     async def snapshot(self, keep_running: bool) -> Checkpoint:
@@ -312,8 +316,7 @@ class Slot:
         services = self._services
         template, manifest = await services.read(self.vm, source)
         await services.memory.reserve(self, template.platform.memory_mib)
-        self.folder.mkdir(mode=0o700, parents=True)
-        await in_thread(template.clone, self.folder)
+        await services.spares.clone(template, self.folder)
         if manifest:
             snapshots = await services.store.of(self.vm.tenant)
             await in_thread(snapshots.apply, manifest, self.folder)

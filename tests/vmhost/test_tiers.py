@@ -173,3 +173,22 @@ async def test_a_host_that_is_stopped_keeps_its_idle_vms_warm(configure, shared,
         sandbox.base = (await sandbox.host.checkpoint(sandbox.vm, sandbox.base, "k")).snapshot
         assert await sandbox.wake() == "warm"
         assert await sandbox.sh(ASK_WITNESS) == f"{witness} 2 101"
+
+
+async def test_a_spare_copy_of_the_template_serves_one_vm_and_is_replaced(configure, tenant):
+    config = configure()
+    left = config.folder / "spares" / "of-a-dead-worker"
+    left.mkdir(parents=True)
+
+    def spare_disks():
+        return [path.stat().st_ino for path in config.folder.glob("spares/*/disk*")]
+
+    async with VmHost(config) as host:
+        assert not left.exists()
+        first, second = (Sandbox(host, Vm(each, "vm")) for each in (tenant, f"{tenant}-other"))
+        await first.sh("echo private > file")
+        [spare] = await soon(spare_disks)
+        assert await second.sh("ls") == ""
+        assert spare in [path.stat().st_ino for path in config.folder.glob("vms/*/disk*")]
+        await soon(lambda: spare_disks() not in ([], [spare]))
+    assert not spare_disks()

@@ -2,9 +2,11 @@
 
 import contextvars
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import zstandard
@@ -20,6 +22,7 @@ from perdure.vmhost.snapshots.sparse import CHUNK_BYTES, ZEROS
 
 _READERS = 8
 _SECTOR_BYTES = 1024
+_RUN_OF_BITS = re.compile("1+")
 
 
 class ChunkWriter:
@@ -75,27 +78,28 @@ class ChunkWriter:
 
 def apply(objects: Objects, root: str, seal: Seal, files: dict[str, FileMap], folder: Path) -> None:
     """Write mapped chunks into the files in `folder`, which are the template's or absent."""
-    places: dict[str, dict[Chunk, list[tuple[Path, int]]]] = defaultdict(lambda: defaultdict(list))
-    for name, file in files.items():
-        path = folder / Path(name).name
-        path.touch()
-        os.truncate(path, file.size)
-        for index, chunk in file.chunks.items():
-            if chunk:
-                places[chunk.pack][chunk].append((path, index))
-            else:
-                _write(path, index, ZEROS[: max(0, file.size - index * CHUNK_BYTES)])
+    places: dict[str, dict[Chunk, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
 
     def apply_pack(pack: str) -> None:
         chunks = list(places[pack])
         for chunk, data in zip(chunks, _read(objects, f"{root}/{pack}", seal, chunks), strict=True):
-            for path, index in places[pack][chunk]:
-                _write(path, index, data, chunk.sectors)
+            for target, index in places[pack][chunk]:
+                _write(target, index, data, chunk.sectors)
 
-    # The caller's context holds the fields of log records. Each thread needs a copy of its own.
-    context = contextvars.copy_context()
-    with ThreadPoolExecutor(_READERS) as pool:
-        list(pool.map(lambda pack: context.copy().run(apply_pack, pack), places))
+    with ExitStack() as opened:
+        for name, file in files.items():
+            target = os.open(folder / Path(name).name, os.O_WRONLY | os.O_CREAT, 0o666)
+            opened.callback(os.close, target)
+            os.truncate(target, file.size)
+            for index, chunk in file.chunks.items():
+                if chunk:
+                    places[chunk.pack][chunk].append((target, index))
+                else:
+                    _write(target, index, ZEROS[: max(0, file.size - index * CHUNK_BYTES)])
+        # The caller's context holds the fields of log records. Each thread needs a copy of its own.
+        context = contextvars.copy_context()
+        with ThreadPoolExecutor(_READERS) as pool:
+            list(pool.map(lambda pack: context.copy().run(apply_pack, pack), places))
 
 
 def _read(objects: Objects, pack: str, seal: Seal, chunks: list[Chunk], again: bool = True) -> list[bytes]:
@@ -139,15 +143,19 @@ def _difference(old: bytes, new: bytes) -> tuple[int, bytes]:
     return sectors, b"".join(changed)
 
 
-def _write(path: Path, index: int, data: bytes, sectors: int = 0) -> None:
-    with path.open("r+b") as file:
-        if sectors:
-            whole = bytearray(os.pread(file.fileno(), CHUNK_BYTES, index * CHUNK_BYTES))
-            starts = [
-                number * _SECTOR_BYTES for number in range(sectors.bit_length()) if sectors >> number & 1
-            ]
-            for start, source in zip(starts, range(0, len(data), _SECTOR_BYTES), strict=True):
-                whole[start : start + _SECTOR_BYTES] = data[source : source + _SECTOR_BYTES]
-            data = bytes(whole)
-        file.seek(index * CHUNK_BYTES)
-        file.write(data)
+def _write(file: int, index: int, data: bytes, sectors: int = 0) -> None:
+    """Write a whole chunk, or else each run of the sectors in the mask."""
+    rest, start = memoryview(data), index * CHUNK_BYTES
+    if not sectors:
+        _write_all(file, rest, start)
+    for run in _RUN_OF_BITS.finditer(f"{sectors:b}"[::-1]):
+        length = len(run[0]) * _SECTOR_BYTES
+        _write_all(file, rest[:length], start + run.start() * _SECTOR_BYTES)
+        rest = rest[length:]
+
+
+def _write_all(file: int, data: memoryview, offset: int) -> None:
+    # A disk that fills up cuts one write short, and refuses the next.
+    while data:
+        written = os.pwrite(file, data, offset)
+        data, offset = data[written:], offset + written
