@@ -6,6 +6,9 @@ system.enableActivityEagerExecution:
 # Tenants take turns on a task queue.
 matching.enableFairness:
   - value: true
+# At the default of 20, a workflow gets at most one task in 50 ms, however idle the server is.
+history.transferProcessorMaxPollRPS:
+  - value: 200
 # A history can be deleted only this long after it closed, and an erasure waits for that.
 history.transferProcessorUpdateAckInterval:
   - value: 1s

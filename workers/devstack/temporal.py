@@ -13,6 +13,8 @@ from perdure.workers.devstack.process import Process
 _DYNAMIC_CONFIG = (
     "system.enableActivityEagerExecution=true",
     "matching.enableFairness=true",
+    # At the default of 20, a workflow gets at most one task in 50 ms, however idle the server is.
+    "history.transferProcessorMaxPollRPS=200",
     # Temporal deletes a history only this long after it closed, and an erasure waits for that.
     'history.transferProcessorUpdateAckInterval="1s"',
     # A workflow task that is lost again and again would have up to 10 minutes added to its timeout.
