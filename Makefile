@@ -55,7 +55,7 @@ model: .venv/.installed ## Check the protocol of effects and undos with Spin; AR
 	@sh scripts/system-packages.sh for-model
 	$(BIN)/python -m tests.model $(ARGS)
 
-bench: .venv-bench/.installed ## Measure Perdure beside LangGraph, DBOS and Temporal's plugin; ARGS go to the runner
+bench: system-packages .venv-bench/.installed ## Measure Perdure beside LangGraph, DBOS and Temporal's plugin; ARGS go to the runner
 	@.venv-bench/bin/python -m benchmarks.peers $(ARGS)
 
 bench-hosted: .venv-bench-hosted/.installed ## Measure hosted agents beside their frameworks' own durability; ARGS go to the runner

@@ -1,25 +1,25 @@
 """While one tenant floods the stack with runs, how much slower do another tenant's get?
 
-    python -m benchmarks.flood [--runs 500] [--samples 100] [--active-runs none 1 4] [--json]
+    python -m benchmarks.flood [--runs 500] [--active-runs N] [--json]
 
-A run is one agent with one tool call. The quiet tenant makes one run after another: first alone, then from
-the flood's first start until its last run has ended. Each value of --active-runs is one flood, with that
-quota on the flooding tenant.
+A run is one agent with one tool call. There are three floods: by the only tenant that there is, which is
+never queued; beside a tenant that does nothing; and beside one that makes one run after another. That quiet
+tenant is timed alone, and then from the last flood's first start until its last run has ended.
 """
 
 import argparse
 import asyncio
 import time
-from typing import Any
 
 from benchmarks import rig
+from benchmarks.rounds import Figures, summarize
 from perdure import Agent, Pipeline, tool
 from perdure.client import Client
 from perdure.client.link import ticks
 from perdure.testing import reply
 
 _STARTERS = 4
-_WARM_UP = 5
+_WARM_UP, _SAMPLES = 5, 100
 
 
 @tool(effect="read")
@@ -37,8 +37,9 @@ async def timed_run(client: Client) -> float:
     return time.monotonic() - began
 
 
-async def flood(client: Client, runs: int) -> None:
-    room = asyncio.Semaphore(_STARTERS)
+async def flood(client: Client, runs: int) -> float:
+    """Start the runs, and return the seconds until all have completed."""
+    room, began = asyncio.Semaphore(_STARTERS), time.monotonic()
 
     async def start() -> None:
         async with room:
@@ -47,47 +48,47 @@ async def flood(client: Client, runs: int) -> None:
     await asyncio.gather(*(start() for _ in range(runs)))
     async for _ in ticks(3600, longest=0.5):
         if (await client.usage()).open_runs == 0:
-            return
+            break
+    if await client.runs(status="failed", limit=1):
+        raise RuntimeError("A run of the flood failed.")
+    return time.monotonic() - began
 
 
-async def measure(options: argparse.Namespace) -> dict[str, Any]:
+async def measure(runs: int, active_runs: int | None = None) -> Figures:
     async with rig.new_stack([reply.call("look_up"), "done"]) as harness:
         await harness.worker(__file__)
-        quiet = await harness.connect(tenant="quiet")
-        alone = rig.spread([await timed_run(quiet) for _ in range(_WARM_UP + options.samples)][_WARM_UP:])
-        report: dict[str, Any] = {"runs": options.runs, "alone_ms": alone}
-        for number, quota in enumerate(options.active_runs):
-            loud = await harness.connect(tenant=f"loud-{number}")
-            await loud.set_limits(active_runs=quota)
-            began, samples = time.monotonic(), list[float]()
-            flooding = asyncio.create_task(flood(loud, options.runs))
-            while not flooding.done():
-                samples.append(await timed_run(quiet))
-            await flooding
-            beside = rig.spread(samples)
-            report[f"active_runs_{quota}".lower()] = {
-                "beside_ms": beside,
-                "p95_ratio": round(beside["p95"] / alone["p95"], 2),
-                "slowest_ms": round(max(samples) * 1000),
-                "samples": len(samples),
-                "flood_seconds": round(time.monotonic() - began, 1),
-                "flood_completed": len(await loud.runs(status="completed", limit=1000)),
-            }
-        return report
-
-
-def quota(text: str) -> int | None:
-    return None if text == "none" else int(text)
+        loud, quiet = await harness.connect(tenant="loud"), await harness.connect(tenant="quiet")
+        await loud.set_limits(active_runs=active_runs)
+        await flood(loud, _WARM_UP)
+        found: dict[str, dict[str, float]] = {"only-tenant": {"flood_s": await flood(loud, runs)}}
+        await quiet.set_limits(open_runs=1)
+        found["other-idle"] = {"flood_s": await flood(loud, runs)}
+        found["no-flood"] = {
+            **rig.spread([await timed_run(quiet) for _ in range(_WARM_UP + _SAMPLES)][_WARM_UP:])
+        }
+        flooding, samples = asyncio.create_task(flood(loud, runs)), list[float]()
+        while not flooding.done():
+            samples.append(await timed_run(quiet))
+        found["other-at-work"] = {
+            "flood_s": await flooding,
+            **rig.spread(samples),
+            "slowest_ms": max(samples) * 1000,
+            "samples": len(samples),
+        }
+    return {name: summarize([each]) for name, each in found.items()}
 
 
 def main() -> None:
+    # Not at the top: the worker imports this module for its pipeline.
+    from benchmarks.peers import report
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=500, choices=range(1, 1001), metavar="1..1000")
-    parser.add_argument("--samples", type=int, default=100, choices=range(1, 1001), metavar="1..1000")
-    parser.add_argument("--active-runs", type=quota, nargs="+", default=[None, 1, 4], metavar="N|none")
+    parser.add_argument("--active-runs", type=int, metavar="N", help="a quota for the flooding tenant")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    rig.show(asyncio.run(measure(options)), options.json)
+    figures = asyncio.run(measure(options.runs, options.active_runs))
+    report.conclude_one("flood", f"A flood of {options.runs} runs", figures, options.json)
 
 
 if __name__ == "__main__":

@@ -151,7 +151,7 @@ async def measure(rounds: int, runs: int, quiet_seconds: float) -> Figures:
 
 def main() -> None:
     # Not at the top: the worker imports this module for its pipeline, and its memory is measured.
-    from benchmarks.peers import report, targets
+    from benchmarks.peers import report
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=10_000, choices=range(FEW, 10**6 + 1), metavar="100..")
@@ -160,9 +160,7 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     figures = asyncio.run(measure(options.rounds, options.runs, options.quiet_seconds))
-    measures = {"waiting": {"title": f"{options.runs:,} waiting runs", "figures": figures}}
-    found = {"machine": report.machine(), "measures": measures, "targets": targets.verdicts(measures)}
-    report.conclude(found, options.json)
+    report.conclude_one("waiting", f"{options.runs:,} waiting runs", figures, options.json)
 
 
 if __name__ == "__main__":

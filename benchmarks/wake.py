@@ -13,6 +13,7 @@ import time
 from typing import Any
 
 from benchmarks import rig
+from benchmarks.rounds import Figures, summarize
 from perdure import Agent, Pipeline, Sandbox, tool
 from perdure.client import Client, RunHandle
 from perdure.client.temporal import connect_temporal
@@ -82,6 +83,17 @@ async def measure(options: argparse.Namespace) -> dict[str, Any]:
             if tier == "warm":
                 report |= {"suspend_ms": suspend, "suspend_over_bare": round(suspend["p50"] / bare["p50"], 2)}
     return report
+
+
+async def figures(cycles: int) -> Figures:
+    """The same for `make bench`, with the default sandbox."""
+    report = await measure(argparse.Namespace(cycles=cycles, memory_mib=256, local=False))
+    parts = {"wake": "signal_to_reply_ms", "bare": "bare_restore_ms"}
+    return {
+        f"{tier}-{name}": summarize([report[f"{tier}_{part}"]])
+        for tier in ("warm", "cold")
+        for name, part in parts.items()
+    }
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks import waiting
+from benchmarks import flood, waiting, wake
 from benchmarks.peers import plot, report, targets
 from benchmarks.peers.contenders import CONTENDERS
 from benchmarks.peers.measures import duplicates, long, sequence, throughput, turn
@@ -80,6 +80,20 @@ MEASURES = {
         (LOCAL, ORDINARY, *_PEERS, "temporal-1", "bare-loop"),
         ("langgraph-tuned", "dbos-tuned"),
     ),
+    "flood": Measure(
+        "A flood of {} runs, and another tenant's runs in ms",
+        lambda names, rounds, runs: flood.measure(runs),
+        ("flood_runs",),
+        1,
+        (ORDINARY,),
+    ),
+    "wake": Measure(
+        "From an approval to a VM's reply in ms, {} times",
+        lambda names, rounds, cycles: wake.figures(cycles),
+        ("wakes",),
+        1,
+        (ORDINARY,),
+    ),
 }
 _SIZES = {
     "turns": (100, "turn: the length of the run"),
@@ -90,6 +104,8 @@ _SIZES = {
     "repeats": (10, "sequence: runs in a round"),
     "waiting_runs": (10_000, "waiting: how many runs wait"),
     "quiet_seconds": (60, "waiting: how long they are watched"),
+    "flood_runs": (500, "flood: how many runs one tenant starts"),
+    "wakes": (40, "wake: how often the VM is woken from each tier"),
 }
 
 

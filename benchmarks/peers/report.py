@@ -9,6 +9,8 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any, NoReturn
 
+from benchmarks.peers import targets
+
 _PACKAGES = (
     "perdure",
     "temporalio",
@@ -40,6 +42,12 @@ def conclude(report: Mapping[str, Any], as_json: bool) -> NoReturn:
     """Print the report, and exit with 1 if a target is missed."""
     print(json.dumps(report) if as_json else "\n".join(_lines(report)))
     sys.exit(0 if all(verdict["met"] for verdict in report["targets"]) else 1)
+
+
+def conclude_one(name: str, title: str, figures: Mapping[str, Any], as_json: bool) -> NoReturn:
+    """As `conclude`, for a measure that was taken by itself."""
+    measures = {name: {"title": title, "figures": figures}}
+    conclude({"machine": machine(), "measures": measures, "targets": targets.verdicts(measures)}, as_json)
 
 
 def _lines(report: Mapping[str, Any]) -> Iterator[str]:

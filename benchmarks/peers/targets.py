@@ -41,7 +41,9 @@ class Target:
         }
 
     def _ratio(self, figures: Figures, others: tuple[str, ...]) -> dict[str, Any] | None:
-        medians = {name: found[self.figure]["median"] for name, found in figures.items()}
+        medians = {
+            name: found[self.figure]["median"] for name, found in figures.items() if self.figure in found
+        }
         if not (present := [name for name in others if name in medians]):
             return None
         best = (max if self.at_least else min)(present, key=medians.__getitem__)
@@ -50,21 +52,25 @@ class Target:
 
 
 TARGETS = (
-    Target("Time a turn, ordinary activities", "turn", "ms", ORDINARY, 0.9, (PLUGIN,)),
-    Target("Time a turn, local activities", "turn", "ms", LOCAL, 0.8, ("langgraph", "dbos"), _TUNED),
-    Target("Time a turn late in a long run", "long", "ms", LOCAL, 0.8, _PEERS, _TUNED),
-    Target("Turns a second", "throughput", "turns_a_second", LOCAL, 1, _PEERS, _TUNED, at_least=True),
+    Target("Time a turn, ordinary activities", "turn", "ms", ORDINARY, 0.45, (PLUGIN,)),
+    Target("Time a turn, local activities", "turn", "ms", LOCAL, 0.75, _TUNED, _PEERS),
+    Target("Time a turn late in a long run", "long", "ms", LOCAL, 0.75, _TUNED, _PEERS),
+    Target("Turns a second", "throughput", "turns_a_second", LOCAL, 1.3, _TUNED, _PEERS, at_least=True),
     Target("Four agents, local activities", "sequence", "ms", LOCAL, 3, ("temporal-1",)),
     Target("Four agents, ordinary", "sequence", "ms", ORDINARY, 1.2, ("temporal-4",), ("temporal-4-model",)),
-    Target("Bytes stored over payloads", "long", "times_payloads", LOCAL, 2),
+    Target("Bytes stored", "long", "times_payloads", LOCAL, 1, ("dbos",)),
     Target("Waiting, history events added", "waiting", "history_events", "many", 0),
     Target("Waiting, transactions while quiet", "waiting", "transactions", "many", 1.5, ("few",)),
     Target("Waiting, worker memory, second half over first", "waiting", "memory_growth", "many", 1.1),
     Target("Waiting, inbox", "waiting", "inbox_ms", "many", 1.5, ("few",)),
-    Target("Waiting, approval until recorded", "waiting", "approve_ms", "many", 1.5, ("few",)),
-    Target("Waiting, approval until the result", "waiting", "resume_ms", "many", 1.5, ("few",)),
+    Target("Waiting, approval until recorded", "waiting", "approve_ms", "many", 1.3, ("few",)),
+    Target("Waiting, approval until the result", "waiting", "resume_ms", "many", 1.3, ("few",)),
     Target("Duplicate effects, local activities", "duplicates", "duplicates", LOCAL, 0),
     Target("Duplicate effects, ordinary activities", "duplicates", "duplicates", ORDINARY, 0),
+    Target("A quiet tenant's p95 in a flood", "flood", "p95", "other-at-work", 2, ("no-flood",)),
+    Target("A flood that nobody else feels", "flood", "flood_s", "other-idle", 1.2, ("only-tenant",)),
+    Target("Warm wake", "wake", "p50", "warm-wake", 1.25, ("warm-bare",)),
+    Target("Cold wake", "wake", "p50", "cold-wake", 1.3, ("cold-bare",)),
 )
 
 
