@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import uuid
+from decimal import Decimal
 
 import pytest
 
@@ -19,6 +20,9 @@ from tests.released.record_storage import FOLDER, PLATFORM, digests, store_in
 from tests.waiting import has_status, open_request
 
 RELEASES = sorted(FOLDER.iterdir())
+after_the_first = pytest.mark.parametrize(
+    "release", RELEASES[1:], ids=lambda folder: folder.name, indirect=True
+)
 
 
 @pytest.fixture(scope="module", params=RELEASES, ids=lambda folder: folder.name)
@@ -56,7 +60,7 @@ async def client(harness, model, restored, monkeypatch):
 
 @pytest.fixture
 async def worker(harness, client):
-    async with harness.serve(shop.purchase, shop.post, shop.aide):
+    async with harness.serve(shop.purchase, shop.post, shop.aide, shop.deposits):
         yield
 
 
@@ -133,6 +137,28 @@ async def test_a_rolled_back_run_keeps_its_effect_and_warns_of_a_repeat(client, 
     await client.reject(request.id, reason="It was paid before.")
     await has_status(run, "completed")
     assert shop.effects == []
+
+
+@after_the_first
+async def test_a_stored_vote_counts_towards_its_quorum(client, worker):
+    assert {run.id for run in await client.runs(labels={"bank": "first"})} == {"half_approved", "owing"}
+    run = await client.start(shop.deposits, id="half_approved")
+    await client.approve((await open_request(run)).id, by="bob")
+    assert await run.result(60) == (Decimal("10.10"), "EUR")
+    assert [effect[:2] for effect in shop.effects] == [("deposit", "half_approved")]
+
+
+@after_the_first
+async def test_a_stored_debt_is_paid_under_its_key(client, worker, expected, monkeypatch):
+    monkeypatch.setattr(shop, "refunds_work", True)
+    run = client.run("owing")
+    await client.resolve((await open_request(run)).id, retry=True)
+
+    async def is_undone():
+        return [effect.undo for effect in await run.effects()] == ["done"]
+
+    await eventually(is_undone)
+    assert shop.effects == [("refund", "owing", expected["keys"]["owing"])]
 
 
 async def test_a_resident_recalls_and_keeps_its_commitment(client, worker):

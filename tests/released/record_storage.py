@@ -25,6 +25,7 @@ from perdure.vmhost.snapshots.manifest import Platform
 from perdure.vmhost.snapshots.sparse import CHUNK_BYTES
 from tests.released import shop
 from tests.searching import dump
+from tests.waiting import has_status
 
 FOLDER = Path(__file__).with_name("storage")
 PLATFORM = Platform(
@@ -55,9 +56,10 @@ async def record(label):
 
     async with rig.new_stack(script) as harness:
         os.environ.update(PERDURE_MASTER_KEY=shop.MASTER_KEY, PERDURE_TASK_QUEUE=shop.TASK_QUEUE)
-        async with harness.serve(shop.purchase, shop.post, shop.aide):
+        async with harness.serve(shop.purchase, shop.post, shop.aide, shop.deposits):
             client = await harness.connect(tenant=shop.TENANT)
             request = await fill_database(client)
+            await add_a_vote_and_a_debt(client)
             database = await Database.connect(harness.settings.database_url)
             await tokens.issue(database, shop.TENANT, "cfo", ["approver"], secret=shop.TOKEN_SECRET)
             snapshots = await fill_store(store_in(folder / "snapshots", database))
@@ -102,6 +104,18 @@ async def fill_database(client):
     aide = client.resident("aide")
     await aide.wait((await aide.send("I drink green tea.", id="first")).number)
     return waiting.id
+
+
+async def add_a_vote_and_a_debt(client):
+    for run_id, voters in (("half_approved", ["ann"]), ("owing", ["ann", "bob"])):
+        run = await client.start("deposits", id=run_id, labels={"bank": "first"})
+        request = await rig.next_request(run)
+        for voter in voters:
+            await client.approve(request.id, by=voter)
+    await run.result()
+    await run.cancel(undo=True, by="operator")
+    assert (await rig.next_request(run)).kind == "undo_failed"
+    await has_status(run, "cancelled")
 
 
 async def fill_store(store):

@@ -1,10 +1,24 @@
 """The app whose runs are in the saved databases. Restored runs go on with it, so only add to it."""
 
 import base64
+from decimal import Decimal
 
 from pydantic import BaseModel
 
-from perdure import Agent, Call, Commitments, File, Memory, Pipeline, Resident, Wakeup, check, step, tool
+from perdure import (
+    Agent,
+    Call,
+    Commitments,
+    File,
+    Memory,
+    Pipeline,
+    Resident,
+    ToolError,
+    Wakeup,
+    check,
+    step,
+    tool,
+)
 from perdure.testing import reply
 
 # No other test may use it: a revocation in the shared Temporal would rightly hold this older database up.
@@ -18,6 +32,7 @@ AWKWARD = 'Zoë\'s "laptops" \\ \x00 🎉'
 
 # (tool, run, key) for each call that reached the outside world in this process.
 effects = []
+refunds_work = False
 
 
 class Order(BaseModel):
@@ -54,6 +69,18 @@ def letter(call: Call) -> str:
     raise ConnectionError("The line went dead.")
 
 
+def refund(call: Call, result: tuple[Decimal, str]) -> None:
+    effects.append(("refund", call.run, call.key))
+    if not refunds_work:
+        raise ToolError("The bank is closed.")
+
+
+@step(effect="once", approval=True, quorum=2, undo=refund)
+def deposit(call: Call) -> tuple[Decimal, str]:
+    effects.append(("deposit", call.run, call.key))
+    return Decimal("10.10"), "EUR"
+
+
 purchase = Pipeline(
     "purchase",
     input=str,
@@ -67,6 +94,8 @@ purchase = Pipeline(
     ],
 )
 post = Pipeline("post", steps=[letter])
+# From release 0.2.0 on.
+deposits = Pipeline("deposits", steps=[deposit])
 aide = Resident(
     "aide", Pipeline("assist", input=Wakeup, steps=[Agent("aide", tools=[Memory(), Commitments()])])
 )

@@ -1944,7 +1944,7 @@ ALTER TABLE ONLY perdure.webhooks FORCE ROW LEVEL SECURITY;
 ALTER TABLE perdure.webhooks OWNER TO perdure_owner;
 
 COPY perdure.api_tokens (id, tenant, hash, name, roles, created_at, expires_at, pipeline, run_id) FROM stdin;
-tok_13fa25d373840ba3	old-shop	a\\253\\276\\351\\245\\001^\\307\\301W\\214=e\\230\\344a\\310\\376\\233\\264\\371\\025\\233\\030\\247tK\\261`\\255\\021w	cfo	{approver}	2026-12-31 03:37:05.860297+00	\N	\N	\N
+tok_1265996f17c7480d	old-shop	a\\253\\276\\351\\245\\001^\\307\\301W\\214=e\\230\\344a\\310\\376\\233\\264\\371\\025\\233\\030\\247tK\\261`\\255\\021w	cfo	{approver}	2026-12-31 03:39:40.440143+00	\N	\N	\N
 \.
 
 COPY perdure.console_sessions (hash, tenant, token, expires_at, name, grants) FROM stdin;
@@ -1954,6 +1954,7 @@ COPY perdure.cost_holds (run, tenant, "position", epoch, dollars, until) FROM st
 \.
 
 COPY perdure.debts (run, tenant, effect, owed_at, looked) FROM stdin;
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	8	2026-12-31 03:39:40.144038+00	14
 \.
 
 COPY perdure.deliveries (id, tenant, webhook, event, run, seq, attempts, due_at, last_error) FROM stdin;
@@ -1991,8 +1992,8 @@ COPY perdure.erasures (number, tenant, run, begun_at, touched_at, finished_at, c
 \.
 
 COPY perdure.file_holders (run, tenant, sha256) FROM stdin;
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a
 \.
 
 COPY perdure.files (tenant, sha256, body, wanted_until) FROM stdin;
@@ -2050,122 +2051,147 @@ used_ids	INSERT
 \.
 
 COPY perdure.labels (run, tenant, number, name, value) FROM stdin;
+4d9eaa70-8193-442b-b3da-b0a6482db071	old-shop	6	bank	first
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	7	bank	first
 \.
 
 COPY perdure.ledger (run, seq, at, epoch, tenant, kind, "position", step, agent, topic, facts, payload) FROM stdin;
-a8679c71-9203-4e74-9578-ff1a0126c044	1	2026-12-31 03:37:03.714209+00	0	old-shop	created	!run	\N	\N	\N	{"pipeline": "purchase", "task_queue": "released"}	*va\\013\\021\\244\\200Q\\325\\334\\011\\012.\\346\\200\\221
-a8679c71-9203-4e74-9578-ff1a0126c044	2	2026-12-31 03:37:03.787958+00	0	old-shop	started	!run	\N	\N	\N	{"chain": "01a2ca2c-31ee-7360-afa3-e9d3ddd067e8", "owners": {"input": "input", "order": "order", "payment": "payment", "receipt": "receipt"}, "policy": "1", "version": "1"}	\\345\\325n{\\207\\301K\\250\\205\\340\\303l\\331\\003\\011\\317
-a8679c71-9203-4e74-9578-ff1a0126c044	3	2026-12-31 03:37:03.787958+00	0	old-shop	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "5d64473f1c014a9bfca9632a4cd4bab5", "agent_version": "1"}	*va\\013\\021\\244\\200Q\\325\\334\\011\\012.\\346\\200\\221
-a8679c71-9203-4e74-9578-ff1a0126c044	4	2026-12-31 03:37:03.846496+00	0	old-shop	rebuild	order:0	order	order	agent	{"rate": 3.0, "room": 286697, "model": "scripted", "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	5	2026-12-31 03:37:03.846496+00	0	old-shop	setup	order:0	order	order	\N	{}	\\216\\272\\347Em\\316\\236C\\316\\356w\\002\\373\\305\\335\\037
-a8679c71-9203-4e74-9578-ff1a0126c044	6	2026-12-31 03:37:03.846496+00	0	old-shop	intent	order:0	order	order	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 223, "scheduled": 1798688223.813}	\\245\\3566\\262\\251\\365\\272\\247!\\375\\022--\\300\\322a
-a8679c71-9203-4e74-9578-ff1a0126c044	7	2026-12-31 03:37:03.925753+00	0	old-shop	completion	order:0	order	order	\N	{"model": "scripted", "tokens": 189, "prompt_tokens": 167}	E\\324\\366\\300N\\353\\310\\353\\325\\237\\245\\221\\347"\\304\\207
-a8679c71-9203-4e74-9578-ff1a0126c044	8	2026-12-31 03:37:03.956202+00	0	old-shop	intent	order:0.0	order	order	\N	{"tool": "price", "effect": "read", "scheduled": 1798688223.948}	\\321\\002u\\360\\3304\\350\\265\\334<|\\034\\011\\027~\\216
-a8679c71-9203-4e74-9578-ff1a0126c044	9	2026-12-31 03:37:03.9595+00	0	old-shop	completion	order:0.0	order	order	read	{"tool": "price", "intent": 8, "attempt": 8, "outcome": "ok"}	\\211B\\344\\371\\267\\201t\\333 \\311\\224Y\\213\\323\\3464
-a8679c71-9203-4e74-9578-ff1a0126c044	10	2026-12-31 03:37:03.982553+00	0	old-shop	intent	order:1	order	order	\N	{"add": [7, 9], "base": 0, "turn": 1, "upto": 0, "footprint": 238, "scheduled": 1798688223.975}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	11	2026-12-31 03:37:03.990374+00	0	old-shop	completion	order:1	order	order	\N	{"model": "scripted", "tokens": 239, "prompt_tokens": 225}	\\240\\322J\\333\\254\\304\\031\\277]\\335k\\251\\000\\325\\354S
-a8679c71-9203-4e74-9578-ff1a0126c044	12	2026-12-31 03:37:03.996539+00	0	old-shop	write	order:1	order	order	done	{"prior": null, "reads": {"input": 3}, "policy": "1", "version": 1, "footprint": 238, "partition": "order", "input_hash": "4575b4a88f82afbd013ab6dfb43f7cb2", "agent_version": "1"}	\\360\\363\\236\\234\\357X`\\343\\261.X8\\206\\273\\022\\223
-a8679c71-9203-4e74-9578-ff1a0126c044	13	2026-12-31 03:37:04.021573+00	0	old-shop	verdict	affordable	affordable	\N	verdict	{"passed": true, "policy": "1"}	PtZ\\030\\372t\\275a>\\030\\303M\\222\\337]h
-a8679c71-9203-4e74-9578-ff1a0126c044	14	2026-12-31 03:37:04.022912+00	0	old-shop	done	affordable	affordable	\N	done	{}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	15	2026-12-31 03:37:04.050485+00	0	old-shop	rebuild	payment:0	payment	payment	agent	{"rate": 3.0, "room": 286829, "model": "scripted", "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	16	2026-12-31 03:37:04.050485+00	0	old-shop	setup	payment:0	payment	payment	\N	{}	\\276\\024\\370\\323{r\\242\\210\\357\\311\\267\\305\\360-\\3765
-a8679c71-9203-4e74-9578-ff1a0126c044	17	2026-12-31 03:37:04.050485+00	0	old-shop	intent	payment:0	payment	payment	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 179, "scheduled": 1798688224.036}	e\\221+VU\\033\\254\\212\\364\\351\\012OO&s\\216
-a8679c71-9203-4e74-9578-ff1a0126c044	18	2026-12-31 03:37:04.057747+00	0	old-shop	completion	payment:0	payment	payment	\N	{"model": "scripted", "tokens": 155, "prompt_tokens": 134}	\\016\\322\\250\\340~\\272\\364m\\023\\231\\\\J\\347\\015\\017\\261
-a8679c71-9203-4e74-9578-ff1a0126c044	19	2026-12-31 03:37:04.107837+00	0	old-shop	request	payment:0.0	payment	payment	\N	{"kind": "approval", "tool": "pay", "policy": "1", "request": "req_4363f24b72b0d2be"}	\\246\\254\\341\\312\\204\\004\\211\\262\\360j\\013)Y\\372\\272\\233
-a8679c71-9203-4e74-9578-ff1a0126c044	20	2026-12-31 03:37:04.206196+00	0	old-shop	decision	payment:0.0	payment	payment	\N	{"signal": "c1d6d5bada7c0cb8d9f26d89d5b5268d", "status": "approved", "request": "req_4363f24b72b0d2be"}	Y\\017\\36264\\370\\001;\\2542\\362\\265\\362\\263\\360\\334
-a8679c71-9203-4e74-9578-ff1a0126c044	21	2026-12-31 03:37:04.243748+00	0	old-shop	observation	payment:0.0	payment	payment	read	{"tool": "price", "intent": 8, "outcome": "ok"}	\\211B\\344\\371\\267\\201t\\333 \\311\\224Y\\213\\323\\3464
-a8679c71-9203-4e74-9578-ff1a0126c044	22	2026-12-31 03:37:04.243748+00	0	old-shop	used	payment:0.0	payment	payment	\N	{"request": "req_4363f24b72b0d2be"}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	23	2026-12-31 03:37:04.243748+00	0	old-shop	intent	payment:0.0	payment	payment	effect	{"key": "4fbd7cc6-8ebc-5f84-a148-610faae7a85e", "tool": "pay", "gated": true, "effect": "idempotent", "relatives": [], "scheduled": 1798688224.218}	~\\317y\\344\\304G\\276K\\245\\226\\012\\230\\\\f2y
-a8679c71-9203-4e74-9578-ff1a0126c044	24	2026-12-31 03:37:04.24861+00	0	old-shop	completion	payment:0.0	payment	payment	\N	{"tool": "pay", "intent": 23, "attempt": 23, "outcome": "ok"}	 L0\\012\\353\\324r\\257\\214\\007\\007L\\323\\246\\227U
-a8679c71-9203-4e74-9578-ff1a0126c044	25	2026-12-31 03:37:04.274285+00	0	old-shop	intent	payment:1	payment	payment	\N	{"add": [18, 24], "base": 0, "turn": 1, "upto": 0, "footprint": 205, "scheduled": 1798688224.265}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	26	2026-12-31 03:37:04.282634+00	0	old-shop	completion	payment:1	payment	payment	\N	{"model": "scripted", "tokens": 198, "prompt_tokens": 192}	j\\364\\317\\341\\217\\327\\212\\260T\\010\\011\\000\\203\\312D\\361
-a8679c71-9203-4e74-9578-ff1a0126c044	27	2026-12-31 03:37:04.287952+00	0	old-shop	write	payment:1	payment	payment	done	{"prior": null, "reads": {"input": 3, "order": 12}, "policy": "1", "version": 1, "footprint": 205, "partition": "payment", "input_hash": "0be17273ea0a7d04e0e081e9c2bb0e4b", "agent_version": "1"}	 L0\\012\\353\\324r\\257\\214\\007\\007L\\323\\246\\227U
-a8679c71-9203-4e74-9578-ff1a0126c044	28	2026-12-31 03:37:04.313437+00	0	old-shop	intent	receipt	receipt	\N	\N	{"key": "c3034c56-029a-5216-a8b6-86c71363a53e", "tool": "receipt", "effect": "pure", "scheduled": 1798688224.305}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	29	2026-12-31 03:37:04.320594+00	0	old-shop	file	!file:b12754ea332d02ad7c323752787c9d5e	\N	\N	\N	{"bytes": 11}	\\354\\313\\360T\\2353\\3762\\007\\367\\000\\315\\011@\\304\\367
-a8679c71-9203-4e74-9578-ff1a0126c044	30	2026-12-31 03:37:04.326697+00	0	old-shop	completion	receipt	receipt	\N	\N	{"tool": "receipt", "intent": 28, "attempt": 28, "outcome": "ok"}	\\363\\0353\\253"\\252\\036\\221\\343\\016\\377\\354\\312\\310\\345\\225
-a8679c71-9203-4e74-9578-ff1a0126c044	31	2026-12-31 03:37:04.326697+00	0	old-shop	write	receipt	receipt	\N	done	{"prior": null, "reads": {"payment": 27}, "policy": "1", "version": 1, "partition": "receipt", "input_hash": "e287eac4d76e0fb688c32adf42211b27", "agent_version": "1"}	\\2236.g\\242\\000\\031\\356\\035\\342\\331\\361.J"\\327
-a8679c71-9203-4e74-9578-ff1a0126c044	32	2026-12-31 03:37:04.381154+00	0	old-shop	ended	!run	\N	\N	\N	{"status": "completed"}	\\350)\\360e*\\211\\245D\\215\\304\\325\\276\\024!#>
-f15172a5-737a-4ea2-ae3d-02194fea60e4	1	2026-12-31 03:37:04.408952+00	0	old-shop	created	!run	\N	\N	\N	{"pipeline": "purchase", "task_queue": "released"}	w\\370\\024\\351\\202Zc)\\013\\260z\\372\\303\\252\\002\\360
-f15172a5-737a-4ea2-ae3d-02194fea60e4	2	2026-12-31 03:37:04.443884+00	0	old-shop	started	!run	\N	\N	\N	{"chain": "01a2ca2c-34a0-77e3-8252-a24e577932af", "owners": {"input": "input", "order": "order", "payment": "payment", "receipt": "receipt"}, "policy": "1", "version": "1"}	\\376\\016,E\\341Z`\\243\\337!^At*.,
-f15172a5-737a-4ea2-ae3d-02194fea60e4	3	2026-12-31 03:37:04.443884+00	0	old-shop	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "9cab961acc937294aa4f22e97fc373a2", "agent_version": "1"}	w\\370\\024\\351\\202Zc)\\013\\260z\\372\\303\\252\\002\\360
-f15172a5-737a-4ea2-ae3d-02194fea60e4	4	2026-12-31 03:37:04.468113+00	0	old-shop	rebuild	order:0	order	order	agent	{"rate": 3.0, "room": 286697, "model": "scripted", "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	5	2026-12-31 03:37:04.468113+00	0	old-shop	setup	order:0	order	order	\N	{}	\\241T\\322/<Zr\\302ov5`B\\015\\263\\371
-f15172a5-737a-4ea2-ae3d-02194fea60e4	6	2026-12-31 03:37:04.468113+00	0	old-shop	intent	order:0	order	order	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 223, "scheduled": 1798688224.456}	\\222(\\257\\231Th\\272F)>\\317>\\340\\233\\356(
-f15172a5-737a-4ea2-ae3d-02194fea60e4	7	2026-12-31 03:37:04.475757+00	0	old-shop	completion	order:0	order	order	\N	{"model": "scripted", "tokens": 189, "prompt_tokens": 167}	z\\245\\337\\301\\211\\027\\271N\\363\\377\\243\\036\\245\\255\\262n
-f15172a5-737a-4ea2-ae3d-02194fea60e4	8	2026-12-31 03:37:04.501385+00	0	old-shop	intent	order:0.0	order	order	\N	{"tool": "price", "effect": "read", "scheduled": 1798688224.494}	Y\\346q\\275\\304A6\\217\\315\\011\\034\\244\\227\\225oT
-f15172a5-737a-4ea2-ae3d-02194fea60e4	9	2026-12-31 03:37:04.504018+00	0	old-shop	completion	order:0.0	order	order	read	{"tool": "price", "intent": 8, "attempt": 8, "outcome": "ok"}	\\233\\012\\273\\033\\216\\271\\270\\220\\247\\207\\233M\\022\\340[t
-f15172a5-737a-4ea2-ae3d-02194fea60e4	10	2026-12-31 03:37:04.52846+00	0	old-shop	intent	order:1	order	order	\N	{"add": [7, 9], "base": 0, "turn": 1, "upto": 0, "footprint": 238, "scheduled": 1798688224.52}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	11	2026-12-31 03:37:04.535336+00	0	old-shop	completion	order:1	order	order	\N	{"model": "scripted", "tokens": 239, "prompt_tokens": 225}	\\361\\177s\\265\\355+}\\2239\\021P\\222mQ\\235=
-f15172a5-737a-4ea2-ae3d-02194fea60e4	12	2026-12-31 03:37:04.543482+00	0	old-shop	write	order:1	order	order	done	{"prior": null, "reads": {"input": 3}, "policy": "1", "version": 1, "footprint": 238, "partition": "order", "input_hash": "3bff383345828c19e4a9aeaf377221b2", "agent_version": "1"}	EP\\320\\013\\277a\\254*\\223\\375\\213\\261\\250\\036\\306\\243
-f15172a5-737a-4ea2-ae3d-02194fea60e4	13	2026-12-31 03:37:04.57474+00	0	old-shop	verdict	affordable	affordable	\N	verdict	{"passed": true, "policy": "1"}	\\364]\\375H~\\267\\015\\201\\335 \\036\\005u\\205\\321\\201
-f15172a5-737a-4ea2-ae3d-02194fea60e4	14	2026-12-31 03:37:04.576457+00	0	old-shop	done	affordable	affordable	\N	done	{}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	15	2026-12-31 03:37:04.602817+00	0	old-shop	rebuild	payment:0	payment	payment	agent	{"rate": 3.0, "room": 286829, "model": "scripted", "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	16	2026-12-31 03:37:04.602817+00	0	old-shop	setup	payment:0	payment	payment	\N	{}	\\276\\346\\324Jj\\240\\242\\2046\\362l\\304\\230o\\373\\324
-f15172a5-737a-4ea2-ae3d-02194fea60e4	17	2026-12-31 03:37:04.602817+00	0	old-shop	intent	payment:0	payment	payment	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 179, "scheduled": 1798688224.592}	\\361#\\370\\220p\\353\\221x\\271\\007C\\366 ]W(
-f15172a5-737a-4ea2-ae3d-02194fea60e4	18	2026-12-31 03:37:04.60996+00	0	old-shop	completion	payment:0	payment	payment	\N	{"model": "scripted", "tokens": 155, "prompt_tokens": 134}	\\012\\330~\\011 ba=\\377\\\\\\366H'\\350\\316\\327
-f15172a5-737a-4ea2-ae3d-02194fea60e4	19	2026-12-31 03:37:04.645674+00	0	old-shop	request	payment:0.0	payment	payment	\N	{"kind": "approval", "tool": "pay", "policy": "1", "request": "req_67938e03a041d76f"}	\\3634\\342\\357\\302\\036\\206Y\\245\\2566\\3759\\2679\\011
-f15172a5-737a-4ea2-ae3d-02194fea60e4	20	2026-12-31 03:37:04.689398+00	0	old-shop	decision	payment:0.0	payment	payment	\N	{"signal": "396ad918924d6c9f0d077909ec295a34", "status": "approved", "request": "req_67938e03a041d76f"}	\\031\\316y\\371\\336?\\262\\377\\236\\304\\236\\024\\254\\003\\257\\031
-f15172a5-737a-4ea2-ae3d-02194fea60e4	21	2026-12-31 03:37:04.722144+00	0	old-shop	observation	payment:0.0	payment	payment	read	{"tool": "price", "intent": 8, "outcome": "ok"}	\\233\\012\\273\\033\\216\\271\\270\\220\\247\\207\\233M\\022\\340[t
-f15172a5-737a-4ea2-ae3d-02194fea60e4	22	2026-12-31 03:37:04.722144+00	0	old-shop	used	payment:0.0	payment	payment	\N	{"request": "req_67938e03a041d76f"}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	23	2026-12-31 03:37:04.722144+00	0	old-shop	intent	payment:0.0	payment	payment	effect	{"key": "b2353bf6-16ab-53d6-b7fb-efcac0623019", "tool": "pay", "gated": true, "effect": "idempotent", "relatives": [], "scheduled": 1798688224.699}	\\337\\376t\\2659\\235rP9\\276 o\\301V1v
-f15172a5-737a-4ea2-ae3d-02194fea60e4	24	2026-12-31 03:37:04.726441+00	0	old-shop	completion	payment:0.0	payment	payment	\N	{"tool": "pay", "intent": 23, "attempt": 23, "outcome": "ok"}	\\000\\255\\307\\265\\351\\242\\310\\032x\\212\\264v\\246\\037\\011\\215
-f15172a5-737a-4ea2-ae3d-02194fea60e4	25	2026-12-31 03:37:04.752516+00	0	old-shop	intent	payment:1	payment	payment	\N	{"add": [18, 24], "base": 0, "turn": 1, "upto": 0, "footprint": 205, "scheduled": 1798688224.743}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	26	2026-12-31 03:37:04.760016+00	0	old-shop	completion	payment:1	payment	payment	\N	{"model": "scripted", "tokens": 198, "prompt_tokens": 192}	\\313Y7?1S\\202\\367s\\363\\317\\372\\004i\\227\\037
-f15172a5-737a-4ea2-ae3d-02194fea60e4	27	2026-12-31 03:37:04.764215+00	0	old-shop	write	payment:1	payment	payment	done	{"prior": null, "reads": {"input": 3, "order": 12}, "policy": "1", "version": 1, "footprint": 205, "partition": "payment", "input_hash": "132be8e7cdd2c729ce2e7210beb3d577", "agent_version": "1"}	\\000\\255\\307\\265\\351\\242\\310\\032x\\212\\264v\\246\\037\\011\\215
-f15172a5-737a-4ea2-ae3d-02194fea60e4	28	2026-12-31 03:37:04.789308+00	0	old-shop	intent	receipt	receipt	\N	\N	{"key": "8f42b897-8b42-580a-bde3-c9ad4313fece", "tool": "receipt", "effect": "pure", "scheduled": 1798688224.781}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	29	2026-12-31 03:37:04.793935+00	0	old-shop	file	!file:2e4785bde2a6fdb4c71d465031f6d97a	\N	\N	\N	{"bytes": 11}	i\\326\\361\\025\\323\\325r\\375\\247dk\\257]<D\\274
-f15172a5-737a-4ea2-ae3d-02194fea60e4	30	2026-12-31 03:37:04.79821+00	0	old-shop	completion	receipt	receipt	\N	\N	{"tool": "receipt", "intent": 28, "attempt": 28, "outcome": "ok"}	\\214\\341\\022\\251\\261\\315\\324\\270\\326*Y\\350\\353\\230`F
-f15172a5-737a-4ea2-ae3d-02194fea60e4	31	2026-12-31 03:37:04.79821+00	0	old-shop	write	receipt	receipt	\N	done	{"prior": null, "reads": {"payment": 27}, "policy": "1", "version": 1, "partition": "receipt", "input_hash": "4ac676cac6122833bfe71f2881e566a0", "agent_version": "1"}	\\322[G\\202\\370^cA\\324\\2145u1Yh\\263
-f15172a5-737a-4ea2-ae3d-02194fea60e4	32	2026-12-31 03:37:04.821336+00	0	old-shop	ended	!run	\N	\N	\N	{"status": "completed"}	[\\263\\265\\221\\271G\\253\\324O3\\270\\340\\336\\223\\227C
-f15172a5-737a-4ea2-ae3d-02194fea60e4	34	2026-12-31 03:37:04.896823+00	1	old-shop	attached	!run	\N	\N	\N	{"chain": "be955a13-6994-4009-af4c-37457ab2bfe0"}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	35	2026-12-31 03:37:04.931867+00	1	old-shop	kept	payment:0	payment	payment	kept	{"keys": ["b2353bf6-16ab-53d6-b7fb-efcac0623019"]}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	36	2026-12-31 03:37:04.931867+00	1	old-shop	rebuild	payment:0	payment	payment	agent	{"rate": 3.0, "room": 286776, "model": "scripted", "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	37	2026-12-31 03:37:04.931867+00	1	old-shop	setup	payment:0	payment	payment	\N	{}	\\276\\346\\324Jj\\240\\242\\2046\\362l\\304\\230o\\373\\324
-f15172a5-737a-4ea2-ae3d-02194fea60e4	38	2026-12-31 03:37:04.931867+00	1	old-shop	intent	payment:0	payment	payment	\N	{"base": 0, "turn": 0, "upto": 33, "footprint": 227, "scheduled": 1798688224.913}	\\023\\217\\353\\271\\001\\340\\242\\232\\0126.\\260\\222q\\302\\012
-f15172a5-737a-4ea2-ae3d-02194fea60e4	33	2026-12-31 03:37:04.855075+00	0	old-shop	rollback	!run	\N	\N	notice	{"to": 14, "undo": false, "undone": "{[15,29),[30,32)}"}	\\213\\272\\351h\\224<d\\275F\\365\\217\\244H\\276\\033x
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	1	2026-12-31 03:37:05.024248+00	0	old-shop	created	!run	\N	\N	\N	{"pipeline": "purchase", "task_queue": "released"}	\\235\\374Q*Qa\\267\\373\\263\\247\\347\\327iY\\300\\257
-d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	1	2026-12-31 03:37:05.27117+00	0	old-shop	created	!run	\N	\N	\N	{"pipeline": "post", "task_queue": "released"}	r\\261\\207\\213\\177\\240\\267A6,\\230\\276\\236\\277\\244\\367
-f15172a5-737a-4ea2-ae3d-02194fea60e4	39	2026-12-31 03:37:04.940169+00	1	old-shop	completion	payment:0	payment	payment	\N	{"model": "scripted", "tokens": 191, "prompt_tokens": 170}	\\012\\330~\\011 ba=\\377\\\\\\366H'\\350\\316\\327
-f15172a5-737a-4ea2-ae3d-02194fea60e4	40	2026-12-31 03:37:04.981985+00	1	old-shop	request	payment:0.0	payment	payment	\N	{"kind": "approval", "tool": "pay", "policy": "1", "repeats": 23, "request": "req_bc9e5078c9f3c9da"}	\\257%l)P\\210\\317\\310\\320\\322P\\012\\037\\230\\301\\260
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	2	2026-12-31 03:37:05.056069+00	0	old-shop	started	!run	\N	\N	\N	{"chain": "01a2ca2c-3707-71df-b403-64fe50ef9393", "owners": {"input": "input", "order": "order", "payment": "payment", "receipt": "receipt"}, "policy": "1", "version": "1"}	\\214l\\373\\335M\\246\\010\\236\\247.\\267\\354["Z\\304
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	3	2026-12-31 03:37:05.056069+00	0	old-shop	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "d015d5443646c8a741b2eb513742467e", "agent_version": "1"}	\\235\\374Q*Qa\\267\\373\\263\\247\\347\\327iY\\300\\257
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	4	2026-12-31 03:37:05.078066+00	0	old-shop	rebuild	order:0	order	order	agent	{"rate": 3.0, "room": 286723, "model": "scripted", "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	5	2026-12-31 03:37:05.078066+00	0	old-shop	setup	order:0	order	order	\N	{}	\\363@\\356\\345\\215dc?\\226\\313\\021\\253\\206\\251\\302\\230
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	6	2026-12-31 03:37:05.078066+00	0	old-shop	intent	order:0	order	order	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 214, "scheduled": 1798688225.067}	\\277k/\\250\\031\\244\\374p\\272\\332\\327c\\214\\037J\\027
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	7	2026-12-31 03:37:05.085528+00	0	old-shop	completion	order:0	order	order	\N	{"model": "scripted", "tokens": 182, "prompt_tokens": 160}	\\225\\021\\3108\\000\\200[L\\253*\\016\\343\\341\\345\\006\\245
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	8	2026-12-31 03:37:05.111229+00	0	old-shop	intent	order:0.0	order	order	\N	{"tool": "price", "effect": "read", "scheduled": 1798688225.104}	\\002~n\\212\\315\\342\\336-z\\200\\177&\\213-0L
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	9	2026-12-31 03:37:05.113737+00	0	old-shop	completion	order:0.0	order	order	read	{"tool": "price", "intent": 8, "attempt": 8, "outcome": "ok"}	2\\323S\\024\\177"\\241\\261\\246n\\331\\304\\362\\006\\330\\006
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	10	2026-12-31 03:37:05.138031+00	0	old-shop	intent	order:1	order	order	\N	{"add": [7, 9], "base": 0, "turn": 1, "upto": 0, "footprint": 231, "scheduled": 1798688225.13}	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	11	2026-12-31 03:37:05.143523+00	0	old-shop	completion	order:1	order	order	\N	{"model": "scripted", "tokens": 233, "prompt_tokens": 219}	w\\316\\031\\010\\222\\2345\\310\\026\\364\\003Q?J\\221\\266
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	12	2026-12-31 03:37:05.147153+00	0	old-shop	write	order:1	order	order	done	{"prior": null, "reads": {"input": 3}, "policy": "1", "version": 1, "footprint": 231, "partition": "order", "input_hash": "63405731a853f6958b9d90b986dde573", "agent_version": "1"}	\\374\\220\\304\\372\\212\\325\\236\\343\\237\\200\\213{"\\202\\251\\357
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	13	2026-12-31 03:37:05.175622+00	0	old-shop	verdict	affordable	affordable	\N	verdict	{"passed": true, "policy": "1"}	\\221\\366\\340\\214\\205s\\321Fc\\255F\\2234\\012U\\275
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	14	2026-12-31 03:37:05.177388+00	0	old-shop	done	affordable	affordable	\N	done	{}	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	15	2026-12-31 03:37:05.200733+00	0	old-shop	rebuild	payment:0	payment	payment	agent	{"rate": 3.0, "room": 286855, "model": "scripted", "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	16	2026-12-31 03:37:05.200733+00	0	old-shop	setup	payment:0	payment	payment	\N	{}	\\210\\031b\\372\\204\\023\\335\\026!\\337\\002\\245\\375\\020\\023\\205
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	17	2026-12-31 03:37:05.200733+00	0	old-shop	intent	payment:0	payment	payment	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 170, "scheduled": 1798688225.192}	\\357'\\012\\343,x\\363u\\311<\\301\\301\\352\\003H\\226
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	18	2026-12-31 03:37:05.207507+00	0	old-shop	completion	payment:0	payment	payment	\N	{"model": "scripted", "tokens": 148, "prompt_tokens": 127}	,\\262b\\024+R\\211zl\\0246r\\020\\263\\341\\035
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	19	2026-12-31 03:37:05.237364+00	0	old-shop	request	payment:0.0	payment	payment	\N	{"kind": "approval", "tool": "pay", "policy": "1", "request": "req_56d76719de9c0a1f"}	\\326\\027\\344!\\017\\234E\\330\\245\\372\\325\\355\\273!\\222\\022
-d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	2	2026-12-31 03:37:05.301065+00	0	old-shop	started	!run	\N	\N	\N	{"chain": "01a2ca2c-37fe-718b-b00a-1213bf09edb6", "owners": {"input": "input", "letter": "letter"}, "policy": "1", "version": "1"}	,,q\\237w\\016l\\021\\206v\\036\\027\\276\\203\\344\\355
-d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	3	2026-12-31 03:37:05.301065+00	0	old-shop	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "74bce05e2a8d0ec95136421b62c4fc62", "agent_version": "1"}	r\\261\\207\\213\\177\\240\\267A6,\\230\\276\\236\\277\\244\\367
-d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	4	2026-12-31 03:37:05.322237+00	0	old-shop	intent	letter	letter	\N	effect	{"key": "bbd01eea-6c40-51ba-9728-71ab4173e080", "tool": "letter", "effect": "once", "scheduled": 1798688225.311}	\\344\\234\\207\\007?0E<\\345\\357%\\366\\337\\342\\350f
-d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	5	2026-12-31 03:37:05.327478+00	0	old-shop	error	letter	letter	\N	\N	{"tool": "letter", "intent": 4, "attempt": 4, "outcome": "error"}	\\277t|\\336\\302 (g\\330\\272\\270\\204t\\010r0
-d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	6	2026-12-31 03:37:05.332021+00	0	old-shop	doubt	letter	letter	\N	\N	{"intent": 4}	\\277t|\\336\\302 (g\\330\\272\\270\\204t\\010r0
-d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	7	2026-12-31 03:37:05.334963+00	0	old-shop	request	letter	letter	\N	\N	{"kind": "in_doubt", "tool": "letter", "intent": 4, "request": "req_e97376b73a2dcfb2"}	)\\004\\345\\324\\020eYV\\015f\\253r\\335\\243\\324 
-0a81893d-5ff5-4e56-b04b-f11784143e37	1	2026-12-31 03:37:05.44219+00	0	old-shop	created	!run	\N	\N	\N	{"pipeline": "assist", "task_queue": "released"}	\\0362\\324\\255kxY\\216S.\\335\\227\\371\\277\\327j
-0a81893d-5ff5-4e56-b04b-f11784143e37	2	2026-12-31 03:37:05.504792+00	0	old-shop	started	!run	\N	\N	\N	{"chain": "01a2ca2c-38bd-7ab3-b336-5ffccb91cb90", "owners": {"aide": "aide", "input": "input"}, "policy": "1", "version": "1"}	{G\\367\\224C\\363<\\2366R\\345R7c]\\320
-0a81893d-5ff5-4e56-b04b-f11784143e37	3	2026-12-31 03:37:05.504792+00	0	old-shop	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "2a4d2de3cdca2b98bda2fe9efe014c01", "agent_version": "1"}	\\215\\326\\375"\\352e\\027Ub\\241kps/G\\372
-0a81893d-5ff5-4e56-b04b-f11784143e37	4	2026-12-31 03:37:05.578075+00	0	old-shop	rebuild	aide:0	aide	aide	agent	{"rate": 3.0, "room": 284721, "model": "scripted", "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
-0a81893d-5ff5-4e56-b04b-f11784143e37	5	2026-12-31 03:37:05.578075+00	0	old-shop	setup	aide:0	aide	aide	\N	{}	\\372\\366'Y<\\005L\\367\\214\\246\\320\\315\\271\\274\\276\\235
-0a81893d-5ff5-4e56-b04b-f11784143e37	6	2026-12-31 03:37:05.578075+00	0	old-shop	intent	aide:0	aide	aide	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 871, "scheduled": 1798688225.517}	\\3610+T1\\220\\212\\2773\\2755@\\333s\\005\\353
-0a81893d-5ff5-4e56-b04b-f11784143e37	7	2026-12-31 03:37:05.588952+00	0	old-shop	completion	aide:0	aide	aide	\N	{"model": "scripted", "tokens": 753, "prompt_tokens": 691}	Qw&n\\343\\013.D\\241\\236\\236&t\\330O\\307
-0a81893d-5ff5-4e56-b04b-f11784143e37	8	2026-12-31 03:37:05.63892+00	0	old-shop	remembered	aide:0.1	aide	aide	\N	{"memory": "m_62e8c38d4ea9d5", "verdict": "written"}	\N
-0a81893d-5ff5-4e56-b04b-f11784143e37	9	2026-12-31 03:37:05.63892+00	0	old-shop	completion	aide:0.1	aide	aide	\N	{"tool": "remind", "outcome": "ok"}	\\223\\277T\\232F\\232\\245\\241\\251w\\350'\\211f(\\311
-0a81893d-5ff5-4e56-b04b-f11784143e37	10	2026-12-31 03:37:05.689161+00	0	old-shop	remembered	aide:0.0	aide	aide	\N	{"memory": "m_c9c698fff14312", "verdict": "written", "authority": "agent"}	\N
-0a81893d-5ff5-4e56-b04b-f11784143e37	11	2026-12-31 03:37:05.689161+00	0	old-shop	completion	aide:0.0	aide	aide	\N	{"tool": "remember", "outcome": "ok"}	\\213\\177 h\\357:\\012\\256S\\347%,\\353\\221\\322\\022
-0a81893d-5ff5-4e56-b04b-f11784143e37	12	2026-12-31 03:37:05.721254+00	0	old-shop	intent	aide:1	aide	aide	\N	{"add": [7, 11, 9], "base": 0, "turn": 1, "upto": 0, "footprint": 870, "scheduled": 1798688225.71}	\N
-0a81893d-5ff5-4e56-b04b-f11784143e37	13	2026-12-31 03:37:05.730441+00	0	old-shop	completion	aide:1	aide	aide	\N	{"model": "scripted", "tokens": 840, "prompt_tokens": 835}	\\010\\246 \\270i\\344\\211\\323\\000[\\341\\355\\035[\\034\\371
-0a81893d-5ff5-4e56-b04b-f11784143e37	14	2026-12-31 03:37:05.741366+00	0	old-shop	write	aide:1	aide	aide	done	{"prior": null, "reads": {"input": 3}, "policy": "1", "version": 1, "footprint": 870, "partition": "aide", "input_hash": "d356aab2d28d2c31c63ec3abc3aabb72", "agent_version": "1"}	\\300\\357\\275L]\\374m\\362*\\367\\017\\265\\201\\203\\354\\034
-0a81893d-5ff5-4e56-b04b-f11784143e37	15	2026-12-31 03:37:05.778533+00	0	old-shop	ended	!run	\N	\N	\N	{"status": "completed"}	<\\246,^\\234a/\\323\\022Z\\300\\347\\014\\020\\322\\345
+72a036dc-e3fb-40e4-b528-ee55b20597ee	1	2026-12-31 03:39:36.340107+00	0	old-shop	created	!run	\N	\N	\N	{"pipeline": "purchase", "task_queue": "released"}	\\244\\342C\\037\\332\\234\\261\\352\\220$!\\212\\220\\024\\326\\325
+72a036dc-e3fb-40e4-b528-ee55b20597ee	2	2026-12-31 03:39:36.464481+00	0	old-shop	started	!run	\N	\N	\N	{"chain": "01a2ca2e-8625-7b90-9aff-feb2bed2e2e9", "owners": {"input": "input", "order": "order", "payment": "payment", "receipt": "receipt"}, "policy": "1", "version": "1"}	\\366n0\\315\\001\\375\\377\\255JV\\027\\330mi\\375\\266
+72a036dc-e3fb-40e4-b528-ee55b20597ee	3	2026-12-31 03:39:36.464481+00	0	old-shop	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "c5427488d6c2a201c70dd43a4cc05e20", "agent_version": "1"}	\\244\\342C\\037\\332\\234\\261\\352\\220$!\\212\\220\\024\\326\\325
+72a036dc-e3fb-40e4-b528-ee55b20597ee	4	2026-12-31 03:39:36.540568+00	0	old-shop	rebuild	order:0	order	order	agent	{"rate": 3.0, "room": 286697, "model": "scripted", "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	5	2026-12-31 03:39:36.540568+00	0	old-shop	setup	order:0	order	order	\N	{}	"\\021y"\\011:\\361\\010)u\\010L\\313\\306\\376\\343
+72a036dc-e3fb-40e4-b528-ee55b20597ee	6	2026-12-31 03:39:36.540568+00	0	old-shop	intent	order:0	order	order	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 223, "scheduled": 1798688376.499}	\\007k;\\207\\323\\324\\036\\245\\372\\336\\212\\252\\304v\\361\\035
+72a036dc-e3fb-40e4-b528-ee55b20597ee	7	2026-12-31 03:39:36.746059+00	0	old-shop	completion	order:0	order	order	\N	{"model": "scripted", "tokens": 189, "prompt_tokens": 167}	F\\3538\\360\\326sY\\346p(\\306\\030@Ql\\270
+72a036dc-e3fb-40e4-b528-ee55b20597ee	8	2026-12-31 03:39:36.798927+00	0	old-shop	intent	order:0.0	order	order	\N	{"tool": "price", "effect": "read", "scheduled": 1798688376.788}	\\3208\\311\\233F\\004\\020\\222\\336\\031[\\213\\323J\\211\\353
+72a036dc-e3fb-40e4-b528-ee55b20597ee	9	2026-12-31 03:39:36.803456+00	0	old-shop	completion	order:0.0	order	order	read	{"tool": "price", "intent": 8, "attempt": 8, "outcome": "ok"}	\\022\\0179\\016\\024\\340'\\203\\036U\\377\\252\\332 \\271\\250
+72a036dc-e3fb-40e4-b528-ee55b20597ee	10	2026-12-31 03:39:36.846833+00	0	old-shop	intent	order:1	order	order	\N	{"add": [7, 9], "base": 0, "turn": 1, "upto": 0, "footprint": 238, "scheduled": 1798688376.831}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	11	2026-12-31 03:39:36.861186+00	0	old-shop	completion	order:1	order	order	\N	{"model": "scripted", "tokens": 239, "prompt_tokens": 225}	\\240Y\\360\\370\\022|\\216\\337AP\\350X\\257\\215\\324:
+72a036dc-e3fb-40e4-b528-ee55b20597ee	12	2026-12-31 03:39:36.872276+00	0	old-shop	write	order:1	order	order	done	{"prior": null, "reads": {"input": 3}, "policy": "1", "version": 1, "footprint": 238, "partition": "order", "input_hash": "b9c4b6439536a609903aa1e4b90ba600", "agent_version": "1"}	\\025Br0!\\014\\376H\\266\\011\\024g\\005,c\\343
+72a036dc-e3fb-40e4-b528-ee55b20597ee	13	2026-12-31 03:39:36.927091+00	0	old-shop	verdict	affordable	affordable	\N	verdict	{"passed": true, "policy": "1"}	\\265D]\\357\\222sj\\341\\351\\245\\225v#\\313\\327\\267
+72a036dc-e3fb-40e4-b528-ee55b20597ee	14	2026-12-31 03:39:36.929159+00	0	old-shop	done	affordable	affordable	\N	done	{}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	15	2026-12-31 03:39:36.963458+00	0	old-shop	rebuild	payment:0	payment	payment	agent	{"rate": 3.0, "room": 286829, "model": "scripted", "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	16	2026-12-31 03:39:36.963458+00	0	old-shop	setup	payment:0	payment	payment	\N	{}	\\254\\314[\\214\\252\\312\\0340o\\0113\\001)\\204\\377\\235
+72a036dc-e3fb-40e4-b528-ee55b20597ee	17	2026-12-31 03:39:36.963458+00	0	old-shop	intent	payment:0	payment	payment	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 179, "scheduled": 1798688376.949}	\\361\\262\\015[\\246I\\264\\363\\365\\266x\\213 D8\\033
+72a036dc-e3fb-40e4-b528-ee55b20597ee	18	2026-12-31 03:39:36.970867+00	0	old-shop	completion	payment:0	payment	payment	\N	{"model": "scripted", "tokens": 155, "prompt_tokens": 134}	\\032t'\\246\\352\\202\\303Ek\\367\\012\\301\\346\\016\\356\\361
+72a036dc-e3fb-40e4-b528-ee55b20597ee	19	2026-12-31 03:39:37.035021+00	0	old-shop	request	payment:0.0	payment	payment	\N	{"kind": "approval", "tool": "pay", "policy": "1", "request": "req_2de7eb048f80f1b5"}	\\035\\000&\\307\\364=\\012T\\377\\237C\\002\\273\\037\\004\\321
+72a036dc-e3fb-40e4-b528-ee55b20597ee	20	2026-12-31 03:39:37.183128+00	0	old-shop	decision	payment:0.0	payment	payment	\N	{"signal": "014852dd0da1e307776a83ff3a3aed93", "status": "approved", "request": "req_2de7eb048f80f1b5"}	\\334\\316\\260K\\347J\\267N\\247V\\276\\255&9\\223I
+72a036dc-e3fb-40e4-b528-ee55b20597ee	21	2026-12-31 03:39:37.234807+00	0	old-shop	observation	payment:0.0	payment	payment	read	{"tool": "price", "intent": 8, "outcome": "ok"}	\\022\\0179\\016\\024\\340'\\203\\036U\\377\\252\\332 \\271\\250
+72a036dc-e3fb-40e4-b528-ee55b20597ee	22	2026-12-31 03:39:37.234807+00	0	old-shop	used	payment:0.0	payment	payment	\N	{"request": "req_2de7eb048f80f1b5"}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	23	2026-12-31 03:39:37.234807+00	0	old-shop	intent	payment:0.0	payment	payment	effect	{"key": "6482763d-c70d-53fc-ab2b-1f4974b268f2", "tool": "pay", "gated": true, "effect": "idempotent", "relatives": [], "scheduled": 1798688377.194}	\\023\\367\\206\\200:\\266\\370y\\204\\034FU\\372a\\260X
+72a036dc-e3fb-40e4-b528-ee55b20597ee	24	2026-12-31 03:39:37.246729+00	0	old-shop	completion	payment:0.0	payment	payment	\N	{"tool": "pay", "intent": 23, "attempt": 23, "outcome": "ok"}	S@\\234\\250\\226\\\\A\\215\\210\\336m\\314\\306/X%
+72a036dc-e3fb-40e4-b528-ee55b20597ee	25	2026-12-31 03:39:37.295709+00	0	old-shop	intent	payment:1	payment	payment	\N	{"add": [18, 24], "base": 0, "turn": 1, "upto": 0, "footprint": 205, "scheduled": 1798688377.281}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	26	2026-12-31 03:39:37.311052+00	0	old-shop	completion	payment:1	payment	payment	\N	{"model": "scripted", "tokens": 198, "prompt_tokens": 192}	\\034Qw\\027\\025\\373\\324y)B\\223\\304'\\250+\\023
+72a036dc-e3fb-40e4-b528-ee55b20597ee	27	2026-12-31 03:39:37.320937+00	0	old-shop	write	payment:1	payment	payment	done	{"prior": null, "reads": {"input": 3, "order": 12}, "policy": "1", "version": 1, "footprint": 205, "partition": "payment", "input_hash": "84b176f7a4109c686e1b4e5c1d47a011", "agent_version": "1"}	S@\\234\\250\\226\\\\A\\215\\210\\336m\\314\\306/X%
+72a036dc-e3fb-40e4-b528-ee55b20597ee	28	2026-12-31 03:39:37.34869+00	0	old-shop	intent	receipt	receipt	\N	\N	{"key": "cdaecf80-41f6-50af-b058-884748a264de", "tool": "receipt", "effect": "pure", "scheduled": 1798688377.339}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	29	2026-12-31 03:39:37.358069+00	0	old-shop	file	!file:cb4bcf4ca814ae4e75c4b38be0676c64	\N	\N	\N	{"bytes": 11}	T\\007)v\\254\\024\\260\\357\\312\\226%\\203\\354J\\332\\017
+72a036dc-e3fb-40e4-b528-ee55b20597ee	30	2026-12-31 03:39:37.369674+00	0	old-shop	completion	receipt	receipt	\N	\N	{"tool": "receipt", "intent": 28, "attempt": 28, "outcome": "ok"}	w\\002E\\003\\345\\365\\005\\306\\326\\005fz\\243V\\024\\032
+72a036dc-e3fb-40e4-b528-ee55b20597ee	31	2026-12-31 03:39:37.369674+00	0	old-shop	write	receipt	receipt	\N	done	{"prior": null, "reads": {"payment": 27}, "policy": "1", "version": 1, "partition": "receipt", "input_hash": "c6031a05d883090821b17cba95b1a310", "agent_version": "1"}	\\225S\\353\\355\\214r\\032\\241V\\345\\212\\272\\230\\323\\034\\016
+72a036dc-e3fb-40e4-b528-ee55b20597ee	32	2026-12-31 03:39:37.401472+00	0	old-shop	ended	!run	\N	\N	\N	{"status": "completed"}	\\3032\\267\\026\\001<,\\313\\364m\\311\\315\\010\\360\\273\\226
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	1	2026-12-31 03:39:37.435313+00	0	old-shop	created	!run	\N	\N	\N	{"pipeline": "purchase", "task_queue": "released"}	\\005\\350\\023`\\3416\\014\\367l\\321\\025M\\020\\324M}
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	2	2026-12-31 03:39:37.476376+00	0	old-shop	started	!run	\N	\N	\N	{"chain": "01a2ca2e-8a66-7ab6-84ec-82ae78b33287", "owners": {"input": "input", "order": "order", "payment": "payment", "receipt": "receipt"}, "policy": "1", "version": "1"}	\\371\\313\\255\\3148\\306D\\274\\350\\251\\300\\363\\336G\\250\\364
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	3	2026-12-31 03:39:37.476376+00	0	old-shop	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "19f105cb430528726b9e496b1907228d", "agent_version": "1"}	\\005\\350\\023`\\3416\\014\\367l\\321\\025M\\020\\324M}
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	4	2026-12-31 03:39:37.509015+00	0	old-shop	rebuild	order:0	order	order	agent	{"rate": 3.0, "room": 286697, "model": "scripted", "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	5	2026-12-31 03:39:37.509015+00	0	old-shop	setup	order:0	order	order	\N	{}	\\214a\\013\\220\\3460*\\237\\220\\345dCq\\2520\\012
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	6	2026-12-31 03:39:37.509015+00	0	old-shop	intent	order:0	order	order	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 223, "scheduled": 1798688377.489}	\\343%ov\\375QU\\231\\013\\0174$\\272#.\\364
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	7	2026-12-31 03:39:37.520788+00	0	old-shop	completion	order:0	order	order	\N	{"model": "scripted", "tokens": 189, "prompt_tokens": 167}	\\030C\\013^V\\034Q\\303>F\\315\\251\\360\\242"\\250
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	8	2026-12-31 03:39:37.558779+00	0	old-shop	intent	order:0.0	order	order	\N	{"tool": "price", "effect": "read", "scheduled": 1798688377.551}	zK\\017\\214X\\265m\\270\\324\\033\\220m\\0331jb
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	9	2026-12-31 03:39:37.56515+00	0	old-shop	completion	order:0.0	order	order	read	{"tool": "price", "intent": 8, "attempt": 8, "outcome": "ok"}	\\021\\311\\250\\355S/u\\272q7\\273\\3332\\371\\234#
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	10	2026-12-31 03:39:37.60671+00	0	old-shop	intent	order:1	order	order	\N	{"add": [7, 9], "base": 0, "turn": 1, "upto": 0, "footprint": 238, "scheduled": 1798688377.592}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	11	2026-12-31 03:39:37.616917+00	0	old-shop	completion	order:1	order	order	\N	{"model": "scripted", "tokens": 239, "prompt_tokens": 225}	\\266\\337\\022;xBZ\\325\\224\\375z\\201\\366\\325q\\213
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	12	2026-12-31 03:39:37.621449+00	0	old-shop	write	order:1	order	order	done	{"prior": null, "reads": {"input": 3}, "policy": "1", "version": 1, "footprint": 238, "partition": "order", "input_hash": "827adcdd0e9172398eb584f57276b13c", "agent_version": "1"}	\\006\\206\\211|\\027Z\\237GX\\030\\360I\\371\\320\\367Y
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	13	2026-12-31 03:39:37.669145+00	0	old-shop	verdict	affordable	affordable	\N	verdict	{"passed": true, "policy": "1"}	hck^\\231\\013\\320\\313s\\021\\2424x\\002\\247\\015
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	14	2026-12-31 03:39:37.674304+00	0	old-shop	done	affordable	affordable	\N	done	{}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	15	2026-12-31 03:39:37.722517+00	0	old-shop	rebuild	payment:0	payment	payment	agent	{"rate": 3.0, "room": 286829, "model": "scripted", "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	16	2026-12-31 03:39:37.722517+00	0	old-shop	setup	payment:0	payment	payment	\N	{}	\\237\\316\\242rv\\317\\205~}\\371\\237+\\331 \\365\\013
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	17	2026-12-31 03:39:37.722517+00	0	old-shop	intent	payment:0	payment	payment	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 179, "scheduled": 1798688377.701}	t\\357\\016\\210\\310\\264`/\\356/\\327H?l\\022\\306
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	18	2026-12-31 03:39:37.731077+00	0	old-shop	completion	payment:0	payment	payment	\N	{"model": "scripted", "tokens": 155, "prompt_tokens": 134}	\\335X5\\014d\\331\\343p\\012-\\227\\274r\\227\\242\\210
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	19	2026-12-31 03:39:37.767732+00	0	old-shop	request	payment:0.0	payment	payment	\N	{"kind": "approval", "tool": "pay", "policy": "1", "request": "req_b05fba69af2d4649"}	Ay^\\230G\\227\\236\\245'\\355:G<\\217t\\204
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	20	2026-12-31 03:39:37.844372+00	0	old-shop	decision	payment:0.0	payment	payment	\N	{"signal": "bc99d57fbe9e7fd2b5969077db6e1576", "status": "approved", "request": "req_b05fba69af2d4649"}	R_\\334\\351i\\006q_?\\343!'\\360\\314\\251\\271
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	21	2026-12-31 03:39:37.904244+00	0	old-shop	observation	payment:0.0	payment	payment	read	{"tool": "price", "intent": 8, "outcome": "ok"}	\\021\\311\\250\\355S/u\\272q7\\273\\3332\\371\\234#
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	22	2026-12-31 03:39:37.904244+00	0	old-shop	used	payment:0.0	payment	payment	\N	{"request": "req_b05fba69af2d4649"}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	23	2026-12-31 03:39:37.904244+00	0	old-shop	intent	payment:0.0	payment	payment	effect	{"key": "58e0ef02-4fa2-5049-935c-0416b108bc47", "tool": "pay", "gated": true, "effect": "idempotent", "relatives": [], "scheduled": 1798688377.864}	z\\335\\206a\\312,\\364\\274\\304k;k\\321\\025UR
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	24	2026-12-31 03:39:37.914456+00	0	old-shop	completion	payment:0.0	payment	payment	\N	{"tool": "pay", "intent": 23, "attempt": 23, "outcome": "ok"}	/\\371\\001%m\\312'\\341\\221\\270\\240+\\217\\2050\\373
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	25	2026-12-31 03:39:37.950602+00	0	old-shop	intent	payment:1	payment	payment	\N	{"add": [18, 24], "base": 0, "turn": 1, "upto": 0, "footprint": 205, "scheduled": 1798688377.94}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	26	2026-12-31 03:39:37.964529+00	0	old-shop	completion	payment:1	payment	payment	\N	{"model": "scripted", "tokens": 198, "prompt_tokens": 192}	[\\260\\264\\215\\241\\275*\\232\\266\\337F\\270&<\\027\\326
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	27	2026-12-31 03:39:37.975772+00	0	old-shop	write	payment:1	payment	payment	done	{"prior": null, "reads": {"input": 3, "order": 12}, "policy": "1", "version": 1, "footprint": 205, "partition": "payment", "input_hash": "df02ef302e63bca7edefb81a10b6ec39", "agent_version": "1"}	/\\371\\001%m\\312'\\341\\221\\270\\240+\\217\\2050\\373
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	28	2026-12-31 03:39:38.005067+00	0	old-shop	intent	receipt	receipt	\N	\N	{"key": "7bc5ce5a-ac48-58df-ba6b-73c05606f216", "tool": "receipt", "effect": "pure", "scheduled": 1798688377.997}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	29	2026-12-31 03:39:38.020442+00	0	old-shop	file	!file:b347595a0cb46b4b7b714db6bf28690e	\N	\N	\N	{"bytes": 11}	\\302g"Z4{D\\350#\\033\\265\\211\\332\\237_\\361
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	30	2026-12-31 03:39:38.03028+00	0	old-shop	completion	receipt	receipt	\N	\N	{"tool": "receipt", "intent": 28, "attempt": 28, "outcome": "ok"}	\\215:H{\\223<\\341\\234\\364'\\260\\036\\353\\301X\\300
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	31	2026-12-31 03:39:38.03028+00	0	old-shop	write	receipt	receipt	\N	done	{"prior": null, "reads": {"payment": 27}, "policy": "1", "version": 1, "partition": "receipt", "input_hash": "37e820a0f3f4c39cd4c3f4688383ef1c", "agent_version": "1"}	\\037\\363\\020\\245KV\\260\\266\\005/[\\313\\234L#O
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	32	2026-12-31 03:39:38.077186+00	0	old-shop	ended	!run	\N	\N	\N	{"status": "completed"}	\\375\\323\\206\\301\\243\\371d\\360\\352\\327\\353\\352\\302\\377@)
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	33	2026-12-31 03:39:38.135+00	0	old-shop	rollback	!run	\N	\N	notice	{"to": 14, "undo": false, "undone": "{[15,29),[30,32)}"}	\\343C\\256g\\344\\010W}x\\350\\371\\021a\\335\\213\\271
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	34	2026-12-31 03:39:38.274644+00	1	old-shop	attached	!run	\N	\N	\N	{"chain": "15f0971f-8f9e-43b9-81f0-d0f729c3bdad"}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	35	2026-12-31 03:39:38.38733+00	1	old-shop	kept	payment:0	payment	payment	kept	{"keys": ["58e0ef02-4fa2-5049-935c-0416b108bc47"]}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	36	2026-12-31 03:39:38.38733+00	1	old-shop	rebuild	payment:0	payment	payment	agent	{"rate": 3.0, "room": 286776, "model": "scripted", "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	37	2026-12-31 03:39:38.38733+00	1	old-shop	setup	payment:0	payment	payment	\N	{}	\\237\\316\\242rv\\317\\205~}\\371\\237+\\331 \\365\\013
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	38	2026-12-31 03:39:38.38733+00	1	old-shop	intent	payment:0	payment	payment	\N	{"base": 0, "turn": 0, "upto": 33, "footprint": 227, "scheduled": 1798688378.328}	\\224\\333\\214}$\\023\\251\\334>NH\\352\\265\\270\\370G
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	39	2026-12-31 03:39:38.395632+00	1	old-shop	completion	payment:0	payment	payment	\N	{"model": "scripted", "tokens": 191, "prompt_tokens": 170}	\\335X5\\014d\\331\\343p\\012-\\227\\274r\\227\\242\\210
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	40	2026-12-31 03:39:38.483328+00	1	old-shop	request	payment:0.0	payment	payment	\N	{"kind": "approval", "tool": "pay", "policy": "1", "repeats": 23, "request": "req_fb1275324bb3dd29"}	\\013l\\375\\376\\355\\015AN\\034^\\222I\\227_0H
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	1	2026-12-31 03:39:38.58927+00	0	old-shop	created	!run	\N	\N	\N	{"pipeline": "purchase", "task_queue": "released"}	\\314EP5\\213\\226E\\205\\003b\\331\\366\\331\\322\\024{
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	2	2026-12-31 03:39:38.626743+00	0	old-shop	started	!run	\N	\N	\N	{"chain": "01a2ca2e-8ee5-7129-b38d-cd8c9ad9fc9c", "owners": {"input": "input", "order": "order", "payment": "payment", "receipt": "receipt"}, "policy": "1", "version": "1"}	\\372\\227\\265\\255T\\360\\326\\2559\\332\\2112\\270S\\020;
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	3	2026-12-31 03:39:38.626743+00	0	old-shop	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "17984fceb5c704c6e63ed9340a50b7b1", "agent_version": "1"}	\\314EP5\\213\\226E\\205\\003b\\331\\366\\331\\322\\024{
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	4	2026-12-31 03:39:38.668243+00	0	old-shop	rebuild	order:0	order	order	agent	{"rate": 3.0, "room": 286723, "model": "scripted", "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	5	2026-12-31 03:39:38.668243+00	0	old-shop	setup	order:0	order	order	\N	{}	\\343J\\255\\253\\012\\221\\357\\010\\234\\310\\237\\225\\2364m\\340
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	6	2026-12-31 03:39:38.668243+00	0	old-shop	intent	order:0	order	order	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 214, "scheduled": 1798688378.647}	\\010\\317\\352\\026Q\\204&\\343<(\\0001\\000A\\203\\277
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	7	2026-12-31 03:39:38.681071+00	0	old-shop	completion	order:0	order	order	\N	{"model": "scripted", "tokens": 182, "prompt_tokens": 160}	\\373\\012\\356p]\\035mp\\353\\207\\026\\235\\350\\007\\255`
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	8	2026-12-31 03:39:38.708616+00	0	old-shop	intent	order:0.0	order	order	\N	{"tool": "price", "effect": "read", "scheduled": 1798688378.701}	\\331\\336\\\\\\302G\\017\\022\\374\\255\\364\\316V\\212\\005K\\002
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	9	2026-12-31 03:39:38.711662+00	0	old-shop	completion	order:0.0	order	order	read	{"tool": "price", "intent": 8, "attempt": 8, "outcome": "ok"}	\\351\\004\\015\\311\\177'\\272^Ms!\\360~"\\022a
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	10	2026-12-31 03:39:38.743025+00	0	old-shop	intent	order:1	order	order	\N	{"add": [7, 9], "base": 0, "turn": 1, "upto": 0, "footprint": 231, "scheduled": 1798688378.735}	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	11	2026-12-31 03:39:38.752709+00	0	old-shop	completion	order:1	order	order	\N	{"model": "scripted", "tokens": 233, "prompt_tokens": 219}	\\033\\013Jg\\320\\301\\004f\\303\\3539ux3\\230\\366
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	12	2026-12-31 03:39:38.759987+00	0	old-shop	write	order:1	order	order	done	{"prior": null, "reads": {"input": 3}, "policy": "1", "version": 1, "footprint": 231, "partition": "order", "input_hash": "05425802435c2387c1a523765545101d", "agent_version": "1"}	\\251]\\260*n"\\221\\335C\\216\\206\\360\\262w#\\343
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	13	2026-12-31 03:39:38.803132+00	0	old-shop	verdict	affordable	affordable	\N	verdict	{"passed": true, "policy": "1"}	'\\005v\\325\\372o\\346\\247p%nNZA8\\325
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	14	2026-12-31 03:39:38.804449+00	0	old-shop	done	affordable	affordable	\N	done	{}	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	15	2026-12-31 03:39:38.847258+00	0	old-shop	rebuild	payment:0	payment	payment	agent	{"rate": 3.0, "room": 286855, "model": "scripted", "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	16	2026-12-31 03:39:38.847258+00	0	old-shop	setup	payment:0	payment	payment	\N	{}	)\\355\\264|\\315x3vB>\\313\\032\\000\\207 \\207
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	17	2026-12-31 03:39:38.847258+00	0	old-shop	intent	payment:0	payment	payment	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 170, "scheduled": 1798688378.825}	\\216\\331\\237?\\223x2WV=\\2546\\260\\365\\025G
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	18	2026-12-31 03:39:38.860679+00	0	old-shop	completion	payment:0	payment	payment	\N	{"model": "scripted", "tokens": 148, "prompt_tokens": 127}	\\343D\\2260\\372\\220\\300\\026\\213\\323G\\352,\\356\\011\\306
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	19	2026-12-31 03:39:38.895044+00	0	old-shop	request	payment:0.0	payment	payment	\N	{"kind": "approval", "tool": "pay", "policy": "1", "request": "req_b15edff92828bfe6"}	\\3631a\\025\\336+-!\\331<\\007r\\273\\305\\266\\255
+9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	1	2026-12-31 03:39:38.961432+00	0	old-shop	created	!run	\N	\N	\N	{"pipeline": "post", "task_queue": "released"}	*\\010\\263QK\\347<\\016\\202#\\037\\333<\\015\\244\\352
+9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	2	2026-12-31 03:39:39.00442+00	0	old-shop	started	!run	\N	\N	\N	{"chain": "01a2ca2e-9059-72a4-908b-9534d4cd5184", "owners": {"input": "input", "letter": "letter"}, "policy": "1", "version": "1"}	_9\\330\\273\\302\\025 \\257D\\020.\\211[lb\\036
+9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	3	2026-12-31 03:39:39.00442+00	0	old-shop	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "8fa5ac0e6e53931920111dd51aa7b350", "agent_version": "1"}	*\\010\\263QK\\347<\\016\\202#\\037\\333<\\015\\244\\352
+9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	4	2026-12-31 03:39:39.028847+00	0	old-shop	intent	letter	letter	\N	effect	{"key": "d8be36c3-bac9-5178-9e1a-7004af2422ea", "tool": "letter", "effect": "once", "scheduled": 1798688379.017}	i\\305\\246\\277YK"\\376\\274\\341\\004bq\\260\\323N
+9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	5	2026-12-31 03:39:39.039508+00	0	old-shop	error	letter	letter	\N	\N	{"tool": "letter", "intent": 4, "attempt": 4, "outcome": "error"}	\\014o\\234Q"\\352{h@\\000\\345V\\3363\\345\\222
+9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	6	2026-12-31 03:39:39.044405+00	0	old-shop	doubt	letter	letter	\N	\N	{"intent": 4}	\\014o\\234Q"\\352{h@\\000\\345V\\3363\\345\\222
+9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	7	2026-12-31 03:39:39.046813+00	0	old-shop	request	letter	letter	\N	\N	{"kind": "in_doubt", "tool": "letter", "intent": 4, "request": "req_730cb0dfdf5555c7"}	d\\252\\202\\027@\\274\\232J\\014^\\260\\327P\\224\\357\\017
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	1	2026-12-31 03:39:39.154771+00	0	old-shop	created	!run	\N	\N	\N	{"pipeline": "assist", "task_queue": "released"}	\\331\\204\\372\\254\\304S\\254\\224A<\\332\\000\\017\\005\\253\\356
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	2	2026-12-31 03:39:39.23692+00	0	old-shop	started	!run	\N	\N	\N	{"chain": "01a2ca2e-912e-7463-823a-0420ff091e7a", "owners": {"aide": "aide", "input": "input"}, "policy": "1", "version": "1"}	H\\245\\227A6#R\\253\\024,\\264\\015\\337<\\326s
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	3	2026-12-31 03:39:39.23692+00	0	old-shop	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "1c156e1115db5c0d4019ecb41e21cf35", "agent_version": "1"}	\\344\\265\\215\\035=9\\011\\356\\310\\306\\364T\\314\\324\\314\\267
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	4	2026-12-31 03:39:39.315101+00	0	old-shop	rebuild	aide:0	aide	aide	agent	{"rate": 3.0, "room": 284721, "model": "scripted", "reason": "start", "window": 128000, "ceiling": 96000, "declared": 128000, "left_out": 0, "visible_from": null}	\N
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	5	2026-12-31 03:39:39.315101+00	0	old-shop	setup	aide:0	aide	aide	\N	{}	\\321T\\032\\026$\\363\\352\\361wH\\376\\024\\217\\\\L\\010
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	6	2026-12-31 03:39:39.315101+00	0	old-shop	intent	aide:0	aide	aide	\N	{"base": 0, "turn": 0, "upto": 0, "footprint": 871, "scheduled": 1798688379.254}	T=\\303\\342\\212&\\3134\\377\\247\\324g]\\022(\\272
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	7	2026-12-31 03:39:39.327429+00	0	old-shop	completion	aide:0	aide	aide	\N	{"model": "scripted", "tokens": 753, "prompt_tokens": 691}	\\237\\2323L\\307\\344\\201\\222\\014t#[\\300\\034\\3641
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	8	2026-12-31 03:39:39.395915+00	0	old-shop	remembered	aide:0.1	aide	aide	\N	{"memory": "m_44d496bcf21006", "verdict": "written"}	\N
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	9	2026-12-31 03:39:39.395915+00	0	old-shop	completion	aide:0.1	aide	aide	\N	{"tool": "remind", "outcome": "ok"}	#\\351\\372X\\330\\357\\345\\023>iR\\332i\\305\\2420
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	10	2026-12-31 03:39:39.483482+00	0	old-shop	remembered	aide:0.0	aide	aide	\N	{"memory": "m_30b436943a8829", "verdict": "written", "authority": "agent"}	\N
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	11	2026-12-31 03:39:39.483482+00	0	old-shop	completion	aide:0.0	aide	aide	\N	{"tool": "remember", "outcome": "ok"}	\\241>\\214d2\\021\\371\\230\\230\\357\\246\\024\\0017\\241`
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	12	2026-12-31 03:39:39.527379+00	0	old-shop	intent	aide:1	aide	aide	\N	{"add": [7, 11, 9], "base": 0, "turn": 1, "upto": 0, "footprint": 870, "scheduled": 1798688379.517}	\N
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	13	2026-12-31 03:39:39.534651+00	0	old-shop	completion	aide:1	aide	aide	\N	{"model": "scripted", "tokens": 840, "prompt_tokens": 835}	2\\037\\274*\\000\\021Fe\\271\\021n\\376\\007\\026KY
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	14	2026-12-31 03:39:39.548626+00	0	old-shop	write	aide:1	aide	aide	done	{"prior": null, "reads": {"input": 3}, "policy": "1", "version": 1, "footprint": 870, "partition": "aide", "input_hash": "89944c9084453cd07a8fdf8c58a100fc", "agent_version": "1"}	\\334M\\254kK\\212\\\\\\363\\211\\012\\211h=,\\363\\366
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	15	2026-12-31 03:39:39.584632+00	0	old-shop	ended	!run	\N	\N	\N	{"status": "completed"}	\\221\\020`\\335\\207\\206b\\214\\307\\254\\334\\206}1\\337I
+4d9eaa70-8193-442b-b3da-b0a6482db071	2	2026-12-31 03:39:39.716453+00	0	old-shop	started	!run	\N	\N	\N	{"chain": "01a2ca2e-932f-7ef1-82da-a3e6120612b4", "owners": {"input": "input", "deposit": "deposit"}, "policy": "1", "version": "1"}	\\351Yu\\377\\347c\\271\\324\\024\\340\\2254\\3442?\\375
+4d9eaa70-8193-442b-b3da-b0a6482db071	3	2026-12-31 03:39:39.716453+00	0	old-shop	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "24d658f1ce5281c702e95a6ecb55807b", "agent_version": "1"}	\\237=Tx\\001\\323;^g,\\230`%\\022\\242\\373
+4d9eaa70-8193-442b-b3da-b0a6482db071	4	2026-12-31 03:39:39.75436+00	0	old-shop	request	deposit	deposit	\N	\N	{"kind": "approval", "tool": "deposit", "policy": "1", "quorum": 2, "request": "req_100e812d38ac0887"}	-\\333\\003i\\211\\010\\265\\307Jd\\030\\256}\\264\\003\\227
+4d9eaa70-8193-442b-b3da-b0a6482db071	5	2026-12-31 03:39:39.855604+00	0	old-shop	vote	deposit	deposit	\N	\N	{"voter": "9f2055cce2d3bd8c85d8a3c48042b706", "signal": "403c36954525c883597d50a67f1d6cdd", "request": "req_100e812d38ac0887"}	\\335\\214EC\\220\\204\\204\\307Pt{\\265\\251\\313w\\241
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	2	2026-12-31 03:39:39.895657+00	0	old-shop	started	!run	\N	\N	\N	{"chain": "01a2ca2e-93e3-7f41-961e-55f8afc81e99", "owners": {"input": "input", "deposit": "deposit"}, "policy": "1", "version": "1"}	\\361\\002\\276c\\002\\355\\217\\016\\363\\214\\341(\\335\\032oS
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	3	2026-12-31 03:39:39.895657+00	0	old-shop	write	!input	input	\N	\N	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "input", "input_hash": "02bffc5be788217b430acf97dacf0fbe", "agent_version": "1"}	\\314I\\263Ld\\277\\262\\026<?\\323\\313\\004R\\271\\250
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	4	2026-12-31 03:39:39.916326+00	0	old-shop	request	deposit	deposit	\N	\N	{"kind": "approval", "tool": "deposit", "policy": "1", "quorum": 2, "request": "req_abc88d2662e4946c"}	PG%/\\023\\274\\010\\252\\342_\\310\\361,\\012\\365\\031
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	5	2026-12-31 03:39:40.025436+00	0	old-shop	vote	deposit	deposit	\N	\N	{"voter": "82a59617e452484b8a4764d17b053418", "signal": "01e60be8f416488f7deed29a6ac24fd1", "request": "req_abc88d2662e4946c"}	<\\016\\271\\213\\347(\\254p\\255\\314g\\015\\262\\224\\322\\331
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	6	2026-12-31 03:39:40.055386+00	0	old-shop	decision	deposit	deposit	\N	\N	{"voter": "4114091beda80659c64c565d180a765e", "signal": "24b6c821e534dddf8c0a2d7453c7081d", "status": "approved", "request": "req_abc88d2662e4946c"}	\\243\\351\\217"\\375W\\277\\322\\304",\\325\\005DG\\326
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	7	2026-12-31 03:39:40.086889+00	0	old-shop	used	deposit	deposit	\N	\N	{"request": "req_abc88d2662e4946c"}	\N
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	8	2026-12-31 03:39:40.086889+00	0	old-shop	intent	deposit	deposit	\N	effect	{"key": "5cb7f20a-7273-55cf-b66a-969817927f5f", "tool": "deposit", "gated": true, "effect": "once", "relatives": [], "scheduled": 1798688380.067}	\\245\\257\\315\\240*\\334G\\331\\343\\226j\\243\\035\\212\\203\\307
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	9	2026-12-31 03:39:40.092101+00	0	old-shop	completion	deposit	deposit	\N	\N	{"tool": "deposit", "intent": 8, "attempt": 8, "outcome": "ok"}	G\\357\\231$\\233\\304\\252J\\205\\203E\\302V\\265\\027I
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	10	2026-12-31 03:39:40.092101+00	0	old-shop	write	deposit	deposit	\N	done	{"prior": null, "reads": {}, "policy": "1", "version": 1, "partition": "deposit", "input_hash": "02bffc5be788217b430acf97dacf0fbe", "agent_version": "1"}	\\335\\377q{9\\334\\353\\372\\010$u#\\006\\002\\320\\221
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	11	2026-12-31 03:39:40.121687+00	0	old-shop	ended	!run	\N	\N	\N	{"status": "completed"}	\\343N5\\251'[\\\\d{\\213=\\022\\214\\363}\\325
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	14	2026-12-31 03:39:40.186777+00	0	old-shop	attached	!run	\N	\N	\N	{"chain": "02eefda9-383a-43d3-b950-4a88e776b16a"}	\N
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	15	2026-12-31 03:39:40.259072+00	0	old-shop	intent	!undo:8	deposit	\N	effect	{"key": "0ddd77f9-78ec-51d0-aa4f-ff8bbc66c4e8", "tool": "undo deposit", "effect": "once", "scheduled": 1798688380.229}	\\245\\257\\315\\240*\\334G\\331\\343\\226j\\243\\035\\212\\203\\307
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	16	2026-12-31 03:39:40.262581+00	0	old-shop	completion	!undo:8	deposit	\N	\N	{"tool": "undo deposit", "intent": 15, "attempt": 15, "outcome": "refused"}	\\003\\177\\357jC\\014\\010\\364Q?\\023\\377z]\\005\\034
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	17	2026-12-31 03:39:40.269636+00	0	old-shop	request	!undo:8	deposit	\N	\N	{"kind": "undo_failed", "tool": "undo deposit", "intent": 15, "request": "req_810ce507dd6faef3"}	\\252\\337g#!\\377\\232R\\365\\250)-\\220\\262#"
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	18	2026-12-31 03:39:40.35061+00	0	old-shop	ended	!run	\N	\N	\N	{"status": "cancelled"}	\\321\\223\\334L\\023\\346C\\236\\350\\037?\\353CI\\224&
+4d9eaa70-8193-442b-b3da-b0a6482db071	1	2026-12-31 03:39:39.685588+00	0	old-shop	created	!run	\N	\N	\N	{"pipeline": "deposits", "task_queue": "released"}	\\237=Tx\\001\\323;^g,\\230`%\\022\\242\\373
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	1	2026-12-31 03:39:39.870132+00	0	old-shop	created	!run	\N	\N	\N	{"pipeline": "deposits", "task_queue": "released"}	\\314I\\263Ld\\277\\262\\026<?\\323\\313\\004R\\271\\250
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	12	2026-12-31 03:39:40.140592+00	0	old-shop	cancel	!run	\N	\N	\N	{"undo": true, "debts": true}	\\264\\201\\276X\\305\\340%[Z[\\350\\351\\023$\\377\\262
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	13	2026-12-31 03:39:40.144038+00	0	old-shop	owed	!debt:8	deposit	\N	\N	{"effect": 8}	\N
 \.
 
 COPY perdure.leftovers (tenant, kind, name, host, since, due_at) FROM stdin;
@@ -2182,23 +2208,23 @@ ca9072f466f08053	f
 \.
 
 COPY perdure.memories (id, tenant, number, scope, tier, authority, status, subject, body, terms, clues, run, author, watches, valid_from, valid_until, at, successor, embedded, spared) FROM stdin;
-m_62e8c38d4ea9d5	old-shop	1	/aide	commitment	agent	active	on the event tea_is_low	"Order more tea."	{event,low,order,tea}	{tea,order}	0a81893d-5ff5-4e56-b04b-f11784143e37	aide	{}	2026-12-31 03:37:05.63358+00	\N	2026-12-31 03:37:05.63358+00	\N		f
-m_c9c698fff14312	old-shop	2	/aide	semantic	agent	active	drink	"The user drinks green tea."	{drink,green,tea,user}	{drink,tea,user,green}	0a81893d-5ff5-4e56-b04b-f11784143e37	aide	{"code/released/assist/policy": "1"}	2026-12-31 03:37:05.678385+00	\N	2026-12-31 03:37:05.678385+00	\N		f
-m_276047683a06f4	old-shop	3	/aide	episodic	agent	active	\N	"Message: I drink green tea. | Answer: Noted."	{answer,drink,green,messag,note,tea}	{drink,tea,green}	0a81893d-5ff5-4e56-b04b-f11784143e37	aide	{}	2026-12-31 03:37:05.80843+00	\N	2026-12-31 03:37:05.80843+00	\N		f
+m_44d496bcf21006	old-shop	1	/aide	commitment	agent	active	on the event tea_is_low	"Order more tea."	{event,low,order,tea}	{tea,order}	80581c99-d8d1-4eb1-a887-f2a48f4e79d6	aide	{}	2026-12-31 03:39:39.387693+00	\N	2026-12-31 03:39:39.387693+00	\N		f
+m_30b436943a8829	old-shop	2	/aide	semantic	agent	active	drink	"The user drinks green tea."	{drink,green,tea,user}	{drink,tea,user,green}	80581c99-d8d1-4eb1-a887-f2a48f4e79d6	aide	{"code/released/assist/policy": "1"}	2026-12-31 03:39:39.461919+00	\N	2026-12-31 03:39:39.461919+00	\N		f
+m_4c6d793d585b81	old-shop	3	/aide	episodic	agent	active	\N	"Message: I drink green tea. | Answer: Noted."	{answer,drink,green,messag,note,tea}	{drink,tea,green}	80581c99-d8d1-4eb1-a887-f2a48f4e79d6	aide	{}	2026-12-31 03:39:39.622719+00	\N	2026-12-31 03:39:39.622719+00	\N		f
 \.
 
 COPY perdure.memory_changes (tenant, memory, number, at, status, author, why) FROM stdin;
-old-shop	m_62e8c38d4ea9d5	1	2026-12-31 03:37:05.63358+00	active	aide	written
-old-shop	m_c9c698fff14312	2	2026-12-31 03:37:05.678385+00	active	aide	written
-old-shop	m_276047683a06f4	3	2026-12-31 03:37:05.80843+00	active	aide	written
+old-shop	m_44d496bcf21006	1	2026-12-31 03:39:39.387693+00	active	aide	written
+old-shop	m_30b436943a8829	2	2026-12-31 03:39:39.461919+00	active	aide	written
+old-shop	m_4c6d793d585b81	3	2026-12-31 03:39:39.622719+00	active	aide	written
 \.
 
 COPY perdure.memory_embeddings (tenant, memory, scope, model, dimensions, embedding) FROM stdin;
 \.
 
 COPY perdure.memory_sources (tenant, memory, source) FROM stdin;
-old-shop	m_276047683a06f4	m_62e8c38d4ea9d5
-old-shop	m_276047683a06f4	m_c9c698fff14312
+old-shop	m_4c6d793d585b81	m_44d496bcf21006
+old-shop	m_4c6d793d585b81	m_30b436943a8829
 \.
 
 COPY perdure.memory_terms (tenant, scope, term, number) FROM stdin;
@@ -2222,162 +2248,187 @@ COPY perdure.memory_uses (tenant, memory, run, seq) FROM stdin;
 \.
 
 COPY perdure.migrations (number, applied_at) FROM stdin;
-1	2026-12-31 03:37:02.039913+00
-2	2026-12-31 03:37:02.039913+00
-3	2026-12-31 03:37:02.039913+00
-4	2026-12-31 03:37:02.039913+00
-5	2026-12-31 03:37:02.039913+00
-6	2026-12-31 03:37:02.039913+00
-7	2026-12-31 03:37:02.039913+00
-8	2026-12-31 03:37:02.039913+00
-9	2026-12-31 03:37:02.039913+00
-10	2026-12-31 03:37:02.039913+00
-11	2026-12-31 03:37:02.039913+00
-12	2026-12-31 03:37:02.039913+00
-13	2026-12-31 03:37:02.039913+00
-14	2026-12-31 03:37:02.039913+00
-15	2026-12-31 03:37:02.039913+00
-16	2026-12-31 03:37:02.039913+00
-17	2026-12-31 03:37:02.039913+00
-18	2026-12-31 03:37:02.039913+00
-19	2026-12-31 03:37:02.039913+00
-20	2026-12-31 03:37:02.039913+00
-21	2026-12-31 03:37:02.039913+00
-22	2026-12-31 03:37:02.039913+00
-23	2026-12-31 03:37:02.039913+00
-24	2026-12-31 03:37:02.039913+00
+1	2026-12-31 03:39:33.566825+00
+2	2026-12-31 03:39:33.566825+00
+3	2026-12-31 03:39:33.566825+00
+4	2026-12-31 03:39:33.566825+00
+5	2026-12-31 03:39:33.566825+00
+6	2026-12-31 03:39:33.566825+00
+7	2026-12-31 03:39:33.566825+00
+8	2026-12-31 03:39:33.566825+00
+9	2026-12-31 03:39:33.566825+00
+10	2026-12-31 03:39:33.566825+00
+11	2026-12-31 03:39:33.566825+00
+12	2026-12-31 03:39:33.566825+00
+13	2026-12-31 03:39:33.566825+00
+14	2026-12-31 03:39:33.566825+00
+15	2026-12-31 03:39:33.566825+00
+16	2026-12-31 03:39:33.566825+00
+17	2026-12-31 03:39:33.566825+00
+18	2026-12-31 03:39:33.566825+00
+19	2026-12-31 03:39:33.566825+00
+20	2026-12-31 03:39:33.566825+00
+21	2026-12-31 03:39:33.566825+00
+22	2026-12-31 03:39:33.566825+00
+23	2026-12-31 03:39:33.566825+00
+24	2026-12-31 03:39:33.566825+00
 \.
 
 COPY perdure.oauth_values (tenant, key, sealed, expires_at) FROM stdin;
 \.
 
 COPY perdure.partition_versions (run, tenant, name, version, seq, base, writer, agent, agent_version, written_at, input_hash, prior_version, policy_version) FROM stdin;
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	input	1	3	input	input	\N	1	2026-12-31 03:37:03.787958+00	5d64473f1c014a9bfca9632a4cd4bab5	\N	1
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	order	1	12	order	order	order	1	2026-12-31 03:37:03.996539+00	4575b4a88f82afbd013ab6dfb43f7cb2	\N	1
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	payment	1	27	payment	payment	payment	1	2026-12-31 03:37:04.287952+00	0be17273ea0a7d04e0e081e9c2bb0e4b	\N	1
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	receipt	1	31	receipt	receipt	\N	1	2026-12-31 03:37:04.326697+00	e287eac4d76e0fb688c32adf42211b27	\N	1
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	input	1	3	input	input	\N	1	2026-12-31 03:37:04.443884+00	9cab961acc937294aa4f22e97fc373a2	\N	1
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	order	1	12	order	order	order	1	2026-12-31 03:37:04.543482+00	3bff383345828c19e4a9aeaf377221b2	\N	1
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	payment	1	27	payment	payment	payment	1	2026-12-31 03:37:04.764215+00	132be8e7cdd2c729ce2e7210beb3d577	\N	1
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	receipt	1	31	receipt	receipt	\N	1	2026-12-31 03:37:04.79821+00	4ac676cac6122833bfe71f2881e566a0	\N	1
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	input	1	3	input	input	\N	1	2026-12-31 03:37:05.056069+00	d015d5443646c8a741b2eb513742467e	\N	1
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	order	1	12	order	order	order	1	2026-12-31 03:37:05.147153+00	63405731a853f6958b9d90b986dde573	\N	1
-d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	old-shop	input	1	3	input	input	\N	1	2026-12-31 03:37:05.301065+00	74bce05e2a8d0ec95136421b62c4fc62	\N	1
-0a81893d-5ff5-4e56-b04b-f11784143e37	old-shop	input	1	3	input	input	\N	1	2026-12-31 03:37:05.504792+00	2a4d2de3cdca2b98bda2fe9efe014c01	\N	1
-0a81893d-5ff5-4e56-b04b-f11784143e37	old-shop	aide	1	14	aide	aide	aide	1	2026-12-31 03:37:05.741366+00	d356aab2d28d2c31c63ec3abc3aabb72	\N	1
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	input	1	3	input	input	\N	1	2026-12-31 03:39:36.464481+00	c5427488d6c2a201c70dd43a4cc05e20	\N	1
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	order	1	12	order	order	order	1	2026-12-31 03:39:36.872276+00	b9c4b6439536a609903aa1e4b90ba600	\N	1
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	payment	1	27	payment	payment	payment	1	2026-12-31 03:39:37.320937+00	84b176f7a4109c686e1b4e5c1d47a011	\N	1
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	receipt	1	31	receipt	receipt	\N	1	2026-12-31 03:39:37.369674+00	c6031a05d883090821b17cba95b1a310	\N	1
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	input	1	3	input	input	\N	1	2026-12-31 03:39:37.476376+00	19f105cb430528726b9e496b1907228d	\N	1
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	order	1	12	order	order	order	1	2026-12-31 03:39:37.621449+00	827adcdd0e9172398eb584f57276b13c	\N	1
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	payment	1	27	payment	payment	payment	1	2026-12-31 03:39:37.975772+00	df02ef302e63bca7edefb81a10b6ec39	\N	1
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	receipt	1	31	receipt	receipt	\N	1	2026-12-31 03:39:38.03028+00	37e820a0f3f4c39cd4c3f4688383ef1c	\N	1
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	input	1	3	input	input	\N	1	2026-12-31 03:39:38.626743+00	17984fceb5c704c6e63ed9340a50b7b1	\N	1
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	order	1	12	order	order	order	1	2026-12-31 03:39:38.759987+00	05425802435c2387c1a523765545101d	\N	1
+9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	old-shop	input	1	3	input	input	\N	1	2026-12-31 03:39:39.00442+00	8fa5ac0e6e53931920111dd51aa7b350	\N	1
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	old-shop	input	1	3	input	input	\N	1	2026-12-31 03:39:39.23692+00	1c156e1115db5c0d4019ecb41e21cf35	\N	1
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	old-shop	aide	1	14	aide	aide	aide	1	2026-12-31 03:39:39.548626+00	89944c9084453cd07a8fdf8c58a100fc	\N	1
+4d9eaa70-8193-442b-b3da-b0a6482db071	old-shop	input	1	3	input	input	\N	1	2026-12-31 03:39:39.716453+00	24d658f1ce5281c702e95a6ecb55807b	\N	1
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	input	1	3	input	input	\N	1	2026-12-31 03:39:39.895657+00	02bffc5be788217b430acf97dacf0fbe	\N	1
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	deposit	1	10	deposit	deposit	\N	1	2026-12-31 03:39:40.092101+00	02bffc5be788217b430acf97dacf0fbe	\N	1
 \.
 
 COPY perdure.partitions (run, tenant, name, owner) FROM stdin;
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	input	input
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	order	order
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	payment	payment
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	receipt	receipt
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	input	input
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	order	order
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	payment	payment
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	receipt	receipt
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	input	input
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	order	order
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	payment	payment
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	receipt	receipt
-d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	old-shop	input	input
-d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	old-shop	letter	letter
-0a81893d-5ff5-4e56-b04b-f11784143e37	old-shop	aide	aide
-0a81893d-5ff5-4e56-b04b-f11784143e37	old-shop	input	input
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	input	input
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	order	order
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	payment	payment
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	receipt	receipt
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	input	input
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	order	order
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	payment	payment
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	receipt	receipt
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	input	input
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	order	order
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	payment	payment
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	receipt	receipt
+9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	old-shop	input	input
+9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	old-shop	letter	letter
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	old-shop	aide	aide
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	old-shop	input	input
+4d9eaa70-8193-442b-b3da-b0a6482db071	old-shop	input	input
+4d9eaa70-8193-442b-b3da-b0a6482db071	old-shop	deposit	deposit
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	input	input
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	deposit	deposit
 \.
 
 COPY perdure.past_spending (tenant, day, pipeline, model, calls, unpriced_calls, prompt_tokens, cached_tokens, completion_tokens, thinking_tokens, cost) FROM stdin;
 \.
 
 COPY perdure.payloads (run, tenant, hash, body, exact) FROM stdin;
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	*va\\013\\021\\244\\200Q\\325\\334\\011\\012.\\346\\200\\221	"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	\\345\\325n{\\207\\301K\\250\\205\\340\\303l\\331\\003\\011\\317	{"plan":{"pipeline":"purchase","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"order","reads":{"input":"input"},"gives":"order"},{"kind":"check","name":"affordable","reads":{"order":"order"}},{"kind":"agent","name":"payment","reads":{"input":"input","order":"order"},"guards":["affordable"],"gives":"payment"},{"kind":"step","name":"receipt","reads":{"payment":"payment"},"guards":["affordable"],"gives":"receipt"}],"gives":"receipt"},"output":"payment","partitions":{"input":{"owner":"input"},"order":{"owner":"order"},"payment":{"owner":"payment"},"receipt":{"owner":"receipt"}}},"constraints":[{"id":"c-0e7318","text":"Never spend more than $5,000.","agent":null}]}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	\\216\\272\\347Em\\316\\236C\\316\\356w\\002\\373\\305\\335\\037	{"model":"scripted","tools":[{"type":"function","function":{"name":"price","description":"Look up a price, in cents.","parameters":{"additionalProperties":false,"properties":{"item":{"type":"string"}},"required":["item"],"type":"object"}}}]}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	\\245\\3566\\262\\251\\365\\272\\247!\\375\\022--\\300\\322a	[{"role":"system","content":"Price the item.\\\\n\\\\nWhen you are done, reply with nothing but JSON that fits this schema:\\\\n{\\\\"properties\\\\":{\\\\"item\\\\":{\\\\"type\\\\":\\\\"string\\\\"},\\\\"cents\\\\":{\\\\"type\\\\":\\\\"integer\\\\"}},\\\\"required\\\\":[\\\\"item\\\\",\\\\"cents\\\\"],\\\\"title\\\\":\\\\"Order\\\\",\\\\"type\\\\":\\\\"object\\\\"}"},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	E\\324\\366\\300N\\353\\310\\353\\325\\237\\245\\221\\347"\\304\\207	{"content":null,"calls":[{"id":"call_0_0","name":"price","arguments":"{\\\\"item\\\\": \\\\"laptops\\\\"}"}]}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	\\321\\002u\\360\\3304\\350\\265\\334<|\\034\\011\\027~\\216	{"item":"laptops"}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	\\211B\\344\\371\\267\\201t\\333 \\311\\224Y\\213\\323\\3464	120000	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	\\240\\322J\\333\\254\\304\\031\\277]\\335k\\251\\000\\325\\354S	{"content":"{\\\\"item\\\\": \\\\"laptops\\\\", \\\\"cents\\\\": 120000}","calls":[]}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	\\360\\363\\236\\234\\357X`\\343\\261.X8\\206\\273\\022\\223	{"item":"laptops","cents":120000}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	PtZ\\030\\372t\\275a>\\030\\303M\\222\\337]h	{"partitions":{"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[],"policy":"1","compressed":false,"arguments":{"order":{"item":"laptops","cents":120000}},"error":null}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	\\276\\024\\370\\323{r\\242\\210\\357\\311\\267\\305\\360-\\3765	{"model":"scripted","tools":[{"type":"function","function":{"name":"pay","description":"Pay.","parameters":{"additionalProperties":false,"properties":{"cents":{"type":"integer"}},"required":["cents"],"type":"object"}}}]}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	e\\221+VU\\033\\254\\212\\364\\351\\012OO&s\\216	[{"role":"system","content":"Pay for the order."},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n## order (version 1, written by order at 2026-12-31 03:37 UTC, policy 1)\\\\n{\\\\"item\\\\":\\\\"laptops\\\\",\\\\"cents\\\\":120000}\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	\\016\\322\\250\\340~\\272\\364m\\023\\231\\\\J\\347\\015\\017\\261	{"content":null,"calls":[{"id":"call_0_0","name":"pay","arguments":"{\\\\"cents\\\\": 120000}"}]}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	\\246\\254\\341\\312\\204\\004\\211\\262\\360j\\013)Y\\372\\272\\233	{"partitions":{"input":{"version":1,"seq":3,"value":"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"},"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[{"seq":9,"at":"2026-12-31T03:37:03.959500+00:00","hash":"8942e4f9b78174db20c994598bd3e634","step":"order","tool":"price","arguments":{"item":"laptops"}}],"policy":"1","compressed":false,"arguments":{"cents":120000},"changes":[],"description":"Pay."}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	Y\\017\\36264\\370\\001;\\2542\\362\\265\\362\\263\\360\\334	{"by":"cfo","reason":"Within budget.","happened":null}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	~\\317y\\344\\304G\\276K\\245\\226\\012\\230\\\\f2y	{"cents":120000}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	 L0\\012\\353\\324r\\257\\214\\007\\007L\\323\\246\\227U	"paid 120000"	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	j\\364\\317\\341\\217\\327\\212\\260T\\010\\011\\000\\203\\312D\\361	{"content":"paid 120000","calls":[]}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	\\354\\313\\360T\\2353\\3762\\007\\367\\000\\315\\011@\\304\\367	{"sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a"}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	\\363\\0353\\253"\\252\\036\\221\\343\\016\\377\\354\\312\\310\\345\\225	{"path":"receipt.txt","sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","size":11}	{"tree":{"$":"record","v":{"path":"receipt.txt","sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","size":11},"class":"File:1e760e0a"}}
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	\\2236.g\\242\\000\\031\\356\\035\\342\\331\\361.J"\\327	{"path":"receipt.txt","sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","size":11}	\N
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	\\350)\\360e*\\211\\245D\\215\\304\\325\\276\\024!#>	{"result":"paid 120000"}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	w\\370\\024\\351\\202Zc)\\013\\260z\\372\\303\\252\\002\\360	"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\376\\016,E\\341Z`\\243\\337!^At*.,	{"plan":{"pipeline":"purchase","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"order","reads":{"input":"input"},"gives":"order"},{"kind":"check","name":"affordable","reads":{"order":"order"}},{"kind":"agent","name":"payment","reads":{"input":"input","order":"order"},"guards":["affordable"],"gives":"payment"},{"kind":"step","name":"receipt","reads":{"payment":"payment"},"guards":["affordable"],"gives":"receipt"}],"gives":"receipt"},"output":"payment","partitions":{"input":{"owner":"input"},"order":{"owner":"order"},"payment":{"owner":"payment"},"receipt":{"owner":"receipt"}}},"constraints":[{"id":"c-0e7318","text":"Never spend more than $5,000.","agent":null}]}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\241T\\322/<Zr\\302ov5`B\\015\\263\\371	{"model":"scripted","tools":[{"type":"function","function":{"name":"price","description":"Look up a price, in cents.","parameters":{"additionalProperties":false,"properties":{"item":{"type":"string"}},"required":["item"],"type":"object"}}}]}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\222(\\257\\231Th\\272F)>\\317>\\340\\233\\356(	[{"role":"system","content":"Price the item.\\\\n\\\\nWhen you are done, reply with nothing but JSON that fits this schema:\\\\n{\\\\"properties\\\\":{\\\\"item\\\\":{\\\\"type\\\\":\\\\"string\\\\"},\\\\"cents\\\\":{\\\\"type\\\\":\\\\"integer\\\\"}},\\\\"required\\\\":[\\\\"item\\\\",\\\\"cents\\\\"],\\\\"title\\\\":\\\\"Order\\\\",\\\\"type\\\\":\\\\"object\\\\"}"},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	z\\245\\337\\301\\211\\027\\271N\\363\\377\\243\\036\\245\\255\\262n	{"content":null,"calls":[{"id":"call_0_0","name":"price","arguments":"{\\\\"item\\\\": \\\\"laptops\\\\"}"}]}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	Y\\346q\\275\\304A6\\217\\315\\011\\034\\244\\227\\225oT	{"item":"laptops"}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\233\\012\\273\\033\\216\\271\\270\\220\\247\\207\\233M\\022\\340[t	120000	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\361\\177s\\265\\355+}\\2239\\021P\\222mQ\\235=	{"content":"{\\\\"item\\\\": \\\\"laptops\\\\", \\\\"cents\\\\": 120000}","calls":[]}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	EP\\320\\013\\277a\\254*\\223\\375\\213\\261\\250\\036\\306\\243	{"item":"laptops","cents":120000}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\364]\\375H~\\267\\015\\201\\335 \\036\\005u\\205\\321\\201	{"partitions":{"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[],"policy":"1","compressed":false,"arguments":{"order":{"item":"laptops","cents":120000}},"error":null}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\276\\346\\324Jj\\240\\242\\2046\\362l\\304\\230o\\373\\324	{"model":"scripted","tools":[{"type":"function","function":{"name":"pay","description":"Pay.","parameters":{"additionalProperties":false,"properties":{"cents":{"type":"integer"}},"required":["cents"],"type":"object"}}}]}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\361#\\370\\220p\\353\\221x\\271\\007C\\366 ]W(	[{"role":"system","content":"Pay for the order."},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n## order (version 1, written by order at 2026-12-31 03:37 UTC, policy 1)\\\\n{\\\\"item\\\\":\\\\"laptops\\\\",\\\\"cents\\\\":120000}\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\012\\330~\\011 ba=\\377\\\\\\366H'\\350\\316\\327	{"content":null,"calls":[{"id":"call_0_0","name":"pay","arguments":"{\\\\"cents\\\\": 120000}"}]}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\3634\\342\\357\\302\\036\\206Y\\245\\2566\\3759\\2679\\011	{"partitions":{"input":{"version":1,"seq":3,"value":"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"},"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[{"seq":9,"at":"2026-12-31T03:37:04.504018+00:00","hash":"9b0abb1b8eb9b890a7879b4d12e05b74","step":"order","tool":"price","arguments":{"item":"laptops"}}],"policy":"1","compressed":false,"arguments":{"cents":120000},"changes":[],"description":"Pay."}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\031\\316y\\371\\336?\\262\\377\\236\\304\\236\\024\\254\\003\\257\\031	{"by":"cfo","reason":"Within budget.","happened":null}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\337\\376t\\2659\\235rP9\\276 o\\301V1v	{"cents":120000}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\000\\255\\307\\265\\351\\242\\310\\032x\\212\\264v\\246\\037\\011\\215	"paid 120000"	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\313Y7?1S\\202\\367s\\363\\317\\372\\004i\\227\\037	{"content":"paid 120000","calls":[]}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	i\\326\\361\\025\\323\\325r\\375\\247dk\\257]<D\\274	{"sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a"}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\214\\341\\022\\251\\261\\315\\324\\270\\326*Y\\350\\353\\230`F	{"path":"receipt.txt","sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","size":11}	{"tree":{"$":"record","v":{"path":"receipt.txt","sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","size":11},"class":"File:1e760e0a"}}
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\322[G\\202\\370^cA\\324\\2145u1Yh\\263	{"path":"receipt.txt","sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","size":11}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	[\\263\\265\\221\\271G\\253\\324O3\\270\\340\\336\\223\\227C	{"result":"paid 120000"}	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\023\\217\\353\\271\\001\\340\\242\\232\\0126.\\260\\222q\\302\\012	[{"role":"system","content":"Pay for the order."},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n## order (version 1, written by order at 2026-12-31 03:37 UTC, policy 1)\\\\n{\\\\"item\\\\":\\\\"laptops\\\\",\\\\"cents\\\\":120000}\\\\n\\\\n# Completed steps\\\\n- DONE: pay({\\\\"cents\\\\":120000}) -> \\\\"paid 120000\\\\" (entry 23). The run was rolled back to before it, but it still stands.\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\257%l)P\\210\\317\\310\\320\\322P\\012\\037\\230\\301\\260	{"partitions":{"input":{"version":1,"seq":3,"value":"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"},"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[{"seq":9,"at":"2026-12-31T03:37:04.504018+00:00","hash":"9b0abb1b8eb9b890a7879b4d12e05b74","step":"order","tool":"price","arguments":{"item":"laptops"}}],"policy":"1","compressed":false,"arguments":{"cents":120000},"changes":[],"description":"Pay.","repeats":{"seq":23,"at":"2026-12-31T03:37:04.722144+00:00","step":"payment","tool":"pay","key":"b2353bf6-16ab-53d6-b7fb-efcac0623019","arguments":{"cents":120000},"status":"happened","result":"paid 120000","rolled_back":true,"undo":null,"undo_note":""},"why":"An earlier call of this tool was rolled back, but its effect still stands."}	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	\\214l\\373\\335M\\246\\010\\236\\247.\\267\\354["Z\\304	{"plan":{"pipeline":"purchase","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"order","reads":{"input":"input"},"gives":"order"},{"kind":"check","name":"affordable","reads":{"order":"order"}},{"kind":"agent","name":"payment","reads":{"input":"input","order":"order"},"guards":["affordable"],"gives":"payment"},{"kind":"step","name":"receipt","reads":{"payment":"payment"},"guards":["affordable"],"gives":"receipt"}],"gives":"receipt"},"output":"payment","partitions":{"input":{"owner":"input"},"order":{"owner":"order"},"payment":{"owner":"payment"},"receipt":{"owner":"receipt"}}},"constraints":[{"id":"c-0e7318","text":"Never spend more than $5,000.","agent":null}]}	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	\\363@\\356\\345\\215dc?\\226\\313\\021\\253\\206\\251\\302\\230	{"model":"scripted","tools":[{"type":"function","function":{"name":"price","description":"Look up a price, in cents.","parameters":{"additionalProperties":false,"properties":{"item":{"type":"string"}},"required":["item"],"type":"object"}}}]}	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	\\277k/\\250\\031\\244\\374p\\272\\332\\327c\\214\\037J\\027	[{"role":"system","content":"Price the item.\\\\n\\\\nWhen you are done, reply with nothing but JSON that fits this schema:\\\\n{\\\\"properties\\\\":{\\\\"item\\\\":{\\\\"type\\\\":\\\\"string\\\\"},\\\\"cents\\\\":{\\\\"type\\\\":\\\\"integer\\\\"}},\\\\"required\\\\":[\\\\"item\\\\",\\\\"cents\\\\"],\\\\"title\\\\":\\\\"Order\\\\",\\\\"type\\\\":\\\\"object\\\\"}"},{"role":"user","content":"# Mission\\\\n## input\\\\nlaptops\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	\\225\\021\\3108\\000\\200[L\\253*\\016\\343\\341\\345\\006\\245	{"content":null,"calls":[{"id":"call_0_0","name":"price","arguments":"{\\\\"item\\\\": \\\\"laptops\\\\"}"}]}	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	\\002~n\\212\\315\\342\\336-z\\200\\177&\\213-0L	{"item":"laptops"}	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	2\\323S\\024\\177"\\241\\261\\246n\\331\\304\\362\\006\\330\\006	120000	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	w\\316\\031\\010\\222\\2345\\310\\026\\364\\003Q?J\\221\\266	{"content":"{\\\\"item\\\\": \\\\"laptops\\\\", \\\\"cents\\\\": 120000}","calls":[]}	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	\\374\\220\\304\\372\\212\\325\\236\\343\\237\\200\\213{"\\202\\251\\357	{"item":"laptops","cents":120000}	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	\\221\\366\\340\\214\\205s\\321Fc\\255F\\2234\\012U\\275	{"partitions":{"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[],"policy":"1","compressed":false,"arguments":{"order":{"item":"laptops","cents":120000}},"error":null}	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	\\210\\031b\\372\\204\\023\\335\\026!\\337\\002\\245\\375\\020\\023\\205	{"model":"scripted","tools":[{"type":"function","function":{"name":"pay","description":"Pay.","parameters":{"additionalProperties":false,"properties":{"cents":{"type":"integer"}},"required":["cents"],"type":"object"}}}]}	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	\\357'\\012\\343,x\\363u\\311<\\301\\301\\352\\003H\\226	[{"role":"system","content":"Pay for the order."},{"role":"user","content":"# Mission\\\\n## input\\\\nlaptops\\\\n\\\\n## order (version 1, written by order at 2026-12-31 03:37 UTC, policy 1)\\\\n{\\\\"item\\\\":\\\\"laptops\\\\",\\\\"cents\\\\":120000}\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	,\\262b\\024+R\\211zl\\0246r\\020\\263\\341\\035	{"content":null,"calls":[{"id":"call_0_0","name":"pay","arguments":"{\\\\"cents\\\\": 120000}"}]}	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	\\326\\027\\344!\\017\\234E\\330\\245\\372\\325\\355\\273!\\222\\022	{"partitions":{"input":{"version":1,"seq":3,"value":"laptops"},"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[{"seq":9,"at":"2026-12-31T03:37:05.113737+00:00","hash":"32d353147f22a1b1a66ed9c4f206d806","step":"order","tool":"price","arguments":{"item":"laptops"}}],"policy":"1","compressed":false,"arguments":{"cents":120000},"changes":[],"description":"Pay."}	\N
-d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	old-shop	,,q\\237w\\016l\\021\\206v\\036\\027\\276\\203\\344\\355	{"plan":{"pipeline":"post","version":"1","root":{"kind":"sequence","children":[{"kind":"step","name":"letter","gives":"letter","effect":"once"}],"gives":"letter"},"output":"letter","partitions":{"input":{"owner":"input"},"letter":{"owner":"letter"}}},"constraints":[]}	\N
-d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	old-shop	\\344\\234\\207\\007?0E<\\345\\357%\\366\\337\\342\\350f	{}	\N
-d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	old-shop	\\277t|\\336\\302 (g\\330\\272\\270\\204t\\010r0	"ConnectionError: The line went dead."	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	\\213\\272\\351h\\224<d\\275F\\365\\217\\244H\\276\\033x	{"by":"operator"}	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	\\235\\374Q*Qa\\267\\373\\263\\247\\347\\327iY\\300\\257	"laptops"	\N
-d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	old-shop	r\\261\\207\\213\\177\\240\\267A6,\\230\\276\\236\\277\\244\\367	null	\N
-d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	old-shop	)\\004\\345\\324\\020eYV\\015f\\253r\\335\\243\\324 	{"arguments":{},"key":"bbd01eea-6c40-51ba-9728-71ab4173e080","why":"ConnectionError: The line went dead."}	\N
-0a81893d-5ff5-4e56-b04b-f11784143e37	old-shop	\\0362\\324\\255kxY\\216S.\\335\\227\\371\\277\\327j	{"kind":"message","text":"I drink green tea.","at":"2026-12-31T03:37:05+00:00"}	\N
-0a81893d-5ff5-4e56-b04b-f11784143e37	old-shop	{G\\367\\224C\\363<\\2366R\\345R7c]\\320	{"plan":{"pipeline":"assist","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"aide","reads":{"input":"input"},"gives":"aide"}],"gives":"aide"},"output":"aide","partitions":{"input":{"owner":"input"},"aide":{"owner":"aide"}}},"constraints":[]}	\N
-0a81893d-5ff5-4e56-b04b-f11784143e37	old-shop	\\215\\326\\375"\\352e\\027Ub\\241kps/G\\372	{"kind":"message","text":"I drink green tea.","name":"","value":null,"at":"2026-12-31T03:37:05Z"}	{"tree":{"$":"record","v":{"kind":"message","text":"I drink green tea.","name":"","value":null,"at":{"$":"datetime","v":"2026-12-31T03:37:05Z"}},"class":"Wakeup:77294523","unset":["name","value"]},"type":"77294523"}
-0a81893d-5ff5-4e56-b04b-f11784143e37	old-shop	\\372\\366'Y<\\005L\\367\\214\\246\\320\\315\\271\\274\\276\\235	{"model":"scripted","tools":[{"type":"function","function":{"name":"remember","description":"Keep a fact or preference (semantic), or a way of working (procedural), for later tasks.\\\\n\\\\n`subject` says what it is about, such as \\\\"home city\\\\": one record is held on each. For something that\\\\nthe user has just told you, give their exact words as `text`. For an inference, list the ids of the\\\\nrecords that it rests on in `based_on`.","parameters":{"additionalProperties":false,"properties":{"subject":{"maxLength":100,"minLength":1,"pattern":"[^\\\\\\\\s_\\\\\\\\x00]","type":"string"},"text":{"maxLength":2000,"minLength":1,"pattern":"\\\\\\\\S","type":"string"},"tier":{"default":"semantic","enum":["semantic","procedural"],"type":"string"},"based_on":{"default":[],"items":{"type":"string"},"maxItems":50,"type":"array"},"until":{"anyOf":[{"format":"date-time","type":"string"},{"type":"null"}],"default":null},"replace_held":{"default":false,"type":"boolean"}},"required":["subject","text"],"type":"object"}}},{"type":"function","function":{"name":"search_memory","description":"Search your lasting memory: facts, preferences, instructions and past tasks.","parameters":{"additionalProperties":false,"properties":{"query":{"maxLength":2000,"minLength":1,"pattern":"\\\\\\\\S","type":"string"}},"required":["query"],"type":"object"}}},{"type":"function","function":{"name":"forget","description":"Take a record out of use, because it is wrong or the user asks you to.","parameters":{"additionalProperties":false,"properties":{"id":{"type":"string"}},"required":["id"],"type":"object"}}},{"type":"function","function":{"name":"remind","description":"Commit to something: you will be woken with `text` as your task, at a time or on the next such event.\\\\n\\\\nGive either `at` or `event`. A time with no offset is the user's local time.","parameters":{"additionalProperties":false,"properties":{"text":{"maxLength":2000,"minLength":1,"pattern":"\\\\\\\\S","type":"string"},"at":{"anyOf":[{"format":"date-time","type":"string"},{"type":"null"}],"default":null},"event":{"anyOf":[{"pattern":"^[A-Za-z0-9_.:-]{1,100}$","type":"string"},{"type":"null"}],"default":null}},"required":["text"],"type":"object"}}},{"type":"function","function":{"name":"cancel_reminder","description":"Drop one of your open commitments.","parameters":{"additionalProperties":false,"properties":{"id":{"type":"string"}},"required":["id"],"type":"object"}}}]}	\N
-0a81893d-5ff5-4e56-b04b-f11784143e37	old-shop	\\3610+T1\\220\\212\\2773\\2755@\\333s\\005\\353	[{"role":"system","content":"Carry out the mission."},{"role":"user","content":"# Mission\\\\n## input\\\\n{\\\\"kind\\\\":\\\\"message\\\\",\\\\"text\\\\":\\\\"I drink green tea.\\\\",\\\\"name\\\\":\\\\"\\\\",\\\\"value\\\\":null,\\\\"at\\\\":\\\\"2026-12-31T03:37:05Z\\\\"}"}]	\N
-0a81893d-5ff5-4e56-b04b-f11784143e37	old-shop	Qw&n\\343\\013.D\\241\\236\\236&t\\330O\\307	{"content":null,"calls":[{"id":"call_0_0","name":"remember","arguments":"{\\\\"subject\\\\": \\\\"drink\\\\", \\\\"text\\\\": \\\\"The user drinks green tea.\\\\"}"},{"id":"call_0_1","name":"remind","arguments":"{\\\\"text\\\\": \\\\"Order more tea.\\\\", \\\\"event\\\\": \\\\"tea_is_low\\\\"}"}]}	\N
-0a81893d-5ff5-4e56-b04b-f11784143e37	old-shop	\\223\\277T\\232F\\232\\245\\241\\251w\\350'\\211f(\\311	"You will be woken on the event tea_is_low (m_62e8c38d4ea9d5)."	\N
-0a81893d-5ff5-4e56-b04b-f11784143e37	old-shop	\\213\\177 h\\357:\\012\\256S\\347%,\\353\\221\\322\\022	"Remembered as m_c9c698fff14312."	\N
-0a81893d-5ff5-4e56-b04b-f11784143e37	old-shop	\\010\\246 \\270i\\344\\211\\323\\000[\\341\\355\\035[\\034\\371	{"content":"Noted.","calls":[]}	\N
-0a81893d-5ff5-4e56-b04b-f11784143e37	old-shop	\\300\\357\\275L]\\374m\\362*\\367\\017\\265\\201\\203\\354\\034	"Noted."	\N
-0a81893d-5ff5-4e56-b04b-f11784143e37	old-shop	<\\246,^\\234a/\\323\\022Z\\300\\347\\014\\020\\322\\345	{"result":"Noted."}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	\\244\\342C\\037\\332\\234\\261\\352\\220$!\\212\\220\\024\\326\\325	"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	\\366n0\\315\\001\\375\\377\\255JV\\027\\330mi\\375\\266	{"plan":{"pipeline":"purchase","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"order","reads":{"input":"input"},"gives":"order"},{"kind":"check","name":"affordable","reads":{"order":"order"}},{"kind":"agent","name":"payment","reads":{"input":"input","order":"order"},"guards":["affordable"],"gives":"payment"},{"kind":"step","name":"receipt","reads":{"payment":"payment"},"guards":["affordable"],"gives":"receipt"}],"gives":"receipt"},"output":"payment","partitions":{"input":{"owner":"input"},"order":{"owner":"order"},"payment":{"owner":"payment"},"receipt":{"owner":"receipt"}}},"constraints":[{"id":"c-0e7318","text":"Never spend more than $5,000.","agent":null}]}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	"\\021y"\\011:\\361\\010)u\\010L\\313\\306\\376\\343	{"model":"scripted","tools":[{"type":"function","function":{"name":"price","description":"Look up a price, in cents.","parameters":{"additionalProperties":false,"properties":{"item":{"type":"string"}},"required":["item"],"type":"object"}}}]}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	\\007k;\\207\\323\\324\\036\\245\\372\\336\\212\\252\\304v\\361\\035	[{"role":"system","content":"Price the item.\\\\n\\\\nWhen you are done, reply with nothing but JSON that fits this schema:\\\\n{\\\\"properties\\\\":{\\\\"item\\\\":{\\\\"type\\\\":\\\\"string\\\\"},\\\\"cents\\\\":{\\\\"type\\\\":\\\\"integer\\\\"}},\\\\"required\\\\":[\\\\"item\\\\",\\\\"cents\\\\"],\\\\"title\\\\":\\\\"Order\\\\",\\\\"type\\\\":\\\\"object\\\\"}"},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	F\\3538\\360\\326sY\\346p(\\306\\030@Ql\\270	{"content":null,"calls":[{"id":"call_0_0","name":"price","arguments":"{\\\\"item\\\\": \\\\"laptops\\\\"}"}]}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	\\3208\\311\\233F\\004\\020\\222\\336\\031[\\213\\323J\\211\\353	{"item":"laptops"}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	\\022\\0179\\016\\024\\340'\\203\\036U\\377\\252\\332 \\271\\250	120000	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	\\240Y\\360\\370\\022|\\216\\337AP\\350X\\257\\215\\324:	{"content":"{\\\\"item\\\\": \\\\"laptops\\\\", \\\\"cents\\\\": 120000}","calls":[]}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	\\025Br0!\\014\\376H\\266\\011\\024g\\005,c\\343	{"item":"laptops","cents":120000}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	\\265D]\\357\\222sj\\341\\351\\245\\225v#\\313\\327\\267	{"partitions":{"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[],"policy":"1","compressed":false,"arguments":{"order":{"item":"laptops","cents":120000}},"error":null}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	\\254\\314[\\214\\252\\312\\0340o\\0113\\001)\\204\\377\\235	{"model":"scripted","tools":[{"type":"function","function":{"name":"pay","description":"Pay.","parameters":{"additionalProperties":false,"properties":{"cents":{"type":"integer"}},"required":["cents"],"type":"object"}}}]}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	\\361\\262\\015[\\246I\\264\\363\\365\\266x\\213 D8\\033	[{"role":"system","content":"Pay for the order."},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n## order (version 1, written by order at 2026-12-31 03:39 UTC, policy 1)\\\\n{\\\\"item\\\\":\\\\"laptops\\\\",\\\\"cents\\\\":120000}\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	\\032t'\\246\\352\\202\\303Ek\\367\\012\\301\\346\\016\\356\\361	{"content":null,"calls":[{"id":"call_0_0","name":"pay","arguments":"{\\\\"cents\\\\": 120000}"}]}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	\\035\\000&\\307\\364=\\012T\\377\\237C\\002\\273\\037\\004\\321	{"partitions":{"input":{"version":1,"seq":3,"value":"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"},"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[{"seq":9,"at":"2026-12-31T03:39:36.803456+00:00","hash":"120f390e14e027831e55ffaada20b9a8","step":"order","tool":"price","arguments":{"item":"laptops"}}],"policy":"1","compressed":false,"arguments":{"cents":120000},"changes":[],"description":"Pay."}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	\\334\\316\\260K\\347J\\267N\\247V\\276\\255&9\\223I	{"by":"cfo","reason":"Within budget.","happened":null}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	\\023\\367\\206\\200:\\266\\370y\\204\\034FU\\372a\\260X	{"cents":120000}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	S@\\234\\250\\226\\\\A\\215\\210\\336m\\314\\306/X%	"paid 120000"	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	\\034Qw\\027\\025\\373\\324y)B\\223\\304'\\250+\\023	{"content":"paid 120000","calls":[]}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	T\\007)v\\254\\024\\260\\357\\312\\226%\\203\\354J\\332\\017	{"sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a"}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	w\\002E\\003\\345\\365\\005\\306\\326\\005fz\\243V\\024\\032	{"path":"receipt.txt","sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","size":11}	{"tree":{"$":"record","v":{"path":"receipt.txt","sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","size":11},"class":"File:1e760e0a"}}
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	\\225S\\353\\355\\214r\\032\\241V\\345\\212\\272\\230\\323\\034\\016	{"path":"receipt.txt","sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","size":11}	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	\\3032\\267\\026\\001<,\\313\\364m\\311\\315\\010\\360\\273\\226	{"result":"paid 120000"}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	\\005\\350\\023`\\3416\\014\\367l\\321\\025M\\020\\324M}	"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	\\371\\313\\255\\3148\\306D\\274\\350\\251\\300\\363\\336G\\250\\364	{"plan":{"pipeline":"purchase","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"order","reads":{"input":"input"},"gives":"order"},{"kind":"check","name":"affordable","reads":{"order":"order"}},{"kind":"agent","name":"payment","reads":{"input":"input","order":"order"},"guards":["affordable"],"gives":"payment"},{"kind":"step","name":"receipt","reads":{"payment":"payment"},"guards":["affordable"],"gives":"receipt"}],"gives":"receipt"},"output":"payment","partitions":{"input":{"owner":"input"},"order":{"owner":"order"},"payment":{"owner":"payment"},"receipt":{"owner":"receipt"}}},"constraints":[{"id":"c-0e7318","text":"Never spend more than $5,000.","agent":null}]}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	\\214a\\013\\220\\3460*\\237\\220\\345dCq\\2520\\012	{"model":"scripted","tools":[{"type":"function","function":{"name":"price","description":"Look up a price, in cents.","parameters":{"additionalProperties":false,"properties":{"item":{"type":"string"}},"required":["item"],"type":"object"}}}]}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	\\343%ov\\375QU\\231\\013\\0174$\\272#.\\364	[{"role":"system","content":"Price the item.\\\\n\\\\nWhen you are done, reply with nothing but JSON that fits this schema:\\\\n{\\\\"properties\\\\":{\\\\"item\\\\":{\\\\"type\\\\":\\\\"string\\\\"},\\\\"cents\\\\":{\\\\"type\\\\":\\\\"integer\\\\"}},\\\\"required\\\\":[\\\\"item\\\\",\\\\"cents\\\\"],\\\\"title\\\\":\\\\"Order\\\\",\\\\"type\\\\":\\\\"object\\\\"}"},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	\\030C\\013^V\\034Q\\303>F\\315\\251\\360\\242"\\250	{"content":null,"calls":[{"id":"call_0_0","name":"price","arguments":"{\\\\"item\\\\": \\\\"laptops\\\\"}"}]}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	zK\\017\\214X\\265m\\270\\324\\033\\220m\\0331jb	{"item":"laptops"}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	\\021\\311\\250\\355S/u\\272q7\\273\\3332\\371\\234#	120000	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	\\266\\337\\022;xBZ\\325\\224\\375z\\201\\366\\325q\\213	{"content":"{\\\\"item\\\\": \\\\"laptops\\\\", \\\\"cents\\\\": 120000}","calls":[]}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	\\006\\206\\211|\\027Z\\237GX\\030\\360I\\371\\320\\367Y	{"item":"laptops","cents":120000}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	hck^\\231\\013\\320\\313s\\021\\2424x\\002\\247\\015	{"partitions":{"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[],"policy":"1","compressed":false,"arguments":{"order":{"item":"laptops","cents":120000}},"error":null}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	\\237\\316\\242rv\\317\\205~}\\371\\237+\\331 \\365\\013	{"model":"scripted","tools":[{"type":"function","function":{"name":"pay","description":"Pay.","parameters":{"additionalProperties":false,"properties":{"cents":{"type":"integer"}},"required":["cents"],"type":"object"}}}]}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	t\\357\\016\\210\\310\\264`/\\356/\\327H?l\\022\\306	[{"role":"system","content":"Pay for the order."},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n## order (version 1, written by order at 2026-12-31 03:39 UTC, policy 1)\\\\n{\\\\"item\\\\":\\\\"laptops\\\\",\\\\"cents\\\\":120000}\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	\\335X5\\014d\\331\\343p\\012-\\227\\274r\\227\\242\\210	{"content":null,"calls":[{"id":"call_0_0","name":"pay","arguments":"{\\\\"cents\\\\": 120000}"}]}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	Ay^\\230G\\227\\236\\245'\\355:G<\\217t\\204	{"partitions":{"input":{"version":1,"seq":3,"value":"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"},"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[{"seq":9,"at":"2026-12-31T03:39:37.565150+00:00","hash":"11c9a8ed532f75ba7137bbdb32f99c23","step":"order","tool":"price","arguments":{"item":"laptops"}}],"policy":"1","compressed":false,"arguments":{"cents":120000},"changes":[],"description":"Pay."}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	R_\\334\\351i\\006q_?\\343!'\\360\\314\\251\\271	{"by":"cfo","reason":"Within budget.","happened":null}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	z\\335\\206a\\312,\\364\\274\\304k;k\\321\\025UR	{"cents":120000}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	/\\371\\001%m\\312'\\341\\221\\270\\240+\\217\\2050\\373	"paid 120000"	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	[\\260\\264\\215\\241\\275*\\232\\266\\337F\\270&<\\027\\326	{"content":"paid 120000","calls":[]}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	\\302g"Z4{D\\350#\\033\\265\\211\\332\\237_\\361	{"sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a"}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	\\215:H{\\223<\\341\\234\\364'\\260\\036\\353\\301X\\300	{"path":"receipt.txt","sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","size":11}	{"tree":{"$":"record","v":{"path":"receipt.txt","sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","size":11},"class":"File:1e760e0a"}}
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	\\037\\363\\020\\245KV\\260\\266\\005/[\\313\\234L#O	{"path":"receipt.txt","sha256":"4509c7a27da32e56eb62f4e8ec728021a00a839d01e064500a2db5be794e3c4a","size":11}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	\\375\\323\\206\\301\\243\\371d\\360\\352\\327\\353\\352\\302\\377@)	{"result":"paid 120000"}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	\\343C\\256g\\344\\010W}x\\350\\371\\021a\\335\\213\\271	{"by":"operator"}	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	\\224\\333\\214}$\\023\\251\\334>NH\\352\\265\\270\\370G	[{"role":"system","content":"Pay for the order."},{"role":"user","content":"# Mission\\\\n## input\\\\nZo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211\\\\n\\\\n## order (version 1, written by order at 2026-12-31 03:39 UTC, policy 1)\\\\n{\\\\"item\\\\":\\\\"laptops\\\\",\\\\"cents\\\\":120000}\\\\n\\\\n# Completed steps\\\\n- DONE: pay({\\\\"cents\\\\":120000}) -> \\\\"paid 120000\\\\" (entry 23). The run was rolled back to before it, but it still stands.\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	\\013l\\375\\376\\355\\015AN\\034^\\222I\\227_0H	{"partitions":{"input":{"version":1,"seq":3,"value":"Zo\\303\\253's \\\\"laptops\\\\" \\\\\\\\ \\\\u0000 \\360\\237\\216\\211"},"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[{"seq":9,"at":"2026-12-31T03:39:37.565150+00:00","hash":"11c9a8ed532f75ba7137bbdb32f99c23","step":"order","tool":"price","arguments":{"item":"laptops"}}],"policy":"1","compressed":false,"arguments":{"cents":120000},"changes":[],"description":"Pay.","repeats":{"seq":23,"at":"2026-12-31T03:39:37.904244+00:00","step":"payment","tool":"pay","key":"58e0ef02-4fa2-5049-935c-0416b108bc47","arguments":{"cents":120000},"status":"happened","result":"paid 120000","rolled_back":true,"undo":null,"undo_note":""},"why":"An earlier call of this tool was rolled back, but its effect still stands."}	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	\\314EP5\\213\\226E\\205\\003b\\331\\366\\331\\322\\024{	"laptops"	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	\\372\\227\\265\\255T\\360\\326\\2559\\332\\2112\\270S\\020;	{"plan":{"pipeline":"purchase","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"order","reads":{"input":"input"},"gives":"order"},{"kind":"check","name":"affordable","reads":{"order":"order"}},{"kind":"agent","name":"payment","reads":{"input":"input","order":"order"},"guards":["affordable"],"gives":"payment"},{"kind":"step","name":"receipt","reads":{"payment":"payment"},"guards":["affordable"],"gives":"receipt"}],"gives":"receipt"},"output":"payment","partitions":{"input":{"owner":"input"},"order":{"owner":"order"},"payment":{"owner":"payment"},"receipt":{"owner":"receipt"}}},"constraints":[{"id":"c-0e7318","text":"Never spend more than $5,000.","agent":null}]}	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	\\343J\\255\\253\\012\\221\\357\\010\\234\\310\\237\\225\\2364m\\340	{"model":"scripted","tools":[{"type":"function","function":{"name":"price","description":"Look up a price, in cents.","parameters":{"additionalProperties":false,"properties":{"item":{"type":"string"}},"required":["item"],"type":"object"}}}]}	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	\\010\\317\\352\\026Q\\204&\\343<(\\0001\\000A\\203\\277	[{"role":"system","content":"Price the item.\\\\n\\\\nWhen you are done, reply with nothing but JSON that fits this schema:\\\\n{\\\\"properties\\\\":{\\\\"item\\\\":{\\\\"type\\\\":\\\\"string\\\\"},\\\\"cents\\\\":{\\\\"type\\\\":\\\\"integer\\\\"}},\\\\"required\\\\":[\\\\"item\\\\",\\\\"cents\\\\"],\\\\"title\\\\":\\\\"Order\\\\",\\\\"type\\\\":\\\\"object\\\\"}"},{"role":"user","content":"# Mission\\\\n## input\\\\nlaptops\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	\\373\\012\\356p]\\035mp\\353\\207\\026\\235\\350\\007\\255`	{"content":null,"calls":[{"id":"call_0_0","name":"price","arguments":"{\\\\"item\\\\": \\\\"laptops\\\\"}"}]}	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	\\331\\336\\\\\\302G\\017\\022\\374\\255\\364\\316V\\212\\005K\\002	{"item":"laptops"}	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	\\351\\004\\015\\311\\177'\\272^Ms!\\360~"\\022a	120000	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	\\033\\013Jg\\320\\301\\004f\\303\\3539ux3\\230\\366	{"content":"{\\\\"item\\\\": \\\\"laptops\\\\", \\\\"cents\\\\": 120000}","calls":[]}	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	\\251]\\260*n"\\221\\335C\\216\\206\\360\\262w#\\343	{"item":"laptops","cents":120000}	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	'\\005v\\325\\372o\\346\\247p%nNZA8\\325	{"partitions":{"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[],"policy":"1","compressed":false,"arguments":{"order":{"item":"laptops","cents":120000}},"error":null}	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	)\\355\\264|\\315x3vB>\\313\\032\\000\\207 \\207	{"model":"scripted","tools":[{"type":"function","function":{"name":"pay","description":"Pay.","parameters":{"additionalProperties":false,"properties":{"cents":{"type":"integer"}},"required":["cents"],"type":"object"}}}]}	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	\\216\\331\\237?\\223x2WV=\\2546\\260\\365\\025G	[{"role":"system","content":"Pay for the order."},{"role":"user","content":"# Mission\\\\n## input\\\\nlaptops\\\\n\\\\n## order (version 1, written by order at 2026-12-31 03:39 UTC, policy 1)\\\\n{\\\\"item\\\\":\\\\"laptops\\\\",\\\\"cents\\\\":120000}\\\\n\\\\n# Active constraints\\\\n- [c-0e7318] Never spend more than $5,000."}]	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	\\343D\\2260\\372\\220\\300\\026\\213\\323G\\352,\\356\\011\\306	{"content":null,"calls":[{"id":"call_0_0","name":"pay","arguments":"{\\\\"cents\\\\": 120000}"}]}	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	\\3631a\\025\\336+-!\\331<\\007r\\273\\305\\266\\255	{"partitions":{"input":{"version":1,"seq":3,"value":"laptops"},"order":{"version":1,"seq":12,"value":{"item":"laptops","cents":120000}}},"workspaces":{},"observations":[{"seq":9,"at":"2026-12-31T03:39:38.711662+00:00","hash":"e9040dc97f27ba5e4d7321f07e221261","step":"order","tool":"price","arguments":{"item":"laptops"}}],"policy":"1","compressed":false,"arguments":{"cents":120000},"changes":[],"description":"Pay."}	\N
+9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	old-shop	*\\010\\263QK\\347<\\016\\202#\\037\\333<\\015\\244\\352	null	\N
+9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	old-shop	_9\\330\\273\\302\\025 \\257D\\020.\\211[lb\\036	{"plan":{"pipeline":"post","version":"1","root":{"kind":"sequence","children":[{"kind":"step","name":"letter","gives":"letter","effect":"once"}],"gives":"letter"},"output":"letter","partitions":{"input":{"owner":"input"},"letter":{"owner":"letter"}}},"constraints":[]}	\N
+9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	old-shop	i\\305\\246\\277YK"\\376\\274\\341\\004bq\\260\\323N	{}	\N
+9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	old-shop	\\014o\\234Q"\\352{h@\\000\\345V\\3363\\345\\222	"ConnectionError: The line went dead."	\N
+9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	old-shop	d\\252\\202\\027@\\274\\232J\\014^\\260\\327P\\224\\357\\017	{"arguments":{},"key":"d8be36c3-bac9-5178-9e1a-7004af2422ea","why":"ConnectionError: The line went dead."}	\N
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	old-shop	\\331\\204\\372\\254\\304S\\254\\224A<\\332\\000\\017\\005\\253\\356	{"kind":"message","text":"I drink green tea.","at":"2026-12-31T03:39:39+00:00"}	\N
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	old-shop	H\\245\\227A6#R\\253\\024,\\264\\015\\337<\\326s	{"plan":{"pipeline":"assist","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"aide","reads":{"input":"input"},"gives":"aide"}],"gives":"aide"},"output":"aide","partitions":{"input":{"owner":"input"},"aide":{"owner":"aide"}}},"constraints":[]}	\N
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	old-shop	\\344\\265\\215\\035=9\\011\\356\\310\\306\\364T\\314\\324\\314\\267	{"kind":"message","text":"I drink green tea.","name":"","value":null,"at":"2026-12-31T03:39:39Z"}	{"tree":{"$":"record","v":{"kind":"message","text":"I drink green tea.","name":"","value":null,"at":{"$":"datetime","v":"2026-12-31T03:39:39Z"}},"class":"Wakeup:77294523","unset":["name","value"]},"type":"77294523"}
+4d9eaa70-8193-442b-b3da-b0a6482db071	old-shop	\\237=Tx\\001\\323;^g,\\230`%\\022\\242\\373	null	\N
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	\\314I\\263Ld\\277\\262\\026<?\\323\\313\\004R\\271\\250	null	\N
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	\\264\\201\\276X\\305\\340%[Z[\\350\\351\\023$\\377\\262	{"by":"operator"}	\N
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	old-shop	\\321T\\032\\026$\\363\\352\\361wH\\376\\024\\217\\\\L\\010	{"model":"scripted","tools":[{"type":"function","function":{"name":"remember","description":"Keep a fact or preference (semantic), or a way of working (procedural), for later tasks.\\\\n\\\\n`subject` says what it is about, such as \\\\"home city\\\\": one record is held on each. For something that\\\\nthe user has just told you, give their exact words as `text`. For an inference, list the ids of the\\\\nrecords that it rests on in `based_on`.","parameters":{"additionalProperties":false,"properties":{"subject":{"maxLength":100,"minLength":1,"pattern":"[^\\\\\\\\s_\\\\\\\\x00]","type":"string"},"text":{"maxLength":2000,"minLength":1,"pattern":"\\\\\\\\S","type":"string"},"tier":{"default":"semantic","enum":["semantic","procedural"],"type":"string"},"based_on":{"default":[],"items":{"type":"string"},"maxItems":50,"type":"array"},"until":{"anyOf":[{"format":"date-time","type":"string"},{"type":"null"}],"default":null},"replace_held":{"default":false,"type":"boolean"}},"required":["subject","text"],"type":"object"}}},{"type":"function","function":{"name":"search_memory","description":"Search your lasting memory: facts, preferences, instructions and past tasks.","parameters":{"additionalProperties":false,"properties":{"query":{"maxLength":2000,"minLength":1,"pattern":"\\\\\\\\S","type":"string"}},"required":["query"],"type":"object"}}},{"type":"function","function":{"name":"forget","description":"Take a record out of use, because it is wrong or the user asks you to.","parameters":{"additionalProperties":false,"properties":{"id":{"type":"string"}},"required":["id"],"type":"object"}}},{"type":"function","function":{"name":"remind","description":"Commit to something: you will be woken with `text` as your task, at a time or on the next such event.\\\\n\\\\nGive either `at` or `event`. A time with no offset is the user's local time.","parameters":{"additionalProperties":false,"properties":{"text":{"maxLength":2000,"minLength":1,"pattern":"\\\\\\\\S","type":"string"},"at":{"anyOf":[{"format":"date-time","type":"string"},{"type":"null"}],"default":null},"event":{"anyOf":[{"pattern":"^[A-Za-z0-9_.:-]{1,100}$","type":"string"},{"type":"null"}],"default":null}},"required":["text"],"type":"object"}}},{"type":"function","function":{"name":"cancel_reminder","description":"Drop one of your open commitments.","parameters":{"additionalProperties":false,"properties":{"id":{"type":"string"}},"required":["id"],"type":"object"}}}]}	\N
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	old-shop	T=\\303\\342\\212&\\3134\\377\\247\\324g]\\022(\\272	[{"role":"system","content":"Carry out the mission."},{"role":"user","content":"# Mission\\\\n## input\\\\n{\\\\"kind\\\\":\\\\"message\\\\",\\\\"text\\\\":\\\\"I drink green tea.\\\\",\\\\"name\\\\":\\\\"\\\\",\\\\"value\\\\":null,\\\\"at\\\\":\\\\"2026-12-31T03:39:39Z\\\\"}"}]	\N
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	old-shop	\\237\\2323L\\307\\344\\201\\222\\014t#[\\300\\034\\3641	{"content":null,"calls":[{"id":"call_0_0","name":"remember","arguments":"{\\\\"subject\\\\": \\\\"drink\\\\", \\\\"text\\\\": \\\\"The user drinks green tea.\\\\"}"},{"id":"call_0_1","name":"remind","arguments":"{\\\\"text\\\\": \\\\"Order more tea.\\\\", \\\\"event\\\\": \\\\"tea_is_low\\\\"}"}]}	\N
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	old-shop	#\\351\\372X\\330\\357\\345\\023>iR\\332i\\305\\2420	"You will be woken on the event tea_is_low (m_44d496bcf21006)."	\N
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	old-shop	\\241>\\214d2\\021\\371\\230\\230\\357\\246\\024\\0017\\241`	"Remembered as m_30b436943a8829."	\N
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	old-shop	2\\037\\274*\\000\\021Fe\\271\\021n\\376\\007\\026KY	{"content":"Noted.","calls":[]}	\N
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	old-shop	\\334M\\254kK\\212\\\\\\363\\211\\012\\211h=,\\363\\366	"Noted."	\N
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	old-shop	\\221\\020`\\335\\207\\206b\\214\\307\\254\\334\\206}1\\337I	{"result":"Noted."}	\N
+4d9eaa70-8193-442b-b3da-b0a6482db071	old-shop	\\351Yu\\377\\347c\\271\\324\\024\\340\\2254\\3442?\\375	{"plan":{"pipeline":"deposits","version":"1","root":{"kind":"sequence","children":[{"kind":"step","name":"deposit","gives":"deposit","effect":"once"}],"gives":"deposit"},"output":"deposit","partitions":{"input":{"owner":"input"},"deposit":{"owner":"deposit"}}},"constraints":[]}	\N
+4d9eaa70-8193-442b-b3da-b0a6482db071	old-shop	-\\333\\003i\\211\\010\\265\\307Jd\\030\\256}\\264\\003\\227	{"partitions":{},"workspaces":{},"observations":[],"policy":"1","compressed":false,"arguments":{},"changes":[],"description":""}	\N
+4d9eaa70-8193-442b-b3da-b0a6482db071	old-shop	\\335\\214EC\\220\\204\\204\\307Pt{\\265\\251\\313w\\241	{"by":"ann","reason":"","happened":null}	\N
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	\\361\\002\\276c\\002\\355\\217\\016\\363\\214\\341(\\335\\032oS	{"plan":{"pipeline":"deposits","version":"1","root":{"kind":"sequence","children":[{"kind":"step","name":"deposit","gives":"deposit","effect":"once"}],"gives":"deposit"},"output":"deposit","partitions":{"input":{"owner":"input"},"deposit":{"owner":"deposit"}}},"constraints":[]}	\N
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	PG%/\\023\\274\\010\\252\\342_\\310\\361,\\012\\365\\031	{"partitions":{},"workspaces":{},"observations":[],"policy":"1","compressed":false,"arguments":{},"changes":[],"description":""}	\N
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	<\\016\\271\\213\\347(\\254p\\255\\314g\\015\\262\\224\\322\\331	{"by":"ann","reason":"","happened":null}	\N
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	\\243\\351\\217"\\375W\\277\\322\\304",\\325\\005DG\\326	{"by":"bob","reason":"","happened":null}	\N
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	\\245\\257\\315\\240*\\334G\\331\\343\\226j\\243\\035\\212\\203\\307	{}	\N
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	G\\357\\231$\\233\\304\\252J\\205\\203E\\302V\\265\\027I	["10.10","EUR"]	{"tree":{"$":"tuple","v":[{"$":"Decimal","v":"10.10"},"EUR"]}}
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	\\335\\377q{9\\334\\353\\372\\010$u#\\006\\002\\320\\221	["10.10","EUR"]	\N
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	\\343N5\\251'[\\\\d{\\213=\\022\\214\\363}\\325	{"result":["10.10","EUR"]}	\N
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	\\003\\177\\357jC\\014\\010\\364Q?\\023\\377z]\\005\\034	"Error: The bank is closed."	\N
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	\\252\\337g#!\\377\\232R\\365\\250)-\\220\\262#"	{"arguments":{},"result":["10.10","EUR"],"key":"0ddd77f9-78ec-51d0-aa4f-ff8bbc66c4e8","why":"The undo failed, so the effect still stands. Error: The bank is closed. Retry it, say that it was undone by hand, or reject this to write it off."}	\N
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	\\321\\223\\334L\\023\\346C\\236\\350\\037?\\353CI\\224&	{"message":"The run was cancelled."}	\N
 \.
 
 COPY perdure.pipelines (task_queue, name, description, deployed_at, keep) FROM stdin;
-released	aide-upkeep	{"name":"aide-upkeep","description":"","version":"1","policy":"1","max_cost":null,"schedules":{},"plan":{"pipeline":"aide-upkeep","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"upkeep","reads":{"input":"input"},"gives":"upkeep"}],"gives":"upkeep"},"output":"upkeep","partitions":{"input":{"owner":"input"},"upkeep":{"owner":"upkeep"}}},"results":{"upkeep":{}},"without_undo":{"upkeep":[]},"only_undo":{},"partitions":{"input":{"version":1,"schema":{"type":"string"}},"upkeep":{"version":1,"schema":{"$defs":{"Lesson":{"properties":{"tier":{"enum":["semantic","procedural"],"type":"string"},"subject":{"maxLength":100,"minLength":1,"type":"string"},"text":{"maxLength":1000,"minLength":1,"type":"string"}},"required":["tier","subject","text"],"title":"Lesson","type":"object"}},"properties":{"summary":{"maxLength":1800,"minLength":1,"type":"string"},"lessons":{"default":[],"items":{"$ref":"#/$defs/Lesson"},"maxItems":10,"type":"array"}},"required":["summary"],"title":"Digest","type":"object"}}}}	2026-12-31 03:37:02.521991+00	\N
-released	assist	{"name":"assist","description":"","version":"1","policy":"1","max_cost":null,"schedules":{},"plan":{"pipeline":"assist","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"aide","reads":{"input":"input"},"gives":"aide"}],"gives":"aide"},"output":"aide","partitions":{"input":{"owner":"input"},"aide":{"owner":"aide"}}},"results":{"aide":{}},"without_undo":{"aide":[]},"only_undo":{},"partitions":{"input":{"version":1,"schema":{"description":"What woke a resident: the input of its pipeline.","properties":{"kind":{"enum":["message","event","schedule","commitment"],"type":"string"},"text":{"default":"","type":"string"},"name":{"default":"","type":"string"},"value":{"default":null},"at":{"format":"date-time","type":"string"}},"required":["kind","at"],"title":"Wakeup","type":"object"}},"aide":{"version":1,"schema":{"type":"string"}}},"residents":["aide"]}	2026-12-31 03:37:02.521991+00	\N
-released	post	{"name":"post","description":"","version":"1","policy":"1","max_cost":null,"schedules":{},"plan":{"pipeline":"post","version":"1","root":{"kind":"sequence","children":[{"kind":"step","name":"letter","gives":"letter","effect":"once"}],"gives":"letter"},"output":"letter","partitions":{"input":{"owner":"input"},"letter":{"owner":"letter"}}},"results":{"letter":{"letter":{"type":"string"}}},"without_undo":{"letter":["letter"]},"only_undo":{},"partitions":{"input":{"version":1,"schema":{}},"letter":{"version":1,"schema":{"type":"string"}}}}	2026-12-31 03:37:02.521991+00	\N
-released	purchase	{"name":"purchase","description":"","version":"1","policy":"1","max_cost":null,"schedules":{},"plan":{"pipeline":"purchase","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"order","reads":{"input":"input"},"gives":"order"},{"kind":"check","name":"affordable","reads":{"order":"order"}},{"kind":"agent","name":"payment","reads":{"input":"input","order":"order"},"guards":["affordable"],"gives":"payment"},{"kind":"step","name":"receipt","reads":{"payment":"payment"},"guards":["affordable"],"gives":"receipt"}],"gives":"receipt"},"output":"payment","partitions":{"input":{"owner":"input"},"order":{"owner":"order"},"payment":{"owner":"payment"},"receipt":{"owner":"receipt"}}},"results":{"order":{"price":{"type":"integer"}},"payment":{"pay":{"type":"string"}},"receipt":{"receipt":{"description":"A file in /workspace.","properties":{"path":{"maxLength":1024,"minLength":1,"type":"string"}},"required":["path"],"title":"File","type":"object"}}},"without_undo":{"order":[],"payment":["pay"],"receipt":[]},"only_undo":{},"partitions":{"input":{"version":1,"schema":{"type":"string"}},"order":{"version":1,"schema":{"properties":{"item":{"type":"string"},"cents":{"type":"integer"}},"required":["item","cents"],"title":"Order","type":"object"}},"payment":{"version":1,"schema":{"type":"string"}},"receipt":{"version":1,"schema":{"description":"A file in /workspace.","properties":{"path":{"maxLength":1024,"minLength":1,"type":"string"}},"required":["path"],"title":"File","type":"object"}}}}	2026-12-31 03:37:02.521991+00	\N
+released	aide-upkeep	{"name":"aide-upkeep","description":"","version":"1","policy":"1","max_cost":null,"schedules":{},"plan":{"pipeline":"aide-upkeep","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"upkeep","reads":{"input":"input"},"gives":"upkeep"}],"gives":"upkeep"},"output":"upkeep","partitions":{"input":{"owner":"input"},"upkeep":{"owner":"upkeep"}}},"results":{"upkeep":{}},"without_undo":{"upkeep":[]},"only_undo":{},"partitions":{"input":{"version":1,"schema":{"type":"string"}},"upkeep":{"version":1,"schema":{"$defs":{"Lesson":{"properties":{"tier":{"enum":["semantic","procedural"],"type":"string"},"subject":{"maxLength":100,"minLength":1,"type":"string"},"text":{"maxLength":1000,"minLength":1,"type":"string"}},"required":["tier","subject","text"],"title":"Lesson","type":"object"}},"properties":{"summary":{"maxLength":1800,"minLength":1,"type":"string"},"lessons":{"default":[],"items":{"$ref":"#/$defs/Lesson"},"maxItems":10,"type":"array"}},"required":["summary"],"title":"Digest","type":"object"}}}}	2026-12-31 03:39:34.955576+00	\N
+released	assist	{"name":"assist","description":"","version":"1","policy":"1","max_cost":null,"schedules":{},"plan":{"pipeline":"assist","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"aide","reads":{"input":"input"},"gives":"aide"}],"gives":"aide"},"output":"aide","partitions":{"input":{"owner":"input"},"aide":{"owner":"aide"}}},"results":{"aide":{}},"without_undo":{"aide":[]},"only_undo":{},"partitions":{"input":{"version":1,"schema":{"description":"What woke a resident: the input of its pipeline.","properties":{"kind":{"enum":["message","event","schedule","commitment"],"type":"string"},"text":{"default":"","type":"string"},"name":{"default":"","type":"string"},"value":{"default":null},"at":{"format":"date-time","type":"string"}},"required":["kind","at"],"title":"Wakeup","type":"object"}},"aide":{"version":1,"schema":{"type":"string"}}},"residents":["aide"]}	2026-12-31 03:39:34.955576+00	\N
+released	deposits	{"name":"deposits","description":"","version":"1","policy":"1","max_cost":null,"schedules":{},"plan":{"pipeline":"deposits","version":"1","root":{"kind":"sequence","children":[{"kind":"step","name":"deposit","gives":"deposit","effect":"once"}],"gives":"deposit"},"output":"deposit","partitions":{"input":{"owner":"input"},"deposit":{"owner":"deposit"}}},"results":{"deposit":{"deposit":{"maxItems":2,"minItems":2,"prefixItems":[{"anyOf":[{"type":"number"},{"type":"string"}]},{"type":"string"}],"type":"array"}}},"without_undo":{"deposit":[]},"only_undo":{},"partitions":{"input":{"version":1,"schema":{}},"deposit":{"version":1,"schema":{"maxItems":2,"minItems":2,"prefixItems":[{"anyOf":[{"type":"number"},{"type":"string"}]},{"type":"string"}],"type":"array"}}}}	2026-12-31 03:39:34.955576+00	\N
+released	post	{"name":"post","description":"","version":"1","policy":"1","max_cost":null,"schedules":{},"plan":{"pipeline":"post","version":"1","root":{"kind":"sequence","children":[{"kind":"step","name":"letter","gives":"letter","effect":"once"}],"gives":"letter"},"output":"letter","partitions":{"input":{"owner":"input"},"letter":{"owner":"letter"}}},"results":{"letter":{"letter":{"type":"string"}}},"without_undo":{"letter":["letter"]},"only_undo":{},"partitions":{"input":{"version":1,"schema":{}},"letter":{"version":1,"schema":{"type":"string"}}}}	2026-12-31 03:39:34.955576+00	\N
+released	purchase	{"name":"purchase","description":"","version":"1","policy":"1","max_cost":null,"schedules":{},"plan":{"pipeline":"purchase","version":"1","root":{"kind":"sequence","children":[{"kind":"agent","name":"order","reads":{"input":"input"},"gives":"order"},{"kind":"check","name":"affordable","reads":{"order":"order"}},{"kind":"agent","name":"payment","reads":{"input":"input","order":"order"},"guards":["affordable"],"gives":"payment"},{"kind":"step","name":"receipt","reads":{"payment":"payment"},"guards":["affordable"],"gives":"receipt"}],"gives":"receipt"},"output":"payment","partitions":{"input":{"owner":"input"},"order":{"owner":"order"},"payment":{"owner":"payment"},"receipt":{"owner":"receipt"}}},"results":{"order":{"price":{"type":"integer"}},"payment":{"pay":{"type":"string"}},"receipt":{"receipt":{"description":"A file in /workspace.","properties":{"path":{"maxLength":1024,"minLength":1,"type":"string"}},"required":["path"],"title":"File","type":"object"}}},"without_undo":{"order":[],"payment":["pay"],"receipt":[]},"only_undo":{},"partitions":{"input":{"version":1,"schema":{"type":"string"}},"order":{"version":1,"schema":{"properties":{"item":{"type":"string"},"cents":{"type":"integer"}},"required":["item","cents"],"title":"Order","type":"object"}},"payment":{"version":1,"schema":{"type":"string"}},"receipt":{"version":1,"schema":{"description":"A file in /workspace.","properties":{"path":{"maxLength":1024,"minLength":1,"type":"string"}},"required":["path"],"title":"File","type":"object"}}}}	2026-12-31 03:39:34.955576+00	\N
 \.
 
 COPY perdure.processes (id, kind, task_queue, host, key_ids, seen_at, serving) FROM stdin;
-1837e867-dc0e-44b5-bf54-cf29bb0f7555	worker	released	vm	{ca9072f466f08053}	2026-12-31 03:37:02.548208+00	{}
+49668bb7-379b-4f9d-ac00-ec686b207700	worker	released	vm	{ca9072f466f08053}	2026-12-31 03:39:40.187922+00	{old-shop}
 \.
 
 COPY perdure.queued_runs (run, tenant, number, admitted_at, task_queue) FROM stdin;
@@ -2387,113 +2438,141 @@ COPY perdure.request_turns (run, "position", tenant, at) FROM stdin;
 \.
 
 COPY perdure.requests (id, tenant, number, run, seq, kind, status, expires_at, escalated) FROM stdin;
-req_4363f24b72b0d2be	old-shop	1	a8679c71-9203-4e74-9578-ff1a0126c044	19	approval	used	\N	f
-req_67938e03a041d76f	old-shop	2	f15172a5-737a-4ea2-ae3d-02194fea60e4	19	approval	used	\N	f
-req_bc9e5078c9f3c9da	old-shop	3	f15172a5-737a-4ea2-ae3d-02194fea60e4	40	approval	open	\N	f
-req_56d76719de9c0a1f	old-shop	4	0a3a05b5-3f19-439f-83ef-5bad06b639ea	19	approval	open	\N	f
-req_e97376b73a2dcfb2	old-shop	5	d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	7	in_doubt	open	\N	f
+req_2de7eb048f80f1b5	old-shop	1	72a036dc-e3fb-40e4-b528-ee55b20597ee	19	approval	used	\N	f
+req_b05fba69af2d4649	old-shop	2	2182f8fe-e962-4f57-bef3-1e0a75c725d3	19	approval	used	\N	f
+req_fb1275324bb3dd29	old-shop	3	2182f8fe-e962-4f57-bef3-1e0a75c725d3	40	approval	open	\N	f
+req_b15edff92828bfe6	old-shop	4	65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	19	approval	open	\N	f
+req_730cb0dfdf5555c7	old-shop	5	9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	7	in_doubt	open	\N	f
+req_100e812d38ac0887	old-shop	6	4d9eaa70-8193-442b-b3da-b0a6482db071	4	approval	open	\N	f
+req_abc88d2662e4946c	old-shop	7	0408e26d-6c16-4e95-8a8a-fbf565cd58e5	4	approval	used	\N	f
+req_810ce507dd6faef3	old-shop	8	0408e26d-6c16-4e95-8a8a-fbf565cd58e5	17	undo_failed	open	\N	f
 \.
 
 COPY perdure.resident_tasks (tenant, resident, number, id, kind, body, memory, run, finished, at) FROM stdin;
-old-shop	e66b9ad4-c8cf-41d4-a0e2-d97ec57efaf3	1	first	message	{"text":"I drink green tea."}	\N	0a81893d-5ff5-4e56-b04b-f11784143e37	t	2026-12-31 03:37:05.407591+00
+old-shop	5fd40058-6927-463c-812c-ca89530177c6	1	first	message	{"text":"I drink green tea."}	\N	80581c99-d8d1-4eb1-a887-f2a48f4e79d6	t	2026-12-31 03:39:39.105867+00
 \.
 
 COPY perdure.resident_triggers (tenant, resident, id, schedule, due_at, event) FROM stdin;
-old-shop	e66b9ad4-c8cf-41d4-a0e2-d97ec57efaf3	m_62e8c38d4ea9d5	\N	\N	tea_is_low
+old-shop	5fd40058-6927-463c-812c-ca89530177c6	m_44d496bcf21006	\N	\N	tea_is_low
 \.
 
 COPY perdure.residents (uid, tenant, name, workflow_id, task_queue, tasks, machines, declared, upkeep_at, created_at) FROM stdin;
-e66b9ad4-c8cf-41d4-a0e2-d97ec57efaf3	old-shop	aide	tenant:old-shop:resident:aide	released	1	{}	a189b6fbfc8f396c	2026-12-31 03:47:05.807837+00	2026-12-31 03:37:05.402995+00
+5fd40058-6927-463c-812c-ca89530177c6	old-shop	aide	tenant:old-shop:resident:aide	released	1	{}	a189b6fbfc8f396c	2026-12-31 03:49:39.622349+00	2026-12-31 03:39:39.098594+00
 \.
 
 COPY perdure.restores (known_until, finished_at) FROM stdin;
 \.
 
 COPY perdure.runs (uid, tenant, number, id, pipeline, task_queue, key, status, opened, cancelling, asleep, epoch, head, since, inherited, undone, turns, tokens, created_at, updated_at, family, rehearsal, skipped) FROM stdin;
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	1	completed	purchase	released	o\\335`\\027\\357S4~\\332\\3567.\\323(\\027\\034\\036H\\307\\023e\\361Ngx\\257.uJ$n\\331	completed	t	f	f	0	32	0	0	{}	4	781	2026-12-31 03:37:03.695885+00	2026-12-31 03:37:04.381154+00	\N	f	\N
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	3	waiting	purchase	released	\\266\\012#\\353\\352\\033\\236\\362\\366\\250\\236%\\256\\020O\\303V5F\\220p#\\352\\352\\372\\303j@\\256\\031\\020\\024	running	t	f	f	0	19	0	0	{}	3	563	2026-12-31 03:37:05.021783+00	2026-12-31 03:37:05.237364+00	\N	f	\N
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	2	rolled_back	purchase	released	\\376\\311\\377\\032\\200\\336\\336n\\262i\\0265\\270A\\264a\\372\\324+\\022\\227.\\260Sw\\247~UT\\377l&	running	t	f	f	1	40	33	0	{[15,29),[30,32)}	5	972	2026-12-31 03:37:04.405529+00	2026-12-31 03:37:04.981985+00	\N	f	\N
-0a81893d-5ff5-4e56-b04b-f11784143e37	old-shop	5	resident:aide:1	assist	released	\\321\\336\\007\\016\\227\\247\\246(C\\021\\315SPjj\\205\\244\\016\\321\\345\\235\\023\\346\\005\\373\\314\\301\\037\\245\\221\\002\\333	completed	t	f	f	0	15	0	0	{}	2	1593	2026-12-31 03:37:05.430936+00	2026-12-31 03:37:05.778533+00	\N	f	\N
-d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	old-shop	4	in_doubt	post	released	<m\\264 x\\345\\016\\035Wc\\015\\232KL!\\262\\247+d\\243\\022\\002\\341\\371\\341\\302d\\3363+\\024\\015	running	t	f	f	0	7	0	0	{}	0	0	2026-12-31 03:37:05.267932+00	2026-12-31 03:37:05.334963+00	\N	f	\N
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	1	completed	purchase	released	t\\321\\241~\\026\\001\\037U`\\010S\\266\\276.R\\036S\\265\\207"R\\203\\321\\324\\223\\360\\007_#\\361\\362}	completed	t	f	f	0	32	0	0	{}	4	781	2026-12-31 03:39:36.309475+00	2026-12-31 03:39:37.401472+00	\N	f	\N
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	7	owing	deposits	released	I:\\251V\\225\\005\\337\\363\\310W\\314\\374;\\371\\206x{\\004\\215\\332 /w\\213\\366\\217F*\\0144\\321E	cancelled	t	f	f	0	18	0	0	{}	0	0	2026-12-31 03:39:39.867962+00	2026-12-31 03:39:40.35061+00	\N	f	\N
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	3	waiting	purchase	released	\\244Ek\\336\\376\\316(LE\\304;/\\266-f}\\014\\033\\2576\\305\\337\\370=\\267\\330\\317\\250\\273\\341C\\016	running	t	f	f	0	19	0	0	{}	3	563	2026-12-31 03:39:38.585797+00	2026-12-31 03:39:38.895044+00	\N	f	\N
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	2	rolled_back	purchase	released	\\243\\255\\376&p\\363v\\335-\\254\\244l\\204\\355\\034\\330\\370\\321e\\325n\\033\\003\\374\\343r\\230\\275aJj\\253	running	t	f	f	1	40	33	0	{[15,29),[30,32)}	5	972	2026-12-31 03:39:37.427902+00	2026-12-31 03:39:38.483328+00	\N	f	\N
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	old-shop	5	resident:aide:1	assist	released	\\221\\273BQ\\217\\370+\\325w\\241\\025)\\371X#\\023;\\213\\215\\214\\262P}\\005\\311nA[\\346\\014\\230\\275	completed	t	f	f	0	15	0	0	{}	2	1593	2026-12-31 03:39:39.136192+00	2026-12-31 03:39:39.584632+00	\N	f	\N
+9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	old-shop	4	in_doubt	post	released	\\232`\\322O;\\221\\276>\\035rt\\213T\\225\\304\\257\\\\;\\317At\\330\\011\\002\\254I/\\245\\005!u6	running	t	f	f	0	7	0	0	{}	0	0	2026-12-31 03:39:38.956946+00	2026-12-31 03:39:39.046813+00	\N	f	\N
+4d9eaa70-8193-442b-b3da-b0a6482db071	old-shop	6	half_approved	deposits	released	\\260\\0201\\261\\326w\\360\\250\\366\\022\\203\\306#\\244\\271\\254r\\236.\\330\\374\\206\\263j;O\\226\\232j\\2776\\222	running	t	f	f	0	5	0	0	{}	0	0	2026-12-31 03:39:39.683521+00	2026-12-31 03:39:39.855604+00	\N	f	\N
 \.
 
 COPY perdure.schedules (task_queue, id, digest) FROM stdin;
 \.
 
 COPY perdure.search_terms (tenant, listing, term, number, run) FROM stdin;
-old-shop	run	completed	1	a8679c71-9203-4e74-9578-ff1a0126c044
-old-shop	run	root	1	a8679c71-9203-4e74-9578-ff1a0126c044
-old-shop	run	zoë	1	a8679c71-9203-4e74-9578-ff1a0126c044
-old-shop	run	s	1	a8679c71-9203-4e74-9578-ff1a0126c044
-old-shop	run	laptops	1	a8679c71-9203-4e74-9578-ff1a0126c044
-old-shop	run	🎉	1	a8679c71-9203-4e74-9578-ff1a0126c044
-old-shop	request	req	1	a8679c71-9203-4e74-9578-ff1a0126c044
-old-shop	request	4363f24b72b0d2be	1	a8679c71-9203-4e74-9578-ff1a0126c044
-old-shop	request	pay	1	a8679c71-9203-4e74-9578-ff1a0126c044
-old-shop	request	payment	1	a8679c71-9203-4e74-9578-ff1a0126c044
-old-shop	request	completed	1	a8679c71-9203-4e74-9578-ff1a0126c044
-old-shop	request	120000	1	a8679c71-9203-4e74-9578-ff1a0126c044
-old-shop	run	rolled	2	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	run	back	2	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	run	root	2	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	run	zoë	2	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	run	s	2	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	run	laptops	2	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	run	🎉	2	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	request	req	2	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	request	67938e03a041d76f	2	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	request	pay	2	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	request	payment	2	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	request	rolled	2	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	request	back	2	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	request	120000	2	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	request	req	3	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	request	bc9e5078c9f3c9da	3	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	request	pay	3	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	request	payment	3	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	request	rolled	3	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	request	back	3	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	request	120000	3	f15172a5-737a-4ea2-ae3d-02194fea60e4
-old-shop	run	waiting	3	0a3a05b5-3f19-439f-83ef-5bad06b639ea
-old-shop	run	root	3	0a3a05b5-3f19-439f-83ef-5bad06b639ea
-old-shop	run	laptops	3	0a3a05b5-3f19-439f-83ef-5bad06b639ea
-old-shop	request	req	4	0a3a05b5-3f19-439f-83ef-5bad06b639ea
-old-shop	request	56d76719de9c0a1f	4	0a3a05b5-3f19-439f-83ef-5bad06b639ea
-old-shop	request	pay	4	0a3a05b5-3f19-439f-83ef-5bad06b639ea
-old-shop	request	payment	4	0a3a05b5-3f19-439f-83ef-5bad06b639ea
-old-shop	request	waiting	4	0a3a05b5-3f19-439f-83ef-5bad06b639ea
-old-shop	request	120000	4	0a3a05b5-3f19-439f-83ef-5bad06b639ea
-old-shop	run	in	4	d7c7cdb1-1299-4c46-9677-5b23a93bb6a2
-old-shop	run	doubt	4	d7c7cdb1-1299-4c46-9677-5b23a93bb6a2
-old-shop	run	root	4	d7c7cdb1-1299-4c46-9677-5b23a93bb6a2
-old-shop	request	req	5	d7c7cdb1-1299-4c46-9677-5b23a93bb6a2
-old-shop	request	e97376b73a2dcfb2	5	d7c7cdb1-1299-4c46-9677-5b23a93bb6a2
-old-shop	request	letter	5	d7c7cdb1-1299-4c46-9677-5b23a93bb6a2
-old-shop	request	in	5	d7c7cdb1-1299-4c46-9677-5b23a93bb6a2
-old-shop	request	doubt	5	d7c7cdb1-1299-4c46-9677-5b23a93bb6a2
-old-shop	run	resident	5	0a81893d-5ff5-4e56-b04b-f11784143e37
-old-shop	run	aide	5	0a81893d-5ff5-4e56-b04b-f11784143e37
-old-shop	run	1	5	0a81893d-5ff5-4e56-b04b-f11784143e37
-old-shop	run	root	5	0a81893d-5ff5-4e56-b04b-f11784143e37
+old-shop	run	completed	1	72a036dc-e3fb-40e4-b528-ee55b20597ee
+old-shop	run	root	1	72a036dc-e3fb-40e4-b528-ee55b20597ee
+old-shop	run	zoë	1	72a036dc-e3fb-40e4-b528-ee55b20597ee
+old-shop	run	s	1	72a036dc-e3fb-40e4-b528-ee55b20597ee
+old-shop	run	laptops	1	72a036dc-e3fb-40e4-b528-ee55b20597ee
+old-shop	run	🎉	1	72a036dc-e3fb-40e4-b528-ee55b20597ee
+old-shop	request	req	1	72a036dc-e3fb-40e4-b528-ee55b20597ee
+old-shop	request	2de7eb048f80f1b5	1	72a036dc-e3fb-40e4-b528-ee55b20597ee
+old-shop	request	pay	1	72a036dc-e3fb-40e4-b528-ee55b20597ee
+old-shop	request	payment	1	72a036dc-e3fb-40e4-b528-ee55b20597ee
+old-shop	request	completed	1	72a036dc-e3fb-40e4-b528-ee55b20597ee
+old-shop	request	120000	1	72a036dc-e3fb-40e4-b528-ee55b20597ee
+old-shop	run	rolled	2	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	run	back	2	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	run	root	2	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	run	zoë	2	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	run	s	2	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	run	laptops	2	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	run	🎉	2	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	request	req	2	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	request	b05fba69af2d4649	2	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	request	pay	2	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	request	payment	2	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	request	rolled	2	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	request	back	2	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	request	120000	2	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	request	req	3	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	request	fb1275324bb3dd29	3	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	request	pay	3	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	request	payment	3	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	request	rolled	3	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	request	back	3	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	request	120000	3	2182f8fe-e962-4f57-bef3-1e0a75c725d3
+old-shop	run	waiting	3	65eb6fe1-2384-4214-8aa1-d3d3f30d68f8
+old-shop	run	root	3	65eb6fe1-2384-4214-8aa1-d3d3f30d68f8
+old-shop	run	laptops	3	65eb6fe1-2384-4214-8aa1-d3d3f30d68f8
+old-shop	request	req	4	65eb6fe1-2384-4214-8aa1-d3d3f30d68f8
+old-shop	request	b15edff92828bfe6	4	65eb6fe1-2384-4214-8aa1-d3d3f30d68f8
+old-shop	request	pay	4	65eb6fe1-2384-4214-8aa1-d3d3f30d68f8
+old-shop	request	payment	4	65eb6fe1-2384-4214-8aa1-d3d3f30d68f8
+old-shop	request	waiting	4	65eb6fe1-2384-4214-8aa1-d3d3f30d68f8
+old-shop	request	120000	4	65eb6fe1-2384-4214-8aa1-d3d3f30d68f8
+old-shop	run	in	4	9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c
+old-shop	run	doubt	4	9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c
+old-shop	run	root	4	9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c
+old-shop	request	req	5	9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c
+old-shop	request	730cb0dfdf5555c7	5	9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c
+old-shop	request	letter	5	9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c
+old-shop	request	in	5	9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c
+old-shop	request	doubt	5	9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c
+old-shop	run	resident	5	80581c99-d8d1-4eb1-a887-f2a48f4e79d6
+old-shop	run	aide	5	80581c99-d8d1-4eb1-a887-f2a48f4e79d6
+old-shop	run	1	5	80581c99-d8d1-4eb1-a887-f2a48f4e79d6
+old-shop	run	root	5	80581c99-d8d1-4eb1-a887-f2a48f4e79d6
+old-shop	run	half	6	4d9eaa70-8193-442b-b3da-b0a6482db071
+old-shop	run	approved	6	4d9eaa70-8193-442b-b3da-b0a6482db071
+old-shop	run	root	6	4d9eaa70-8193-442b-b3da-b0a6482db071
+old-shop	run	first	6	4d9eaa70-8193-442b-b3da-b0a6482db071
+old-shop	request	req	6	4d9eaa70-8193-442b-b3da-b0a6482db071
+old-shop	request	100e812d38ac0887	6	4d9eaa70-8193-442b-b3da-b0a6482db071
+old-shop	request	deposit	6	4d9eaa70-8193-442b-b3da-b0a6482db071
+old-shop	request	half	6	4d9eaa70-8193-442b-b3da-b0a6482db071
+old-shop	request	approved	6	4d9eaa70-8193-442b-b3da-b0a6482db071
+old-shop	run	owing	7	0408e26d-6c16-4e95-8a8a-fbf565cd58e5
+old-shop	run	root	7	0408e26d-6c16-4e95-8a8a-fbf565cd58e5
+old-shop	run	first	7	0408e26d-6c16-4e95-8a8a-fbf565cd58e5
+old-shop	request	req	7	0408e26d-6c16-4e95-8a8a-fbf565cd58e5
+old-shop	request	abc88d2662e4946c	7	0408e26d-6c16-4e95-8a8a-fbf565cd58e5
+old-shop	request	deposit	7	0408e26d-6c16-4e95-8a8a-fbf565cd58e5
+old-shop	request	owing	7	0408e26d-6c16-4e95-8a8a-fbf565cd58e5
+old-shop	request	req	8	0408e26d-6c16-4e95-8a8a-fbf565cd58e5
+old-shop	request	810ce507dd6faef3	8	0408e26d-6c16-4e95-8a8a-fbf565cd58e5
+old-shop	request	undo	8	0408e26d-6c16-4e95-8a8a-fbf565cd58e5
+old-shop	request	deposit	8	0408e26d-6c16-4e95-8a8a-fbf565cd58e5
+old-shop	request	owing	8	0408e26d-6c16-4e95-8a8a-fbf565cd58e5
 \.
 
 COPY perdure.secrets (tenant, name, sealed, set_at) FROM stdin;
-old-shop	BANK_KEY	\\001b\\253\\0165\\013\\310\\006a\\237\\350O\\004\\224#c-\\331\\354?@\\201\\023\\007\\265\\033J/G}v\\224i\\325\\354\\373\\202\\3415\\212\\345.\\017\\257\\373\\2171\\247	2026-12-31 03:37:02.664968+00
+old-shop	BANK_KEY	\\001\\3574\\243\\221\\\\\\321l\\210\\030\\305\\324\\253\\334v\\277\\302\\343\\316\\013_\\000\\026\\331\\024w{\\316\\022\\035\\212w\\213\\014\\335\\273\\234\\323o\\223JD\\036o\\031\\303\\312\\304	2026-12-31 03:39:35.246118+00
 \.
 
 COPY perdure.spending (run, tenant, day, model, calls, unpriced_calls, prompt_tokens, cached_tokens, completion_tokens, thinking_tokens, cost, dearest_call) FROM stdin;
-a8679c71-9203-4e74-9578-ff1a0126c044	old-shop	2026-12-31	scripted	4	4	718	0	63	0	0	0
-f15172a5-737a-4ea2-ae3d-02194fea60e4	old-shop	2026-12-31	scripted	5	5	888	0	84	0	0	0
-0a3a05b5-3f19-439f-83ef-5bad06b639ea	old-shop	2026-12-31	scripted	3	3	506	0	57	0	0	0
-0a81893d-5ff5-4e56-b04b-f11784143e37	old-shop	2026-12-31	scripted	2	2	1526	0	67	0	0	0
+72a036dc-e3fb-40e4-b528-ee55b20597ee	old-shop	2026-12-31	scripted	4	4	718	0	63	0	0	0
+2182f8fe-e962-4f57-bef3-1e0a75c725d3	old-shop	2026-12-31	scripted	5	5	888	0	84	0	0	0
+65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	old-shop	2026-12-31	scripted	3	3	506	0	57	0	0	0
+80581c99-d8d1-4eb1-a887-f2a48f4e79d6	old-shop	2026-12-31	scripted	2	2	1526	0	67	0	0	0
 \.
 
 COPY perdure.starters (tenant, run, task, name, verified) FROM stdin;
-old-shop	a8679c71-9203-4e74-9578-ff1a0126c044	\N	root	f
-old-shop	f15172a5-737a-4ea2-ae3d-02194fea60e4	\N	root	f
-old-shop	0a3a05b5-3f19-439f-83ef-5bad06b639ea	\N	root	f
-old-shop	d7c7cdb1-1299-4c46-9677-5b23a93bb6a2	\N	root	f
-old-shop	0a81893d-5ff5-4e56-b04b-f11784143e37	e66b9ad4-c8cf-41d4-a0e2-d97ec57efaf3/1	root	f
+old-shop	72a036dc-e3fb-40e4-b528-ee55b20597ee	\N	root	f
+old-shop	2182f8fe-e962-4f57-bef3-1e0a75c725d3	\N	root	f
+old-shop	65eb6fe1-2384-4214-8aa1-d3d3f30d68f8	\N	root	f
+old-shop	9d4a2d8d-20b9-4fc1-a51f-282cacb5db1c	\N	root	f
+old-shop	80581c99-d8d1-4eb1-a887-f2a48f4e79d6	5fd40058-6927-463c-812c-ca89530177c6/1	root	f
+old-shop	4d9eaa70-8193-442b-b3da-b0a6482db071	\N	root	f
+old-shop	0408e26d-6c16-4e95-8a8a-fbf565cd58e5	\N	root	f
 \.
 
 COPY perdure.tenant_limits (tenant, open_runs, active_runs, tokens_per_day, requests_per_minute, vms, allow_tools, deny_tools, own_model_key, day, tokens, requests_until, cost_per_day, cost_day, cost, keep_days) FROM stdin;
@@ -2501,11 +2580,11 @@ old-shop	50	\N	\N	\N	\N	\N	{}	f	\N	0	-infinity	\N	\N	0	\N
 \.
 
 COPY perdure.tenant_salts (tenant, salt, key_id, sealed) FROM stdin;
-old-shop	A,A\\366\\210\\304\\245\\341\\353\\234\\240\\233\\005\\331\\330\\036\\030\\216\\253R\\204\\012fl\\021\\335K\\242\\341\\332\\326\\215	\N	\N
+old-shop	\\212\\347k\\213\\356\\273\\274\\317\\224\\345F+\\265k\\032\\001\\236/Z\\333\\264~y\\200\\271\\031\\000\\035\\352\\007\\307\\003	\N	\N
 \.
 
 COPY perdure.tenants (tenant, created_at, erased_at, revision) FROM stdin;
-old-shop	2026-12-31 03:37:02.656834+00	\N	0
+old-shop	2026-12-31 03:39:35.230837+00	\N	0
 \.
 
 COPY perdure.tries (run, tenant, epoch, since, "position", function, key, number, started_at, timeout) FROM stdin;
@@ -2521,6 +2600,9 @@ COPY perdure.vms (tenant, id, host, token, tier, local_bytes, stored_bytes, runn
 \.
 
 COPY perdure.votes (run, tenant, request, voter) FROM stdin;
+4d9eaa70-8193-442b-b3da-b0a6482db071	old-shop	req_100e812d38ac0887	9f2055cce2d3bd8c85d8a3c48042b706
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	req_abc88d2662e4946c	82a59617e452484b8a4764d17b053418
+0408e26d-6c16-4e95-8a8a-fbf565cd58e5	old-shop	req_abc88d2662e4946c	4114091beda80659c64c565d180a765e
 \.
 
 COPY perdure.waits (run, tenant, "position", seq, blocked) FROM stdin;
@@ -2535,9 +2617,9 @@ SELECT pg_catalog.setval('perdure.memories_number_seq', 3, true);
 
 SELECT pg_catalog.setval('perdure.memory_changes_number_seq', 3, true);
 
-SELECT pg_catalog.setval('perdure.requests_number_seq', 5, true);
+SELECT pg_catalog.setval('perdure.requests_number_seq', 8, true);
 
-SELECT pg_catalog.setval('perdure.runs_number_seq', 5, true);
+SELECT pg_catalog.setval('perdure.runs_number_seq', 7, true);
 
 ALTER TABLE ONLY perdure.api_tokens
     ADD CONSTRAINT api_tokens_hash_key UNIQUE (hash);
