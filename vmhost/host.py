@@ -222,6 +222,11 @@ class VmHost:
         position = slot.position.seen_from(base) if slot and slot.position and not slot.dead else None
         return position is not None and position.has_command(key)
 
+    def running(self, vm: Vm) -> str | None:
+        """The key of the command that is in flight in the VM, if there is one."""
+        slot = self._fleet.find(vm)
+        return slot.running if slot else None
+
     def held(self) -> list[Vm]:
         """The VMs that are hot or warm here."""
         return self._fleet.held()

@@ -3,12 +3,10 @@
 import asyncio
 from dataclasses import replace
 
-from temporalio import activity
-
 from perdure.activities.calls import attempts
 from perdure.activities.calls.requested import RequestedCall
 from perdure.activities.core import faults
-from perdure.activities.core.stops import Handled, StartOver
+from perdure.activities.core.stops import Handled, StartOver, try_again
 from perdure.activities.tenants import limits
 from perdure.activities.vm import losses
 from perdure.activities.vm.jobs import MOST_LOSSES, Ended, GaveUp, JobRun
@@ -69,12 +67,13 @@ async def command(machine: RunVm) -> Handled:
     except VmLost as error:
         logger.warning("The VM %s was lost during a command.", machine.name)
         await ctx.commit([ctx.new_entry(kinds.Error(intent=intent.seq), str(error))], stream)
-        return StartOver()
+        # Only Temporal knows whether this step was cancelled, and has lost the VM to the next one.
+        raise try_again(f"The VM {machine.name} was lost during a command.", 0.05) from None
     except (StorageFailed, SnapshotIncompatible) as error:
         await ctx.commit([ctx.new_entry(kinds.Error(intent=intent.seq, not_done=True), str(error))], stream)
         raise
     except asyncio.CancelledError:
-        if (details := activity.cancellation_details()) and details.cancel_requested:
+        if machine.must_stop(intent.facts.key):
             await machine.host.interrupt(machine.vm)
         raise
     faults.reach("after_command", ctx.input, requested.name)

@@ -9,8 +9,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from temporalio import activity
-
 from perdure.activities.calls import attempts, held_requests
 from perdure.activities.core import faults
 from perdure.activities.core.stops import try_again
@@ -92,7 +90,7 @@ class JobRun:
             raise try_again(f"The VM {self.machine.name} was lost during a command.", 0.05) from None
         except asyncio.CancelledError:
             # Killing only the command would make it seem to have failed, if the run is retried.
-            if (details := activity.cancellation_details()) and details.cancel_requested:
+            if self.machine.must_stop(self.intent.facts.key):
                 await self.machine.host.release(self.machine.vm)
             raise
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cachetools import LRUCache
+from temporalio import activity
 
 from perdure.activities.core import faults, workspace
 from perdure.activities.core.context import ActivityContext
@@ -132,6 +133,11 @@ class RunVm:
         """
         await self.host.check(self.vm, self.base)
         return await limits.before_vm(self.ctx, self.vm.id) and await sources.provide(self)
+
+    def must_stop(self, key: str) -> bool:
+        """Whether the workflow has cancelled the command `key`, and no other has the VM by now."""
+        details = activity.cancellation_details()
+        return bool(details and details.cancel_requested) and self.host.running(self.vm) in (None, key)
 
     async def follow_rollback(self) -> None:
         """Drop the live VM if the run has been rolled back since its last entry.

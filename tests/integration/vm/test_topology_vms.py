@@ -15,6 +15,10 @@ async def commands_begun(run, count):
     await eventually(begun, timeout=PATIENCE)
 
 
+async def is_hot(client, run):
+    return [machine.tier for machine in await client.vms() if machine.run == run.id] == ["hot"]
+
+
 async def test_cancelling_reaches_every_vm(harness, client, model):
     model.script = [reply.call("shell", command="sleep 1000")]
     each = Each("all", over=lambda: [0, 1], steps=[Agent("own", sandbox=Sandbox(timeout=2000))])
@@ -38,7 +42,7 @@ async def test_a_skipped_item_gives_up_the_vm_that_it_shared(harness, client, mo
             raise ToolError("No.")
 
     def clerk(request):
-        command = "sleep 1000" if request.step == "clerk[0]" else "echo served"
+        command = "sleep 1000" if request.step == "clerk[0]" else "sleep 3; echo served"
         return request.results[0] if request.turn else reply.call("shell", command=command)
 
     model.script = clerk
@@ -52,7 +56,10 @@ async def test_a_skipped_item_gives_up_the_vm_that_it_shared(harness, client, mo
         run = await client.start(pipeline)
         await commands_begun(run, 1)
         await eventually(lambda: vmms(harness.stack.home), timeout=PATIENCE)
+        await eventually(lambda: is_hot(client, run), timeout=PATIENCE)
         await run.send("fails[1]", False)
         await run.send("fails[0]", True)
         skipped, served = await run.result(120)
-    assert skipped is None and "served" in served
+    assert (skipped, served) == (None, "served\n")
+    # The first command's activity hears of its cancellation late, and must not take the VM back meanwhile.
+    assert await entries(run, "rewound") == []
