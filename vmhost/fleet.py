@@ -213,6 +213,7 @@ class Fleet:
                 for slot in list(self._slots.values()):
                     if not self._tasks[slot]:
                         self._apply_idle_limit(slot)
+                await self._services.spares.make_room()
                 self._limit_warm_files()
                 await self._watch_leases()
             except Exception as error:

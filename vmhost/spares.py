@@ -35,19 +35,27 @@ class Spares:
         if template.bundle.id not in self._ready and (self._copying is None or self._copying.done()):
             self._copying = asyncio.create_task(self._add(template))
 
+    async def make_room(self) -> None:
+        """Delete the copies if the disk is nearly full."""
+        if self._ready and not self._has_room():
+            await self.clear()
+
     async def clear(self) -> None:
         """Delete every copy, also those that an earlier worker left."""
         if self._copying:
-            await self._copying
+            await asyncio.shield(self._copying)
         self._ready.clear()
         await in_thread(shutil.rmtree, self._folder, True)
+
+    def _has_room(self) -> bool:
+        return shutil.disk_usage(self._folder.parent).free > SPARE_DISK_BYTES
 
     async def _add(self, template: Template) -> None:
         if len(self._ready) == _MOST_TEMPLATES:
             await in_thread(shutil.rmtree, self._folder / self._ready.pop(0), True)
         folder = self._folder / template.bundle.id
         try:
-            if shutil.disk_usage(self._folder.parent).free > SPARE_DISK_BYTES:
+            if self._has_room():
                 await in_thread(_copy, template, folder)
                 self._ready.append(template.bundle.id)
         except OSError as error:

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from perdure.errors import SetupError
-from perdure.vmhost import LocalKeys, Spec, Vm, VmHost, VmLost
+from perdure.vmhost import LocalKeys, Spec, Vm, VmHost, VmLost, spares
 from tests.vmhost.sandbox import ASK_WITNESS, WITNESS, Sandbox, is_running, shell, soon
 
 
@@ -175,8 +175,8 @@ async def test_a_host_that_is_stopped_keeps_its_idle_vms_warm(configure, shared,
         assert await sandbox.sh(ASK_WITNESS) == f"{witness} 2 101"
 
 
-async def test_a_spare_copy_of_the_template_serves_one_vm_and_is_replaced(configure, tenant):
-    config = configure()
+async def test_a_spare_copy_of_the_template_serves_one_vm_and_is_replaced(configure, tenant, monkeypatch):
+    config = configure(lease_seconds=0.2)
     left = config.folder / "spares" / "of-a-dead-worker"
     left.mkdir(parents=True)
 
@@ -191,4 +191,5 @@ async def test_a_spare_copy_of_the_template_serves_one_vm_and_is_replaced(config
         assert await second.sh("ls") == ""
         assert spare in [path.stat().st_ino for path in config.folder.glob("vms/*/disk*")]
         await soon(lambda: spare_disks() not in ([], [spare]))
-    assert not spare_disks()
+        monkeypatch.setattr(spares, "SPARE_DISK_BYTES", 2**60)
+        await soon(lambda: not spare_disks())

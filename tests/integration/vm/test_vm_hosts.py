@@ -126,7 +126,8 @@ async def test_a_full_host_passes_a_cold_vm_on(harness, client, model, vm_host, 
         return (await machine_of(client, run)).tier == "cold"
 
     model.script = KEEP_A_FILE
-    with small_disk(tmp_path / "full", 2048):
+    # On a disk this small the host keeps no spare files, so it can be shrunk once the VM is cold.
+    with small_disk(tmp_path / "full", 1024):
         async with harness.serve(SLEEPER), vm_host("full", warm_seconds=0):
             run = await client.start("p")
             request = await open_request(run, timeout=LONG)
