@@ -126,10 +126,12 @@ async def _temporal(settings: Settings) -> str:
 async def _workers(settings: Settings, kind: str, queue: str, command: str) -> str | tuple[str, str]:
     from perdure.store import processes
 
-    async with _connected(settings) as database:
-        up = [
-            each for each in await processes.alive(database) if (each.kind, each.task_queue) == (kind, queue)
-        ]
+    try:
+        async with _connected(settings) as database:
+            alive = await processes.alive(database)
+    except PerdureError:
+        return "It is not known whether any is up.", "See to PostgreSQL first."
+    up = [each for each in alive if (each.kind, each.task_queue) == (kind, queue)]
     # Not a failure: this command is often run just before the first worker is.
     return f"{len(up)} up on {queue}" if up else (f"None is up on {queue}.", f"`{command}` starts one.")
 
