@@ -24,6 +24,11 @@ parameters = {{ "path.id" = "waiting", "query.wait" = 0 }}
 [[operations]]
 include-path-regex = "/(stream|replies)$"
 parameters = {{ "path.id" = "ended" }}
+
+# Left to itself, it would find its own token in the list, and revoke that.
+[[operations]]
+include-operation-id = "revoke_token"
+parameters = {{ "path.token" = "no-such-token" }}
 """
 
 
@@ -43,8 +48,10 @@ async def test_no_request_gets_a_server_error(harness, us, tmp_path, monkeypatch
         *("--suppress-health-check", "all"),
         # The server would send messages to the generated addresses.
         *("--exclude-operation-id", "add_webhook", "--exclude-operation-id", "add_channel"),
+        # It rightly answers 503, since no worker is up.
+        *("--exclude-path", "/ready"),
     ]
     finished = await run_command(command, os.environ, timeout=600)
     print(finished.stdout[-400:])
     assert finished.code == 0, finished.stdout + finished.stderr
-    assert " generated" in finished.stdout
+    assert " generated" in finished.stdout and "401 Unauthorized" not in finished.stdout, finished.stdout
