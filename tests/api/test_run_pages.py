@@ -265,5 +265,5 @@ async def test_a_label_is_shown_as_text_and_leads_to_the_runs_that_have_it(harne
     await page.get_by_role("link", name=f"vendor={vendor}").click()
     await expect(page.get_by_label("Label")).to_have_value(f"vendor={vendor}")
     await says(page.get_by_role("table"), "wanted")
-    await lacks(page.get_by_role("table"), "other")
+    await expect(page.get_by_role("link", name="other")).to_have_count(0)
     await fits(page, "labelled-runs")

@@ -30,7 +30,7 @@ async def test_no_route_leads_out_of_a_scope(harness, us, scope):
                 assert "Hid" not in answer.text or answer.status_code == 404, path
                 passed |= set() if answer.status_code in (403, 404) else {path.removeprefix("/v1")}
         lists = {"/", "/runs", "/inbox", "/pipelines", "/approvals", "/export", "/export/file"}
-        assert passed == lists | {"/files", "/health"}
+        assert passed == lists | {"/files", "/health", "/ready"}
         assert [each["id"] for each in (await http.get("/v1/inbox")).json()] == [inside.id]
         assert ("guarded" in (await http.get("/v1/pipelines")).text) == ("run" in scope)
         start = {"pipeline": "guarded", "id": "another", "input": INVOICE}

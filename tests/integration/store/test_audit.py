@@ -201,7 +201,7 @@ async def test_a_policy_that_was_not_kept_is_named(harness, client, model, form)
 async def test_the_command_exits_1_for_a_fault_and_sees_one_tenant(harness, client, refunded):
     count = (await refunded.show()).entries
     sound = (await harness.cli("audit", refunded.id, "--json")).json()
-    assert sound == {"runs": 1, "entries": count, "faults": [], "truncated": False}
+    assert sound == {"runs": 1, "entries": count, "faults": [], "unknown": [], "truncated": False}
     await damage(harness, refunded, "DELETE FROM ledger WHERE run = $1 AND seq = 5")
     broken = await harness.cli("audit")
     assert broken.code == 1

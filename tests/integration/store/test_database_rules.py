@@ -105,6 +105,8 @@ async def test_every_table_of_tenants_data_is_under_forced_row_level_security(da
             " AND NOT (relrowsecurity AND relforcerowsecurity)"
         )
     shared = {"erasure_exemptions", "grants", "migrations", "pipelines", "tenants"}
+    # These hold ids of keys, tenants' names, times and hashes.
+    shared |= {"master_keys", "processes", "restores", "schedules", "used_ids"}
     assert {row["relname"] for row in unguarded} == shared
 
 

@@ -41,9 +41,10 @@ async def check_history(harness, run):
     plain = await Client.connect(harness.settings.temporal_address)
     events = [event for history in await histories(plain, run.id) for event in history.events]
     for event in events:
-        # The SDK's own note of a local activity: its id, type, attempt and time.
+        # The SDK's own notes: a local activity's id, type, attempt and time, and a patch's name.
         if event.HasField("marker_recorded_event_attributes"):
             event.marker_recorded_event_attributes.details.pop("data", None)
+            event.marker_recorded_event_attributes.details.pop("patch-data", None)
     assert {payload.metadata["encoding"] for event in events for payload in payloads(event)} == {b"reversed"}
     queues = {event.activity_task_scheduled_event_attributes.task_queue.name for event in events}
     assert harness.settings.vm_task_queue in queues

@@ -49,8 +49,8 @@ async def test_it_serves_pipelines_beside_sandboxed_workflows_and_their_converte
         own_worker(temporal, harness.task_queue, plugin) as worker,
         await perdure.connect(temporal=temporal) as client,
     ):
-        # Its own, the debts' and two named ones: no dynamic workflow takes types that are not its business.
-        assert len(worker.config(active_config=True)["workflows"]) == 4
+        # Its own, two named ones, and those of debts and ticks. No dynamic one takes others' types.
+        assert len(worker.config(active_config=True)["workflows"]) == 5
         assert await (await client.start("label", {"item": "ab", "copies": 2})).result() == {"text": "abab"}
 
         parent = await fulfil(harness, temporal, "gated", Order(item="ab", copies=2), "gated")
