@@ -23,6 +23,7 @@ from perdure.definitions import Agent, App
 from perdure.errors import Conflict, NotFound
 from perdure.logs import logger
 from perdure.messages.inputs import ActivityInput
+from perdure.messages.outcomes import Wait
 from perdure.messages.plan import Plan
 from perdure.settings import Settings
 from perdure.store import Database
@@ -94,6 +95,9 @@ class Runtime:
     forked: LRUCache[Hashable, bool] = field(default_factory=lambda: LRUCache(1024))
     # The decisions whose calls were left to a hosted loop's next pass, by run and entry.
     left_to_loops: LRUCache[Hashable, bool] = field(default_factory=lambda: LRUCache(1024))
+    # The waits for a person that hosted loops have just left to their workflows, by run and position: the
+    # entry of the request, and the outcome.
+    left_waiting: TTLCache[Hashable, tuple[int, Wait]] = field(default_factory=lambda: TTLCache(1024, 2))
     # The tenants for which an activity has run here in the last 30 seconds. A flood leaves room for them.
     serving: TTLCache[str, bool] = field(default_factory=lambda: TTLCache(64, 30))
     quarantine: Quarantine = field(default_factory=Quarantine)

@@ -143,9 +143,16 @@ class Lane:
                 return
             if not isinstance(outcome, outcomes.Park | outcomes.Wait | outcomes.Blocked):
                 await loop.halt(outcome)
+            self._note_wait(asked, position, outcome)
         via: Any = "vm" if name in in_vm else "ordinary"
         loop.pending.append(PendingCall(name=name, via=via, turn=asked.turn, index=asked.index))
         await loop.hang()
+
+    def _note_wait(self, asked: Asked, position: str, outcome: outcomes.Outcome) -> None:
+        """Keep the outcome of a call whose request has just opened. The workflow is about to ask for it."""
+        ctx, entries = self._loop.ctx, self._record.stream(asked.turn, asked.index).entries
+        if isinstance(outcome, outcomes.Wait) and entries and entries[-1].kind == "request":
+            ctx.runtime.left_waiting[ctx.run_uid, position] = entries[-1].seq, outcome
 
     @contextmanager
     def _nested(self, asked: Asked, place: int) -> Iterator[None]:

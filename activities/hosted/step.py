@@ -95,6 +95,10 @@ async def run_call(ctx: ActivityContext) -> Handled:
     if done := stream.last(kinds.Completion):
         ctx.clock = done.seq
         return outcomes.Done()
+    # If nothing has happened to the request since the loop opened it, a replay would only say so again.
+    request, wait = ctx.runtime.left_waiting.pop((ctx.run_uid, ctx.position), (None, None))
+    if wait and not ctx.sandbox and stream.entries and stream.entries[-1].seq == request:
+        return wait
     if await _goes_back_to_loop(ctx, stream):
         return outcomes.Done()
     loop, asked = await _replayed_to(ctx, ctx.position)

@@ -72,7 +72,8 @@ async def test_the_pass_that_makes_an_approved_call_goes_on_to_the_end(harness, 
         await eventually(asleep)
         await client.approve(request.id)
         assert await run.result(60) == "paid 500"
-    assert office.log == [PAID] and not any(paid_at_each_pass)
+    # One pass opens the request, and one follows the approval.
+    assert (office.log, paid_at_each_pass) == ([PAID], [False, False])
     await audited(client, run)
 
 
