@@ -15,16 +15,17 @@ from perdure.store.ledger.entries import RUN, Entry, of_kind
 
 async def describe(database: Database, tenant: str, stored: Sequence[requests.Request]) -> list[Request]:
     """Convert stored requests to records. What concerns a whole run is read once for all of its requests."""
-    views = {each.run: _RunView(each.ledger(database, tenant)) for each in stored}
+    waiving = await waivers.possible_in(database, tenant, {each.run for each in stored}) if stored else ()
+    views = {each.run: _RunView(each.ledger(database, tenant), each.run in waiving) for each in stored}
     return [await views[each.run].record(each) for each in stored]
 
 
 class _RunView:
     """Reads what a run's requests have in common, when it is first needed."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, may_have_waivers: bool) -> None:
         self._ledger = ledger
-        self._waivers: list[waivers.Waiver] | None = None
+        self._waivers: list[waivers.Waiver] | None = None if may_have_waivers else []
         self._effects: list[effects.Effect] | None = None
         self._run_entries: list[Entry] | None = None
 
