@@ -148,6 +148,8 @@ def _write(file: int, index: int, data: bytes, sectors: int = 0) -> None:
     rest, start = memoryview(data), index * CHUNK_BYTES
     if not sectors:
         _write_all(file, rest, start)
+    elif sectors.bit_count() != len(range(0, len(data), _SECTOR_BYTES)):
+        raise ValueError("A chunk's sectors do not match its mask.")
     for run in _RUN_OF_BITS.finditer(f"{sectors:b}"[::-1]):
         length = len(run[0]) * _SECTOR_BYTES
         _write_all(file, rest[:length], start + run.start() * _SECTOR_BYTES)
