@@ -194,8 +194,10 @@ class Slot:
                 return "warm"
         await self.drop()
         try:
-            template = await self._rebuild(source)
-            await self._launch(template, position)
+            template, manifest = await self._services.read(self.vm, source)
+            await self._services.memory.reserve(self, template.platform.memory_mib)
+            await self._services.spares.clone(template, self.folder)
+            await self._launch(template, position, manifest)
         except BaseException as error:
             await self.drop()
             if isinstance(error, SnapshotDamaged) and source != position.base:
@@ -312,26 +314,20 @@ class Slot:
         except Exception as error:
             logger.warning("Could not report the use of VM %s: %s", self.vm.id, error)
 
-    async def _rebuild(self, source: str | None) -> Template:
-        services = self._services
-        template, manifest = await services.read(self.vm, source)
-        await services.memory.reserve(self, template.platform.memory_mib)
-        await services.spares.clone(template, self.folder)
-        if manifest:
-            snapshots = await services.store.of(self.vm.tenant)
-            await in_thread(snapshots.apply, manifest, self.folder)
-        return template
-
-    async def _launch(self, template: Template, position: Position) -> None:
+    async def _launch(self, template: Template, position: Position, manifest: Manifest | None = None) -> None:
+        """Start the VM from the files here. With a `manifest`, its chunks are first written into them."""
         services = self._services
         try:
-            await self.acquire()
-            await self._report_restore_to_egress(position)
             driver, _ = await services.templates.driver(template.image)
-            (self.folder / _MARKER).unlink(missing_ok=True)
-            self.position = None
-            launch = driver.restore(template.vm_config(self.folder).on_host(services.config))
-            self.instance = await Instance.start(launch, services.config.patience)
+            async with driver.restoring(template.vm_config(self.folder).on_host(services.config)) as restore:
+                if manifest:
+                    snapshots = await services.store.of(self.vm.tenant)
+                    await in_thread(snapshots.apply, manifest, self.folder)
+                await self.acquire()
+                await self._report_restore_to_egress(position)
+                (self.folder / _MARKER).unlink(missing_ok=True)
+                self.position = None
+                self.instance = await Instance.start(restore(), services.config.patience)
             self._counted_until = self._counted_until or time.monotonic()
             # Do this before the guest can send requests. A second wake from that record would repeat them.
             await self.delete_resting_record()

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from perdure.errors import InvalidInput, SetupError
@@ -17,12 +18,13 @@ from tests.vmhost.disks import fill, needs_root, small_disk
 from tests.vmhost.sandbox import ASK_WITNESS, Sandbox, is_running, shell, soon
 
 
-async def test_a_corrupt_or_missing_chunk_is_named_and_nothing_is_started(sandbox):
+async def test_a_corrupt_or_missing_chunk_is_named_and_nothing_is_left_running(sandbox):
     await sandbox.sh("echo one >file")
     previous = sandbox.base
     await sandbox.sh("echo two >file")
     await sandbox.host.release(sandbox.vm)
     (pack,) = sandbox.stored_folder().glob(f"{sandbox.base.replace('-', '/')}-*.pack")
+    others = set(psutil.Process().children())
 
     content = bytearray(pack.read_bytes())
     content[len(content) // 2] ^= 1
@@ -33,6 +35,7 @@ async def test_a_corrupt_or_missing_chunk_is_named_and_nothing_is_started(sandbo
     with pytest.raises(SnapshotDamaged, match=rf"{pack.name} are missing"):
         await sandbox.wake()
     assert sandbox.host.tier(sandbox.vm) == "cold"
+    assert set(psutil.Process().children()) <= others
 
     sandbox.base = previous
     assert await sandbox.sh("cat file") == "one"

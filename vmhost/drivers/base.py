@@ -8,7 +8,10 @@ import platform
 import re
 import signal
 from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from perdure.vmhost.config import HostConfig
@@ -126,3 +129,11 @@ class Driver(ABC):
     @abstractmethod
     async def restore(self, config: VmConfig) -> Vmm:
         """Continue from the three files, which are this VM's own and may be changed in place."""
+
+    @asynccontextmanager
+    async def restoring(self, config: VmConfig) -> AsyncIterator[Callable[[], Awaitable[Vmm]]]:
+        """Yield a function that does as `restore`. Until it is called, the files' contents may change.
+
+        A VMM that is slow to start can do so meanwhile. If the block raises, no process is left.
+        """
+        yield partial(self.restore, config)

@@ -11,9 +11,10 @@ import logging
 import os
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, cast
 
 from qemu.qmp import QMPClient, QMPError
 
@@ -52,25 +53,34 @@ class QemuDriver(Driver):
         return Identity(self.name, series, _cpu_field("model name") if self._kvm else "Nehalem")
 
     async def boot(self, config: VmConfig) -> Vmm:
-        return await self._start(config, restore=False)
+        async with self._process(config, restore=False) as vmm:
+            return await vmm.attach(restore=False)
 
     async def restore(self, config: VmConfig) -> Vmm:
-        return await self._start(config, restore=True)
+        async with self.restoring(config) as restore:
+            return await restore()
 
-    async def _start(self, config: VmConfig, restore: bool) -> Vmm:
+    @contextlib.asynccontextmanager
+    async def restoring(self, config: VmConfig) -> AsyncIterator[Callable[[], Awaitable[Vmm]]]:
         # QEMU would make an empty RAM file, and report success.
-        if restore and not (config.folder / RAM).exists():
+        if not (config.folder / RAM).exists():
             raise VmLost(f"{config.folder / RAM} is missing.")
+        # It maps the RAM file and opens the disk, but keeps none of their contents before `attach`.
+        async with self._process(config, restore=True) as vmm:
+            yield partial(vmm.attach, restore=True)
+
+    @contextlib.asynccontextmanager
+    async def _process(self, config: VmConfig, restore: bool) -> AsyncIterator["QemuVmm"]:
+        """Start QEMU, and end it if the block raises."""
         with _socket_pair() as (monitor, monitor_fd), _socket_pair() as (agent, agent_fd):
             argv = self._arguments(config, monitor_fd, agent_fd) + (["-incoming", "defer"] * restore)
             process = await Process.spawn(argv, config.folder, (monitor_fd, agent_fd))
             vmm = QemuVmm(process, config.folder, monitor.dup(), agent.dup())
         try:
-            await vmm.attach(restore)
+            yield vmm
         except BaseException:
             await vmm.kill()
             raise
-        return vmm
 
     def _arguments(self, config: VmConfig, monitor_fd: int, agent_fd: int) -> list[str]:
         kernel_arguments = f"{config.kernel_arguments} reboot=t"
@@ -112,7 +122,7 @@ class QemuVmm(Vmm):
         self._qmp = QMPClient()
         self._events: asyncio.Task[None] | None = None
 
-    async def attach(self, restore: bool) -> None:
+    async def attach(self, restore: bool) -> Self:
         try:
             await self._qmp.connect(self._monitor)
         except QMPError as error:
@@ -123,6 +133,7 @@ class QemuVmm(Vmm):
         if restore:
             await self._migrate("migrate-incoming", os.O_RDONLY)
             await self.resume()
+        return self
 
     async def connect(self) -> Stream:
         return await asyncio.open_unix_connection(sock=self._agent.dup())
