@@ -102,6 +102,11 @@ class Run:
     def own_effects(self):
         return [call for call in self.effects if call.attempts[0] > self.inherited]
 
+    def may_stand(self, call):
+        """A fork must reckon with an inherited call that its maker is allowed to try again."""
+        may_retry = call.outcome.word == "retry" and not call.outcome.succeeded
+        return call.stands or (may_retry and call.attempts[0] <= self.inherited)
+
     def add(self, kind, position, call=None):
         self.lines.append(Line(kind, position, call))
         self.past.append(self.values())

@@ -419,7 +419,9 @@ class LedgerMachine(RuleBasedStateMachine):
         assert [(e.intent.seq, e.status, e.stands) for e in found] == [
             (call.attempts[0], call.fate, call.stands) for call in self.run.effects
         ]
-        standing = [call.attempts[0] for call in self.run.effects if call.stands and not call.live]
+        standing = [
+            call.attempts[0] for call in self.run.effects if self.run.may_stand(call) and not call.live
+        ]
         assert [effect.intent.seq for effect in self.wait(effects.rolled_back(self.ledger))] == standing
 
     @invariant()
