@@ -19,6 +19,10 @@ UNDO = "!undo:"
 MOST_HASHES = 10_000
 # An erased run has no key and no payloads, but its entries still say what it did.
 NO_KEY = bytes(32)
+# Matches the intents `e` of effects that have no recorded success. Only those can be in doubt.
+NOT_SUCCEEDED = """topic = 'effect' AND NOT EXISTS (
+    SELECT FROM ledger c WHERE c.run = $1 AND c.position = e.position AND c.kind = 'completion'
+        AND c.facts->>'intent' = e.seq::text AND c.facts->>'outcome' = 'ok' OFFSET 0)"""
 _ANCESTORS = """SELECT e.seq, r.uid, r.id, r.key FROM ledger e, runs r
     WHERE e.run = $1 AND e.position = '!run' AND e.kind = 'fork' AND r.uid = (e.facts->>'parent')::uuid
     ORDER BY e.seq + 0"""
@@ -314,11 +318,7 @@ def doubt(intent: Entry[kinds.Intent], why: str) -> NewEntry:
 
 async def unasked_doubts(ledger: Ledger) -> list[NewEntry]:
     """Make a request for each of the run's own effects that is in doubt and has no open request yet."""
-    # Most effects have succeeded, and nothing can put those in doubt.
-    where = """topic = 'effect' AND NOT EXISTS (
-        SELECT FROM ledger c WHERE c.run = $1 AND c.position = e.position AND c.kind = 'completion'
-            AND c.facts->>'intent' = e.seq::text AND c.facts->>'outcome' = 'ok' OFFSET 0)"""
-    begun = await ledger.select(where, undone=True, tail="ORDER BY topic, seq")
+    begun = await ledger.select(NOT_SUCCEEDED, undone=True, tail="ORDER BY topic, seq")
     unsettled = [effect for effect in await with_status(ledger, begun) if effect.status == "in_doubt"]
     if not unsettled:
         return []

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import Any
@@ -12,7 +13,7 @@ import asyncpg
 from perdure.errors import Conflict, NotFound
 from perdure.messages.inputs import Ending
 from perdure.messages.positions import check_new_id
-from perdure.store.database import Connection, Database, Erased, StaleEpoch
+from perdure.store.database import Connection, Database, Erased, StaleEpoch, WriteConflict
 from perdure.store.ledger import (
     Ledger,
     debts,
@@ -21,6 +22,7 @@ from perdure.store.ledger import (
     footing,
     kinds,
     labels,
+    loose_ends,
     requests,
     search,
     starters,
@@ -250,6 +252,11 @@ async def end(ledger: Ledger, status: Ending, outcome: dict[str, Any] | Stored, 
 
     Raises `StaleEpoch` if another ending was committed first, or if it would complete on an undone effect.
     """
+    ended = NewEntry(kinds.Ended(status=status), RUN, outcome)
+    if not ledger.connection and (head := await loose_ends.head_if_none(ledger)):
+        with suppress(WriteConflict):
+            await ledger.write(await ledger.pack([ended]), epoch, (None, head), clock=0)
+            return
     async with ledger.locked() as ledger:
         run, ending = await current(ledger), debts.winding_down(await ledger.stream(RUN))
         decided = "cancelled" if run.cancelling else ending.facts.status if ending else status
@@ -259,7 +266,7 @@ async def end(ledger: Ledger, status: Ending, outcome: dict[str, Any] | Stored, 
             raise StaleEpoch("The run rests on an effect that is undone, or is to be.")
         entries = await requests.withdrawals(ledger, f"the run {status}")
         entries += await effects.unasked_doubts(ledger)
-        await ledger.append([*entries, NewEntry(kinds.Ended(status=status), RUN, outcome)], epoch=epoch)
+        await ledger.append([*entries, ended], epoch=epoch)
 
 
 async def resume(ledger: Ledger, by: Person) -> bool:
