@@ -116,10 +116,13 @@ class Link:
         # queue.
         if run.opened or signal:
             await self.start_workflow(run, input=input, signal=signal, body=body)
-        elif await quotas.admit(self.database, run):
-            # A flood needs no opting in, so a run in one has its workflow at once, for whoever signals it.
-            delay = _LONGEST_IN_FLOOD if await floods.hold(self.database, run) else None
-            await self._start(run.tenant, run.id, run.pipeline, run.task_queue, input, None, ..., delay)
+            return
+        queue = await floods.queue_for(self.database, run)
+        if queue == "quota" and not await quotas.admit(self.database, run):
+            return
+        # A flood needs no opting in, so a run in one has its workflow at once, for whoever signals it.
+        delay = _LONGEST_IN_FLOOD if queue == "flood" and await floods.hold(self.database, run) else None
+        await self._start(run.tenant, run.id, run.pipeline, run.task_queue, input, None, ..., delay)
 
     async def start_workflow(
         self, run: Run, *, input: Any = ..., signal: str | None = None, body: Any = ...

@@ -23,7 +23,7 @@ def wire(value: Any) -> bytes:
 
 def request_body(messages: list[bytes], setup: dict[str, Any]) -> bytes:
     """Join encoded messages and the rest of a request, so that no message is serialised on every turn."""
-    return b'{"messages":[' + b",".join(messages) + b"]," + wire(setup)[1:]
+    return b'{"messages":[%b],%b' % (b",".join(messages), wire(setup)[1:])
 
 
 def size(text: str) -> int:

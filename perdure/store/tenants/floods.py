@@ -1,6 +1,7 @@
 """The queue of a tenant that has no `active_runs` quota, and starts runs faster than workers open them."""
 
 from collections.abc import Sequence
+from typing import Literal
 from uuid import UUID
 
 from perdure.store.database import Database
@@ -10,22 +11,29 @@ from perdure.store.tenants import quotas
 # A tenant floods a task queue when more than this many of its newest runs wait for a worker to open them.
 BACKLOG = 20
 
-_IS_FLOODING = f"""SELECT
-    EXISTS (SELECT FROM tenants WHERE tenant <> $1 AND erased_at IS NULL)
-    AND NOT EXISTS (SELECT FROM tenant_limits WHERE tenant = $1 AND active_runs IS NOT NULL)
-    AND (EXISTS (SELECT FROM queued_runs WHERE tenant = $1 AND task_queue = $2 AND admitted_at IS NULL)
+_QUEUE_FOR = f"""SELECT CASE
+    WHEN EXISTS (SELECT FROM tenant_limits WHERE tenant = $1 AND active_runs IS NOT NULL) THEN 'quota'
+    WHEN NOT EXISTS (SELECT FROM tenants WHERE tenant <> $1 AND erased_at IS NULL) THEN NULL
+    WHEN EXISTS (SELECT FROM queued_runs WHERE tenant = $1 AND task_queue = $2 AND admitted_at IS NULL)
         OR (SELECT count(*) > {BACKLOG} FROM (
             SELECT opened, task_queue FROM runs WHERE tenant = $1 AND status = 'running'
-            ORDER BY number DESC LIMIT {2 * BACKLOG}) newest WHERE task_queue = $2 AND NOT opened))"""
+            ORDER BY number DESC LIMIT {2 * BACKLOG}) newest WHERE task_queue = $2 AND NOT opened)
+    THEN 'flood' END"""
 # A run that was taken long ago is due again, since the worker that took it may have died.
 _DUE = f"task_queue = $1 AND (admitted_at IS NULL OR {quotas.ADMITTED_LONG_AGO})"
 
 
-async def hold(database: Database, run: runs.Run) -> bool:
-    """Queue a new run if its tenant is flooding the task queue, and return whether it is queued."""
+async def queue_for(database: Database, run: runs.Run) -> Literal["quota", "flood"] | None:
+    """Return which queue a new run must go through, if any: that of `quotas.admit`, or of `hold`."""
     async with database.session(run.tenant) as connection:
-        if not await connection.fetchval(_IS_FLOODING, run.tenant, run.task_queue):
-            return False
+        found: Literal["quota", "flood"] | None = await connection.fetchval(
+            _QUEUE_FOR, run.tenant, run.task_queue
+        )
+    return found
+
+
+async def hold(database: Database, run: runs.Run) -> bool:
+    """Queue a new run whose tenant is flooding the task queue, and return whether it is queued."""
     async with run.ledger(database).locked() as ledger, ledger.session() as connection:
         run = await runs.current(ledger)
         if run.opened or run.ended or run.cancelling:
