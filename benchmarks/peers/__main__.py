@@ -38,7 +38,7 @@ class Measure:
 
 
 MEASURES = {
-    "turn": Measure("Time a turn, {}-turn run", turn.measure, ("turns",), 5, (ORDINARY, *_RACE, *_FLOORS)),
+    "turn": Measure("Time a turn, {}-turn run", turn.measure, ("turns",), 9, (ORDINARY, *_RACE, *_FLOORS)),
     "long": Measure(
         "At turn {}, 32,000-token window", long.trimmed, ("long_turns",), 3, _RACE, (ORDINARY, *_FLOORS)
     ),
@@ -54,7 +54,7 @@ MEASURES = {
         "{} runs at once, {} turns each",
         throughput.measure,
         ("runs", "turns_each"),
-        5,
+        9,
         _RACE,
         (ORDINARY, *_FLOORS),
     ),
@@ -69,7 +69,7 @@ MEASURES = {
         "{} waiting runs, against 100",
         lambda names, *sizes: waiting.measure(*sizes),
         ("waiting_runs", "quiet_seconds"),
-        5,
+        9,
         (LOCAL,),
     ),
     "duplicates": Measure(
