@@ -4,6 +4,7 @@ import time
 
 from perdure import NotFound
 from perdure.client.temporal import connect_temporal
+from perdure.messages.positions import workflow_id
 from perdure.testing import eventually
 
 
@@ -38,6 +39,17 @@ async def has_status(run, status):
         return shown if shown.status == status else None
 
     return await eventually(reached)
+
+
+async def falls_asleep(harness, run):
+    """Returns once the run's workflow has no work left. Its request is in the ledger a moment before that."""
+    temporal = await connect_temporal(harness.settings)
+
+    async def idle():
+        raw = (await temporal.get_workflow_handle(workflow_id(run.tenant, run.id)).describe()).raw_description
+        return not (raw.pending_activities or raw.HasField("pending_workflow_task"))
+
+    await eventually(idle)
 
 
 async def heartbeats_again(harness, run_id):

@@ -9,7 +9,7 @@ from perdure.client.temporal import connect_temporal
 from perdure.workers.vm import vm_worker
 from tests.databases import back_up, use_new_database
 from tests.sandboxing import LONG, shell, turns
-from tests.waiting import has_status, open_request
+from tests.waiting import falls_asleep, has_status, open_request
 
 
 def shop(paid, refunded):
@@ -41,6 +41,7 @@ async def test_no_run_repeats_a_payment_unasked_and_the_audit_says_what_is_unkno
         await runs["refunded"].result(60)
         for id in ("asleep", "ahead", "ended"):
             await open_request(runs[id])
+            await falls_asleep(harness, runs[id])
         assert "Stop all workers" in (await harness.cli("reconcile")).stderr
     backup = back_up(harness, name)
 
@@ -101,6 +102,7 @@ async def test_a_snapshot_that_the_store_has_lost_is_named(harness, model, monke
     async with vm_worker(harness.settings) as host, harness.serve(pipeline):
         run = await client.start("p")
         await open_request(run, timeout=LONG)
+        await falls_asleep(harness, run)
     assert (await harness.cli("reconcile", "--json")).json()["gaps"] == []
     await host.store.erase_tenant(client.tenant)
     assert "no longer has the checkpoint" in (await harness.cli("reconcile")).stdout
