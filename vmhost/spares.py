@@ -11,6 +11,8 @@ from perdure.vmhost.threads import in_thread
 # With less free disk than this, a host keeps no files that only save time: hot VMs need room to grow.
 SPARE_DISK_BYTES = 2**30
 _MOST_TEMPLATES = 4
+# A copy waits this long, so that it does not slow the first command of the VM that took the last one.
+_DELAY_SECONDS = 0.5
 
 
 class Spares:
@@ -43,7 +45,8 @@ class Spares:
     async def clear(self) -> None:
         """Delete every copy, also those that an earlier worker left."""
         if self._copying:
-            await asyncio.shield(self._copying)
+            self._copying.cancel()
+            await asyncio.wait([self._copying])
         self._ready.clear()
         await in_thread(shutil.rmtree, self._folder, True)
 
@@ -51,6 +54,7 @@ class Spares:
         return shutil.disk_usage(self._folder.parent).free > SPARE_DISK_BYTES
 
     async def _add(self, template: Template) -> None:
+        await asyncio.sleep(_DELAY_SECONDS)
         if len(self._ready) == _MOST_TEMPLATES:
             await in_thread(shutil.rmtree, self._folder / self._ready.pop(0), True)
         folder = self._folder / template.bundle.id

@@ -187,7 +187,8 @@ async def test_a_spare_copy_of_the_template_serves_one_vm_and_is_replaced(config
         assert not left.exists()
         first, second = (Sandbox(host, Vm(each, "vm")) for each in (tenant, f"{tenant}-other"))
         await first.sh("echo private > file")
-        [spare] = await soon(spare_disks)
+        await soon(lambda: host._services.spares._ready)
+        [spare] = spare_disks()
         assert await second.sh("ls") == ""
         assert spare in [path.stat().st_ino for path in config.folder.glob("vms/*/disk*")]
         await soon(lambda: spare_disks() not in ([], [spare]))
