@@ -41,13 +41,18 @@ async def has_status(run, status):
     return await eventually(reached)
 
 
+async def has_work(workflow):
+    """Whether an activity or a task of the workflow is due or under way."""
+    raw = (await workflow.describe()).raw_description
+    return bool(raw.pending_activities) or raw.HasField("pending_workflow_task")
+
+
 async def falls_asleep(harness, run):
     """Returns once the run's workflow has no work left. Its request is in the ledger a moment before that."""
     temporal = await connect_temporal(harness.settings)
 
     async def idle():
-        raw = (await temporal.get_workflow_handle(workflow_id(run.tenant, run.id)).describe()).raw_description
-        return not (raw.pending_activities or raw.HasField("pending_workflow_task"))
+        return not await has_work(temporal.get_workflow_handle(workflow_id(run.tenant, run.id)))
 
     await eventually(idle)
 

@@ -11,6 +11,7 @@ from perdure.testing import eventually
 from tests.properties import plans
 from tests.properties.plans import LARGE, READS
 from tests.properties.seeded import on_the_stack
+from tests.waiting import has_work
 
 _MOVES = st.sampled_from(["go on", *READS, *READS, "fork", "fork with a correction", "roll back"])
 # What happens each time that the run comes to rest, with a number that picks the request or the entry.
@@ -26,8 +27,7 @@ async def at_rest(run, temporal):
         before = await run.show()
         if before.status not in ("running", "waiting"):
             return before
-        raw = (await temporal.get_workflow_handle(run.id).describe()).raw_description
-        busy = raw.pending_activities or raw.HasField("pending_workflow_task")
+        busy = await has_work(temporal.get_workflow_handle(run.id))
         timers = any("seconds to pass" in reason for reason in before.waiting_for)
         still = before.status == "waiting" and (await run.show()).entries == before.entries
         return before if still and not busy and not timers else None

@@ -8,26 +8,9 @@ import pytest
 from perdure import Forbidden, SetupError
 from perdure.store import Database, migrate
 from perdure.store.database import Erased, WriteConflict
-from perdure.store.ledger import Ledger, kinds, runs
-from perdure.store.ledger.entries import RUN, NewEntry
+from perdure.store.ledger import Ledger, kinds
+from perdure.store.ledger.entries import NewEntry
 from perdure.store.schema import check_role, check_schema, migrations
-
-
-@pytest.fixture
-async def database(harness):
-    database = await Database.connect(harness.settings.database_url)
-    yield database
-    await database.close()
-
-
-@pytest.fixture
-async def ledger(harness, database):
-    run = await runs.create(database, harness.unique("acme"), "run", "p", "queue", {"secret": 1})
-    ledger = run.ledger(database)
-    await ledger.append(
-        [NewEntry(kinds.Started(version="1", policy="1", owners={"order": "order"}, chain=""), RUN)]
-    )
-    return ledger
 
 
 def write(step, version, prior):

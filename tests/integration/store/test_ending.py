@@ -2,23 +2,10 @@
 
 import pytest
 
-from perdure.store import Database
 from perdure.store.database import StaleEpoch
 from perdure.store.ledger import kinds, loose_ends, requests, runs
-from perdure.store.ledger.entries import RUN, NewEntry
+from perdure.store.ledger.entries import NewEntry
 from perdure.store.ledger.starters import Person
-
-
-@pytest.fixture
-async def ledger(harness):
-    database = await Database.connect(harness.settings.database_url)
-    run = await runs.create(database, harness.unique("acme"), "run", "p", "queue", None)
-    ledger = run.ledger(database)
-    await ledger.append(
-        [NewEntry(kinds.Started(version="1", policy="1", owners={"pay": "pay"}, chain=""), RUN)]
-    )
-    yield ledger
-    await database.close()
 
 
 @pytest.fixture
