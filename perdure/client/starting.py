@@ -10,9 +10,7 @@ from typing import Any, TypeVar, overload
 
 from pydantic import AnyUrl, RootModel, SecretStr
 
-from perdure.client import (
-    checking,
-)
+from perdure.client import checking
 from perdure.client.link import Link
 from perdure.client.run import RunHandle
 from perdure.definitions import Pipeline
