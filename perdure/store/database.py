@@ -115,6 +115,9 @@ class Database:
     ) -> None:
         self.url, self.direct_url = url, direct_url
         self._pool, self._connector = pool, connector
+        # The pool lets a newcomer take a connection from a task that waits, which then goes to the back of
+        # the line. Under load some would never get one. A semaphore keeps the order.
+        self._line = asyncio.Semaphore(pool.get_max_size())
 
     @classmethod
     async def connect(
@@ -158,12 +161,17 @@ class Database:
                 await connection.act_for(tenant)  # type: ignore[attr-defined]
                 yield connection
             finally:
-                await self._pool.release(connection)
+                await self._release(connection)
 
     async def _acquire(self) -> Connection:
         try:
             async with asyncio.timeout(_ACQUIRE_SECONDS) as waiting:
-                return await self._pool.acquire()
+                await self._line.acquire()
+                try:
+                    return await self._pool.acquire()
+                except BaseException:
+                    self._line.release()
+                    raise
         except TimeoutError:
             if not waiting.expired():
                 raise
@@ -171,6 +179,12 @@ class Database:
             f"All {self._pool.get_max_size()} connections to PostgreSQL at {address(self.url)} stayed busy "
             f"for {_ACQUIRE_SECONDS:g} s. Look for slow queries, or raise PERDURE_DATABASE_CONNECTIONS."
         )
+
+    async def _release(self, connection: Connection) -> None:
+        try:
+            await self._pool.release(connection)
+        finally:
+            self._line.release()
 
     @asynccontextmanager
     async def transaction(self, tenant: str) -> AsyncIterator[Connection]:

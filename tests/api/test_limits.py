@@ -104,15 +104,13 @@ async def test_200_clients_at_once_get_no_5xx(harness, http):
         answers += [
             await http.get(path) for path in (f"/v1/runs/{body['id']}", "/v1/inbox", "/v1/runs?limit=20")
         ]
-        return [answer.status_code for answer in answers]
+        return answers
 
     async with harness.serve(Pipeline("p", steps=[Approval("ok")])):
-        statuses = await asyncio.gather(*map(work, range(CLIENTS)))
+        answers = [answer for each in await asyncio.gather(*map(work, range(CLIENTS))) for answer in each]
+    assert [answer.text for answer in answers if answer.is_error] == []
     # Two clients have started each run, and exactly one of them has created it.
-    assert Counter(status for each in statuses for status in each) == {
-        201: CLIENTS // 2,
-        200: CLIENTS * 7 // 2,
-    }
+    assert Counter(answer.status_code for answer in answers) == {201: CLIENTS // 2, 200: CLIENTS * 7 // 2}
 
     page = await http.get("/v1/runs", params={"label": ["batch=b", "odd=1"], "limit": 30})
     rest = await http.get(page.links["next"]["url"])

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 from collections import Counter
+from unittest.mock import AsyncMock
 
+import asyncpg
 import pytest
 from temporalio.worker import Worker
 
@@ -181,6 +183,44 @@ async def test_an_exhausted_pool_says_so_and_recovers(harness, monkeypatch):
     async with pool.session(""), pool.session(""), asyncio.timeout(20):
         with pytest.raises(Unavailable, match=r"All 2 connections .* PERDURE_DATABASE_CONNECTIONS"):
             await pool.tenants()
+    async with pool.session("") as first, pool.session("") as second:
+        assert await first.fetchval("SELECT 1") == await second.fetchval("SELECT 1")
+    await pool.close()
+
+
+async def test_connections_are_given_in_the_order_in_which_they_were_asked_for(harness):
+    pool, served, tasks = await Database.connect(harness.settings.database_url, 1), [], []
+
+    async def use(number):
+        async with pool.session(""):
+            served.append(number)
+
+    async with pool.session(""):
+        tasks += [asyncio.create_task(use(number)) for number in range(5)]
+        await asyncio.sleep(0)
+    # One arrives in each pass of the event loop, so some come just as a connection is given back.
+    for number in range(5, 100):
+        tasks.append(asyncio.create_task(use(number)))
+        await asyncio.sleep(0)
+    await asyncio.gather(*tasks)
+    await pool.close()
+    assert served == list(range(100))
+
+
+async def test_a_pool_keeps_its_size_through_cancelled_work_and_failures_to_connect(harness, monkeypatch):
+    pool = await Database.connect(harness.settings.database_url, 2, lazily=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(asyncpg, "connect", AsyncMock(side_effect=ConnectionRefusedError))
+        for _ in range(3):
+            with pytest.raises(Unavailable, match="Can't reach PostgreSQL"):
+                await pool.tenants()
+    for passes in range(40):
+        tasks = [asyncio.create_task(pool.tenants()) for _ in range(4)]
+        for _ in range(passes):
+            await asyncio.sleep(0)
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
     async with pool.session("") as first, pool.session("") as second:
         assert await first.fetchval("SELECT 1") == await second.fetchval("SELECT 1")
     await pool.close()
