@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 class ModelClients:
-    """Keeps one client for each server. All tenants share it, so a key must go with each request."""
+    """Keeps one client for each server. All tenants share it, so it must hold no key and no cookie."""
 
     def __init__(self) -> None:
         self._clients: dict[Hashable, Any] = {}

@@ -40,6 +40,7 @@ class Handler(BaseHTTPRequestHandler):
             return
         self.send_response(answer)
         self.send_header("Location", "/elsewhere")
+        self.send_header("Set-Cookie", "session=first")
         self.end_headers()
 
     def log_message(self, *_):
@@ -89,6 +90,15 @@ async def test_a_request_and_an_end_are_announced_and_signed(harness, receiver, 
         expected = base64.b64encode(hmac.new(key, signed.encode(), hashlib.sha256).digest()).decode()
         assert headers["webhook-signature"] == f"v1,{expected}"
         assert b"Example Computers" not in body
+
+
+async def test_a_cookie_from_one_tenants_receiver_is_not_sent_for_another(harness, receiver, us, them):
+    async with harness.serve(direct):
+        for tenant in (us, them):
+            await tenant.client.add_webhook(receiver.url, events=["run.ended"])
+            await (await tenant.client.start(direct, INVOICE)).result()
+            await backlog_is(tenant.client, 0, 0)
+    assert [headers["cookie"] for headers, _ in receiver.received] == [None, None]
 
 
 async def test_a_message_outlives_having_no_server_and_a_kill_in_mid_send(harness, client, receiver):

@@ -11,6 +11,7 @@ from typing import Any
 import httpx2
 
 from perdure.client import request_records
+from perdure.cookies import no_cookies
 from perdure.definitions.functions import in_thread
 from perdure.errors import InvalidInput, NotFound, SetupError, Unavailable
 from perdure.logs import about, logger
@@ -70,7 +71,9 @@ class Sender:
         self._database = service.database
         self._master = master
         self._timeout = service.limits.webhook_timeout_seconds
-        self._http = httpx2.AsyncClient(timeout=None, limits=httpx2.Limits(max_connections=None))
+        self._http = httpx2.AsyncClient(
+            timeout=None, limits=httpx2.Limits(max_connections=None), cookies=no_cookies()
+        )
         self._tasks = asyncio.TaskGroup()
         self._wakeups: dict[str, asyncio.Event] = {}
 

@@ -23,6 +23,7 @@ from perdure.activities.llm.providers.interface import (
 )
 from perdure.context import parts
 from perdure.context.parts import Part
+from perdure.cookies import no_cookies
 from perdure.messages.models import TokenCounts
 
 _FINISHES: dict[str, Finish] = {
@@ -53,7 +54,8 @@ async def complete(request: Request) -> Reply:
 def _client(request: Request) -> anthropic.AsyncAnthropic:
     def make() -> anthropic.AsyncAnthropic:
         address = request.base_url and request.base_url.rstrip("/").removesuffix("/v1")
-        client = anthropic.AsyncAnthropic(base_url=address, api_key="none", max_retries=0)
+        http = anthropic.DefaultAsyncHttpxClient(cookies=no_cookies())
+        client = anthropic.AsyncAnthropic(base_url=address, api_key="none", max_retries=0, http_client=http)
         request.clients.closing.push_async_callback(client.close)
         return client
 

@@ -27,6 +27,7 @@ from perdure.activities.llm.providers.interface import (
 )
 from perdure.context import parts
 from perdure.context.parts import Part
+from perdure.cookies import no_cookies
 from perdure.messages.models import TokenCounts
 
 _FILTERS = re.compile(r"SAFETY|RECITATION|BLOCKLIST|PROHIBITED|SPII|MODEL_ARMOR|LANGUAGE")
@@ -75,7 +76,7 @@ def _client(request: Request) -> genai.client.AsyncClient:
     def make() -> genai.client.AsyncClient:
         address, version, *_ = [*re.split(r"/(v1\w*)/?$", request.base_url or ""), None]
         # Left to itself, the SDK takes whichever HTTP library is installed, and their errors differ.
-        http = httpx2.AsyncClient()
+        http = httpx2.AsyncClient(cookies=no_cookies())
         request.clients.closing.push_async_callback(http.aclose)
         options = types.HttpOptions(base_url=address or None, api_version=version, httpx_async_client=http)
         client = genai.Client(vertexai=False, api_key="none", http_options=options)

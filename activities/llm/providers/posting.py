@@ -16,6 +16,7 @@ import openai
 from perdure.activities.core.model_clients import ModelClients
 from perdure.activities.llm.providers import failures
 from perdure.activities.llm.providers.interface import Json, Request, parse
+from perdure.cookies import no_cookies
 
 # The SDK describes the machine in these headers. Checking and sending them takes a measurable part of a turn.
 _TELEMETRY = "Lang Package-Version OS Arch Runtime Runtime-Version Async"
@@ -92,6 +93,7 @@ def openai_client(clients: ModelClients, base_url: str | None) -> openai.AsyncOp
             default_headers=_NO_TELEMETRY,
             api_key="none",
             max_retries=0,
+            http_client=openai.DefaultAsyncHttpxClient(cookies=no_cookies()),
         )
         clients.closing.push_async_callback(client.close)
         return client

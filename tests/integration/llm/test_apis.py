@@ -226,6 +226,17 @@ async def test_each_tenant_sends_its_own_key_and_the_default_api_is_a_setting(
     ]
 
 
+@each_api
+async def test_a_cookie_that_one_tenant_was_given_is_not_sent_for_another(harness, client, model, api):
+    async with harness.serve(agent([], Model(api=api))):
+        model.script = [reply.error(401, "Sign in.", headers={"Set-Cookie": "session=acme; Path=/"})]
+        with pytest.raises(RunFailed, match="Sign in"):
+            await (await client.for_tenant(harness.unique("acme")).start("p")).result(60)
+        model.script = [reply.json({"total_cents": 1})]
+        await (await client.start("p")).result(60)
+    assert [each.headers.get("cookie") for each in model.requests] == [None, None]
+
+
 async def test_bedrock_without_a_key_signs_with_aws_credentials(harness, client, model, monkeypatch):
     monkeypatch.delenv("AWS_BEARER_TOKEN_BEDROCK")
     made_up = {
