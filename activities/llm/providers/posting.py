@@ -3,8 +3,9 @@
 Their typed methods would walk every message of the history on every turn, and drop fields they don't know.
 """
 
+import importlib
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -17,6 +18,11 @@ from perdure.activities.core.model_clients import ModelClients
 from perdure.activities.llm.providers import failures
 from perdure.activities.llm.providers.interface import Json, Request, parse
 from perdure.cookies import no_cookies
+
+# With each reply, OpenAI's SDK uses `httpx` if anything has begun to import it. If a tool or Gemini's SDK
+# were half way through that in another thread, the reply would be lost.
+with suppress(ImportError):
+    importlib.import_module("httpx")
 
 # The SDK describes the machine in these headers. Checking and sending them takes a measurable part of a turn.
 _TELEMETRY = "Lang Package-Version OS Arch Runtime Runtime-Version Async"
