@@ -7,8 +7,16 @@ import threading
 import pytest
 
 from perdure.settings import Settings
+from perdure.store import Database
 
 pytest_plugins = ["perdure.testing.fixtures"]
+
+
+@pytest.fixture
+async def database(harness):
+    database = await Database.connect(harness.settings.database_url)
+    yield database
+    await database.close()
 
 
 @pytest.fixture

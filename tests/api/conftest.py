@@ -7,7 +7,6 @@ import pytest
 from aiosmtpd.smtp import SMTP
 from playwright.async_api import async_playwright
 
-from perdure.store import Database
 from perdure.store.api import tokens
 from perdure.workers.api.server import api_server
 from tests.api.browsing import PATIENCE
@@ -41,13 +40,6 @@ class Tenant:
         answer = await http.post("/sign-in", data={"token": await self.token(*roles, **options)})
         assert answer.status_code == 303
         return http
-
-
-@pytest.fixture
-async def database(harness):
-    database = await Database.connect(harness.settings.database_url)
-    yield database
-    await database.close()
 
 
 @pytest.fixture

@@ -9,7 +9,6 @@ import pytest
 
 from perdure import Conflict, Escalate, Forbidden
 from perdure.messages.signals import Decision
-from perdure.store import Database
 from perdure.store.database import WriteConflict
 from perdure.store.ledger import decisions, kinds, requests, voting
 from perdure.testing import eventually
@@ -19,13 +18,6 @@ from tests.repairs import audited, ended
 from tests.waiting import entries, open_request
 
 APP = Path(__file__).with_name("policy_app.py")
-
-
-@pytest.fixture
-async def database(harness):
-    database = await Database.connect(harness.settings.database_url)
-    yield database
-    await database.close()
 
 
 async def started(client, count):

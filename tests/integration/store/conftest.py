@@ -1,17 +1,9 @@
-"""A database, and the ledger of a run that has just started, for tests that write entries themselves."""
+"""The ledger of a run that has just started, for tests that write entries themselves."""
 
 import pytest
 
-from perdure.store import Database
 from perdure.store.ledger import kinds, runs
 from perdure.store.ledger.entries import RUN, NewEntry
-
-
-@pytest.fixture
-async def database(harness):
-    database = await Database.connect(harness.settings.database_url)
-    yield database
-    await database.close()
 
 
 @pytest.fixture
